@@ -1,0 +1,51 @@
+"""See and prove what a transformer is fed.
+
+Names are imported on first use, so `import toolkit` loads no heavy library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Example": "core.example",
+    "Finding": "core.findings",
+    "InputError": "core.errors",
+    "Place": "core.places",
+    "set_memory_limit": "core.limits",
+    "to_device": "core.devices",
+    "add_tokens": "transforms.utilities",
+    "align_words": "transforms.alignment",
+    "encode_batches": "transforms.batches",
+    "privacy_masks": "transforms.privacy",
+    "relation_matrices": "transforms.relations",
+    "segment_document": "transforms.segments",
+    "special_tokens_mask": "transforms.utilities",
+    "tokenizer_info": "transforms.utilities",
+    "attention": "models.attention",
+    "collator": "models.collate",
+    "generate": "models.generation",
+    "influence": "models.influence",
+    "leak_test": "models.leak",
+    "audit": "checks.audit",
+    "compare_tokenizers": "checks.compare",
+    "diff": "checks.diff",
+    "inspect_batch": "checks.batch",
+    "find_relations": "readers.graph",
+    "read": "readers.read",
+    "explore": "app.explore",
+}
+_MODULES = {"compat": "compat", "samples": "app.samples"}
+
+__all__ = sorted([*_HOMES, *_MODULES])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

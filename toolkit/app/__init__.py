@@ -1,0 +1,1 @@
+"""Live controls, samples and the command line."""

@@ -1,0 +1,1 @@
+"""Checks on what users bring: their batches, tokenizers and corpora."""

@@ -1,0 +1,1 @@
+"""What every other layer shares: reports, panels, places, findings and tokenizer access."""

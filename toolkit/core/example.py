@@ -1,0 +1,37 @@
+"""One record of a corpus. Readers make these, and every transform accepts them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolkit.core.places import Span
+
+Relation = tuple[Span, Span, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    """A text and what is known about it. None means that the record does not say.
+
+    Attributes:
+        text: the text as written.
+        words: its words, in one flat list.
+        word_spans: each word's characters in `text`.
+        sentences: the same words, grouped into sentences.
+        labels: one for each word.
+        spans: character ranges of `text`, which `privacy_masks` treats as sensitive.
+        relations: `(head span, tail span, name)`, in characters of `text`.
+        mentions: ranges of word numbers.
+        source: the file that the record came from.
+        line: the line where it starts, from 1; for a frame or a dataset, its row, from 0.
+    """
+
+    text: str | None = None
+    words: Sequence[str] | None = None
+    word_spans: Sequence[Span] | None = None
+    sentences: Sequence[Sequence[str]] | None = None
+    labels: Sequence[str] | Sequence[int] | None = None
+    spans: Sequence[Span] | None = None
+    relations: Sequence[Relation] | None = None
+    mentions: Sequence[Span] | None = None
+    source: str | None = None
+    line: int | None = None

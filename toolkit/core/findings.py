@@ -1,0 +1,51 @@
+"""Findings: input that has a meaning but is suspect."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from toolkit.core.errors import check_choice
+from toolkit.core.places import Place
+
+Severity = Literal["info", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One suspect thing. The message says what happened and what to do about it."""
+
+    kind: str
+    severity: Severity
+    message: str
+    place: Place
+
+    @property
+    def example(self) -> int:
+        return self.place.example
+
+    def __str__(self) -> str:
+        return f"{self.severity} {self.kind} in example {self.example}: {self.message}"
+
+
+def at_least(findings: Iterable[Finding], level: str) -> list[Finding]:
+    """The findings of that severity or worse."""
+    check_choice("level", level, SEVERITIES)
+    wanted = SEVERITIES[SEVERITIES.index(level) :]
+    return [finding for finding in findings if finding.severity in wanted]
+
+
+def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    """Findings grouped by kind, the most severe kinds first."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda f: (-SEVERITIES.index(f.severity), f.kind)):
+        groups.setdefault(finding.kind, []).append(finding)
+    return groups
+
+
+def summarize(findings: Iterable[Finding]) -> list[str]:
+    """One line for each kind: its first finding, and how many more there are."""
+    return [
+        f"{group[0]}" + (f" (and {len(group) - 1:,} more)" if len(group) > 1 else "")
+        for group in by_kind(findings).values()
+    ]

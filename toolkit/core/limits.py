@@ -1,0 +1,26 @@
+"""The limit on the size of a dense array, so that a T×T matrix cannot exhaust memory."""
+
+import math
+from collections.abc import Sequence
+
+from toolkit.core.errors import InputError, check_integer
+
+_limit = 2 * 2**30
+
+
+def set_memory_limit(size: int) -> int:
+    """Set the most bytes that one dense array may take (2 GiB at first). Returns the old limit."""
+    global _limit
+    previous, _limit = _limit, check_integer("The memory limit in bytes", size, 1)
+    return previous
+
+
+def check_size(shape: Sequence[int], item_size: int) -> None:
+    """Refuse an array of this shape, with `item_size` bytes a cell, if it is past the limit."""
+    size = math.prod(shape) * item_size
+    if size > _limit:
+        raise InputError(
+            f"A {' × '.join(f'{side:,}' for side in shape)} array needs {size / 2**20:,.1f} MiB, "
+            f"past the limit of {_limit / 2**20:,.1f} MiB. Take fewer examples at a time "
+            f"(result[i]), or raise the limit with tk.set_memory_limit({size})."
+        )

@@ -1,0 +1,77 @@
+"""Places: where something lies in an example. They link panels, findings and selections."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Span = tuple[int, int]
+NONE = -100  # "none" in an index array
+
+
+@dataclass(frozen=True)
+class Place:
+    """End-exclusive ranges in one example; None where a range does not apply.
+
+    `tokens` counts columns of the padded batch, so `input_ids[example, slice(*tokens)]` holds them.
+    """
+
+    example: int = 0
+    chars: Span | None = None
+    tokens: Span | None = None
+    words: Span | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """One place for each item of a panel, held as columns so that 100,000 of them are cheap.
+
+    `example` has shape N and the others N×2. An empty range means that it does not apply.
+    Two places are linked when they are in one example, have a kind of range in common, and
+    overlap in every kind of range that both have.
+    """
+
+    example: np.ndarray
+    chars: np.ndarray
+    tokens: np.ndarray
+    words: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        count: int,
+        example: ArrayLike,
+        *,
+        chars: ArrayLike | None = None,
+        tokens: ArrayLike | None = None,
+        words: ArrayLike | None = None,
+    ) -> "Places":
+        """`count` places; `example` is one number for all of them, or one for each."""
+        columns = (
+            np.zeros((count, 2), np.int64)
+            if ranges is None
+            else np.asarray(ranges, np.int64).reshape(count, 2)
+            for ranges in (chars, tokens, words)
+        )
+        return cls(np.broadcast_to(np.asarray(example, np.int64), (count,)), *columns)
+
+    def __len__(self) -> int:
+        return len(self.example)
+
+    def __getitem__(self, index: int) -> Place:
+        ranges = (column[index].tolist() for column in (self.chars, self.tokens, self.words))
+        return Place(int(self.example[index]), *((a, b) if a < b else None for a, b in ranges))
+
+    def take(self, items: slice | np.ndarray) -> "Places":
+        return Places(self.example[items], self.chars[items], self.tokens[items], self.words[items])
+
+
+def unit_ranges(indices: ArrayLike) -> np.ndarray:
+    """The range that holds just each index: [3, -100] gives [[3, 4], [0, 0]]."""
+    return inclusive_ranges(indices, indices)
+
+
+def inclusive_ranges(first: ArrayLike, last: ArrayLike) -> np.ndarray:
+    """End-exclusive ranges from first and last indices; empty where `first` is negative."""
+    first, last = np.asarray(first, np.int64), np.asarray(last, np.int64)
+    return np.where((first >= 0)[:, None], np.stack([first, last + 1], axis=1), 0)

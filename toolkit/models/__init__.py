@@ -1,0 +1,1 @@
+"""Model-ready inputs, collators, proofs on the real model, and generation."""

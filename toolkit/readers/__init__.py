@@ -1,0 +1,1 @@
+"""File readers, one file for each format."""

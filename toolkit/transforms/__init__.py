@@ -1,0 +1,1 @@
+"""The transforms, one file each. A transform turns text into an encoded result."""
