@@ -1,0 +1,55 @@
+"""Run a notebook and store its outputs, leaving out whatever differs between runs and machines."""
+
+from pathlib import Path
+
+import nbformat
+from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import NotebookNode
+
+from toolkit.core.errors import InputError
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": NATIVE_KERNEL_NAME}
+
+
+def refresh(path: Path) -> None:
+    """Run the notebook in its own folder. If a cell fails, the file stays as it was."""
+    try:
+        notebook = nbformat.read(path, as_version=4)
+    except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise InputError(f"{path} cannot be read as a notebook: {error}") from error
+    # With no folders to search, the only kernel is this interpreter's own.
+    kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    client = NotebookClient(
+        notebook,
+        km=kernel,
+        resources={"metadata": {"path": str(path.parent)}},
+        record_timing=False,
+        store_widget_state=False,
+        coalesce_streams=True,
+    )
+    try:
+        client.execute(cleanup_kc=True)
+    except (CellExecutionError, DeadKernelError) as error:
+        raise InputError(f"{path} is unchanged, because a cell failed. {error}") from error
+
+    notebook.metadata.pop("widgets", None)
+    notebook.metadata.update(kernelspec=_KERNEL, language_info={"name": "python"})
+    for cell in notebook.cells:
+        cell.metadata.pop("execution", None)
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in map(_portable, cell.outputs) if output]
+    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+
+
+def _portable(output: NotebookNode) -> NotebookNode | None:
+    if output.output_type == "error":  # An expected error: its traceback names local files.
+        output.traceback = [f"{output.ename}: {output.evalue}"]
+    if "data" in output:
+        # A widget's id is random, and without its state it reopens as "model not found".
+        output.data.pop(_WIDGET, None)
+        return output if output.data else None
+    return output
