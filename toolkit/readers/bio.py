@@ -1,0 +1,125 @@
+"""Tagged columns: one word a line, and a blank line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from toolkit.core.errors import brief, counted
+from toolkit.core.example import Example
+from toolkit.readers.files import File, LineError, Record, attempt, check_raw
+from toolkit.readers.words import join_words
+
+_TAG = re.compile(r"O|[BIESLUM](-.+)?")
+# Words can start with #, so only these forms are comments: "# key = value" and "# id 7".
+_SKIPPED = re.compile(r"-DOCSTART-|# +\w[\w. -]*=|# id\s")
+_HEADER = re.compile(r"(?i)(\w+\s+)?(word|token|form)s?\s+(\w+\s+)*(tag|label|ner|ner_tag)s?\s*")
+
+
+def looks_like(file: File) -> bool:
+    rows = _head_rows(file)
+    return bool(rows) and bool(_tag_columns(rows))
+
+
+def records(file: File) -> Iterator[Record]:
+    layout = _layout(file)
+    first = True
+    for line, block in file.blocks():
+        if first and _HEADER.fullmatch(header := block.partition("\n")[0]):
+            line, block = line + 1, block[len(header) + 1 :]
+        first = False
+        while _SKIPPED.match(block):
+            line, block = line + 1, block.partition("\n")[2]
+        if block.strip():
+            yield attempt(layout.sentence, block, file.path, line)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    width: int
+    word: int
+    label: int | None
+    prefixed: bool  # whether the labels are O, B-, I- and the like
+
+    def sentence(self, block: str, source: str, line: int) -> Example:
+        check_raw(block, line)
+        rows = [_cells(raw) for raw in block.rstrip().split("\n")]
+        for number, row in enumerate(rows, line):
+            if len(row) != self.width:
+                raise LineError(
+                    number,
+                    f"The line has {counted(len(row), 'column')}, and most have {self.width}. "
+                    "Write one word a line, with tabs between the columns.",
+                )
+        words = [row[self.word] for row in rows]
+        labels = None if self.label is None else [row[self.label].strip() for row in rows]
+        if self.prefixed and labels and not all(map(_TAG.fullmatch, set(labels))):
+            index = next(i for i, label in enumerate(labels) if not _TAG.fullmatch(label))
+            raise LineError(
+                line + index,
+                f"The tag is {brief(labels[index])}, where the others are O or start with B- or "
+                "I-. Correct it, or remove the line if it is no word.",
+            )
+        text, spans = join_words(words)
+        return Example(
+            text=text,
+            words=words,
+            word_spans=spans,
+            sentences=[words],
+            labels=labels,
+            source=source,
+            line=line,
+        )
+
+
+def _cells(line: str) -> list[str]:
+    line = line.rstrip(" \t")
+    # Not str.split(): a word may hold a no-break space.
+    return line.split("\t") if "\t" in line else [cell for cell in line.split(" ") if cell]
+
+
+def _head_rows(file: File) -> list[list[str]]:
+    lines = [line for line in file.head_lines()[:1000] if not _SKIPPED.match(line)]
+    return [_cells(line) for line in lines[bool(lines and _HEADER.fullmatch(lines[0])) :]]
+
+
+def _width(rows: Sequence[list[str]]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width), default=1)
+
+
+def _tag_columns(rows: Sequence[list[str]]) -> list[int]:
+    """The columns, after the first, that hold a tag on nearly every line."""
+    width = _width(rows)
+    full = [row for row in rows if len(row) == width]
+    columns = []
+    for column in range(1, width):
+        tags = [row[column] for row in full if _TAG.fullmatch(row[column])]
+        # Bare letters are not enough: "I" is a word, and "B" may be an answer.
+        if len(tags) >= 0.7 * len(rows) and any(tag == "O" or "-" in tag for tag in tags):
+            columns.append(column)
+    return columns
+
+
+def _layout(file: File) -> _Layout:
+    rows = _head_rows(file)
+    width, tagged = _width(rows), _tag_columns(rows)
+    rows = [row for row in rows if len(row) == width]
+    numbered = width > 2 and len(rows) > 1 and all(row[0].isdecimal() for row in rows)
+    default = tagged[-1] if tagged else width - 1 if width > 1 else None
+    word = _column(file, "words", int(numbered), width)
+    label = _column(file, "labels", default, width)
+    tags = [row[label] for row in rows if row[label] != "O"] if label in tagged else []
+    prefixed = 2 * sum(tag[1:2] == "-" for tag in tags) >= len(tags) > 0
+    return _Layout(width, word or 0, label, prefixed)
+
+
+def _column(file: File, name: str, default: int | None, width: int) -> int | None:
+    column = file.fields.get(name, default)
+    if column is None:
+        return None
+    if not isinstance(column, int) or not -width <= column < width:
+        raise file.refuse(
+            None, f'fields["{name}"] is {brief(column)}. Give a column from 0 to {width - 1}.'
+        )
+    return column % width

@@ -1,0 +1,186 @@
+"""Records with named fields, as JSON, tables, frames and datasets hold them, become examples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.example import Example
+from toolkit.readers import values
+from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
+from toolkit.readers.words import join_words, locate_words
+
+# The first name that a record has is the one that is read.
+NAMES = {
+    "text": ("text", "full_text", "source_text", "sentence", "prompt", "content", "body"),
+    "words": ("words", "tokens"),
+    "sentences": ("sentences", "sents"),
+    "labels": ("labels", "ner_tags", "tags", "ner", "upos", "pos_tags"),
+    "mentions": ("mentions", "clusters"),
+    "word_spans": ("word_spans",),
+    "spans": ("spans", "entities", "privacy_mask"),
+    "relations": ("relations",),
+}
+_NEED_WORDS = ("labels", "mentions", "word_spans")
+_NEED_TEXT = ("spans", "relations", "word_spans")
+
+
+def plain_name(key: object) -> str:
+    """A field's name without case or spacing: "Full Text " is "full_text"."""
+    return "_".join(str(key).lower().replace("-", " ").split())
+
+
+def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
+    """The key that holds each field of an example."""
+    keys = list(keys)
+    spelled: dict[str, list[Any]] = {}
+    for key in keys:
+        spelled.setdefault(plain_name(key), []).append(key)
+    taken = {plain_name(name) for name in named.values() if name is not None}
+    found = {}
+    for field, usual in NAMES.items():
+        if field in named:
+            if named[field] is None:
+                continue
+            name = named[field]
+            matches = [key for key in keys if key == name] or spelled.get(plain_name(name))
+            if not matches:
+                raise InputError(f"There is no field {name!r}. Name one of {_listed(keys)}.")
+        else:
+            name = next((name for name in usual if name in spelled and name not in taken), None)
+            if name is None:
+                continue
+            matches = spelled[name]
+        if len(matches) > 1:
+            raise InputError(f"The fields {matches} have the same name. Rename all but one.")
+        found[field] = matches[0]
+
+    has_words = "words" in found or "sentences" in found
+    if not has_words and "text" not in found:
+        raise InputError(
+            f"None of the fields {_listed(keys)} is known to hold text or words. "
+            'Name the one that does, as in fields={"text": "review"}.'
+        )
+    for needs, present, fields in (
+        ("words", has_words, _NEED_WORDS),
+        ("text", "text" in found, _NEED_TEXT),
+    ):
+        for field in () if present else fields:
+            # Beside a bare text, "labels" are classes; beside bare words, "spans" count words.
+            if found.pop(field, None) is not None and field in named:
+                raise InputError(f"The {field} need the record's {needs}. Name that field too.")
+    return found
+
+
+def _listed(keys: Sequence[Any]) -> str:
+    more = f" and {len(keys) - 20:,} more" if len(keys) > 20 else ""
+    return f"[{', '.join(map(brief, keys[:20]))}]{more}"
+
+
+@dataclass
+class Converter:
+    """Turns records into examples. It looks up the fields again only when the keys change."""
+
+    named: Fields
+    _keys: tuple[Any, ...] | None = None
+    _found: Sequence[tuple[str, Any]] = ()
+
+    def __call__(self, record: Any, source: str | None, line: int) -> Example:
+        given: dict[str, Any]
+        if isinstance(record, str):
+            given = {"text": record}
+        elif isinstance(record, dict | Mapping):
+            if (keys := tuple(record)) != self._keys:
+                self._found = list(find_fields(keys, self.named).items())
+                self._keys = keys
+            given = {field: record[key] for field, key in self._found if not _missing(record[key])}
+            if "mentions" in given and plain_name(dict(self._found)["mentions"]) == "clusters":
+                given["clusters"] = given.pop("mentions")
+        elif isinstance(record, list | tuple):
+            nested = bool(record) and isinstance(record[0], list | tuple)
+            given = {"sentences" if nested else "words": record}
+        else:
+            raise InputError(
+                f"The record is {brief(record)}. Give a text, a list of words, or named fields."
+            )
+        return _example(given, source, line)
+
+
+def _missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
+
+
+def _example(given: Mapping[str, Any], source: str | None, line: int) -> Example:
+    text = given.get("text")
+    if text is not None and not isinstance(text, str):
+        raise InputError(
+            f"The text is {brief(text)}. Give a string, or name the field that holds a list of "
+            'words, as in fields={"words": "text"}.'
+        )
+    if text is not None and len(text) > MAX_RECORD:
+        raise InputError(TOO_LONG)
+    if text is not None and len(given) == 1:
+        return Example(text=text, source=source, line=line)
+
+    words, sentences, word_spans = _words(given, text)
+    if text is None:
+        if words is None or any(field in given for field in _NEED_TEXT):
+            raise InputError("The record's text is missing. Fill it in, or remove the record.")
+        text, word_spans = join_words(words)
+    elif words is not None and word_spans is None:
+        word_spans = locate_words(words, text)
+
+    labels = mentions = spans = relations = None
+    if given.keys() & {*_NEED_WORDS, "clusters"} and words is None:
+        raise InputError("The record's words are missing. Fill them in, or remove the record.")
+    if "labels" in given:
+        labels = values.as_labels(given["labels"])
+    if "mentions" in given:
+        mentions = values.as_spans(given["mentions"], "mentions", words or ())
+    if "clusters" in given:
+        mentions = values.as_clusters(given["clusters"], words or ())
+    if "spans" in given:
+        spans = values.as_spans(given["spans"], "spans", text)
+    if "relations" in given:
+        relations = values.as_relations(given["relations"], text, given.get("spans"))
+    for noun, each in (("label", labels), ("word span", word_spans)):
+        if each is not None and words is not None and len(each) != len(words):
+            raise InputError(
+                f"The record has {counted(len(words), 'word')} and {counted(len(each), noun)}. "
+                "Give one for each word."
+            )
+    return Example(
+        text=text,
+        words=words,
+        word_spans=word_spans,
+        sentences=sentences,
+        labels=labels,
+        spans=spans,
+        relations=relations,
+        mentions=mentions,
+        source=source,
+        line=line,
+    )
+
+
+def _words(given: Mapping[str, Any], text: str | None) -> tuple[Any, Any, Any]:
+    """The words, sentences and word spans that the record states, each of which may be None."""
+    words = sentences = spans = None
+    if "words" in given:
+        items = values.as_list(given["words"], "words")
+        if items and all(isinstance(item, dict) and "text" in item for item in items):
+            if text is not None and "start" in items[0]:
+                spans = values.as_spans(items, "words", text)
+            items = [item["text"] for item in items]
+        words = values.as_strings(items, "words")
+        sentences = [words]
+    if "sentences" in given:
+        groups = values.as_list(given["sentences"], "sentences")
+        sentences = [values.as_strings(group, "sentences") for group in groups]
+        flat = [word for sentence in sentences for word in sentence]
+        if words is not None and flat != words:
+            raise InputError("The sentences do not hold the record's words. Keep one of the two.")
+        words = flat
+    if "word_spans" in given and text is not None:
+        spans = values.as_spans(given["word_spans"], "word_spans", text)
+    return words, sentences, spans

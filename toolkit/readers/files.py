@@ -1,0 +1,168 @@
+"""What all readers share: opening a file as text, the size limit, and reporting a bad record.
+
+A reader yields a `BadRecord` for a record that it cannot read, and goes on. It raises InputError
+only when it cannot tell where the next record starts.
+"""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TextIO
+
+from toolkit.core.errors import InputError
+from toolkit.core.example import Example
+
+MAX_RECORD = 20_000_000  # characters; "War and Peace" has 3 million
+TOO_LONG = f"The record is longer than the limit of {MAX_RECORD:,} characters. Split it."
+_HEAD = 2**16
+_UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape leaves for a bad byte
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Office file. Save it as CSV or as text",
+    b"PAR1\x15": "a Parquet file. Pass pandas.read_parquet(path) in its place",
+    b"%PDF-": "a PDF. Save its text as a .txt file",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
+}
+
+Fields = Mapping[str, str | int | None]
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    """A record that cannot be given a meaning: where it is, and why."""
+
+    source: str | None
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{location(self.source, self.line)}: {self.message}"
+
+
+Record = Example | BadRecord
+
+
+class LineError(InputError):
+    """A fault on one line of a record that has several."""
+
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+def location(source: str | None, line: int | None) -> str:
+    if source is None:
+        return f"row {line}"
+    return source if line is None else f"{source}, line {line}"
+
+
+def attempt(parse: Callable[..., Example], raw: Any, source: str | None, line: int) -> Record:
+    """`parse(raw, source, line)`, or the reason that it failed."""
+    try:
+        return parse(raw, source, line)
+    except InputError as error:
+        return BadRecord(source, getattr(error, "line", line), str(error))
+
+
+def check_raw(raw: str, line: int) -> None:
+    """Refuse a record's text, which starts on `line`, if it is too long or was not decoded."""
+    if len(raw) > MAX_RECORD:
+        raise LineError(line, TOO_LONG)
+    if not raw.isascii() and (bad := _UNDECODED.search(raw)):
+        raise LineError(
+            line + raw.count("\n", 0, bad.start()),
+            f"The byte {ord(bad[0]) - 0xDC00:#x} is not valid in this encoding. Save the file as "
+            'UTF-8, or name its encoding, such as encoding="cp1252".',
+        )
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, and what the caller said about it."""
+
+    path: str
+    encoding: str | None = None
+    fields: Fields = field(default_factory=dict)
+
+    def refuse(self, line: int | None, message: str) -> InputError:
+        return InputError(f"{location(self.path, line)}: {message}")
+
+    @contextmanager
+    def open(self, newline: str | None = None) -> Iterator[TextIO]:
+        """The text, unzipped and without its byte-order mark."""
+        try:
+            with ExitStack() as stack:
+                stream: Any = stack.enter_context(open(self.path, "rb"))
+                if stream.peek(2).startswith(b"\x1f\x8b"):
+                    stream = stack.enter_context(gzip.open(stream))
+                start = stream.peek(8)[:8]
+                for magic, advice in _NOT_TEXT.items():
+                    if start.startswith(magic):
+                        raise self.refuse(None, f"This is {advice}.")
+                encoding: str = json.detect_encoding(start)
+                if encoding == "utf-8":  # Only then does the file itself not say.
+                    encoding = self.encoding or encoding
+                yield stack.enter_context(
+                    io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
+                )
+        except UnicodeError as error:
+            raise self.refuse(None, f"It cannot be decoded ({error}). Save it as UTF-8.") from error
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise self.refuse(
+                None, f"The gzip data is damaged ({error}). Copy it again."
+            ) from error
+        except OSError as error:
+            raise self.refuse(None, f"It cannot be read: {error.strerror}.") from error
+
+    @cached_property
+    def head(self) -> str:
+        """The start of the text, from which its layout is told."""
+        with self.open() as stream:
+            return stream.read(_HEAD)
+
+    def head_lines(self) -> list[str]:
+        """The lines of `head` that are whole and not blank."""
+        lines = self.head.split("\n")
+        if len(self.head) == _HEAD and len(lines) > 1:
+            lines.pop()
+        return [line for line in lines if line.strip()]
+
+    def lines(self, newline: str | None = None) -> Iterator[tuple[int, str]]:
+        """Numbered lines, with their ends. One past the limit is cut, for `check_raw` to refuse."""
+        with self.open(newline) as stream:
+            number = 0
+            while line := stream.readline(MAX_RECORD + 1):
+                number += 1
+                # Files that were joined end to end keep a byte-order mark at each joint.
+                yield number, line if len(line) > MAX_RECORD else line.removeprefix("\ufeff")
+                while len(line) > MAX_RECORD and line[-1] not in "\r\n":
+                    line = stream.readline(MAX_RECORD + 1)
+
+    def blocks(self, ends: Callable[[str], bool] = str.isspace) -> Iterator[tuple[int, str]]:
+        """Runs of lines, each up to and with a line that `ends` it, and where each starts."""
+        block: list[str] = []
+        start = size = 0
+        for number, line in self.lines():
+            if not size:
+                if not line.strip():
+                    continue
+                start = number
+            if size <= MAX_RECORD:
+                block.append(line)
+                size += len(line)
+            last = ends(line)
+            if block and (last or size > MAX_RECORD):
+                yield start, "".join(block)
+                block = []
+            if last:
+                size = 0
+        if block:
+            yield start, "".join(block)

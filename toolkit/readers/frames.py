@@ -1,0 +1,54 @@
+"""Records in memory: a pandas frame, a Hugging Face or Ray dataset, or any iterable."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from toolkit.core.errors import InputError, brief
+from toolkit.core.example import Example
+from toolkit.readers.fields import Converter, find_fields
+from toolkit.readers.files import Fields, Record, attempt
+
+
+def check_source(source: Any) -> None:
+    if isinstance(source, Mapping):
+        raise InputError(
+            f"The corpus is a mapping with the keys {brief(list(source))}. Choose one split, as in "
+            'dataset["train"], or give a frame or a list of records.'
+        )
+    iterable = isinstance(source, Iterable) or hasattr(source, "iter_rows")
+    if not iterable or isinstance(source, bytes | bytearray):
+        raise InputError(
+            f"The corpus is {brief(source)}. Give a path, a frame, a dataset or a list of records."
+        )
+
+
+def records(source: Any, fields: Fields) -> Iterator[Record]:
+    convert = Converter(fields)
+    for row, record in enumerate(_rows(source, fields)):
+        if not isinstance(record, Example):
+            yield attempt(convert, record, None, row)
+        elif record.source is None and record.line is None:
+            yield replace(record, line=row)
+        else:
+            yield record
+
+
+def _rows(source: Any, fields: Fields) -> Iterable[Any]:
+    if hasattr(source, "itertuples"):
+        return _frame_rows(source, fields)
+    if hasattr(source, "select_columns") and (names := getattr(source, "column_names", None)):
+        # Other columns may be images or sound, which are costly to decode.
+        used = dict.fromkeys(find_fields(names, fields).values())
+        return source.select_columns(list(used)).with_format(None)
+    if hasattr(source, "iter_batches") and hasattr(source, "iter_rows"):
+        return source.iter_rows()
+    return source
+
+
+def _frame_rows(frame: Any, fields: Fields) -> Iterator[dict[Any, Any]]:
+    used = list(dict.fromkeys(find_fields(frame.columns, fields).values()))
+    for start in range(0, len(frame), 1024):
+        part = frame.iloc[start : start + 1024][used].astype(object)
+        for row in part.where(part.notna(), None).itertuples(index=False, name=None):
+            yield dict(zip(used, row, strict=True))

@@ -1,0 +1,192 @@
+"""`find_relations`: find a knowledge graph's concepts in a text, and the edges between them.
+
+Concepts match as written, apart from letter case and spacing: "dogs" is not "dog".
+"""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import regex  # type: ignore[import-untyped, unused-ignore]
+
+from toolkit.core.errors import InputError, brief
+from toolkit.core.example import Example, Relation
+from toolkit.core.places import Span
+from toolkit.readers import conceptnet
+from toolkit.readers.fields import plain_name
+from toolkit.readers.files import File
+
+# Scripts that are written without spaces show no word boundaries, so each character is a unit.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNIT = regex.compile(rf"[\w--[{_UNSPACED}]]+|\S\p{{M}}*", regex.V1)
+_COLUMNS = (
+    ("head", "subject", "start", "source"),
+    ("relation", "predicate", "rel", "label", "name", "type"),
+    ("tail", "object", "end", "target"),
+)
+_SAMPLE = 256  # triples that are compared, to notice that a loaded graph has changed
+
+_loaded: list[tuple[Any, Any, "_Graph"]] = []  # the latest: (triples, their state, the graph)
+
+
+def find_relations(
+    text: str | Example, triples: Any, *, language: str | None = None
+) -> list[Relation]:
+    """The graph's edges between concepts that `text` mentions, as `(head span, tail span, name)`.
+
+    >>> find_relations("Ice cream is a dessert.", [("ice cream", "IsA", "dessert")])
+    [((0, 9), (15, 22), 'IsA')]
+
+    Args:
+        triples: `(head, relation, tail)` in a list or a frame, or the path of ConceptNet's
+            assertions file. They are indexed on first use, and the index is kept. After replacing
+            a triple in place in a list or frame of more than 256, pass a copy.
+        language: keep only ConceptNet concepts in this language, such as "en".
+    """
+    written = text.text if isinstance(text, Example) else text
+    if not isinstance(written, str):
+        raise InputError(f"The text is {brief(written)}. Give one string.")
+    if not isinstance(language, str | None):
+        raise InputError(f'language is {brief(language)}. Give a code such as "en".')
+    return _graph(triples, language).relations(written)
+
+
+class _Graph:
+    def __init__(self, triples: Iterable[tuple[str, str, str]], language: str | None) -> None:
+        self.edges: dict[str, dict[str, tuple[str, ...]]] = {}  # head, tail: names
+        self.concepts: set[str] = set()
+        self.beginnings: set[str] = set()  # "new" and "new york", for "new york city"
+        keys: dict[str, str] = {}
+        other_languages = False
+        for head, relation, tail in triples:
+            if language and not (_speaks(head, language) and _speaks(tail, language)):
+                other_languages = True
+                continue
+            for concept in (head, tail):
+                if concept not in keys:
+                    keys[concept] = self._add(conceptnet.name_of(concept))
+            tails = self.edges.setdefault(keys[head], {})
+            name = sys.intern(str(conceptnet.name_of(relation)))
+            if name not in (names := tails.get(keys[tail], ())):
+                tails[keys[tail]] = (*names, name)
+        if other_languages and not self.edges:
+            raise InputError(f'No triple is in the language {language!r}. Give a code like "en".')
+
+    def _add(self, concept: str) -> str:
+        units = [_fold(unit) for unit in _UNIT.findall(concept.replace("_", " "))]
+        self.beginnings.update(" ".join(units[:count]) for count in range(1, len(units)))
+        self.concepts.add(key := " ".join(units))
+        return key
+
+    def mentions(self, text: str) -> dict[str, list[Span]]:
+        units = [(_fold(found[0]), found.start(), found.end()) for found in _UNIT.finditer(text)]
+        mentions: dict[str, list[Span]] = {}
+        for last, (key, start, _) in enumerate(units):
+            while True:
+                if key in self.concepts:
+                    mentions.setdefault(key, []).append((start, units[last][2]))
+                last += 1
+                if key not in self.beginnings or last == len(units):
+                    break
+                key = f"{key} {units[last][0]}"
+        return mentions
+
+    def relations(self, text: str) -> list[Relation]:
+        mentions = self.mentions(text)
+        relations = []
+        for head, head_spans in mentions.items():
+            tails = self.edges.get(head, {})
+            # Walk the shorter side: a common concept has a million edges in a large graph.
+            for tail in tails if len(tails) < len(mentions) else mentions:
+                if tail in tails and tail in mentions:
+                    relations += [
+                        (head_span, tail_span, name)
+                        for head_span in head_spans
+                        for tail_span in mentions[tail]
+                        for name in tails[tail]
+                        if head_span != tail_span
+                    ]
+        return sorted(relations)
+
+
+@lru_cache(maxsize=2**16)
+def _fold(unit: str) -> str:
+    folded = unicodedata.normalize("NFKC", unit).casefold()
+    return folded.replace("i\u0307", "i").replace("’", "'").replace("_", " ")
+
+
+def _speaks(concept: str, language: str) -> bool:
+    return concept.startswith(f"/c/{language}/") or not concept.startswith(("/c/", "http"))
+
+
+def _graph(triples: Any, language: str | None) -> _Graph:
+    if isinstance(triples, str | os.PathLike):
+        path = os.path.expanduser(os.fsdecode(triples))
+        if not os.path.isfile(path):
+            raise InputError(f"There is no file {path}. Give ConceptNet's file, or the triples.")
+        status = os.stat(path)
+        owner, rows = None, _assertions(File(path))
+        state: Any = (os.path.abspath(path), status.st_mtime_ns, status.st_size)
+    elif isinstance(triples, Iterable) and not isinstance(triples, Mapping | bytes):
+        owner, rows, state = triples, _checked(triples), _sample(triples)
+    else:
+        raise InputError(f"triples is {brief(triples)}. Give a list of (head, relation, tail).")
+    for known_owner, known_state, graph in _loaded:
+        if known_owner is owner and known_state == (state, language):
+            return graph
+    graph = _Graph(rows, language)
+    _loaded[:] = [(owner, (state, language), graph), *_loaded[:3]]
+    return graph
+
+
+def _sample(triples: Any) -> Any:
+    """A summary that takes the same time at any size: the length, and some of the triples."""
+    if not isinstance(triples, Collection):
+        return None
+    step = -(-len(triples) // _SAMPLE) or 1
+    if hasattr(triples, "iloc"):
+        some = [list(triples.columns), *triples.iloc[::step].to_numpy().tolist()]  # type: ignore[attr-defined]
+    elif isinstance(triples, Sequence):
+        some = list(triples[::step])
+    else:
+        some = list(islice(triples, _SAMPLE))
+    return len(triples), [row if type(row) is tuple else repr(row) for row in some]
+
+
+def _assertions(file: File) -> Iterator[tuple[str, str, str]]:
+    for number, line in file.lines():
+        if line.strip():
+            try:
+                yield conceptnet.assertion(line, number)
+            except InputError as error:
+                advice = "For triples in another layout, pass a pandas frame."
+                raise file.refuse(number, f"{error} {advice}") from error
+
+
+def _checked(triples: Any) -> Iterator[tuple[str, str, str]]:
+    if hasattr(triples, "itertuples"):
+        triples = triples[_keys(list(triples.columns))].itertuples(index=False, name=None)
+    for index, row in enumerate(triples):
+        if isinstance(row, Mapping):
+            row = [row[key] for key in _keys(list(row))]
+        parts = tuple(row) if isinstance(row, Iterable) and not isinstance(row, str) else ()
+        if len(parts) != 3 or not all(isinstance(part, str) and part.strip() for part in parts):
+            raise InputError(
+                f"Triple {index} is {brief(row)}. Give three strings: (head, relation, tail)."
+            )
+        yield parts[0], parts[1], parts[2]
+
+
+def _keys(keys: list[Any]) -> list[Any]:
+    """The keys of the head, the relation and the tail."""
+    spelled = {plain_name(key): key for key in keys}
+    found = [next((spelled[n] for n in names if n in spelled), None) for names in _COLUMNS]
+    if None not in found:
+        return found
+    if keys == [0, 1, 2]:
+        return keys
+    raise InputError(f"The triples have the columns {brief(keys)}. Name them head, relation, tail.")

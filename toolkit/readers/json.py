@@ -1,0 +1,128 @@
+"""JSON: an array of records, an object that wraps one, or records one after another.
+
+The standard decoder reads one record at a time from a moving window, so memory stays constant and
+each record knows its line, which streaming parsers do not tell.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from toolkit.core.example import Example
+from toolkit.readers import jsonl
+from toolkit.readers.fields import Converter
+from toolkit.readers.files import MAX_RECORD, TOO_LONG, File, Record, attempt, check_raw
+
+_SPACE = re.compile(r"\s*")
+_SCALAR = r'(?:"(?:[^"\\]|\\.)*+"|[\w.+-]++)'
+# {"version": 2, "data": [{...
+_WRAPPER = re.compile(
+    rf'\s*\{{\s*(?:"(?!text")[^"]*"\s*:\s*{_SCALAR}\s*,\s*)*?'
+    r'"(?:data|examples|records|items|rows)"\s*:\s*(?=\[\s*[{\]])'
+)
+_WINDOW = 2**16
+
+
+def looks_like(file: File) -> bool:
+    """Whether this is one JSON document, and not one on each line."""
+    lines = file.head_lines()
+    if len(lines) > 1 and lines[0].rstrip().endswith(("}", "]")) and lines[1][0] in "{[":
+        return False
+    return re.match(r'\s*(\[\s*\{|\[\s*\n\s*["\[]|\{\s*\n\s*")', file.head) is not None
+
+
+def records(file: File) -> Iterator[Record]:
+    convert = Converter(file.fields)
+
+    def parse(decoded: tuple[Any, str], source: str, line: int) -> Example:
+        check_raw(decoded[1], line)
+        jsonl.check_value(*decoded)
+        return convert(decoded[0], source, line)
+
+    with file.open() as stream:
+        cursor = _Cursor(file, stream)
+        wrapped = _WRAPPER.match(file.head)
+        if wrapped:
+            cursor.advance(wrapped.end())
+        while cursor.peek():
+            for line in cursor.items() if cursor.peek() == "[" else [cursor.line]:
+                yield attempt(parse, cursor.value(), file.path, line)
+            if wrapped:
+                cursor.close_wrapper()
+
+
+class _Cursor:
+    def __init__(self, file: File, stream: TextIO) -> None:
+        self.file, self.stream = file, stream
+        self.text, self.at, self.line = stream.read(_WINDOW), 0, 1
+
+    def advance(self, to: int) -> None:
+        self.line += self.text.count("\n", self.at, to)
+        self.at = to
+
+    def refill(self) -> bool:
+        """Read more, at least doubling what is held. False at the end of the file."""
+        more = self.stream.read(max(_WINDOW, len(self.text) - self.at))
+        if more:
+            self.text, self.at = self.text[self.at :] + more, 0
+        return bool(more)
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end of the file."""
+        while True:
+            self.advance(_SPACE.match(self.text, self.at).end())  # type: ignore[union-attr]
+            if self.at < len(self.text) or not self.refill():
+                return self.text[self.at : self.at + 1]
+
+    def take(self, allowed: str) -> str:
+        found = self.peek()
+        if not found or found not in allowed:
+            raise self.file.refuse(
+                self.line,
+                f"This is not valid JSON: {' or '.join(allowed)} should come here, not "
+                f"{repr(found) if found else 'the end of the file'}. Correct it.",
+            )
+        self.at += 1
+        return found
+
+    def items(self) -> Iterator[int]:
+        """Stops before each item of an array, and gives its line."""
+        self.take("[")
+        while self.peek() != "]":
+            yield self.line
+            if self.take(",]") == "]":
+                return
+        self.take("]")
+
+    def value(self) -> tuple[Any, str]:
+        """The next value, and its spelling."""
+        self.peek()
+        while True:
+            try:
+                value, end = jsonl.DECODER.raw_decode(self.text, self.at)
+            except (ValueError, RecursionError) as error:
+                position = getattr(error, "pos", self.at)
+                # Only an error at the window's edge, or in an open string, may be the window's.
+                cut = len(self.text) - position < 16 or str(error).startswith("Unterminated")
+                if cut and len(self.text) - self.at > MAX_RECORD:
+                    raise self.file.refuse(self.line, TOO_LONG) from error
+                if not (cut and self.refill()):
+                    self.advance(position)
+                    raise self.file.refuse(self.line, jsonl.explain(error)) from error
+            else:
+                if len(self.text) - end > 2 or not self.refill():  # A number may go on.
+                    raw = self.text[self.at : end]
+                    self.advance(end)
+                    return value, raw
+
+    def close_wrapper(self) -> None:
+        while self.take(",}") == ",":
+            key = self.value()[0]
+            self.take(":")
+            if self.peek() == "[" or key == "text":
+                raise self.file.refuse(
+                    self.line, f"{key!r} may hold more records. Save one array of records a file."
+                )
+            self.value()
+        if self.peek():
+            raise self.file.refuse(self.line, "More follows the end of the JSON. Remove it.")

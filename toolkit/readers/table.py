@@ -1,0 +1,184 @@
+"""CSV and TSV. The header is the first row that names a known field, and it tells the separator."""
+
+import csv
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from toolkit.core.errors import InputError, counted
+from toolkit.core.example import Example
+from toolkit.readers.fields import NAMES, Converter, find_fields, plain_name
+from toolkit.readers.files import MAX_RECORD, BadRecord, File, Record, attempt, check_raw
+
+_SEPARATORS = ",\t;|"
+_MAX_TITLE = 30  # lines above the header
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int  # 0 when the columns are numbered, and no row names them
+    separator: str
+    names: Sequence[Any]
+    spaced: bool = False  # whether a space follows each separator
+
+
+def looks_like(file: File) -> bool:
+    """Whether this is a table with tabs, as spreadsheets save it under the name `.txt`."""
+    first = "".join(file.head_lines()[:1])
+    return "\t" in first and _names_text(file, first.split("\t"))
+
+
+def records(file: File, separator: str = ",") -> Iterator[Record]:
+    if not file.head.strip():
+        return
+    # The module has one limit for the whole process, and it is below the length of a long article.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    header = _find_header(file, separator)
+    convert = Converter(file.fields)
+    try:
+        found = find_fields(header.names, file.fields)
+    except InputError as error:
+        raise file.refuse(header.line or 1, str(error)) from error
+    columns = {key: header.names.index(key) for key in found.values()}
+    width = len(header.names)
+    needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
+
+    def parse(row: tuple[list[str], str], source: str, line: int) -> Example:
+        cells, raw = row
+        check_raw(raw, line)
+        if len(cells) < needed or any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"The row has {counted(len(cells), 'cell')}, and the table has "
+                f"{counted(width, 'column')}. Fill each, and put double quotes around a cell "
+                f"that holds {header.separator!r} or a line break."
+            )
+        record = {
+            key: cells[i] if cells[i] or key == found.get("text") else None
+            for key, i in columns.items()
+        }
+        if raw.endswith(("\r\n", "\r")) and any("\r" in (cell or "") for cell in record.values()):
+            return _with_either_line_end(convert, record, source, line)
+        return convert(record, source, line)
+
+    for line, cells, raw in _rows(file, header):
+        if cells is None:
+            advice = 'Close it, and write a quote inside it as "".'
+            yield BadRecord(file.path, line, f"A quoted cell does not end properly. {advice}")
+        elif "".join(cells).strip() and cells != header.names:  # Joined files repeat the header.
+            yield attempt(parse, (cells, raw), file.path, line)
+
+
+def _rows(file: File, header: _Header) -> Iterator[tuple[int, list[str] | None, str]]:
+    """Each row's first line, cells and spelling. A row with broken quotes has no cells."""
+    lines = islice(file.lines(newline=""), header.line, None)
+    again: deque[tuple[int, str]] = deque()  # lines that an unclosed quote ran over
+    taken: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while size <= MAX_RECORD and (item := again.popleft() if again else next(lines, None)):
+            size = (size if taken else 0) + len(item[1])
+            taken.append(item)
+            yield item[1]
+
+    separator, tabs = header.separator, len(header.names) - 1
+    rows = None
+    while True:
+        taken.clear()
+        rows = rows or csv.reader(
+            feed(), delimiter=separator, skipinitialspace=header.spaced, strict=True
+        )
+        try:
+            cells: list[str] | None = next(rows, None)
+        except csv.Error:
+            cells = None
+        if not taken:
+            return
+        line, first = taken[0]
+        # Many tab-separated corpora use no quoting, so a quote there may be part of the text.
+        literal = separator == "\t" and (
+            cells is None
+            or (len(taken) > 1 and tabs and all(raw.count("\t") == tabs for _, raw in taken))
+        )
+        if cells is None or literal or len(first) > MAX_RECORD:
+            again.extendleft(reversed(taken[1:]))
+            rows = None
+            split = literal or len(first) > MAX_RECORD
+            yield line, first.rstrip("\r\n").split(separator) if split else None, first
+        else:
+            yield line, cells, first if len(taken) == 1 else "".join(raw for _, raw in taken)
+
+
+def _with_either_line_end(
+    convert: Converter, record: dict[Any, Any], source: str, line: int
+) -> Example:
+    """A cell's line breaks may have been converted with the file's, after offsets were counted."""
+    unix = {
+        key: cell and cell.replace("\r\n", "\n").replace("\r", "\n") for key, cell in record.items()
+    }
+    readings = [attempt(convert, version, source, line) for version in (unix, record)]
+    examples = [reading for reading in readings if isinstance(reading, Example)]
+    if not examples:
+        return convert(record, source, line)
+    if _marked(examples[0]) != _marked(examples[-1]):
+        raise InputError(
+            "The text has Windows line breaks, and the offsets may count each as one character or "
+            "as two. Save the file with Unix line ends, or as JSON Lines."
+        )
+    return examples[0]
+
+
+def _marked(example: Example) -> list[str]:
+    ends = [span for relation in example.relations or () for span in relation[:2]]
+    return [(example.text or "")[a:b] for a, b in (*(example.spans or ()), *ends)]
+
+
+def _split(line: str, separator: str, spaced: bool = False) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=spaced), [])
+    except csv.Error:
+        return [line]
+
+
+def _names_text(file: File, cells: Sequence[str]) -> bool:
+    wanted = [
+        file.fields[field] for field in ("text", "words", "sentences") if file.fields.get(field)
+    ]
+    known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
+    return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
+
+
+def _find_header(file: File, usual: str) -> _Header:
+    lines = [line.rstrip("\n") for _, line in islice(file.lines(), _MAX_TITLE)]
+    separators = usual + _SEPARATORS  # On a tie, the first wins.
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
+    widest = max(
+        separators,
+        key=lambda mark: min(len(_split(x, mark)) for x in lines if x.strip() or x is lines[first]),
+    )
+    if any(isinstance(column, int) for column in file.fields.values()):
+        return _Header(0, widest, list(range(len(_split(lines[first], widest)))))
+
+    for index, line in enumerate(lines):
+        fitting = [mark for mark in separators if _names_text(file, _split(line, mark, True))]
+        if not fitting:
+            continue
+        separator = max(fitting, key=lambda mark: len(_split(line, mark, True)))
+        spaced = 0 < line.count(separator) == line.count(separator + " ")
+        names = _split(line, separator, spaced)
+        above = _split(lines[index - 1], separator) if index else []
+        if _filled(above) >= max(_filled(names), 2):
+            raise file.refuse(
+                index + 1,
+                "This looks like the header, but a full row stands above it. Remove the rows "
+                'above, or, if there is no header, number the column: fields={"text": 0}.',
+            )
+        return _Header(index + 1, separator, names, spaced)
+    # No row names a known field, so the message will list what the first row holds.
+    return _Header(first + 1, widest, _split(lines[first], widest))
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

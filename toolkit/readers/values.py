@@ -1,0 +1,171 @@
+"""The values of a record's fields: lists, spans and relations, in the spellings that people use."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.example import Relation
+from toolkit.core.places import Span
+
+_STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
+_ENDS = ("end", "end_position", "end_offset", "end_char")
+_QUOTES = ("entity_value", "text", "value")
+_HEADS = ("head_span", "head", "from_id", "source", "subject")
+_TAILS = ("child_span", "tail", "to_id", "target", "object")
+_NAMES = ("name", "label", "type", "relation")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
+
+
+def as_list(value: Any, field: str) -> Sequence[Any]:
+    """A list from a list, an array, a mapping of columns, or a table's cell."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, str):
+        value = _parse_cell(value, field)
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping) and all(_is_list(column) for column in value.values()):
+        if len(set(map(len, value.values()))) <= 1:
+            return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+    elif isinstance(value, list):
+        return value
+    raise InputError(f"The {field} are {brief(value)}. Give a list. {_ignore(field)}")
+
+
+def as_strings(value: Any, field: str) -> list[str]:
+    items = list(as_list(value, field))
+    if not all(isinstance(item, str) for item in items):
+        bad = next(item for item in items if not isinstance(item, str))
+        raise InputError(f"One of the {field} is {brief(bad)}. Give strings. {_ignore(field)}")
+    return items
+
+
+def as_labels(value: Any) -> list[str] | list[int]:
+    items = as_list(value, "labels")
+    if all(isinstance(item, str) for item in items):
+        return list(items)
+    numbers = [number for number in map(_whole, items) if number is not None]
+    if len(numbers) < len(items):
+        raise InputError(f"The labels are {brief(items)}. Give all names, or all whole numbers.")
+    return numbers
+
+
+def as_spans(value: Any, field: str, within: Sequence[str]) -> list[Span]:
+    """Ranges of `within`, which is a text or a list of words."""
+    return [_span(item, field, within) for item in as_list(value, field)]
+
+
+def as_clusters(value: Any, words: Sequence[str]) -> list[Span]:
+    """The mentions of coreference clusters, which by custom name their last word."""
+    pairs = (
+        pair for cluster in as_list(value, "mentions") for pair in as_list(cluster, "mentions")
+    )
+    return sorted(_span(pair, "mentions", words, inclusive=True) for pair in pairs)
+
+
+def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
+    """Relations. An end is a span, or the `id` of one of the record's `spans`."""
+    if isinstance(value, str):
+        value = _parse_cell(value, "relations")
+    if isinstance(value, Mapping) and all(isinstance(tails, Mapping) for tails in value.values()):
+        value = [(head, *tail) for head, tails in value.items() for tail in tails.items()]
+    entities = [] if spans is None else as_list(spans, "spans")
+    by_id = {
+        str(item["id"]): item for item in entities if isinstance(item, Mapping) and "id" in item
+    }
+
+    def span(end: Any) -> Span:
+        if isinstance(end, str | int):
+            end = by_id.get(str(end)) or re.findall(r"-?\d+", str(end))  # JSON's "(0, 5)" keys
+        return _span(end, "relations", text)
+
+    relations = []
+    for item in as_list(value, "relations"):
+        parts: Sequence[Any] = ()
+        if isinstance(item, Mapping):
+            parts = [_first(item, names) for names in (_HEADS, _TAILS, _NAMES)]
+        elif _is_list(item):
+            parts = [item[:2], item[2:4], item[4]] if len(item) == 5 else item
+        if len(parts) != 3 or not isinstance(parts[2], str):
+            raise InputError(
+                f"One of the relations is {brief(item)}. Give [[start, end], [start, end], name]. "
+                + _ignore("relations")
+            )
+        relations.append((span(parts[0]), span(parts[1]), parts[2]))
+    return relations
+
+
+def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
+    start = end = quote = None
+    if isinstance(item, Mapping):
+        start, end = _whole(_first(item, _STARTS)), _whole(_first(item, _ENDS))
+        quote = _first(item, _QUOTES)
+    elif _is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
+        start, end = _whole(item[0]), _whole(item[1])
+    if start is None or end is None:
+        raise InputError(
+            f"One of the {field} has {brief(item)} for a span. Give [start, end] in whole numbers. "
+            + _ignore(field)
+        )
+    end += inclusive
+    if not 0 <= start <= end <= len(within):
+        size = counted(len(within), "character" if isinstance(within, str) else "word")
+        raise InputError(
+            f"One of the {field} runs from {start} to {end}, in {size}. Count from 0, and put the "
+            "end just past the last one."
+        )
+    if isinstance(within, str) and isinstance(quote, str) and within[start:end] != quote:
+        raise InputError(
+            f"One of the {field} quotes {brief(quote)}, but the text has "
+            f"{brief(within[start:end])} from {start} to {end}. Correct the offsets."
+        )
+    return start, end
+
+
+def _parse_cell(cell: str, field: str) -> Any:
+    """A list as JSON, Python or NumPy prints it, or with spaces between its items."""
+    cell = cell.strip()
+    if not (cell.startswith(("[", "{")) and (cell.endswith(("]", "}")) or cell[1:2] in "'\"[{")):
+        return cell.split()
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    # NumPy prints no commas, and Python would read ['a' 'b'] as the one word "ab".
+    with_commas = _ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell)
+    try:
+        with warnings.catch_warnings(action="error"):
+            return ast.literal_eval(with_commas)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
+        raise InputError(f"The {field} are {brief(cell)}. Write the list as JSON.") from error
+
+
+def _whole(value: Any) -> int | None:
+    """12 from 12, 12.0 or "12"; None from anything else."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str):
+        return int(value) if re.fullmatch(r"-?[0-9]{1,18}", value) else None
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
+        return int(float(value))
+    return None
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+
+
+def _first(item: Mapping[str, Any], names: Sequence[str]) -> Any:
+    for name in names:
+        if name in item:
+            return item[name]
+    return None
+
+
+def _ignore(field: str) -> str:
+    return f'If that field holds something else, pass fields={{"{field}": None}}.'

@@ -1,0 +1,27 @@
+"""Where words lie in a text."""
+
+from collections.abc import Sequence
+
+from toolkit.core.places import Span
+
+
+def join_words(words: Sequence[str]) -> tuple[str, list[Span]]:
+    """The words with a space between them, and each one's characters."""
+    spans, start = [], 0
+    for word in words:
+        end = start + len(word)
+        spans.append((start, end))
+        start = end + 1
+    return " ".join(words), spans
+
+
+def locate_words(words: Sequence[str], text: str) -> list[Span] | None:
+    """Each word's characters, or None unless the words and white space spell the whole text."""
+    spans, end = [], 0
+    for word in words:
+        start = text.find(word, end)
+        if start != end and (start < 0 or not text[end:start].isspace()):
+            return None
+        end = start + len(word)
+        spans.append((start, end))
+    return None if text[end:].strip() else spans
