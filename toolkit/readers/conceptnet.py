@@ -1,11 +1,15 @@
 """ConceptNet's assertions file. As a corpus, each assertion is its two concepts, related."""
 
+import re
 from collections.abc import Iterator
 
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example
 from toolkit.readers.files import File, Record, attempt, check_raw
 from toolkit.readers.words import join_words
+
+_NODE = r"((?:/c/|http)[^\t\n]*)"
+_ASSERTION = re.compile(rf"/a/[^\t]*\t(/r/\S+) *\t{_NODE}\t{_NODE}")
 
 
 def looks_like(file: File) -> bool:
@@ -21,13 +25,12 @@ def records(file: File) -> Iterator[Record]:
 def assertion(raw: str, line: int) -> tuple[str, str, str]:
     """The head, relation and tail of one line, as ConceptNet's URIs."""
     check_raw(raw, line)
-    cells = raw.split("\t", 4)
-    if len(cells) < 4 or not cells[1].startswith("/r/"):
+    if not (found := _ASSERTION.match(raw)):
         raise InputError(
             "This is not a ConceptNet assertion. One has its URI, a /r/ relation, a start and an "
             "end, with tabs between them."
         )
-    return cells[2], cells[1], cells[3].strip()
+    return found[2].strip(), found[1], found[3].strip()
 
 
 def name_of(uri: str) -> str:

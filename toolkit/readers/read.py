@@ -100,6 +100,8 @@ def read(
     file = File(path, encoding, fields)
     format = format or _format_of(file)
     _check_choices(file, format)
+    if format not in ("text", "brat") and file.head.startswith("```"):
+        raise file.refuse(1, "The data is inside a Markdown code fence. Remove both ``` lines.")
     return Corpus(partial(FORMATS[format], file), f"{path} as {format}")
 
 

@@ -154,10 +154,8 @@ def _find_header(file: File, usual: str) -> _Header:
     lines = [line.rstrip("\n") for _, line in islice(file.lines(), _MAX_TITLE)]
     separators = usual + _SEPARATORS  # On a tie, the first wins.
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
-    widest = max(
-        separators,
-        key=lambda mark: min(len(_split(x, mark)) for x in lines if x.strip() or x is lines[first]),
-    )
+    filled = [line for line in lines if line.strip()]
+    widest = max(separators, key=lambda mark: sum(mark in line for line in filled))
     if any(isinstance(column, int) for column in file.fields.values()):
         return _Header(0, widest, list(range(len(_split(lines[first], widest)))))
 

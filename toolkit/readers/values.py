@@ -47,7 +47,9 @@ def as_strings(value: Any, field: str) -> list[str]:
 
 def as_labels(value: Any) -> list[str] | list[int]:
     items = as_list(value, "labels")
-    if all(isinstance(item, str) for item in items):
+    # A cell such as "3 0 0" has no types, so digits there are ids.
+    ids = isinstance(value, str) and None not in map(_whole, value.split())
+    if not ids and all(isinstance(item, str) for item in items):
         return list(items)
     numbers = [number for number in map(_whole, items) if number is not None]
     if len(numbers) < len(items):

@@ -1,0 +1,102 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+import toolkit as tk
+
+TRIPLES = [("ice cream", "IsA", "dessert"), ("cat", "Likes", "ice_cream"), ("cat", "IsA", "pet")]
+
+
+def found(text, triples=TRIPLES, **options):
+    relations = tk.find_relations(text, triples, **options)
+    return [(text[slice(*head)], name, text[slice(*tail)]) for head, tail, name in relations]
+
+
+def test_concepts_match_in_any_case_and_spacing():
+    assert tk.find_relations("Ice cream is a dessert.", TRIPLES) == [((0, 9), (15, 22), "IsA")]
+    assert found("The CAT's ice\n cream") == [("CAT", "Likes", "ice\n cream")]
+
+
+def test_concepts_match_only_whole_words():
+    assert found("A catalogue of pets, a bobcat, a carpet, nice cream, a dessert") == []
+    assert found("कि किताब", [("क", "r", "किताब"), ("कि", "s", "किताब")]) == [("कि", "s", "किताब")]
+
+
+def test_offsets_survive_letters_that_change_length_with_case():
+    triples = [("strasse", "In", "istanbul"), ("café", "In", "istanbul")]
+    assert found("Straße, İstanbul, cafe\u0301", triples) == [
+        ("Straße", "In", "İstanbul"),
+        ("cafe\u0301", "In", "İstanbul"),
+    ]
+
+
+def test_scripts_without_spaces():
+    assert found("我的猫是宠物。", [("猫", "IsA", "宠物")]) == [("猫", "IsA", "宠物")]
+
+
+def test_every_pair_of_mentions_is_related_once():
+    assert len(found("cat, pet, cat, pet", TRIPLES * 2)) == 4
+    assert found("cat", [("cat", "Is", "cat")]) == []
+
+
+def test_frames_are_read_by_column_name():
+    frame = pd.DataFrame(TRIPLES, columns=["Subject", "Predicate", "Object"]).iloc[:, ::-1]
+    for triples in (frame, frame.to_dict("records"), pd.DataFrame(TRIPLES)):
+        assert found("pet cat", triples) == [("cat", "IsA", "pet")]
+
+
+def test_conceptnet_file_and_its_languages(save):
+    lines = (
+        "/a/[1]\t/r/IsA\t/c/en/cat/n\t/c/en/pet\t{}\n/a/[2]\t/r/Synonym\t/c/en/cat\t/c/fr/chat\t{}"
+    )
+    path = save("assertions.csv.gz", gzip.compress(lines.encode()))
+    assert found("cat pet chat", path) == [("cat", "IsA", "pet"), ("cat", "Synonym", "chat")]
+    assert found("cat pet chat", path, language="en") == [("cat", "IsA", "pet")]
+    with pytest.raises(tk.InputError, match="language 'english'"):
+        found("cat", path, language="english")
+
+
+def test_the_published_conceptnet_file(data):
+    relations = found("The test was a breeze.", data / "conceptnet/assertions.csv", language="en")
+    assert ("test", "Antonym", "breeze") in relations
+
+
+def test_the_graph_is_walked_once():
+    class Counting(list):
+        walks = 0
+
+        def __iter__(self):
+            self.walks += 1
+            return super().__iter__()
+
+    triples = Counting([*TRIPLES, *((f"a{n}", "r", f"b{n}") for n in range(2000))])
+    assert found("a7 b7", triples) and found("pet cat", triples)
+    assert triples.walks == 1
+
+
+def test_a_changed_graph_is_loaded_again(save):
+    triples = [["cat", "IsA", "pet"]]
+    assert found("cat pet", triples)
+    triples[0][1] = "Is"
+    assert found("cat pet", triples) == [("cat", "Is", "pet")]
+    for name in ("IsA", "PartOf"):
+        path = save("graph.csv", f"/a/[1]\t/r/{name}\t/c/en/cat\t/c/en/pet\n")
+        assert found("cat pet", path) == [("cat", name, "pet")]
+
+
+@pytest.mark.parametrize(
+    ("text", "triples", "cause"),
+    [
+        (["a"], TRIPLES, "one string"),
+        ("a", [("a", "b")], "Triple 0"),
+        ("a", ["cat"], "Triple 0"),
+        ("a", pd.DataFrame([("a", None, "b")]), "Triple 0"),
+        ("a", pd.DataFrame(TRIPLES, columns=list("xyz")), "head, relation, tail"),
+        ("a", "absent.csv", "no file"),
+        ("a", None, "triples is None"),
+    ],
+)
+def test_bad_input(text, triples, cause):
+    with pytest.raises(tk.InputError, match=cause):
+        tk.find_relations(text, triples)
