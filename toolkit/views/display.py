@@ -1,0 +1,67 @@
+"""What a notebook shows for a report: a picture with the text form, then the widget.
+
+They are two outputs because one output that holds both reopens, without its kernel, as "model not
+found" and no picture. The widget hides the picture for as long as it is alive.
+"""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from IPython.display import display
+from PIL import Image
+
+from toolkit.core.report import Report
+from toolkit.views.figure import plot
+from toolkit.views.widget import View
+
+WIDGET_TEXT = "Run this cell for the interactive view."
+_DPI = 100
+
+
+def show(report: Report, widget: Any = None) -> None:
+    """Display a report, then `widget`: a `View` of it or a box around one. By default, a new one."""
+    bundle = {"text/plain": repr(report)}
+    try:
+        widget = View(report) if widget is None else widget
+        views = list(_views(widget))
+        if picture := _picture(report, views[0] if views else None):
+            bundle["image/png"] = picture
+    finally:
+        display(bundle, raw=True)
+    for view in views:
+        # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
+        view._picture = picture[-48:]
+    model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display(
+        {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}, raw=True
+    )
+
+
+def _views(widget: Any) -> Iterator[View]:
+    if isinstance(widget, View):
+        yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _views(child)
+
+
+def _picture(report: Report, view: View | None) -> str:
+    """The view's step as a PNG in base64; empty if there is nothing to draw or drawing fails."""
+    example, step = (view.example, view.step) if view and view.result is report else (0, None)
+    try:
+        if not report._example_names():
+            return ""
+        figure, raw, png = plot(report, example=example, step=step), io.BytesIO(), io.BytesIO()
+        figure.set_dpi(_DPI)
+        figure.savefig(
+            raw, format="rgba", dpi=_DPI, facecolor="white", bbox_inches=figure.bbox_inches
+        )
+        image = Image.frombytes("RGBA", figure.canvas.get_width_height(), raw.getvalue())
+        # A palette makes the stored picture about a third of the size.
+        image.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE).save(png, "png")
+    except Exception as error:
+        warnings.warn(f"The report's picture could not be drawn: {error!r}", stacklevel=2)
+        return ""
+    return base64.b64encode(png.getvalue()).decode()

@@ -1,0 +1,215 @@
+"""A matrix in a figure. A large one is drawn in blocks, which keep its marks in sight."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from toolkit.core.matrices import DenseMatrix, Kind, Matrix
+from toolkit.core.panels import Strip
+from toolkit.core.windows import MARKS, Stride, extremes, is_heat_map, peaks, visible_kinds
+from toolkit.views.drawings.common import (
+    FONT_SIZE,
+    Drawing,
+    Entries,
+    label_room,
+    label_ticks,
+    legend,
+    legend_room,
+    quiet_frame,
+    room,
+    shift,
+)
+from toolkit.views.lettering import lettered
+from toolkit.views.pages import layers
+from toolkit.views.palette import MIXED, MIXED_MARK, RAMPS, colour, kind_colours
+
+_BLOCK = 1.6  # points; the least that a mark needs to survive printing and resampling
+_SMALLEST_FONT = 5.0
+_MOST_LABELS, _LONGEST_LABEL = 72, 18
+_MOST_DOTS, _MOST_RINGS = 1500, 24
+_AXIS_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
+_NAMED_TONES = ("sensitive", "special", "padding")
+
+
+def drawing(matrix: Matrix, categories: Mapping[str, str]) -> Drawing:
+    entries = _entries(matrix, categories)
+    across, down = legend_room(entries)
+    bar = 0.85 if is_heat_map(matrix) else 0.0
+    longest = max(matrix.shape)
+    tall, wide = (
+        _side(longest) * side / longest if _is_square(matrix) else _side(side)
+        for side in matrix.shape
+    )
+    left, below = (_label_room(strip) for strip in (matrix.rows, matrix.columns))
+
+    def draw(ax: Axes) -> None:
+        _draw(ax, matrix, categories)
+        if bar:
+            _colour_bar(ax, getattr(matrix, "unit", ""))
+        legend(ax, entries, bar + 0.1)
+
+    selectors = matrix.selectors if isinstance(matrix, DenseMatrix) else {}
+    chosen = ", ".join(f"{name}: {options[0]}" for name, options in selectors.items())
+    title = f"{matrix.title} ({chosen})" if chosen else matrix.title
+    return Drawing(title, draw, (wide, tall), left, bar + across, max(below, down - tall + 0.1))
+
+
+def _is_square(matrix: Matrix) -> bool:
+    """Whether its cells are drawn square. A long thin matrix would then be unreadable."""
+    return max(matrix.shape) < 1.5 * min(matrix.shape)
+
+
+def _side(tokens: int) -> float:
+    return min(max(0.19 * tokens, 1.2), max(4.6, tokens * 0.085)) if tokens <= _MOST_LABELS else 4.6
+
+
+def _label_room(strip: Strip) -> float:
+    labels = strip.labels if len(strip) <= _MOST_LABELS else [f"{len(strip):,}"]
+    return 0.4 + label_room(labels, _LONGEST_LABEL)
+
+
+def _entries(matrix: Matrix, categories: Mapping[str, str]) -> Entries:
+    entries: Entries = []
+    for depth, layer in enumerate(layers(matrix)):
+        colours = kind_colours(layer.legend, categories)
+        for index in visible_kinds(layer):
+            kind, name = layer.legend[index], layer.legend[index].name
+            if not depth:
+                entries.append((Patch(fc=colours[index], ec=colour("line"), lw=0.4), name))
+            elif kind.tone in MARKS:
+                entries.append((Patch(fc="none", ec=colours[index], lw=1.2), name))
+    tones = {*matrix.rows.tones, *matrix.columns.tones}
+    return entries + [
+        (Line2D([], [], color=colour(tone), lw=3, solid_capstyle="butt"), f"{tone} token")
+        for tone in _NAMED_TONES
+        if tone in tones
+    ]
+
+
+def _draw(ax: Axes, matrix: Matrix, categories: Mapping[str, str]) -> None:
+    rows, columns = matrix.shape
+    wide, tall = room(ax)
+    square = _is_square(matrix)
+    cells = np.array([tall / rows, wide / columns])
+    cells[:] = cells.min() if square else cells
+    stride: Stride = (int(np.ceil(_BLOCK / cells[0])), int(np.ceil(_BLOCK / cells[1])))
+    window = range(rows), range(columns), stride
+    image: dict[str, Any] = {
+        "extent": (0, columns, rows, 0),
+        "origin": "upper",
+        "interpolation": "none",
+        "aspect": "equal" if square else "auto",
+    }
+    for depth, layer in enumerate(layers(matrix)):
+        if isinstance(layer, DenseMatrix) and is_heat_map(layer):
+            _heat_map(ax, peaks(layer, *window), image)
+            continue
+        high, low = extremes(layer, *window)
+        colours = to_rgba_array(kind_colours(layer.legend, categories))
+        marks = np.array([kind.tone in MARKS for kind in layer.legend])
+        if depth:
+            _outline(ax, np.where(marks[high], high, -1), colours, matrix.shape)
+        else:
+            share = np.where(marks[high], MIXED_MARK, MIXED)[..., None]
+            pixels = colours[high] + (colours[low] - colours[high]) * share
+            ax.imshow((pixels * 255).round().astype(np.uint8), **image)
+        if cells.min() < 3:
+            _enlarge_rare_marks(ax, high, layer.legend, colours, matrix.shape)
+    quiet_frame(ax)
+    if cells.min() >= 5:
+        lines = [[(0, y), (columns, y)] for y in range(1, rows)]
+        lines += [[(x, 0), (x, rows)] for x in range(1, columns)]
+        ax.add_collection(LineCollection(lines, colors="white", lw=0.5, alpha=0.6, zorder=1))
+    _axis(ax, matrix.rows, cells[0], horizontal=False)
+    _axis(ax, matrix.columns, cells[1], horizontal=True)
+    ax.set(xlim=(0, columns), ylim=(rows, 0), anchor="NW")
+
+
+def _heat_map(ax: Axes, values: np.ndarray, image: dict[str, Any]) -> None:
+    finite = values[np.isfinite(values)]
+    peak, signed = float(np.abs(finite).max(initial=0)) or 1.0, bool((finite < 0).any())
+    stops = [*(RAMPS["negative"][0][::-1] if signed else ()), *RAMPS["positive"][0]]
+    ramp = LinearSegmentedColormap.from_list("heat", stops).with_extremes(bad=(0, 0, 0, 0))
+    roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
+    # An exact zero, and NaN, show the ground, so that the smallest value differs from none.
+    ground = to_rgba_array([colour("off"), colour("muted")])[np.isnan(values).astype(int)]
+    ax.imshow(ground, **image)
+    shown = np.ma.masked_equal(values.clip(-peak, peak), 0)
+    ax.imshow(shown, cmap=ramp, norm=FuncNorm(roots, -peak * signed, peak), **image)
+
+
+def _colour_bar(ax: Axes, unit: str) -> None:
+    step = 14 / room(ax)[0]
+    bar = ax.figure.colorbar(ax.images[-1], cax=ax.inset_axes((1 + step / 2, 0, step * 0.7, 1)))
+    text, style = lettered(unit)
+    bar.set_label(text, fontsize=FONT_SIZE, **style)
+    bar.locator, bar.formatter = MaxNLocator(4), StrMethodFormatter("{x:.2g}")
+    quiet_frame(bar.ax)
+
+
+def _outline(ax: Axes, kinds: np.ndarray, colours: np.ndarray, shape: tuple[int, int]) -> None:
+    """Draw the border of each region of one kind; -1 is no kind."""
+    padded, scale = np.pad(kinds, 1, constant_values=-1), np.divide(shape, kinds.shape)[::-1]
+    for step in ((1, 0), (0, 1)):
+        after, before = padded[1:, 1:], padded[1 - step[0] :, 1 - step[1] :]
+        before = before[: after.shape[0], : after.shape[1]]
+        y, x = np.nonzero(after != before)
+        starts = np.column_stack([x, y])
+        lines = np.stack([starts, starts + step], axis=1) * scale
+        edge = colours[np.maximum(after, before)[y, x]]
+        ax.add_collection(LineCollection(list(lines), colors=edge, lw=1.1, zorder=3, clip_on=False))
+
+
+def _enlarge_rare_marks(
+    ax: Axes, high: np.ndarray, kinds: Sequence[Kind], colours: np.ndarray, shape: tuple[int, int]
+) -> None:
+    counts = np.bincount(high.ravel(), minlength=len(kinds))
+    marks = np.array([kind.tone in MARKS for kind in kinds])
+    tones = np.array([kind.tone for kind in kinds])
+    few = counts <= _MOST_RINGS
+    dotted = marks & (few | ((counts[marks].sum() <= _MOST_DOTS) & (tones != "hidden")))
+    for chosen, ring in ((dotted, False), (few & (tones == "alert"), True)):
+        blocks = np.argwhere(chosen[high])
+        y, x = ((blocks + 0.5) * np.divide(shape, high.shape)).T
+        shade = colours[high[chosen[high]]]
+        if len(blocks) and ring:
+            for edge, line in (("white", 3.5), (shade, 1.5)):
+                ax.scatter(x, y, 160, fc="none", ec=edge, lw=line, zorder=3, clip_on=False)
+        elif len(blocks):
+            ax.scatter(x, y, 9, shade, marker="s", linewidths=0, zorder=3)
+
+
+def _axis(ax: Axes, strip: Strip, cell: float, *, horizontal: bool) -> None:
+    axis = ax.xaxis if horizontal else ax.yaxis
+    title, style = lettered(strip.title)
+    axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **style)
+    axis.set_tick_params(length=0, pad=7)
+    if cell * 0.95 >= _SMALLEST_FONT:
+        size, turn = min(cell * 0.95, FONT_SIZE), 90 if horizontal else 0
+        middles = [index + 0.5 for index in range(len(strip))]
+        label_ticks(axis, middles, strip.labels, _LONGEST_LABEL, fontsize=size, rotation=turn)
+    else:
+        axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+
+    runs, start = [], 0
+    for tone, group in groupby(strip.tones):
+        length = len(list(group))
+        if tone in _AXIS_TONES:
+            runs.append((_AXIS_TONES.index(tone), start, start + max(length, _BLOCK / cell)))
+        start += length
+    runs.sort()
+    lines = [[(a, 0), (b, 0)] if horizontal else [(0, a), (0, b)] for _, a, b in runs]
+    edge = ax.get_xaxis_transform() if horizontal else ax.get_yaxis_transform()
+    outside = shift(ax, 0, -3 / 72) if horizontal else shift(ax, -3 / 72, 0)
+    band = LineCollection(lines, colors=[colour(_AXIS_TONES[tone]) for tone, _, _ in runs], lw=3.5)
+    band.set(transform=edge + outside, clip_on=False, capstyle="butt", in_layout=False)
+    ax.add_collection(band, autolim=False)

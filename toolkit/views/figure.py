@@ -1,0 +1,89 @@
+"""A step's last panel as a matplotlib figure.
+
+Figures are made without pyplot, so none is kept alive or shown a second time. A figure's layout
+follows from its panel alone, never from measuring text, so it is quick and the same everywhere.
+"""
+
+import io
+import math
+import textwrap
+from typing import cast
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from toolkit.core.errors import InputError, brief
+from toolkit.core.matrices import Matrix
+from toolkit.core.panels import Bars, Strip, Table, Text
+from toolkit.core.report import Report
+from toolkit.views.drawings import bars, lines, matrix
+from toolkit.views.drawings.common import Drawing, room
+from toolkit.views.lettering import lettered
+from toolkit.views.pages import choose_step
+from toolkit.views.palette import category_colours, colour
+
+
+class _NotebookFigure(Figure):
+    """Shows as a picture even where pyplot was never imported to set that up."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(type(self).__name__, "Figure")
+
+
+def plot(
+    report: Report, ax: Axes | None = None, *, example: int = 0, step: int | None = None
+) -> Figure:
+    """Draw on `ax`, or on a new figure of a fitting size. Returns the figure."""
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(
+            f"ax is {brief(ax)}. Give one matplotlib Axes, or none for a new figure. "
+            "The example and the step are given by name: plot(example=1, step=2)."
+        )
+    drawing = _drawing(report, example, step)
+    if ax is None:
+        wide = max(drawing.left + drawing.size[0] + drawing.right, drawing.left + 3.5)
+        title = _wrapped(drawing.title, wide - drawing.left - 0.1)
+        tall = drawing.below + drawing.size[1] + 0.18 * (title.count("\n") + 2)
+        wide, tall = math.ceil(wide * 10) / 10, math.ceil(tall * 10) / 10
+        box = (
+            drawing.left / wide,
+            drawing.below / tall,
+            drawing.size[0] / wide,
+            drawing.size[1] / tall,
+        )
+        ax = _NotebookFigure((wide, tall), layout="none", facecolor=colour("paper")).add_axes(box)
+    else:
+        title = _wrapped(drawing.title, room(ax)[0] / 72)
+    drawing.draw(ax)
+    _, style = lettered(drawing.title)
+    ax.set_title(title, loc="left", y=1, fontsize=10, color=colour("ink"), **style)
+    return cast(Figure, ax.figure.figure)
+
+
+def _wrapped(title: str, inches: float) -> str:
+    return textwrap.fill(lettered(title)[0], max(int(inches * 12), 20))
+
+
+def _drawing(report: Report, example: int, step: int | None) -> Drawing:
+    steps = report.steps(example)
+    chosen = choose_step(steps, step)
+    if not steps or not steps[chosen].panels:
+        return lines.note(steps[chosen].sentence if steps else "There are no examples to show.")
+    panel, categories = steps[chosen].panels[-1], category_colours(steps)
+    match panel:
+        case Matrix() if all(panel.shape):
+            return matrix.drawing(panel, categories)
+        case Bars() if len(panel.labels):
+            return bars.drawing(panel, categories)
+        case Table() if panel.columns:
+            return lines.table(panel)
+        case Strip() if len(panel):
+            return lines.strip(panel, categories)
+        case Text() if panel.text:
+            return lines.text(panel, categories)
+    return lines.note(f"{panel.title}: empty.")

@@ -1,0 +1,118 @@
+"""The colours of tones, for the widget's two themes and for figures.
+
+Hues come from Okabe and Ito's and Paul Tol's colour-blind-safe sets. Tones that share a matrix
+(off, on, hidden, alert) also differ in lightness.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from toolkit.core.matrices import Kind, Matrix
+from toolkit.core.panels import Bars, Strip, Text
+from toolkit.core.report import Step
+from toolkit.core.windows import MARKS
+
+Theme = Literal["light", "dark"]
+THEMES: tuple[Theme, ...] = ("light", "dark")
+
+COLOURS = {  # name: (light, dark)
+    "paper": ("#ffffff", "#111111"),
+    "ink": ("#1b1f24", "#eceff2"),
+    "faint": ("#5f6874", "#a0a8b3"),
+    "line": ("#d5dae0", "#3a4048"),
+    "focus": ("#0b62c4", "#7db8ff"),
+    "plain": ("#7f93ab", "#7f93ab"),
+    "sensitive": ("#e69f00", "#f0b030"),
+    "special": ("#8f62c9", "#b08ee6"),
+    "padding": ("#cfd3d8", "#3b3f45"),
+    "muted": ("#a9afb7", "#626973"),
+    "accent": ("#009e73", "#2cc79b"),
+    "alert": ("#b80f3c", "#ff4f9a"),
+    "on": ("#2a78bd", "#3f92dc"),
+    "off": ("#f1f3f5", "#1f2226"),
+    "hidden": ("#f0a30a", "#f5c043"),
+    "category": ("#0072b2", "#56b4e9"),
+}
+CATEGORIES = (
+    *(("#0072b2", "#56b4e9"), ("#e69f00", "#f0b030"), ("#009e73", "#2cc79b")),
+    *(("#cc79a7", "#e39ac4"), ("#d55e00", "#f07a3a"), ("#56b4e9", "#3d79d8")),
+    *(("#332288", "#9a8cf0"), ("#999933", "#d6d65a"), ("#882255", "#c94f86")),
+)
+# Heat maps run from just above zero to the peak. Zero itself has the tone "off".
+RAMPS = {
+    "positive": (
+        ("#d3e5f3", "#7db3dc", "#2a78bd", "#14407f", "#0a1a3f"),
+        ("#1d3350", "#235c9c", "#3f92dc", "#9ccdf2", "#f2faff"),
+    ),
+    "negative": (
+        ("#f9e3c8", "#f0b26b", "#d5700a", "#94420a", "#4d1f05"),
+        ("#48301a", "#8c5214", "#d9821f", "#f5c27d", "#fff3e0"),
+    ),
+}
+# A mixed block lies this far from its most salient kind, towards its least.
+MIXED, MIXED_MARK = 0.5, 0.2
+
+
+def colour(name: str, theme: Theme = "light") -> str:
+    return COLOURS[name][THEMES.index(theme)]
+
+
+def mix(first: str, second: str, share: float) -> str:
+    """The colour `share` of the way from the first to the second."""
+    pairs = zip(bytes.fromhex(first[1:]), bytes.fromhex(second[1:]), strict=True)
+    return "#" + bytes(round(a + (b - a) * share) for a, b in pairs).hex()
+
+
+def category_colours(steps: Iterable[Step], theme: Theme = "light") -> dict[str, str]:
+    """A colour for each name, the same in every panel. Past nine names, hues return in shades."""
+    legends: list[str] = []
+    others: set[str] = set()
+    for panel in (panel for step in steps for panel in step.panels):
+        if isinstance(panel, Matrix):
+            overlay = getattr(panel, "overlay", None)
+            kinds = [*panel.legend, *(overlay.legend if overlay else ())]
+            legends += [kind.name for kind in kinds if kind.tone == "category"]
+        elif isinstance(panel, Bars):
+            legends += [series.name for series in panel.series if series.tone == "category"]
+        elif isinstance(panel, Text | Strip) and "category" in panel.tones:
+            names = panel.labels if isinstance(panel, Text) else panel.notes or ()
+            others.update(n for n, t in zip(names, panel.tones, strict=False) if t == "category")
+    shades = (("ink", 0), ("ink", 0.4), ("paper", 0.4), ("ink", 0.2), ("paper", 0.2))
+    colours = {}
+    for index, name in enumerate(dict.fromkeys([*legends, *sorted(others)])):
+        lap, hue = divmod(index, len(CATEGORIES))
+        towards, share = shades[lap % len(shades)]
+        colours[name] = mix(CATEGORIES[hue][THEMES.index(theme)], colour(towards, theme), share)
+    return colours
+
+
+def kind_colours(
+    legend: Sequence[Kind], categories: Mapping[str, str], theme: Theme = "light"
+) -> list[str]:
+    """A colour for each kind. Kinds of one tone get shades, and fade if the step changed others."""
+    changes = any(kind.changed for kind in legend)
+    seen: Counter[tuple[str, bool]] = Counter()
+    colours = []
+    for kind in legend:
+        if kind.tone == "category":
+            colours.append(categories[kind.name])
+            continue
+        quiet = kind.tone in ("off", "padding", "muted")
+        depth = min(seen[kind.tone, kind.changed] * (0.07 if quiet else 0.35), 0.8)
+        seen[kind.tone, kind.changed] += 1
+        shade = mix(colour(kind.tone, theme), colour("ink", theme), depth)
+        fades = changes and not (kind.changed or quiet or kind.tone in MARKS)
+        colours.append(mix(shade, colour("paper", theme), 0.45) if fades else shade)
+    return colours
+
+
+def css_variables() -> str:
+    """The palette as the CSS variables that the stylesheet and the canvases read."""
+    rules = []
+    for index, selector in enumerate((".tk-view", ".tk-view[data-theme=dark]")):
+        values = {name: pair[index] for name, pair in COLOURS.items()}
+        values |= {name: " ".join(pair[index]) for name, pair in RAMPS.items()}
+        values |= {"mixed": str(MIXED), "mixed-mark": str(MIXED_MARK)}
+        rules.append(selector + "{" + "".join(f"--tk-{k}:{v};" for k, v in values.items()) + "}\n")
+    return "".join(rules)

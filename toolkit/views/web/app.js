@@ -1,0 +1,275 @@
+/** The view: one page of panels, linked by what is hovered and what is selected. */
+
+import { barsPanel } from "./bars.js";
+import { consume, el } from "./dom.js";
+import { editor } from "./editor.js";
+import { findingGroups } from "./findings.js";
+import { matrixPanel } from "./matrix.js";
+import { joined, linkedRuns, placeAt, placesIn, samePlace } from "./places.js";
+import { stripPanel } from "./strip.js";
+import { tablePanel } from "./table.js";
+import { textPanel } from "./text.js";
+import { followTheme, themeOf } from "./theme.js";
+import { toolbar } from "./toolbar.js";
+
+/** @import { Context, Host, Outline, Page, Panel, Place, SelectOptions, Span } from "./types.js" */
+
+/** @type {Record<string, (data: any, context: Context) => Panel>} */
+const PANELS = {
+  text: textPanel,
+  strip: stripPanel,
+  table: tablePanel,
+  bars: barsPanel,
+  matrix: matrixPanel,
+};
+
+/**
+ * The items of a page that are linked to a place.
+ * @type {(page: Page, place: Place) => Place[]}
+ */
+function linkedEnds(page, place) {
+  return page.panels
+    .flatMap(placesIn)
+    .flatMap((places) =>
+      linkedRuns(places, place).flatMap(([start, end]) => [
+        placeAt(places, start),
+        placeAt(places, end - 1),
+      ]),
+    );
+}
+
+/**
+ * A place's characters; if it names none, those of what it is linked to.
+ * @type {(page: Page, place: Place) => Span | null}
+ */
+function charsOf(page, place) {
+  if (place.chars) return place.chars;
+  const ends = linkedEnds(page, place).filter(({ chars }) => chars);
+  return (ends.length && ends.reduce(joined).chars) || null;
+}
+
+/** @type {(page: Page, place: Place) => boolean} */
+const shows = (page, place) =>
+  linkedEnds(page, place).length > 0 ||
+  Boolean(place.chars && page.panels.some(({ type }) => type === "text"));
+
+/** @type {(page: Page, span: Span) => string} */
+function textOf(page, [start, end]) {
+  const source = page.panels.find(({ type, editable }) => type === "text" && editable);
+  const text =
+    source &&
+    Array.from(source.text)
+      .slice(start - source.start, end - source.start)
+      .join("");
+  return text || `chars ${start}:${end}`;
+}
+
+/** @type {(parent: HTMLElement, host: Host, signal: AbortSignal) => any} */
+export function mount(parent, host, signal) {
+  /** @type {Context["memory"]} */
+  const memory = {};
+  const opened = new Map();
+  const top = toolbar(host, (raw) => {
+    memory.raw = raw;
+    draw();
+  });
+  const edits = editor(ask);
+  const [body, findings] = [el("div.panels"), el("div.findings")];
+  const problem = el("div.problem", { role: "alert" });
+  // JupyterLab would otherwise take the arrow keys and letters as its own shortcuts.
+  const attributes = { tabindex: -1, "aria-busy": "true", "data-lm-suppress-shortcuts": "true" };
+  const root = el("div.view", attributes, top.node, problem, body, edits.node, findings);
+  parent.append(root);
+
+  /** @type {Outline | undefined} */
+  let outline;
+  /** @type {Page} */
+  let page;
+  /** @type {Panel[]} */
+  let panels = [];
+  /** @type {Place[][]} */
+  let [hovered, selected] = [[], []];
+  /**
+   * Where a selection that grows began.
+   * @type {Place | undefined}
+   */
+  let anchor;
+  let [theme, lifetime, width, requests, unseen] = [
+    themeOf(root),
+    new AbortController(),
+    0,
+    0,
+    false,
+  ];
+
+  const settle = () => root.setAttribute("aria-busy", String(requests > 0 || !outline));
+  const light = () => panels.forEach((panel) => panel.light(hovered, selected));
+
+  /** @type {Host["ask"]} */
+  async function ask(request) {
+    requests++;
+    settle();
+    try {
+      return await host.ask(request);
+    } catch (error) {
+      problem.textContent = /** @type {Error} */ (error).message;
+      throw error;
+    } finally {
+      requests--;
+      // An answer often leads straight to the next request.
+      setTimeout(settle);
+    }
+  }
+
+  function draw() {
+    width = root.clientWidth;
+    theme = themeOf(root);
+    if (!width) return;
+    for (const panel of panels) panel.draw();
+    light();
+    if (unseen && selected[0]?.example === page.example) {
+      unseen = false;
+      for (const panel of panels) panel.reveal(selected[0]);
+    }
+  }
+
+  /** @type {(place: Place | null, origin?: Panel, options?: SelectOptions) => void} */
+  function select(place, origin, { extend, also, editable = true } = {}) {
+    if (place && extend && anchor) place = joined(anchor, place);
+    else anchor = place ?? undefined;
+    selected = place ? [place, ...(also && !extend ? [also] : [])] : [];
+    unseen = Boolean(place && (place.example !== page.example || !width));
+    if (!place) edits.clear();
+    else if (!unseen) {
+      for (const panel of panels) if (panel !== origin) panel.reveal(place);
+      if (origin && editable && place.chars) edits.pick(place.chars, textOf(page, place.chars));
+      if (origin && editable && also?.chars && !extend)
+        edits.pick(also.chars, textOf(page, also.chars));
+    }
+    light();
+  }
+
+  /**
+   * Select a finding's place, on a step that shows it.
+   * @param {Place} place
+   */
+  async function visit(place) {
+    const { example } = place;
+    let { step } = page;
+    try {
+      const first = example === page.example ? page : await ask({ what: "page", example, step });
+      const others = [...first.titles.keys()].filter((index) => index !== first.step).reverse();
+      const ranged = place.chars || place.tokens || place.words;
+      step = first.step;
+      for (const other of ranged && !shows(first, place) ? others : []) {
+        if (!shows(await ask({ what: "page", example, step: other }), place)) continue;
+        step = other;
+        break;
+      }
+    } catch {
+      return; // `ask` has shown the problem.
+    }
+    select(place);
+    unseen ||= step !== page.step;
+    host.go({ example, step });
+    host.select(place);
+    body.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @type {(data: any, index: number) => Panel} */
+  function build(data, index) {
+    const { example, step } = page;
+    const categories = new Map(
+      page.categories.map(([name, ...colours]) => [name, `light-dark(${colours})`]),
+    );
+    const panel = PANELS[data.type](data, {
+      example,
+      memory,
+      signal: lifetime.signal,
+      theme: () => theme,
+      colour: (tone, name = "") =>
+        (tone === "category" && categories.get(name)) || `var(--tk-${tone})`,
+      charsOf: (place) => charsOf(page, place),
+      patch: (request) => ask({ what: "patch", example, step, panel: index, ...request }),
+      hover(places) {
+        hovered = places;
+        // The other panels follow the pointer only while they have no selection to keep in view.
+        const follow = !selected.length && places.at(-1);
+        if (follow) for (const other of panels) if (other !== panel) other.reveal(follow, true);
+        light();
+      },
+      select(place, options) {
+        select(place, panel, options);
+        host.select(selected[0]);
+      },
+    });
+    return panel;
+  }
+
+  root.addEventListener("keydown", (/** @type {any} */ event) => {
+    if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey)
+      return;
+    const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
+    if (by) top.stepBy(by);
+    else if (event.key === "Escape") {
+      getSelection()?.removeAllRanges();
+      select(null);
+      host.select(null);
+    } else return;
+    consume(event);
+  });
+  // Drawing changes the height, which an observer may not do to what it observes.
+  const gauge = root.appendChild(el("div"));
+  const resizes = new ResizeObserver(
+    () => root.clientWidth !== width && requestAnimationFrame(draw),
+  );
+  resizes.observe(gauge);
+  followTheme(root, draw, signal);
+  signal.addEventListener("abort", () => {
+    resizes.disconnect();
+    lifetime.abort();
+  });
+
+  return {
+    /** @type {(outline: Outline, page: Page) => void} */
+    show(nextOutline, nextPage) {
+      const fresh = nextOutline !== outline;
+      if (fresh || nextPage.example !== page.example) memory.cameras = undefined;
+      [outline, page, hovered] = [nextOutline, nextPage, []];
+      const focus = document.activeElement;
+      const focusedPanel = panels.findIndex((panel) => panel.node.contains(focus));
+      const hadFocus = root.contains(focus);
+      lifetime.abort();
+      lifetime = new AbortController();
+      problem.textContent = "";
+      top.show(outline, page);
+      if (host.live) edits.show(outline, page, fresh);
+      if (fresh) findings.replaceChildren(...findingGroups(outline, opened, visit));
+      panels = page.panels.map(build);
+      body.replaceChildren(...panels.map((panel) => panel.node));
+      Object.assign(root.dataset, { example: page.example, step: page.step });
+      draw();
+      if (width && selected[0])
+        for (const panel of panels)
+          panel.reveal(selected[0], Boolean(memory.cameras && panel.node.matches(".tk-matrix")));
+      if (hadFocus && !root.contains(document.activeElement)) {
+        const heir = panels[focusedPanel]?.node.querySelector("[tabindex]") ?? root;
+        heir.focus({ preventScroll: true });
+      }
+      settle();
+    },
+    /**
+     * A selection made outside the view.
+     * @param {Place | null} place
+     */
+    setSelection(place) {
+      if (samePlace(place, selected[0])) return;
+      if (outline) select(place);
+      else [selected, unseen] = [place ? [place] : [], true];
+    },
+    /** @param {string} message */
+    complain(message) {
+      problem.textContent = message;
+    },
+  };
+}

@@ -1,0 +1,152 @@
+/**
+ * A matrix's axes: tokens where there is room, positions where there is not, and a band that
+ * marks the tokens' tones. The pen's origin is the matrix's top left corner.
+ */
+
+import { clamp, numeral, ruler } from "./dom.js";
+import { spelling } from "./strip.js";
+
+/** @import { Camera } from "./camera.js" */
+/** @import { Context, Span, StripData, Theme } from "./types.js" */
+
+export const LABELLED_CELL = 10; // pixels that a row needs for its token to be written
+const [BAND, LABEL_GAP, AXIS_TITLE, LONGEST_LABEL] = [5, 11, 18, 104];
+const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensitive", "alert"];
+
+/**
+ * The room beside an axis, in pixels.
+ * @type {(strip: StripData, context: Context) => number}
+ */
+export function gutterOf(strip, context) {
+  const measure = ruler(`11px ${context.theme().font}`);
+  let widest = measure(numeral(strip.labels.length));
+  for (let index = 0; index < strip.labels.length && widest < LONGEST_LABEL; index++) {
+    widest = Math.max(widest, measure(spelling(strip, index, context)));
+  }
+  return Math.min(widest, LONGEST_LABEL) + LABEL_GAP + AXIS_TITLE;
+}
+
+/** @type {(pen: CanvasRenderingContext2D, text: string, room: number) => string} */
+function shortened(pen, text, room) {
+  if (pen.measureText(text).width <= room + 1) return text;
+  const letters = Array.from(text).slice(0, 120);
+  while (letters.length > 1 && pen.measureText(`${letters.join("")}…`).width > room) letters.pop();
+  return `${letters.join("")}…`;
+}
+
+/**
+ * A rectangle given along and across an axis.
+ * @type {(pen: CanvasRenderingContext2D, axis: number, along: number, length: number, across:
+ *   number, depth: number) => void}
+ */
+function fillAlong(pen, axis, along, length, across, depth) {
+  if (axis) pen.fillRect(along, across, length, depth);
+  else pen.fillRect(across, along, depth, length);
+}
+
+/**
+ * A run of rows or columns as a start and a length, at least two pixels long.
+ * @type {(camera: Camera, axis: number, run: Span) => Span | null}
+ */
+function stretch(camera, axis, run) {
+  const side = camera.size[axis];
+  const [start, end] = run.map((index) => clamp(camera.pixel(axis, index), 0, side));
+  return start < end
+    ? [Math.min(Math.round(start), side - 2), Math.max(Math.round(end) - Math.round(start), 2)]
+    : null;
+}
+
+/**
+ * @type {(pen: CanvasRenderingContext2D, strip: StripData, axis: number, gutter: number, camera:
+ *   Camera, context: Context) => void}
+ */
+export function paintAxis(pen, strip, axis, gutter, camera, context) {
+  const theme = context.theme();
+  const [cell, side] = [camera.cell[axis], camera.size[axis]];
+  const [first, end] = camera.box.slice(axis * 2, axis * 2 + 2);
+  for (const tone of BAND_TONES) {
+    pen.fillStyle = theme.get(tone);
+    for (
+      let start = strip.tones.indexOf(tone, first), stop = 0;
+      start >= 0 && start < end;
+      start = strip.tones.indexOf(tone, stop)
+    ) {
+      for (stop = start; stop < end && strip.tones[stop] === tone;) stop++;
+      const band = stretch(camera, axis, [start, stop]);
+      if (band) fillAlong(pen, axis, ...band, -BAND - 2, BAND);
+    }
+  }
+
+  /**
+   * @type {(text: string, along: number, across: number, turned: boolean, align: CanvasTextAlign)
+   *   => void}
+   */
+  const write = (text, along, across, turned, align) => {
+    pen.save();
+    pen.translate(axis ? along : across, axis ? across : along);
+    if (turned) pen.rotate(-Math.PI / 2);
+    pen.textAlign = align;
+    pen.fillText(text, 0, 0);
+    pen.restore();
+  };
+  Object.assign(pen, {
+    font: `${Math.min(11, Math.max(cell, 10))}px ${theme.font}`,
+    textBaseline: "middle",
+  });
+  const labelled = cell >= LABELLED_CELL;
+  const power = 10 ** Math.floor(Math.log10(50 / cell));
+  const every = labelled ? 1 : ([1, 2, 5].find((n) => n * power * cell >= 50) ?? 10) * power;
+  for (let index = Math.ceil(first / every) * every; index < end; index += every) {
+    const along = camera.pixel(axis, index + 0.5);
+    if (along < 0 || along > side) continue;
+    const quiet = !labelled || ["padding", "muted", "special"].includes(strip.tones[index]);
+    const text = labelled ? spelling(strip, index, context) : numeral(index);
+    pen.fillStyle = theme.get(quiet ? "faint" : "ink");
+    write(
+      shortened(pen, text, gutter - LABEL_GAP - AXIS_TITLE),
+      along,
+      -LABEL_GAP - (axis && !labelled ? 4 : 0),
+      axis === 1 && labelled,
+      !axis ? "right" : labelled ? "left" : along > side - 14 ? "right" : "center",
+    );
+  }
+  const range =
+    camera.span[axis] < strip.labels.length - 0.5 ? ` ${numeral(first)}–${numeral(end - 1)}` : "";
+  Object.assign(pen, { font: `11px ${theme.get("sans")}`, fillStyle: theme.get("faint") });
+  const title = shortened(pen, strip.title + range, side + gutter / 2);
+  const middle = Math.min(side / 2, side - pen.measureText(title).width / 2);
+  write(title, middle, 7 - gutter, axis === 0, "center");
+}
+
+/**
+ * Light up runs of rows or columns, labels included.
+ * @type {(pen: CanvasRenderingContext2D, runs: Span[], axis: number, gutter: number, camera:
+ *   Camera, colour: string) => void}
+ */
+export function paintRuns(pen, runs, axis, gutter, camera, colour) {
+  const [from, depth] = [AXIS_TITLE - 2 - gutter, camera.size[1 - axis] + gutter - AXIS_TITLE + 2];
+  pen.fillStyle = colour;
+  for (const run of runs) {
+    const band = stretch(camera, axis, run);
+    if (!band) continue;
+    pen.globalAlpha = 0.13;
+    fillAlong(pen, axis, ...band, from, depth);
+    pen.globalAlpha = 0.55;
+    for (const edge of [band[0], band[0] + band[1]])
+      fillAlong(pen, axis, edge, 1, 0, camera.size[1 - axis]);
+  }
+  pen.globalAlpha = 1;
+}
+
+/** @type {(pen: CanvasRenderingContext2D, cell: number[], camera: Camera, theme: Theme) => void} */
+export function paintFocus(pen, cell, camera, theme) {
+  const [down, across] = cell.map((index, axis) => stretch(camera, axis, [index, index + 1]));
+  if (!down || !across) return;
+  for (const [name, lineWidth] of /** @type {const} */ ([
+    ["paper", 4],
+    ["ink", 2],
+  ])) {
+    Object.assign(pen, { strokeStyle: theme.get(name), lineWidth });
+    pen.strokeRect(across[0] - 1, down[0] - 1, across[1] + 3, down[1] + 3);
+  }
+}

@@ -1,0 +1,114 @@
+/** Building elements and measuring text. Strings only ever become text nodes, never markup. */
+
+/**
+ * `el("button.primary", { onclick }, "Go")` has the class `tk-primary`.
+ * @param {string} spec
+ * @param {Record<string, any>} attributes
+ * @param {...(Node | string | null | undefined | false)} children
+ * @returns {any}
+ */
+export function el(spec, attributes = {}, ...children) {
+  const [tag, ...classes] = spec.split(".");
+  const node = document.createElement(tag);
+  if (classes.length) node.className = classes.map((name) => `tk-${name}`).join(" ");
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value);
+  }
+  for (const child of children) if (child) node.append(child);
+  return node;
+}
+
+/**
+ * @type {(text: string, name: string, onclick: (event: MouseEvent) => void) => HTMLButtonElement}
+ */
+export const button = (text, name, onclick) =>
+  el("button.button", { type: "button", title: name, "aria-label": name, onclick }, text);
+
+/**
+ * A panel's title, its tools, and a line that reads out the item under the pointer or cursor.
+ * @param {string} type
+ * @param {string} title
+ * @param {Node[]} tools
+ */
+export function frame(type, title, tools = []) {
+  const reading = el("div.reading", { "aria-live": "polite" });
+  const head = el("div.panel-head", {}, el("div.title", {}, title), ...tools, reading);
+  return { node: el(`section.panel.${type}`, { "aria-label": title }, head), reading };
+}
+
+/** @type {(value: number, low: number, high: number) => number} */
+export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+/** @type {(value: number) => string} */
+export const numeral = (value) =>
+  Number.isInteger(value) || Math.abs(value) >= 1000
+    ? Math.round(value).toLocaleString("en-US")
+    : Math.abs(value) < 0.001
+      ? value.toExponential(2)
+      : String(Number(value.toPrecision(3)));
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${numeral(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/**
+ * Text in quotes that cannot reorder the sentence around it.
+ * @param {string} text
+ */
+export const quoted = (text) => `“\u2068${text}\u2069”`;
+
+/**
+ * A token's label, with a circle to carry a leading combining mark.
+ * @param {string} label
+ */
+export const legible = (label) => (/^\p{M}/u.test(label) ? `◌${label}` : label);
+
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/g;
+
+/**
+ * The direction in which most of the letters are written.
+ * @param {string[]} labels
+ */
+export function direction(labels) {
+  const letters = labels.slice(0, 500).join("").replace(/\P{L}/gu, "");
+  return (letters.match(RIGHT_TO_LEFT)?.length ?? 0) * 2 > letters.length ? "rtl" : "ltr";
+}
+
+/**
+ * A function that gives a text's width in pixels, and remembers it.
+ * @param {string} font
+ */
+export function ruler(font) {
+  const pen = el("canvas").getContext("2d");
+  const widths = new Map();
+  pen.font = font;
+  return (/** @type {string} */ text) => {
+    if (!widths.has(text)) widths.set(text, Math.ceil(pen.measureText(text).width));
+    return /** @type {number} */ (widths.get(text));
+  };
+}
+
+/**
+ * Size a canvas for the screen's density, and give a cleared pen that draws in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height
+ */
+export function penFor(canvas, width, height) {
+  const [wide, tall] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== wide || canvas.height !== tall) [canvas.width, canvas.height] = [wide, tall];
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.reset();
+  pen.scale(wide / width, tall / height);
+  return pen;
+}
+
+/**
+ * Keep a key press from the notebook and the page.
+ * @param {Event} event
+ */
+export function consume(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}

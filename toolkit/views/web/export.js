@@ -1,0 +1,52 @@
+/** The entry point of an exported page: the view, wired to the packets that `export.py` stored. */
+
+import { mount } from "./app.js";
+import { unpack } from "./packets.js";
+
+/** @import { Host, Page } from "./types.js" */
+
+/** @param {...(string | number)} name */
+function stored(...name) {
+  const text = atob(document.getElementById(name.join("-"))?.textContent ?? "");
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return unpack(bytes);
+}
+
+/** @type {{example: number, value: Promise<{main: number, pages: Page[]}>} | undefined} */
+let story;
+
+/**
+ * A step of an example, or its main step if it has no such one.
+ * @type {(example: number, step: number) => Promise<Page>}
+ */
+async function storedPage(example, step) {
+  if (story?.example !== example) story = { example, value: stored("story", example) };
+  const { main, pages } = await story.value;
+  return pages[step] ?? pages[main];
+}
+
+const storedOutline = await stored("outline");
+let place = { example: 0, step: -1 };
+
+/** @type {Host} */
+const offline = {
+  live: false,
+  position: () => place,
+  async go(to) {
+    const wanted = { ...place, ...to };
+    if (place.step >= 0 && wanted.example === place.example && wanted.step === place.step) return;
+    place = wanted;
+    const page = await storedPage(wanted.example, wanted.step);
+    if (place !== wanted) return;
+    place.step = page.step;
+    offlineView.show(storedOutline, page);
+  },
+  select: (selection) => selection && offline.go({ example: selection.example }),
+  ask: ({ what, example, step, panel, layer, choice }) =>
+    what === "page"
+      ? storedPage(example, step)
+      : stored(what, example, step, panel, layer, ...choice),
+};
+const offlineView = mount(document.body, offline, new AbortController().signal);
+offline.go({});

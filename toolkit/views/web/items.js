@@ -1,0 +1,162 @@
+/**
+ * A scrolling list of linked items, shared by strips, tables and bars. Only the lines in view
+ * exist as elements, so 100,000 items cost what twenty do.
+ */
+
+import { clamp, consume, el } from "./dom.js";
+import { isLinked, placeAt, placeCount } from "./places.js";
+
+/** @import { Context, Place, Places } from "./types.js" */
+
+// Browsers cap an element's height. Past this, one pixel of scrolling passes several of content.
+const TALLEST = 8e6;
+
+/**
+ * @typedef {object} Layout
+ * @property {number} lines
+ * @property {number} lineHeight
+ * @property {number} linesInView
+ * @property {(line: number) => HTMLElement} drawLine Its items carry `data-index`.
+ * @property {(index: number) => number} lineOf Negative for an item that is filtered out.
+ * @property {(line: number) => number} firstOf
+ * @property {number} [across] What the right arrow adds to the index, if lines hold several items.
+ */
+
+/**
+ * @param {Context} context
+ * @param {{title: string, places: Places, reading: HTMLElement, header?: HTMLElement,
+ *   describe: (index: number) => string}} options
+ */
+export function itemList(context, { title, places, reading, header, describe }) {
+  const content = el("div.lines");
+  const spacer = el("div.spacer", {}, content);
+  const label = `${title}. Arrow keys move, Enter selects.`;
+  const node = el(
+    "div.scroller",
+    { tabindex: 0, role: "group", "aria-label": label },
+    header,
+    spacer,
+  );
+  /** @type {Layout | undefined} */
+  let layout;
+  /** @type {Place[][]} */
+  let [hovered, selected] = [[], []];
+  let [cursor, pointed, from, to] = [-1, -1, 0, 0];
+
+  /** @param {Layout} layout */
+  function extent({ lines, lineHeight, linesInView }) {
+    const [whole, view] = [lines * lineHeight, Math.min(lines, linesInView) * lineHeight];
+    return { whole, view, ratio: whole > TALLEST ? (whole - view) / (TALLEST - view) : 1 };
+  }
+
+  function fill(again = false) {
+    if (!layout) return;
+    const { view, ratio } = extent(layout);
+    const { lines, lineHeight, drawLine } = layout;
+    const offset = node.scrollTop * ratio;
+    const first = clamp(Math.floor(offset / lineHeight) - 4, 0, lines);
+    const last = Math.min(Math.ceil((offset + view) / lineHeight) + 4, lines);
+    content.style.top = `${node.scrollTop - offset + first * lineHeight}px`;
+    if (!again && first === from && last === to) return;
+    [from, to] = [first, last];
+    content.replaceChildren(...Array.from({ length: to - from }, (_, i) => drawLine(from + i)));
+    mark();
+  }
+
+  function mark() {
+    for (const item of content.querySelectorAll("[data-index]")) {
+      const index = Number(item.dataset.index);
+      const linked = (/** @type {Place} */ place) => isLinked(places, index, place);
+      item.classList.toggle("tk-lit", index === pointed || hovered.some(linked));
+      item.classList.toggle("tk-selected", selected.some(linked));
+      item.classList.toggle("tk-cursor", index === cursor);
+    }
+  }
+
+  /** @param {number} index */
+  function scrollTo(index, centre = true) {
+    const line = layout?.lineOf(index) ?? -1;
+    if (!layout || line < 0) return;
+    const { view, ratio } = extent(layout);
+    const [top, offset] = [line * layout.lineHeight, node.scrollTop * ratio];
+    const nearest = clamp(offset, top + layout.lineHeight - view, top);
+    if (nearest === offset) return;
+    const above = Math.floor((layout.linesInView - 1) / 2) * layout.lineHeight;
+    node.scrollTop = (centre ? top - above : nearest) / ratio;
+    fill();
+  }
+
+  /** @param {number} index */
+  function point(index) {
+    if (index === pointed) return;
+    pointed = index;
+    reading.textContent = reading.title = index < 0 ? "" : describe(index);
+    context.hover(index < 0 ? [] : [placeAt(places, index)]);
+  }
+
+  /** @param {KeyboardEvent} event */
+  function press(event) {
+    if (!layout?.lines || event.target !== node) return;
+    const { lines, linesInView, lineOf, firstOf, across } = layout;
+    const fresh = cursor < 0 || lineOf(cursor) < 0;
+    const down = (/** @type {number} */ by) => firstOf(clamp(lineOf(cursor) + by, 0, lines - 1));
+    const last = across ? placeCount(places) - 1 : firstOf(lines - 1);
+    /** @type {Record<string, number>} */
+    const moves = {
+      ArrowDown: down(1),
+      ArrowUp: down(-1),
+      PageDown: down(linesInView),
+      PageUp: down(-linesInView),
+      Home: firstOf(0),
+      End: last,
+      ...(across && { ArrowRight: cursor + across, ArrowLeft: cursor - across }),
+    };
+    if (event.key in moves) {
+      cursor = fresh && event.key !== "End" ? firstOf(0) : clamp(moves[event.key], 0, last);
+      scrollTo(cursor, false);
+      point(cursor);
+      if (event.shiftKey) context.select(placeAt(places, cursor), { extend: true });
+    } else if ((event.key === "Enter" || event.key === " ") && !fresh) {
+      context.select(placeAt(places, cursor));
+    } else return;
+    consume(event);
+  }
+
+  /** @param {any} event */
+  const indexUnder = (event) => Number(event.target.closest("[data-index]")?.dataset.index ?? -1);
+  node.addEventListener("scroll", () => fill());
+  node.addEventListener("keydown", press);
+  node.addEventListener("pointermove", (/** @type {Event} */ event) => point(indexUnder(event)));
+  node.addEventListener("pointerleave", () => point(-1));
+  node.addEventListener("blur", () => point(-1));
+  node.addEventListener("click", (/** @type {MouseEvent} */ event) => {
+    if (indexUnder(event) < 0) return;
+    cursor = indexUnder(event);
+    context.select(placeAt(places, cursor), { extend: event.shiftKey });
+  });
+
+  return {
+    node,
+    scrollTo,
+    /** @param {Layout} next */
+    arrange(next) {
+      layout = next;
+      const { whole, view } = extent(next);
+      spacer.style.height = `${Math.min(whole, TALLEST)}px`;
+      node.style.setProperty("--tk-line-height", `${next.lineHeight}px`);
+      node.style.maxHeight = whole > view ? `${view + (header?.offsetHeight ?? 0)}px` : "";
+      fill(true);
+    },
+    /** @type {(hovered: Place[], selected: Place[]) => void} */
+    light(nowHovered, nowSelected) {
+      [hovered, selected] = [nowHovered, nowSelected];
+      mark();
+    },
+    /** @param {Place} place */
+    reveal(place) {
+      for (let index = 0; index < placeCount(places); index++) {
+        if (isLinked(places, index, place)) return scrollTo(index);
+      }
+    },
+  };
+}

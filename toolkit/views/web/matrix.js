@@ -1,0 +1,292 @@
+/**
+ * The matrix panel. Cells, axes and highlights each have a canvas, so that hovering repaints only
+ * the highlights.
+ */
+
+import { LABELLED_CELL, gutterOf, paintAxis, paintFocus, paintRuns } from "./axes.js";
+import { Camera } from "./camera.js";
+import { cellsOf, explain } from "./cells.js";
+import { button, el, frame, numeral, penFor, quoted } from "./dom.js";
+import { attachGestures } from "./gestures.js";
+import { matrixLegend } from "./legend.js";
+import {
+  heatColouring,
+  kindColouring,
+  paintBlocks,
+  paintOutlines,
+  paintRareMarks,
+  paintValues,
+  shadesOf,
+} from "./paint.js";
+import { linkedRuns, placeAt } from "./places.js";
+import { spelling, toneKey } from "./strip.js";
+
+/** @import { Context, MatrixData, Panel, Place } from "./types.js" */
+
+const [SIDE_WIDTH, OVERVIEW_SIDE, MARGIN] = [264, 120, 8];
+const MATRIX_HINT = "Point at a cell to see why it has its value.";
+const ZOOM_HINT = " Double-click or pinch to zoom, drag to move.";
+
+/** @type {(data: MatrixData, context: Context) => Panel} */
+export function matrixPanel(data, context) {
+  const strips = [data.rows, data.columns];
+  const shape = strips.map((strip) => strip.labels.length);
+  const size = el("span.count", {}, shape.map(numeral).join(" × "));
+  const { node, reading } = frame("matrix", data.title, [size, toneKey(strips, context)]);
+  if (shape.includes(0)) {
+    node.append(el("div.empty", {}, "There are no cells."));
+    return { node, draw() {}, light() {}, reveal() {} };
+  }
+
+  // Steps that show the same tokens share a camera, so the zoom stays while the cells change.
+  const cameras = (context.memory.cameras ??= new Map());
+  if (!cameras.has(String(shape))) cameras.set(String(shape), new Camera(shape));
+  /** @type {Camera} */
+  const camera = cameras.get(String(shape));
+  const legend = matrixLegend(data.layers, context, restyle);
+  const layers = data.layers.map((layer, index) =>
+    cellsOf(layer, (window) => context.patch({ ...window, layer: index }), restyle),
+  );
+  const [axes, plot, glass] = ["axes", "cells", "glass"].map((name) => el(`canvas.${name}`));
+  const label = `${data.title}. Arrow keys move, Enter selects, plus and minus zoom.`;
+  const stage = el(
+    "div.stage",
+    { tabindex: 0, role: "application", "aria-label": label },
+    axes,
+    plot,
+    glass,
+  );
+  const [map, viewport] = [el("canvas"), el("i.viewport")];
+  const overview = el("div.overview", { title: "Overview. Click or drag to move." }, map, viewport);
+  const zoomer = (/** @type {number} */ factor) => () => {
+    camera.zoomBy(factor);
+    if (focused) camera.centreOn(focused.map((index) => index + 0.5));
+    moved();
+  };
+  const zooms = [
+    button("+", "Zoom in", zoomer(2)),
+    button("−", "Zoom out", zoomer(0.5)),
+    button("Fit", "Show it all", zoomer(0)),
+  ];
+  const navigator = el("div.navigator", {}, overview, el("div.zooms", {}, ...zooms));
+  node.append(
+    el("div.matrix-body", {}, stage, el("div.side", {}, reading, legend.node, navigator)),
+  );
+
+  /** @type {number[] | null} */
+  let pointed = null;
+  /**
+   * The cell that was clicked or revealed, which the zoom buttons close in on.
+   * @type {number[] | null}
+   */
+  let focused = null;
+  /** @type {Place[][]} */
+  let [hovered, selected, chosen] = [[], [], []];
+  let [gutters, peak, frameRequest] = [[0, 0], 0, 0];
+
+  /** @type {(canvas: HTMLCanvasElement, camera: Camera, main: boolean) => void} */
+  function paintCells(canvas, camera, main) {
+    const [pen, theme] = [penFor(canvas, camera.size[1], camera.size[0]), context.theme()];
+    data.layers.forEach((layer, index) => {
+      const lens = legend.lens(index);
+      const blocks = layers[index].sample(camera.box, camera.stride, lens, main);
+      if (layer.heat)
+        return paintBlocks(
+          pen,
+          blocks,
+          camera,
+          heatColouring(peak, context.memory.scale, theme),
+          theme,
+        );
+      const shades = shadesOf(layer.legend, lens.order, legend.only(index), theme);
+      if (index) paintOutlines(pen, blocks, camera, shades);
+      else paintBlocks(pen, blocks, camera, kindColouring(shades, theme), theme);
+      if (!index) paintValues(pen, blocks, camera, shades, theme);
+      paintRareMarks(pen, blocks, camera, shades, theme, main ? 5 : 3);
+    });
+  }
+
+  /**
+   * A cleared pen over the whole stage, with its origin at the first cell.
+   * @param {HTMLCanvasElement} canvas
+   */
+  function stagePen(canvas) {
+    const pen = penFor(
+      canvas,
+      gutters[0] + camera.size[1] + MARGIN,
+      gutters[1] + camera.size[0] + MARGIN,
+    );
+    pen.translate(gutters[0], gutters[1]);
+    return pen;
+  }
+
+  function paintGlass() {
+    if (!gutters[0]) return;
+    const [pen, theme] = [stagePen(glass), context.theme()];
+    const ours = selected.length > 0 && selected[0] === chosen[0];
+    strips.forEach((strip, axis) => {
+      /**
+       * A cell of this matrix lights one row and one column; a place lights all that it is linked
+       * to.
+       */
+      const runsOf = (/** @type {Place[]} */ places, /** @type {number[] | null} */ cell) =>
+        cell && !cell.includes(-1)
+          ? [/** @type {[number, number]} */ ([cell[axis], cell[axis] + 1])]
+          : places.flatMap((place) => linkedRuns(strip.places, place));
+      paintRuns(
+        pen,
+        runsOf(selected, ours ? focused : null),
+        axis,
+        gutters[axis],
+        camera,
+        theme.get("focus"),
+      );
+      paintRuns(pen, runsOf(hovered, pointed), axis, gutters[axis], camera, theme.get("ink"));
+    });
+    for (const cell of [ours && focused, pointed]) if (cell) paintFocus(pen, cell, camera, theme);
+    read(pointed ?? (ours ? focused : null));
+  }
+
+  function paint() {
+    cancelAnimationFrame(frameRequest);
+    frameRequest = 0;
+    paintCells(plot, camera, true);
+    const pen = stagePen(axes);
+    strips.forEach((strip, axis) => paintAxis(pen, strip, axis, gutters[axis], camera, context));
+    paintGlass();
+    const [top, left, height, width] = [...camera.corner, ...camera.span].map(
+      (n, i) => `${(100 * n) / shape[i % 2]}%`,
+    );
+    Object.assign(viewport.style, { top, left, height, width });
+    zooms[0].disabled = camera.zoom >= camera.deepest;
+    zooms[1].disabled = zooms[2].disabled = camera.zoom === 1;
+    stage.classList.toggle("tk-zoomed", camera.zoom > 1);
+    plot.dataset.window = [...camera.corner, ...camera.span].join(" ");
+  }
+
+  function moved() {
+    frameRequest ||= requestAnimationFrame(paint);
+  }
+
+  /** Repaint after a change to what the cells hold or how they are coloured. */
+  function restyle() {
+    if (!gutters[0] || context.signal.aborted) return;
+    const whole = new Camera(shape);
+    whole.size = camera.size.map((side) =>
+      Math.max(Math.round((side * OVERVIEW_SIDE) / Math.max(...camera.size)), 16),
+    );
+    if (data.layers[0].heat) {
+      const { box, stride } = data.layers[0].first;
+      const values = layers[0].sample(box, stride, legend.lens(0)).high.filter(Number.isFinite);
+      peak = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+      legend.showRange(
+        peak,
+        values.some((value) => value < 0),
+      );
+    }
+    if (!navigator.hidden) paintCells(map, whole, false);
+    paint();
+  }
+
+  function draw() {
+    gutters = strips.map((strip) => gutterOf(strip, context));
+    const room = node.clientWidth - gutters[0] - MARGIN;
+    camera.resize(Math.max(room - SIDE_WIDTH >= 300 ? room - SIDE_WIDTH : room, 100));
+    Object.assign(plot.style, { left: `${gutters[0]}px`, top: `${gutters[1]}px` });
+    navigator.hidden = camera.zoom === 1 && camera.deepest < 2;
+    restyle();
+  }
+
+  /** @param {number[] | null} cell */
+  function read(cell) {
+    const tokens = (cell ?? []).map((index, axis) => {
+      if (index < 0) return null;
+      const [strip, tone] = [strips[axis], strips[axis].tones[index]];
+      const note = ["sensitive", "special", "padding"].includes(tone) ? ` ${tone}` : "";
+      return el(
+        "div",
+        {},
+        `${strip.title} ${numeral(index)} `,
+        el("b", {}, quoted(spelling(strip, index, context))),
+        note,
+      );
+    });
+    const reasons = (cell && !cell.includes(-1) ? layers : []).map((cells, index) => {
+      const [row, column] = /** @type {number[]} */ (cell);
+      const [value, reason] = explain(data.layers[index], cells, legend.lens(index), row, column);
+      return el("div.reason", {}, el("b", {}, `${value}. `), reason);
+    });
+    const next = el(
+      "div",
+      {},
+      ...tokens,
+      ...reasons,
+      !cell && MATRIX_HINT + (navigator.hidden ? "" : ZOOM_HINT),
+    );
+    // A live region that is rewritten is read out again.
+    if (next.textContent !== reading.textContent) reading.replaceChildren(next);
+  }
+
+  /** @type {(cell: number[]) => Place[]} */
+  const placesOf = (cell) =>
+    cell.flatMap((index, axis) => (index < 0 ? [] : [placeAt(strips[axis].places, index)]));
+
+  attachGestures({
+    stage,
+    plot,
+    overview,
+    camera,
+    moved,
+    snap(cell) {
+      const { stride } = camera;
+      const box = cell.flatMap((index, axis) => {
+        const start = index - (index % stride[axis]);
+        return [start, Math.min(start + stride[axis], shape[axis])];
+      });
+      const { high, width } = layers[0].sample(box, [1, 1], legend.lens(0));
+      let best = (cell[0] - box[0]) * width + cell[1] - box[2];
+      high.forEach((value, at) => Math.abs(value) > Math.abs(high[best]) && (best = at));
+      return [box[0] + Math.floor(best / width), box[2] + (best % width)];
+    },
+    point(cell) {
+      if (String(cell) === String(pointed)) return;
+      pointed = cell;
+      context.hover(cell ? placesOf(cell) : []);
+    },
+    choose(cell, extend) {
+      chosen = placesOf(cell);
+      focused = cell.includes(-1) ? null : cell;
+      context.select(chosen[0], { extend, also: chosen[1] });
+    },
+  });
+  context.signal.addEventListener("abort", () => cancelAnimationFrame(frameRequest));
+
+  return {
+    node,
+    draw,
+    light(nowHovered, nowSelected) {
+      [hovered, selected] = [nowHovered, nowSelected];
+      if (!selected.length) focused = null;
+      paintGlass();
+    },
+    reveal(place, gently) {
+      if (gently || !gutters[0]) return;
+      const runs = strips.map((strip) => linkedRuns(strip.places, place)[0]);
+      if (!runs.some(Boolean)) return;
+      // Close enough to read the tokens, but never so close that the place overflows the view.
+      const cell = camera.cell;
+      const readable =
+        Math.min(...cell) < LABELLED_CELL ? (LABELLED_CELL * 1.4) / Math.min(...cell) : 1;
+      const fitting = runs.map((run, axis) =>
+        run ? (0.8 * camera.span[axis]) / (run[1] - run[0]) : Infinity,
+      );
+      camera.zoomBy(Math.min(readable, ...fitting));
+      const middle = runs.map((run, axis) =>
+        run ? (run[0] + run[1]) / 2 : camera.corner[axis] + camera.span[axis] / 2,
+      );
+      camera.centreOn(middle);
+      focused = middle.map(Math.floor);
+      moved();
+    },
+  };
+}

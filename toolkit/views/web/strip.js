@@ -1,0 +1,116 @@
+/** A run of tokens, wrapped like text. The tokens of one word touch. */
+
+import { counted, direction, el, frame, legible, quoted, ruler } from "./dom.js";
+import { itemList } from "./items.js";
+import { placeAt, placeText } from "./places.js";
+
+/** @import { Context, Panel, StripData } from "./types.js" */
+
+const NAMED_TONES = ["sensitive", "special", "padding"];
+const [CHIP_PADDING, CHIP_GAP, WORD_GAP] = [10, 3, 7];
+
+/**
+ * A token as the reader chose to have it spelled.
+ * @type {(strip: StripData, index: number, context: Context) => string}
+ */
+export const spelling = (strip, index, context) =>
+  legible((context.memory.raw && strip.pieces ? strip.pieces : strip.labels)[index]);
+
+/**
+ * The tones that need explaining, as a key.
+ * @type {(strips: StripData[], context: Context) => HTMLElement}
+ */
+export function toneKey(strips, context) {
+  const used = NAMED_TONES.filter((tone) => strips.some((strip) => strip.tones.includes(tone)));
+  const swatch = (/** @type {string} */ tone) =>
+    el("i.swatch", { style: `--tone:${context.colour(tone)}` });
+  return el("div.key", {}, ...used.map((tone) => el("span", {}, swatch(tone), tone)));
+}
+
+/** @type {(data: StripData, context: Context) => Panel} */
+export function stripPanel(data, context) {
+  const count = data.labels.length;
+  const key = toneKey([data], context);
+  if (data.changed?.includes(1)) key.append(el("span", {}, el("i.swatch.changed"), "changed"));
+  const { node, reading } = frame("strip", data.title, [
+    el("span.count", {}, counted(count, "token")),
+    key,
+  ]);
+  const list = itemList(context, { ...data, reading, describe });
+  const dir = direction(data.labels.filter((_, index) => data.tones[index] === "plain"));
+  node.append(list.node);
+
+  /** @param {number} index */
+  function describe(index) {
+    const parts = [
+      quoted(legible(data.labels[index])),
+      data.ids && `id ${data.ids[index]}`,
+      placeText(placeAt(data.places, index)),
+      NAMED_TONES.includes(data.tones[index]) && data.tones[index],
+      data.notes?.[index],
+      data.flags?.[index] && "has a finding",
+    ];
+    return parts.filter(Boolean).join(" · ");
+  }
+
+  /**
+   * The space after a token: none inside a word, and more between words.
+   * @param {number} index
+   */
+  function gapAfter(index) {
+    const [start, end] = data.places.subarray(index * 7 + 5, index * 7 + 7);
+    if (start >= end) return CHIP_GAP;
+    const [next, nextEnd] = data.places.subarray(index * 7 + 12, index * 7 + 14);
+    return next < nextEnd && next < end ? 1 : WORD_GAP;
+  }
+
+  /** @type {(index: number, width: number) => HTMLElement} */
+  function chip(index, width) {
+    const [tone, note] = [data.tones[index], data.notes?.[index]];
+    const size = `width:${width}px;margin-inline-end:${gapAfter(index)}px`;
+    return el(
+      `span.token${data.changed?.[index] ? ".changed" : ""}`,
+      {
+        "data-index": index,
+        "data-tone": tone,
+        "data-flag": data.flags?.[index] || null,
+        style: `${size};--tone:${context.colour(tone, note)}`,
+      },
+      el("bdi.chip", {}, spelling(data, index, context)),
+      data.notes && el("bdi.note", {}, note),
+    );
+  }
+
+  function draw() {
+    const room = node.clientWidth - 24;
+    const [wide, small] = [12, 10].map((size) => ruler(`${size}px ${context.theme().font}`));
+    const widths = new Int32Array(count);
+    /** @type {number[]} */
+    const starts = [];
+    for (let index = 0, used = Infinity; index < count; index++) {
+      const text = wide(spelling(data, index, context)) + CHIP_PADDING;
+      widths[index] = Math.min(Math.max(text, small(data.notes?.[index] ?? "") + 4), room);
+      if (used + widths[index] > room) {
+        starts.push(index);
+        used = 0;
+      }
+      used += widths[index] + gapAfter(index);
+    }
+    list.arrange({
+      lines: starts.length,
+      lineHeight: data.notes ? 42 : 28,
+      linesInView: 5,
+      across: dir === "rtl" ? -1 : 1,
+      firstOf: (line) => starts[line],
+      lineOf: (index) => starts.findLastIndex((start) => start <= index),
+      drawLine(line) {
+        const row = el("div.line", { dir });
+        for (let i = starts[line]; i < (starts[line + 1] ?? count); i++)
+          row.append(chip(i, widths[i]));
+        return row;
+      },
+    });
+  }
+
+  return { node, draw, light: list.light, reveal: list.reveal };
+}

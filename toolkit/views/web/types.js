@@ -1,0 +1,63 @@
+/**
+ * The shapes that the other modules share. The data ones are made by `pages.py`.
+ *
+ * @typedef {[number, number]} Span End exclusive. Characters are counted as Python counts them.
+ * @typedef {{example: number, chars?: Span | null, tokens?: Span | null, words?: Span | null}} Place
+ * @typedef {Int32Array} Places Seven numbers an item: example, chars, tokens, words.
+ *
+ * @typedef {{kind: string, severity: string, messages: string[], places: Places}} FindingGroup
+ * @typedef {{name: string, title: string, spans: number, needs_label: boolean}} Edit
+ * @typedef {{headline: string, examples: string[], edits: Edit[], findings: FindingGroup[],
+ *   version?: number, undo?: boolean}} Outline
+ * @typedef {{example: number, step: number, titles: string[], sentence: string, editable: boolean,
+ *   categories: [string, string, string][], panels: any[], version?: number}} Page
+ *
+ * @typedef {{title: string, text: string, start: number, places: Places, tones: string[],
+ *   labels: string[], editable: boolean}} TextData
+ * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
+ *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array}} StripData
+ * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}} Column
+ * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array}} TableData
+ * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
+ *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
+ *
+ * @typedef {{name: string, tone: string, value: number, reason: string, changed: boolean,
+ *   colours: [string, string]}} Kind
+ * @typedef {{type: string, legend: Kind[], listed: number[], order: number[],
+ *   [rule: string]: any}} LayerData
+ * @typedef {{title: string, rows: StripData, columns: StripData, layers: LayerData[]}} MatrixData
+ * @typedef {number[]} Box Top, bottom, left and right, in cells; end exclusive.
+ * @typedef {number[]} Stride The rows and columns in one block.
+ * @typedef {{box: Box, stride: Stride, high: Int32Array | Float32Array, low?: Int32Array}} Patch
+ * @typedef {{box: Box, stride: Stride, height: number, width: number, high: Float32Array,
+ *   low: Float32Array}} Blocks The highest and lowest rank in each block, or a heat map's peak.
+ *
+ * @typedef {object} Host What a view runs in: a kernel's widget, or an exported page.
+ * @property {boolean} live Whether there is a kernel to make edits.
+ * @property {() => {example: number, step: number}} position Where the view has been sent.
+ * @property {(to: {example?: number, step?: number}) => void} go
+ * @property {(place: Place | null) => void} select
+ * @property {(request: {what: string, [key: string]: any}) => Promise<any>} ask
+ *
+ * @typedef {{extend?: boolean, also?: Place, editable?: boolean}} SelectOptions
+ * @typedef {object} Context What a panel may use of the view around it.
+ * @property {number} example
+ * @property {Record<string, any>} memory Kept from step to step: zoom, filters, raw pieces.
+ * @property {AbortSignal} signal Aborted when the panel is taken away.
+ * @property {() => Theme} theme
+ * @property {(tone: string, name?: string) => string} colour As CSS.
+ * @property {(places: Place[]) => void} hover
+ * @property {(place: Place, options?: SelectOptions) => void} select
+ * @property {(place: Place) => Span | null} charsOf
+ * @property {(request: object) => Promise<Patch>} patch
+ *
+ * @typedef {object} Panel
+ * @property {HTMLElement} node
+ * @property {() => void} draw Called when the width, the theme or the spelling of tokens changes.
+ * @property {(hovered: Place[], selected: Place[]) => void} light
+ * @property {(place: Place, gently?: boolean) => void} reveal Gently: only if it is a short scroll.
+ *
+ * @typedef {{dark: boolean, font: string, get: (name: string) => string}} Theme
+ */
+
+export {};

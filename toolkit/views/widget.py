@@ -1,0 +1,225 @@
+"""The interactive view of a report, as a Jupyter widget.
+
+The browser is sent the report's outline and the page in view, as traits, so the first picture
+needs no round trip. Everything else it asks for by message.
+"""
+
+from dataclasses import asdict, replace
+from numbers import Integral
+from typing import Any
+
+import anywidget
+import traitlets
+
+from toolkit.core.errors import InputError, brief, check_integer
+from toolkit.core.places import Place
+from toolkit.core.report import Report, Step
+from toolkit.views import assets, pages
+from toolkit.views.packets import pack
+
+_RANGES = ("chars", "tokens", "words")
+
+
+def _place_to_json(place: Place | None, _: Any) -> dict[str, Any] | None:
+    return place and asdict(place)  # type: ignore[return-value]
+
+
+def _place_from_json(data: dict[str, Any] | None, _: Any) -> Place | None:
+    if data is None:
+        return None
+    return Place(data["example"], *(tuple(data[k]) if data.get(k) else None for k in _RANGES))
+
+
+class View(anywidget.AnyWidget):
+    """Steps through a report. Its traits can be read, set and observed.
+
+    Attributes:
+        result: the report in view, with the edits made by hand. Assigning another redraws the
+            view, and keeps the example and the step where they still exist.
+        example: the number of the example in view.
+        step: the number of the step in view.
+        selection: the selected `Place`, or None. Setting it goes to its example.
+    """
+
+    _esm = assets.script("widget.js")
+    _css = assets.stylesheet()
+
+    result = traitlets.Any()
+    example = traitlets.Any(0).tag(sync=True)
+    step = traitlets.Any(0).tag(sync=True)
+    selection = traitlets.Any(None).tag(
+        sync=True, to_json=_place_to_json, from_json=_place_from_json
+    )
+
+    _outline = traitlets.Bytes().tag(sync=True)
+    _page = traitlets.Bytes().tag(sync=True)
+    _picture = traitlets.Unicode().tag(sync=True)  # how the picture that this view covers ends
+
+    def __init__(self, report: Report, *, example: int = 0, step: int | None = None) -> None:
+        steps = _checked(report).steps(example)
+        step = pages.choose_step(steps, step)
+        self._story = (report, int(example), steps)
+        self._drawn = (report, int(example), step)
+        self._undo: list[Report] = []  # the results before each edit
+        self._edited: Report | None = None
+        self._version = 0
+        self._moving = True
+        super().__init__(
+            result=report,
+            example=example,
+            step=step,
+            _outline=self._pack_outline(report),
+            _page=self._pack_page(*self._drawn),
+        )
+        self._moving = False
+        self.on_msg(self._answer)
+
+    @property
+    def code(self) -> str | None:
+        """The Python call that gives `result`; None for a report that keeps no call."""
+        return self.result.call.source() if self.result.call else None
+
+    def close(self) -> None:
+        if self.comm is not None:
+            self.layout.close()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"View of {pages.headline(self._story[0])}"
+
+    def _steps(self, report: Report, example: int) -> list[Step]:
+        story = self._story  # read once: messages may be answered on another thread
+        if story[0] is not report or story[1] != example:
+            story = self._story = (report, example, report.steps(example))
+        return story[2]
+
+    def _pack_outline(self, report: Report) -> bytes:
+        return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
+
+    def _pack_page(self, report: Report, example: int, step: int) -> bytes:
+        page = pages.page(self._steps(report, example), example, step, report.findings)
+        return pack(page | {"version": self._version})
+
+    @traitlets.validate("result")
+    def _check_result(self, proposal: Any) -> Report:
+        return _checked(proposal.value)
+
+    @traitlets.validate("example")
+    def _check_example(self, proposal: Any) -> int:
+        example = check_integer("example", proposal.value, 0)
+        self._steps(self.result, example)
+        return example
+
+    @traitlets.validate("step")
+    def _check_step(self, proposal: Any) -> int:
+        return pages.choose_step(self._steps(self.result, self.example), proposal.value)
+
+    @traitlets.validate("selection")
+    def _check_selection(self, proposal: Any) -> Place | None:
+        place = proposal.value
+        if place is None:
+            return None
+        if not isinstance(place, Place):
+            raise InputError(
+                f"selection is {brief(place)}. Give a place, such as tk.Place(0, tokens=(2, 5)), "
+                "or None."
+            )
+        example = check_integer("The selection's example", place.example, 0)
+        self._steps(self.result, example)
+        ranges: dict[str, Any] = {name: _range(name, getattr(place, name)) for name in _RANGES}
+        return replace(place, example=example, **ranges)
+
+    @traitlets.observe("selection")
+    def _follow_selection(self, change: Any) -> None:
+        if change.new is not None:
+            self.example = change.new.example
+
+    @traitlets.observe("result", "example", "step")
+    def _redraw(self, _: Any) -> None:
+        if self._moving:
+            return
+        report, fresh = self.result, self.result is not self._drawn[0]
+        example = min(self.example, max(len(report._example_names()) - 1, 0))
+        steps = self._steps(report, example)
+        # A step of an empty report was never chosen, so it is not worth keeping.
+        kept = self.step < len(steps) and len(self._drawn[0]._example_names()) > 0
+        step = self.step if kept else pages.choose_step(steps, None)
+        if not fresh and (example, step) == self._drawn[1:]:
+            return
+        self._moving = True
+        try:
+            with self.hold_sync():
+                if fresh:
+                    self._version += 1
+                    self._undo = self._undo if report is self._edited else []
+                    self._outline, self.selection = self._pack_outline(report), None
+                self._page = self._pack_page(report, example, step)
+                self._drawn = (report, example, step)
+                self.example, self.step = example, step
+        finally:
+            self._moving = False
+        self._redraw(None)  # an observer may have moved on meanwhile
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        # What the browser asks for can fail, and a traceback would only reach the hidden log.
+        try:
+            super().set_state(sync_data)
+        except Exception as error:
+            self.send({"problem": _explain(error)})
+            if not isinstance(error, InputError):
+                raise
+
+    def _answer(self, _: Any, request: dict[str, Any], buffers: Any) -> None:
+        try:
+            self.send({"id": request["id"]}, [self._reply(request)])
+        except Exception as error:
+            self.send({"id": request["id"], "problem": _explain(error)})
+            if not isinstance(error, InputError):
+                raise
+
+    def _reply(self, request: dict[str, Any]) -> bytes:
+        report, what = self.result, request["what"]
+        if request["version"] != self._version:
+            raise InputError("The result changed meanwhile. Try again.")
+        if what == "code":
+            return pack(self.code)
+        if what == "page":
+            return self._pack_page(report, request["example"], request["step"])
+        if what == "patch":
+            panel = self._steps(report, request["example"])[request["step"]].panels[
+                request["panel"]
+            ]
+            window = (request[key] for key in ("choice", "box", "stride", "order"))
+            return pack(pages.patch(pages.layers(panel)[request["layer"]], *window))
+        if what == "edit":
+            spans = [tuple(span) for span in request["spans"]]
+            self._edited = report.edit(request["name"], request["example"], spans, request["label"])
+            self._undo.append(report)
+        else:
+            self._edited = self._undo.pop()
+        self.result = self._edited
+        return pack(None)
+
+
+def _checked(report: Any) -> Report:
+    if not isinstance(report, Report):
+        raise InputError(
+            f"A view shows a report, not {brief(report)}. Give it the result of a call such as "
+            "tk.privacy_masks(...)."
+        )
+    return report
+
+
+def _range(name: str, value: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    pair = isinstance(value, tuple | list) and len(value) == 2
+    if not (pair and all(isinstance(x, Integral) for x in value) and 0 <= value[0] < value[1]):
+        raise InputError(
+            f"The selection's {name} are {brief(value)}. Give (start, end) with 0 <= start < end."
+        )
+    return int(value[0]), int(value[1])
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
