@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Panel = Text | Strip | Table | Bars | Matrix
+# Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
+DIGESTED_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)

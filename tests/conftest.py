@@ -1,0 +1,52 @@
+"""Fixtures for real tokenizers, the real data and the devices."""
+
+import os
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from transformers import AutoTokenizer
+
+from tests.support import DATA, TOKENIZERS
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=3000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@cache
+def _load(name):
+    return AutoTokenizer.from_pretrained(name)
+
+
+@pytest.fixture(scope="session")
+def load():
+    """A shared tokenizer, by short name or hub name. Copy it before changing it."""
+    return lambda name: _load(TOKENIZERS.get(name, name))
+
+
+@pytest.fixture(params=TOKENIZERS)
+def tokenizer(request, load):
+    """Each of the supported families in turn."""
+    return load(request.param)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the third-party corpora are not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return request.param

@@ -1,0 +1,113 @@
+"""Sample texts, and a tiny tokenizer and model that are built on the spot with no network.
+
+The model is untrained. That is enough to show where information can flow, and no more.
+"""
+
+from collections import Counter
+from typing import Any
+
+from toolkit.core.example import Relation
+
+__all__ = [
+    "CHAT",
+    "DOCUMENT",
+    "LABELS",
+    "LABEL_NAMES",
+    "PROMPTS",
+    "RELATIONS",
+    "RELATION_TEXT",
+    "TEXTS",
+    "WORDS",
+    "model",
+    "tokenizer",
+]
+
+PROMPTS = [
+    "My door code is <sensitive>4417</sensitive>, so please let the plumber in.",
+    "Send the bill to <sensitive>12 Alder Row</sensitive> today.",
+]
+CHAT = [{"role": "user", "content": "My door code is <sensitive>4417</sensitive>. Is it safe?"}]
+
+WORDS = ["The", "ferry", "from", "Tórshavn", "reached", "Hirtshals", "Harbour", "unscathed", "."]
+LABELS = ["O", "O", "O", "B-LOC", "O", "B-LOC", "I-LOC", "O", "O"]
+LABEL_NAMES = ["O", "B-LOC", "I-LOC"]
+
+RELATION_TEXT = "Honeybees carry pollen to the hive, where beekeepers collect honey."
+RELATIONS: list[Relation] = [
+    ((0, 9), (16, 22), "carries"),
+    ((0, 9), (30, 34), "lives in"),
+    ((0, 9), (61, 66), "makes"),
+    ((42, 52), (61, 66), "collects"),
+]
+
+DOCUMENT = (
+    "The lighthouse keeper woke before dawn. She climbed the stairs, trimmed the wick and wrote "
+    "the weather in her log. A fog had come in overnight. By noon it was so thick that the ferry, "
+    "which had never once been late in all her years on the rock, did not come at all. She rang "
+    "the bell until dark. In the morning the sea was flat and bright."
+)
+TEXTS = [
+    "Rain.",
+    "The ferry was late again.",
+    "Nobody on the quay could remember a colder spring, or a longer wait for the first boat.",
+    "Bring a coat.",
+    "We left the harbour at dawn and reached the island by noon.",
+]
+
+_END = "<|endoftext|>"
+_TEMPLATE = (
+    "{% for message in messages %}{{ message.role }}: {{ message.content }}{{ eos_token }}"
+    "{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
+
+
+def tokenizer() -> Any:
+    """A new byte-level BPE tokenizer with a few hundred tokens, learned from the samples."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    corpus = " ".join([*PROMPTS, *WORDS, RELATION_TEXT, DOCUMENT, *TEXTS])
+    merges = _merges([word for word, _ in splitter.pre_tokenize_str(corpus)])
+    pieces = dict.fromkeys([*sorted(splitter.alphabet()), *(a + b for a, b in merges)])
+    backend = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, merges))
+    backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        name_or_path="tiny-sample",
+        eos_token=_END,
+        model_max_length=1024,
+        chat_template=_TEMPLATE,
+    )
+
+
+def _merges(words: list[str]) -> list[tuple[str, str]]:
+    """The library's trainer does not promise how it breaks ties, and these ids must not change."""
+    spelled, merges = [f" {' '.join(word)} " for word in words], []
+    while len(merges) < 150:
+        parts = (word.split() for word in spelled)
+        pairs = Counter(pair for part in parts for pair in zip(part, part[1:], strict=False))
+        ((left, right), _), *_ = pairs.most_common(1)
+        merges.append((left, right))
+        spelled = [word.replace(f" {left} {right} ", f" {left}{right} ") for word in spelled]
+    return merges
+
+
+def model() -> Any:
+    """A new two-layer GPT-2 for `tokenizer()`, in evaluation mode, with seeded random weights."""
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    words = tokenizer()
+    config = GPT2Config(
+        vocab_size=len(words),
+        n_embd=32,
+        n_layer=2,
+        n_head=4,
+        initializer_range=0.2,
+        bos_token_id=words.eos_token_id,
+        eos_token_id=words.eos_token_id,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return GPT2LMHeadModel(config).eval()

@@ -1,0 +1,137 @@
+"""Checks on what callers pass, shared by the transforms. Each failure names the example."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from numbers import Integral
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.example import Example
+from toolkit.core.ragged import Ragged, lengths_of
+
+
+def is_listlike(value: Any) -> bool:
+    # A set has no order to keep, and a frame iterates over its column names.
+    unordered = isinstance(value, str | bytes | Mapping | set | frozenset)
+    scalar = getattr(value, "ndim", 1) == 0
+    return isinstance(value, Iterable) and not (unordered or scalar or hasattr(value, "columns"))
+
+
+def as_list(value: Any, name: str, expected: str = "a list") -> list[Any]:
+    """A new list from a list, tuple, array, tensor, series or generator."""
+    if type(value) is list:
+        return value[:]
+    if not is_listlike(value):
+        raise InputError(f"{name} is {brief(value)}. Give {expected}.")
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def as_batch(value: Any, name: str) -> tuple[list[Any], bool]:
+    """One text or many, as a list, and whether it was one."""
+    if isinstance(value, str | Example):
+        return [value], True
+    return as_list(value, name, "a string, a tk.Example, or a list of them"), False
+
+
+def for_each(items: Sequence[Any], single: bool, name: str, given: Any) -> list[Any]:
+    """An argument's value for each item: as given, else the item's own if it is an Example."""
+    if given is None:
+        return [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
+    values = [given] if single else as_list(given, name, "a list with one entry for each example")
+    if len(values) != len(items):
+        raise InputError(
+            f"{name} has {counted(len(values), 'entry', 'entries')} for "
+            f"{counted(len(items), 'example')}. Give one entry for each example."
+        )
+    return values
+
+
+def texts_of(items: Sequence[Any]) -> list[str]:
+    """Each item's text, checked."""
+    texts = [_own_text(item) if isinstance(item, Example) else item for item in items]
+    for example, text in enumerate(texts):
+        if not (isinstance(text, str) and text.isascii()):
+            check_text(text, f"Example {example}")
+    return texts
+
+
+def _own_text(example: Example) -> Any:
+    words = example_words(example)
+    return " ".join(map(str, words)) if example.text is None and words is not None else example.text
+
+
+def example_words(example: Example) -> Sequence[str] | None:
+    if example.words is None and example.sentences is not None:
+        return list(chain.from_iterable(example.sentences))
+    return example.words
+
+
+def check_text(text: Any, where: str) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"{where} is {brief(text)}, not text. Give a string, or leave it out.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{where} has a lone surrogate, U+{ord(text[error.start]):04X}, at character "
+            f"{error.start}, which no tokenizer can read. Decode the source with its real "
+            "encoding, or remove that character."
+        ) from None
+
+
+def check_words(sentences: Sequence[Sequence[Any]], unit: str) -> None:
+    for number, words in enumerate(sentences):
+        for position, word in enumerate(words):
+            check_text(word, f"Word {position} of {unit} {number}")
+
+
+def checked_spans(
+    rows: Sequence[Sequence[Any]], sizes: Sequence[int] | np.ndarray, name: str, unit: str
+) -> Ragged:
+    """Each example's (start, end) pairs as N×2 values. `sizes` counts each example's `unit`s."""
+    flat = list(chain.from_iterable(rows))
+    try:
+        if set(map(len, flat)) - {2}:
+            raise TypeError
+        numbers = np.fromiter(map(index, chain.from_iterable(flat)), np.int64, 2 * len(flat))
+    except (TypeError, OverflowError):
+        example, span = next(
+            (example, span) for example, row in enumerate(rows) for span in row if not is_span(span)
+        )
+        raise InputError(
+            f"Example {example} has the {name} {brief(span)}. "
+            "Give each as a pair of whole numbers, (start, end)."
+        ) from None
+    spans = Ragged.from_lengths(numbers.reshape(-1, 2), lengths_of(rows))
+    start, end = spans.values.T
+    limit = np.repeat(np.asarray(sizes, np.int64), spans.lengths)
+    for example, position in spans.where((start < 0) | (start > end) | (end > limit)):
+        a, b = spans[example][position].tolist()
+        fault = "is reversed" if a > b else f"lies outside its {counted(sizes[example], unit)}"
+        raise InputError(
+            f"In example {example}, the {name} ({a}, {b}) {fault}. Give (start, end) with "
+            f"0 <= start <= end <= {sizes[example]}; the end is exclusive."
+        )
+    return spans
+
+
+def is_span(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple | np.ndarray)
+        and len(value) == 2
+        and all(isinstance(number, Integral) and abs(int(number)) < 2**63 for number in value)
+    )
+
+
+def checked_names(names: Any, argument: str) -> tuple[str, ...]:
+    """Distinct names, whose order gives their ids."""
+    listed = as_list(names, argument, "a list of names, in the order of their ids")
+    for position, name in enumerate(listed):
+        check_text(name, f"{argument}[{position}]")
+    if len(set(listed)) < len(listed):
+        twice = next(name for name in listed if listed.count(name) > 1)
+        raise InputError(f"{argument} lists {twice!r} twice. List each name once.")
+    return tuple(listed)

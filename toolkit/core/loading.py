@@ -1,0 +1,57 @@
+"""Turning a hub name, a folder or a tokenizer object into a fast tokenizer."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from toolkit.core.errors import InputError, brief
+
+
+def load_tokenizer(tokenizer: Any) -> Any:
+    """The fast tokenizer that was meant. One loaded by name is shared, so never change it."""
+    if isinstance(tokenizer, str | os.PathLike):
+        name = os.fspath(tokenizer)
+        # A folder that was saved again must be read again.
+        files = sorted(Path(name).resolve().glob("*.*")) if os.path.isdir(name) else []
+        tokenizer = _cached(name, tuple((f, f.stat().st_mtime_ns) for f in files if f.exists()))
+    return checked_tokenizer(tokenizer)
+
+
+@lru_cache(maxsize=12)
+def _cached(name: str, _version: tuple[Any, ...]) -> Any:
+    return fresh_tokenizer(name)
+
+
+def fresh_tokenizer(name: str) -> Any:
+    from transformers import AutoTokenizer
+
+    advice = (
+        "Give a hub name such as 'distilbert/distilgpt2' (its first use needs the network), "
+        "or a folder written by save_pretrained."
+    )
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # the hub, the network and the files each raise their own types
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise InputError(
+            f"The tokenizer {name!r} could not be loaded. {advice} The cause: {cause}"
+        ) from error
+    # A folder with a model but no tokenizer files loads without complaint, and knows no word.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InputError(f"The tokenizer {name!r} has no vocabulary. {advice}")
+    return tokenizer
+
+
+def checked_tokenizer(tokenizer: Any) -> Any:
+    if hasattr(tokenizer, "backend_tokenizer"):
+        return tokenizer
+    if hasattr(tokenizer, "all_special_ids"):
+        raise InputError(
+            f"{type(tokenizer).__name__} is a slow tokenizer, which gives no character offsets. "
+            "Use a fast one, backed by the tokenizers library (tokenizer.is_fast is True)."
+        )
+    raise InputError(
+        f"The tokenizer is {brief(tokenizer)}. The first argument must be a fast transformers "
+        "tokenizer, a hub name or a folder."
+    )

@@ -1,0 +1,219 @@
+"""Privacy attention masks: public tokens may not look at sensitive ones.
+
+The hidden state of a public token, other than the last, does not depend on what the sensitive
+tokens are. It does depend on how many there are and where. The last token sees the secret, and so
+does everything generated after it. `markers` reads the prompts; `privacy_steps` tells the story.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolkit.core.calls import Call, Edit
+from toolkit.core.encoded import Encoded
+from toolkit.core.findings import Finding
+from toolkit.core.layout import lay_out
+from toolkit.core.limits import check_size
+from toolkit.core.loading import load_tokenizer
+from toolkit.core.panels import Tone
+from toolkit.core.places import Span
+from toolkit.core.probe import probe_of
+from toolkit.core.ragged import Ragged
+from toolkit.core.report import DIGESTED_CELLS, Step
+from toolkit.transforms import prompts as reading
+from toolkit.transforms.markers import Markers, Prompt, checked_markers, marker_faults, near_misses
+from toolkit.transforms.privacy_steps import LAST, PADDING, PUBLIC, ROLES, SENSITIVE, privacy_steps
+
+
+def may_attend(
+    q: Any, k: Any, key_is_public: Any, query_is_sensitive: Any, query_is_last: Any
+) -> Any:
+    """The rule for real tokens: whether query `q` may attend to key `k`."""
+    return (k <= q) & (key_is_public | query_is_sensitive | query_is_last)
+
+
+def allows(q: Any, k: Any, query_role: Any, key_role: Any) -> Any:
+    """The same rule over roles, with padding, which sees nothing and is seen by nothing."""
+    real = (query_role != PADDING) & (key_role != PADDING)
+    return real & may_attend(
+        q,
+        k,
+        key_is_public=(key_role & SENSITIVE) == 0,
+        query_is_sensitive=(query_role & SENSITIVE) != 0,
+        query_is_last=(query_role & LAST) != 0,
+    )
+
+
+def token_roles(real: np.ndarray, sensitive: np.ndarray) -> np.ndarray:
+    """B×T: PADDING, PUBLIC or SENSITIVE, with LAST added on each row's last real token."""
+    last = real & ~np.pad(real, ((0, 0), (0, 1)))[:, 1:]
+    return np.where(sensitive, SENSITIVE, PUBLIC) * real + LAST * last
+
+
+def dense_mask(roles: torch.Tensor) -> torch.Tensor:
+    """B×T×T. Queries of one role share a row up to the diagonal, so rows are copied, then cut."""
+    batch, width = roles.shape
+    check_size((batch, width, width), 1)
+    each_role = torch.arange(ROLES, device=roles.device)
+    rows = allows(0, 0, each_role[:, None], roles[:, None, :]).flatten(0, 1)
+    first_row = torch.arange(batch, device=roles.device)[:, None] * ROLES
+    return rows.index_select(0, (first_row + roles).flatten()).view(batch, width, width).tril_()
+
+
+def privacy_masks(
+    tokenizer: Any,
+    prompts: Any,
+    *,
+    spans: Any = None,
+    markers: Markers = ("<sensitive>", "</sensitive>"),
+    absorb_space: bool = True,
+    add_special_tokens: bool = True,
+    add_generation_prompt: bool = True,
+    padding_side: str | None = "left",
+    max_length: int | None = None,
+    overflow: str = "error",
+) -> "PrivacyMasks":
+    """Tokenize prompts and hide their secrets from the public tokens.
+
+    A prompt is text with `markers` around its secrets, text with character `spans`, or a list of
+    chat messages. With GPT-2, "I am <sensitive>Bo</sensitive>, hi" gives the tokens
+    `I ␣am ␣Bo , ␣hi`, and "," cannot see "␣Bo". `absorb_space` moves the space before a secret
+    into it, which keeps the tokens that the model knows.
+    """
+    loaded, markers = load_tokenizer(tokenizer), checked_markers(markers)
+    probe = probe_of(loaded)
+    given, spans, read = reading.read_prompts(
+        loaded, prompts, spans, markers, add_generation_prompt
+    )
+    cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
+    ids, sensitive = reading.tokenize_apart(probe, cut)
+    # A chat template writes the start token itself.
+    framed = np.array([add_special_tokens and p.messages is None for p in read], bool)
+    shared: dict[str, Any] = {
+        "padding_side": "left" if padding_side is None else padding_side,
+        "max_length": max_length,
+        "overflow": overflow,
+    }
+    arguments = {
+        "prompts": given,
+        "spans": spans if any(row is not None for row in spans) else None,
+        "markers": markers,
+        "absorb_space": absorb_space,
+        "add_special_tokens": add_special_tokens,
+        "add_generation_prompt": add_generation_prompt,
+    }
+    return PrivacyMasks(
+        tokenizer=loaded,
+        texts=[prompt.text for prompt in read],
+        call=Call(privacy_masks, tokenizer, arguments | shared),
+        _probe=probe,
+        _own_ids=ids,
+        _layout=lay_out(probe, ids.lengths, framed=framed, **shared),
+        _read=read,
+        _cut=cut,
+        _own_sensitive=sensitive,
+        _markers=[markers if row is None else None for row in spans],
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PrivacyMasks(Encoded):
+    """Prompts with one flag for each token. The T×T mask is built only on request."""
+
+    _read: list[Prompt]
+    _cut: list[Prompt]  # the same, after spaces were absorbed
+    _own_sensitive: Ragged
+    _markers: list[Markers | None]  # None where spans were given, and markers are plain text
+
+    edits = (Edit("mark_sensitive", "Mark as sensitive", spans=1),)
+
+    @cached_property
+    def sensitive(self) -> torch.Tensor:
+        """B×T, true on the tokens of secrets."""
+        return self._tensor(self._flags())
+
+    def dense(self) -> torch.Tensor:
+        """B×T×T bool, `[example, query, key]`. A model needs `model_inputs`, not this."""
+        return dense_mask(self._tensor(self._roles()))
+
+    def mask_mod(self) -> Callable[..., torch.Tensor]:
+        """The rule as FlexAttention's `mask_mod(batch, head, query, key)`."""
+        # One more column of padding, since FlexAttention may ask past the end of a block.
+        roles, beyond = self._tensor(np.pad(self._roles(), ((0, 0), (0, 1)))), self._layout.width
+
+        def privacy(b: Any, h: Any, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+            return allows(q, k, roles[b, q.clamp(max=beyond)], roles[b, k.clamp(max=beyond)])
+
+        return privacy
+
+    def model_inputs(self, model: Any, *, check: bool = True) -> dict[str, Any]:
+        """Keyword arguments that make this model honour the mask; InputError if none can."""
+        from toolkit.models.inputs import masked_inputs
+
+        self._check(check)
+        return masked_inputs(self, model)
+
+    def _flags(self) -> np.ndarray:
+        return self._layout.spread(self._own_sensitive, False)
+
+    def _roles(self) -> np.ndarray:
+        return token_roles(self._layout.real, self._flags())
+
+    def _rule(self) -> np.ndarray:
+        """For a key at or before the query: whether each role may attend to each role."""
+        return allows(0, 0, np.arange(ROLES)[:, None], np.arange(ROLES))
+
+    def _errors(self) -> list[Finding]:
+        return [
+            finding
+            for example, markers in enumerate(self._markers)
+            for finding in (near_misses(self._read[example], markers, example) if markers else ())
+        ]
+
+    def _find(self) -> Iterable[Finding]:
+        yield from super()._find()
+        yield from self._errors()
+        for example, markers in enumerate(self._markers):
+            yield from marker_faults(self._read[example], markers, example) if markers else ()
+        yield from reading.differing_tokens(self._probe, self._cut, self._own_ids)
+
+    def _edited(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+        assert self.call is not None
+        return reading.with_secret(self.call, example, self._read[example], spans[0])
+
+    def _steps(self, example: int) -> list[Step]:
+        return privacy_steps(self, example)
+
+    def _own_chars(self, example: int) -> np.ndarray:
+        return reading.token_chars(self._probe, self._cut[example])
+
+    def _own_tones(self, example: int) -> Sequence[Tone]:
+        return ["sensitive" if flag else "plain" for flag in self._own_sensitive[example].tolist()]
+
+    def _is_expected(self, example: int, token: int, chars: Span) -> bool:
+        """A chat template's own special tokens lie outside the messages."""
+        messages = self._read[example].messages
+        return messages is not None and not any(
+            span[0] < chars[1] and chars[0] < span[1] for span in messages if span
+        )
+
+    def _more_rows(self) -> dict[str, list[Any]]:
+        return {"sensitive": self._layout.unpadded(self._flags())}
+
+    def _columns(self) -> Mapping[str, Any]:
+        return {**super()._columns(), "sensitive": self._flags()[self._layout.real]}
+
+    def _token_texts(self, example: int) -> Sequence[str]:
+        strip = self._strip(example)
+        pairs = zip(strip.labels, strip.tones, strict=True)
+        return [f"⟦{label}⟧" if tone == "sensitive" else label for label, tone in pairs]
+
+    def _arrays(self) -> Mapping[str, np.ndarray]:
+        arrays = {**super()._arrays(), "sensitive": self._flags()}
+        if len(self) * self._layout.width**2 > DIGESTED_CELLS:
+            return {**arrays, "rule": self._rule()}
+        return {**arrays, "dense": self.dense().cpu().numpy()}

@@ -1,0 +1,143 @@
+"""From the prompts of a call to tokens, cut so that no token holds both public and secret text."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.core.calls import Call
+from toolkit.core.errors import InputError
+from toolkit.core.findings import Finding
+from toolkit.core.inputs import as_batch, as_list, checked_spans, for_each, is_listlike, texts_of
+from toolkit.core.offsets import tokenize_ids
+from toolkit.core.places import Place, Span
+from toolkit.core.probe import Probe
+from toolkit.core.ragged import Ragged, lengths_of, running_total
+from toolkit.transforms.markers import (
+    Markers,
+    Prompt,
+    from_chat,
+    from_markers,
+    from_spans,
+    with_markers,
+)
+
+
+def read_prompts(
+    tokenizer: Any, prompts: Any, spans: Any, markers: Markers, generation: bool
+) -> tuple[list[Any], list[Any], list[Prompt]]:
+    """For each example: the text or chat as given, its spans or None, and what they say."""
+    items, single = as_batch(prompts, "prompts")
+    if items and isinstance(items[0], Mapping):
+        items, single = [items], True
+    chats = [as_list(item, "A chat") if is_listlike(item) else None for item in items]
+    chats = [chat if chat and isinstance(chat[0], Mapping) else None for chat in chats]
+    texts = texts_of(["" if chat else item for item, chat in zip(items, chats, strict=True)])
+    rows = for_each(items, single, "spans", spans)
+    listed = [
+        [] if row is None else as_list(row, f"spans of example {example}", "(start, end) pairs")
+        for example, row in enumerate(rows)
+    ]
+    for example, chat in enumerate(chats):
+        if chat and rows[example] is not None:
+            raise InputError(
+                f"Example {example} is a chat, where a span could count the characters of any "
+                "message. Put markers in the messages, and leave spans out."
+            )
+    checked = checked_spans(listed, lengths_of(texts), "span", "character").tolist()
+
+    given: list[Any] = []
+    read = []
+    for example, (text, chat) in enumerate(zip(texts, chats, strict=True)):
+        if chat:
+            read.append(from_chat(tokenizer, chat, markers, generation, example))
+        elif rows[example] is None:
+            read.append(from_markers(text, markers))
+        else:
+            rows[example] = [tuple(span) for span in checked[example]]
+            read.append(from_spans(text, rows[example]))
+        given.append([dict(message) for message in chat] if chat else text)
+    return given, rows, read
+
+
+def tokenize_apart(probe: Probe, prompts: Sequence[Prompt]) -> tuple[Ragged, Ragged]:
+    """Each prompt's ids, and a flag on the sensitive ones.
+
+    A separator token stands at each cut. Counting separators gives a token its piece, so
+    sensitivity never rests on offsets.
+    """
+    separator = probe.separator_for("".join(prompt.text for prompt in prompts))
+    backend = probe.separated_by(separator)
+    texts = [separator.join(prompt.pieces()) for prompt in prompts]
+    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
+    ids = Ragged.from_lists([encoding.ids for encoding in encodings])
+    is_cut = ids.values == backend.token_to_id(separator)
+    cuts_before = running_total(is_cut)
+    if cuts_before[-1] != sum(len(prompt.cuts) for prompt in prompts):
+        raise InputError(
+            "This tokenizer cannot be made to cut the text at a secret's edges, so no mask can "
+            "be trusted. Use another tokenizer."
+        )
+    secret = np.array([flag for prompt in prompts for flag in prompt.secret_pieces()], bool)
+    piece = cuts_before[:-1] + ids.rows
+    own = Ragged(ids.values[~is_cut], ids.bounds - cuts_before[ids.bounds])
+    return own, own.like(secret[piece[~is_cut]])
+
+
+def token_chars(probe: Probe, prompt: Prompt) -> np.ndarray:
+    """The characters of each token, for showing it."""
+    separator = probe.separator_for(prompt.text)
+    backend = probe.separated_by(separator)
+    encoding = backend.encode(separator.join(prompt.pieces()), add_special_tokens=False)
+    is_cut = np.array(encoding.ids, np.int64) == backend.token_to_id(separator)
+    offsets = np.array(encoding.offsets, np.int64).reshape(-1, 2)
+    return (offsets - np.cumsum(is_cut)[:, None])[~is_cut].clip(0, len(prompt.text))
+
+
+def differing_tokens(probe: Probe, prompts: Sequence[Prompt], ids: Ragged) -> Iterator[Finding]:
+    examples = [example for example, prompt in enumerate(prompts) if prompt.cuts]
+    plain = tokenize_ids(probe, [prompts[example].text for example in examples])
+    for row, example in enumerate(examples):
+        ours, theirs = ids[example], plain[row]
+        if np.array_equal(ours, theirs):
+            continue
+        shared = min(len(ours), len(theirs))
+        first = int(np.append(ours[:shared] != theirs[:shared], True).argmax())
+        cut, whole = (" ".join(probe.labels(x.tolist())[first : first + 3]) for x in (ours, theirs))
+        message = (
+            f"Cutting at a secret's edge gives “{cut} …” where the plain text has “{whole} …”. "
+            "The mask is right, but the model may know these tokens less well."
+        )
+        chars = token_chars(probe, prompts[example])[first : first + 3]
+        span = (int(chars[0, 0]), int(chars[-1, 1])) if len(chars) else None
+        yield Finding("tokens_differ", "info", message, Place(example, span))
+
+
+def with_secret(call: Call, example: int, prompt: Prompt, span: Span) -> Call:
+    """The call with one more secret, written the way that its others are."""
+    rows = [[span] if row == example else [] for row in range(example + 1)]
+    start, end = checked_spans(rows, [len(prompt.text)] * len(rows), "span", "character")[example][
+        0
+    ]
+    secrets, markers = [*prompt.secrets, (int(start), int(end))], call.arguments["markers"]
+    prompts, spans = list(call.arguments["prompts"]), list(call.arguments["spans"] or [])
+    if spans and spans[example] is not None:
+        spans[example] = [*spans[example], secrets[-1]]
+        return call.with_arguments(spans=spans)
+    if prompt.messages is None:
+        prompts[example] = with_markers(prompt.text, secrets, markers, (0, len(prompt.text)))
+        return call.with_arguments(prompts=prompts)
+
+    located = [within for within in prompt.messages if within]
+    if len(located) < len(prompt.messages) or not any(a <= start and end <= b for a, b in located):
+        raise InputError(
+            f"Characters {start} to {end} of example {example} do not lie in one message as it "
+            "was written. Select text inside a message, or put the markers there yourself."
+        )
+    edited = []
+    for message, within in zip(prompts[example], located, strict=True):
+        content = message["content"]
+        marked = with_markers(prompt.text, secrets, markers, within)
+        edited.append({**message, "content": content.replace(content.strip(), marked, 1)})
+    prompts[example] = edited
+    return call.with_arguments(prompts=prompts)

@@ -1,0 +1,87 @@
+"""Which cells each relation gets. A rectangle is (top, bottom, left, right), end exclusive."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from toolkit.core.places import Span
+from toolkit.core.ragged import expand
+
+
+def areas(rectangles: np.ndarray) -> np.ndarray:
+    return (rectangles[:, 1] - rectangles[:, 0]) * (rectangles[:, 3] - rectangles[:, 2])
+
+
+def narrowest_last(rectangles: np.ndarray) -> np.ndarray:
+    """The order to paint in, so that the fewest cells win, and then the earliest given."""
+    return np.argsort(areas(rectangles), kind="stable")[::-1]
+
+
+def contest(rectangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rectangles painted in order: the cells each keeps, and one that covers it, or -1.
+
+    It works on the grid of the rectangles' own edges, so long texts cost no more than short ones.
+    """
+    count = len(rectangles)
+    row_edges, rows = np.unique(rectangles[:, :2].ravel(), return_inverse=True)
+    column_edges, columns = np.unique(rectangles[:, 2:].ravel(), return_inverse=True)
+    strips = expand(rows[::2], rows[1::2])
+    blocks = expand(columns[::2][strips.rows], columns[1::2][strips.rows])
+    owner, row, column = strips.rows[blocks.rows], strips.values[blocks.rows], blocks.values
+    _, block = np.unique(row * len(column_edges) + column, return_inverse=True)
+    top = np.zeros(len(block), np.int64)
+    np.maximum.at(top, block, owner)
+    won = top[block] == owner
+    size = np.diff(row_edges)[row] * np.diff(column_edges)[column]
+    rivals = np.full(count, -1)
+    rivals[owner[~won]] = top[block][~won]
+    return np.bincount(owner[won], size[won], count).astype(np.int64), rivals
+
+
+def word_spans(offsets: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """For each token, the characters of the tokenizer's word that it is part of."""
+    _, word = np.unique(words, return_inverse=True)
+    filled = offsets[:, 0] < offsets[:, 1]
+    starts, ends = np.full(len(word), np.iinfo(np.int64).max), np.zeros(len(word), np.int64)
+    np.minimum.at(starts, word[filled], offsets[filled, 0])
+    np.maximum.at(ends, word[filled], offsets[filled, 1])
+    spans = np.stack([starts[word], ends[word]], axis=1)
+    return np.where(spans[:, :1] < spans[:, 1:], spans, offsets)
+
+
+def first_match(words: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    """The rule that relation-aware BART was trained with, as rows of (rectangle, relation).
+
+    A token takes its word's span, widened to the first head span that contains it or, if that
+    leaves it unchanged, to the first such tail span. A cell holds the relation between exactly
+    its two tokens' spans. `words` has each token's word span, and `relations` is N×4.
+    """
+    grouped: dict[Span, dict[Span, int]] = {}
+    for number, (a, b, c, d) in enumerate(relations.tolist()):
+        grouped.setdefault((a, b), {}).setdefault((c, d), number)
+    by_head = _widened(words, list(grouped))
+    by_tail = _widened(words, list(dict.fromkeys(t for tails in grouped.values() for t in tails)))
+    spans = np.where((by_head == words).all(axis=1, keepdims=True), by_tail, by_head)
+
+    starts = np.flatnonzero(np.diff(spans, axis=0, prepend=-1).any(axis=1)).tolist()
+    runs: dict[Span, list[Span]] = defaultdict(list)
+    for start, end in zip(starts, [*starts[1:], len(spans)], strict=False):
+        if spans[start, 0] < spans[start, 1]:
+            runs[tuple(spans[start].tolist())].append((start, end))
+    found = [
+        (*rows, *columns, number)
+        for head, tails in grouped.items()
+        for tail, number in tails.items()
+        for rows in runs[head]
+        for columns in runs[tail]
+    ]
+    return np.array(found, np.int64).reshape(-1, 5)
+
+
+def _widened(words: np.ndarray, candidates: list[Span]) -> np.ndarray:
+    widened = words.copy()
+    start, end = words.T
+    for a, b in reversed(candidates):
+        # The strict tests keep an empty word, which is a trimmed space, off a span's edges.
+        widened[(a <= start) & (end <= b) & (start < b) & (a < end)] = a, b
+    return widened

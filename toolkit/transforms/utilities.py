@@ -1,0 +1,121 @@
+"""Small tokenizer utilities: facts about one, its special tokens, and adding to it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from tokenizers import Encoding
+
+from toolkit.core.errors import InputError, brief, check_integer
+from toolkit.core.inputs import as_list, check_text
+from toolkit.core.loading import checked_tokenizer, load_tokenizer
+from toolkit.core.pieces import piece_bytes
+from toolkit.core.probe import Probe, probe_of
+
+_ROLES = ("pad", "unk", "sep", "cls", "mask", "bos", "eos")
+
+
+def tokenizer_info(tokenizer: Any) -> dict[str, Any]:
+    """A tokenizer's size (added tokens counted), limit and special tokens, and what it adds."""
+    loaded = load_tokenizer(tokenizer)
+    probe = probe_of(loaded)
+    special = {f"{role}_token": getattr(loaded, f"{role}_token") for role in _ROLES}
+    return {
+        "model_name": loaded.name_or_path,
+        "vocab_size": len(loaded),
+        "special_tokens": {role: str(token) for role, token in special.items() if token},
+        "adds_before": probe.pieces(probe.prefix),
+        "adds_after": probe.pieces(probe.suffix),
+        "max_length": probe.max_length,
+        "padding_side": probe.padding_side,
+    }
+
+
+def with_special_tokens(
+    tokenizer: Any, ids: Any, pair_ids: Any = None
+) -> tuple[list[int], list[int]]:
+    """The ids of a sequence or a pair as the model receives them, and a 1 on each added one."""
+    texts = [
+        [check_integer(f"An id in {name}", i, 0) for i in as_list(given, name, "a list of ids")]
+        for name, given in (("ids", ids), ("pair_ids", pair_ids))
+        if given is not None or name == "ids"
+    ]
+    backend = probe_of(load_tokenizer(tokenizer)).backend
+    sample: Encoding = backend.encode(*["a"] * len(texts))
+    joined, mask, placed = [], [], set()
+    for token, sequence in zip(sample.ids, sample.sequence_ids, strict=True):
+        if sequence is None:
+            joined.append(token)
+            mask.append(1)
+        elif sequence not in placed:
+            placed.add(sequence)
+            joined += texts[sequence]
+            mask += [0] * len(texts[sequence])
+    return joined, mask
+
+
+def special_tokens_mask(tokenizer: Any, ids: Any, pair_ids: Any = None) -> list[int]:
+    """A 1 for each token that the tokenizer adds around `ids`: with BERT, [5, 6] gives 1 0 0 1."""
+    return with_special_tokens(tokenizer, ids, pair_ids)[1]
+
+
+def add_tokens(tokenizer: Any, tokens: Any, model: Any = None) -> int:
+    """Add the tokens that are new, and return how many were. This changes the tokenizer.
+
+    A model's embeddings grow to fit. A new token is matched inside other words too, so there is
+    a warning when it would cut into words that the vocabulary knows.
+    """
+    if isinstance(tokenizer, str | os.PathLike):
+        raise InputError(
+            "add_tokens changes a tokenizer, so it needs the object and not its name. "
+            f"Load it first: AutoTokenizer.from_pretrained({os.fspath(tokenizer)!r})."
+        )
+    before = probe_of(checked_tokenizer(tokenizer))
+    if model is not None and not hasattr(model, "resize_token_embeddings"):
+        raise InputError(f"model is {brief(model)}. Give a transformers model, or leave it out.")
+    listed = as_list(tokens, "tokens") if not isinstance(tokens, str) else [tokens]
+    new: dict[str, Any] = {}
+    for position, token in enumerate(listed):
+        text = getattr(token, "content", token)  # an AddedToken keeps its options
+        check_text(text, f"Token {position}")
+        if not text:
+            raise InputError(f"Token {position} is empty. Leave it out.")
+        if not _is_known(before, text):
+            new.setdefault(before.normalized(text), token)
+
+    size = len(tokenizer)
+    tokenizer.add_tokens(list(new.values()))
+    # Some models have spare rows, which must stay.
+    if model is not None and model.get_input_embeddings().weight.shape[0] < len(tokenizer):
+        model.resize_token_embeddings(len(tokenizer))
+    if cut := _words_cut(before, probe_of(tokenizer), list(new)):
+        warnings.warn(
+            f"The new tokens cut into words that the tokenizer knew, such as {brief(cut)}. "
+            "Add them as tokenizers.AddedToken(text, single_word=True) to match whole words only.",
+            stacklevel=2,
+        )
+    return len(tokenizer) - size
+
+
+def _is_known(probe: Probe, text: str) -> bool:
+    ids = probe.ids(text)
+    one_token = len(ids) == 1 and ids[0] != probe.unk_id
+    return one_token or probe.backend.token_to_id(text) is not None
+
+
+def _words_cut(before: Probe, after: Probe, new: Sequence[str]) -> list[str]:
+    """Words of the vocabulary whose tokens have changed."""
+    if not new:
+        return []
+    pieces = before.backend.get_vocab(with_added_tokens=False)
+    words = [
+        piece_bytes(piece, before.byte_level).decode(errors="ignore").removeprefix("##")
+        for piece in sorted(pieces, key=pieces.get)
+    ]
+    bare = {text.strip() for text in new}
+    words = [word for word in words if word.strip() not in bare]
+    old, now = (
+        p.backend.encode_batch_fast(words, add_special_tokens=False) for p in (before, after)
+    )
+    return [word.strip() for word, a, b in zip(words, old, now, strict=True) if a.ids != b.ids]
