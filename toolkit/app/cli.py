@@ -1,30 +1,132 @@
 """The `toolkit` command. Each subcommand imports what it needs, so `--help` answers at once."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from toolkit.core.errors import InputError
 
+_FOLDER = "toolkit-notebooks"
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a subcommand and return the exit status."""
-    options = _parser().parse_args(arguments)
+    """Run a subcommand. Returns 0, 1 if a corpus fails its audit, or 2 for any other fault."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for_lab: list[str] = []
+    if arguments[:1] == ["lab"] and arguments[1:] not in (["-h"], ["--help"]):
+        # argparse would take the 8888 of `--port 8888` for the folder.
+        own = 2 if arguments[1:] and not arguments[1].startswith("-") else 1
+        arguments, for_lab = arguments[:own], arguments[own:]
+    options = _parser().parse_args(arguments, argparse.Namespace(for_lab=for_lab))
     try:
         return options.run(options)
-    except InputError as error:
+    except (InputError, OSError) as error:
         print(f"toolkit: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="toolkit")
+    parser = argparse.ArgumentParser(
+        prog="toolkit", description="See and prove what a transformer is fed."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    audit = commands.add_parser(
+        "audit",
+        help="find the broken examples of a corpus",
+        epilog="Exits with 1 if the corpus fails, and with 2 if it could not be audited.",
+    )
+    add = audit.add_argument
+    add("file", metavar="FILE", help="a corpus file, or a folder of brat files")
+    add("--tokenizer", metavar="NAME", required=True, help="a hub name or a folder")
+    add("--max-length", metavar="N", type=int, help="default: the tokenizer's limit")
+    add("--fail-on", choices=["error", "warning", "info"], default="error", help="default: error")
+    add("--html", metavar="OUT", type=Path, help="write an interactive page")
+    add("--json", metavar="OUT", type=Path, help="write the audit, to open or merge later")
+    add("--csv", metavar="OUT", type=Path, help="write the findings as a table")
+    add("--keep", metavar="N", type=int, default=20, help="worst examples to list (default: 20)")
+    add("--format", help="default: told from the file")
+    add("--encoding", help="default: UTF-8, or what a byte-order mark says")
+    add(
+        "--field",
+        metavar="FIELD=NAME",
+        type=_field,
+        action="append",
+        default=[],
+        help="where a field is, as in text=review; a number is a column, and no name leaves it out",
+    )
+    add("--engine", choices=["local", "ray"], default="local", help="default: local")
+    audit.set_defaults(run=_audit)
+
+    lab = commands.add_parser(
+        "lab",
+        help="copy the notebooks to a folder and open them",
+        epilog="Files that are already there are kept. Further arguments go to JupyterLab.",
+    )
+    lab.add_argument(
+        "folder", metavar="DIR", nargs="?", type=Path, default=_FOLDER, help=f"default: {_FOLDER}"
+    )
+    lab.set_defaults(run=_lab)
+
     refresh = commands.add_parser("refresh", help="run notebooks and store their outputs")
     refresh.add_argument("notebooks", metavar="NOTEBOOK", nargs="+", type=Path)
     refresh.set_defaults(run=_refresh)
     return parser
+
+
+def _field(argument: str) -> tuple[str, str | int | None]:
+    field, equals, name = argument.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write it as in text={argument}")
+    return field, int(name) if name.removeprefix("-").isdecimal() else name or None
+
+
+def _audit(options: argparse.Namespace) -> int:
+    from toolkit.readers.read import read
+
+    corpus = read(
+        options.file, format=options.format, fields=dict(options.field), encoding=options.encoding
+    )
+    outputs = {form: path for form in ("json", "csv", "html") if (path := getattr(options, form))}
+    for path in outputs.values():  # before the long wait, not after it
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
+        if path.exists() and path.samefile(Path(options.file).expanduser()):
+            raise InputError(f"{path} is the corpus itself. Name another file to write.")
+
+    from toolkit.checks.audit import audit
+
+    report = audit(
+        options.tokenizer,
+        corpus,
+        max_length=options.max_length,
+        keep=options.keep,
+        engine=options.engine,
+        progress=sys.stderr.isatty(),
+    )
+    encoding = sys.stdout.encoding or "utf-8"
+    print(repr(report).encode(encoding, "backslashreplace").decode(encoding))
+    for form, path in outputs.items():
+        getattr(report, f"save_{form}")(path)
+    try:
+        report.assert_clean(options.fail_on)
+    except AssertionError as failure:
+        print(f"toolkit: {str(failure).splitlines()[0].rstrip(':.')}.", file=sys.stderr)
+        return 130 if report.interrupted else 1
+    return 0
+
+
+def _lab(options: argparse.Namespace) -> int:
+    from toolkit.app.lab import copy_notebooks, open_lab
+
+    for path in copy_notebooks(options.folder):
+        print(f"Kept your {path}. To get the package's version, move it away.")
+    open_lab(options.folder, options.for_lab)
+    return 0
 
 
 def _refresh(options: argparse.Namespace) -> int:

@@ -1,0 +1,117 @@
+"""`audit`: run the transforms over a whole corpus, a chunk at a time, and keep only a tally."""
+
+import os
+from collections.abc import Iterator, Sized
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from toolkit.checks import audit_files
+from toolkit.checks.audit_ray import map_on_ray
+from toolkit.checks.audit_report import Audit, fingerprint
+from toolkit.checks.audit_run import tally_of
+from toolkit.checks.audit_tally import BAD_RECORD, Tally
+from toolkit.core.errors import InputError, check_choice, check_integer
+from toolkit.core.example import Example
+from toolkit.core.loading import load_tokenizer
+from toolkit.core.probe import probe_of
+from toolkit.readers.files import BadRecord, Record
+from toolkit.readers.read import records_of
+
+_MOST_RECORDS = 1024  # in a chunk
+_MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
+
+
+def audit(
+    tokenizer: Any,
+    corpus: Any,
+    *,
+    max_length: int | None = None,
+    keep: int = 20,
+    engine: str = "local",
+    progress: bool = True,
+) -> Audit:
+    """Find the broken examples of a corpus, in constant memory.
+
+    Each example goes through the transforms that fit what it holds. A bad record is listed with its
+    line, and the rest goes on. An interrupt returns the audit so far.
+
+    Args:
+        corpus: anything that `read` takes, or what it returns.
+        max_length: the length that examples would be cut to; by default the tokenizer's limit.
+        keep: how many of the worst examples, and of the bad records, to list. All are counted.
+        engine: "local", or "ray" for the cluster that you have joined, or else a private one.
+        progress: whether to show a bar, once the audit has taken a second.
+    """
+    check_choice("engine", engine, ["local", "ray"])
+    total = Tally(check_integer("keep", keep, 1))
+    records = records_of([corpus] if isinstance(corpus, Example) else corpus)
+    tokenizer = load_tokenizer(tokenizer)
+    probe = probe_of(tokenizer)
+    limit = probe.max_length
+    if max_length is not None:
+        least = len(probe.prefix + probe.suffix) + 1
+        limit = check_integer("max_length, which counts the special tokens,", max_length, least)
+    work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
+    parts = map_on_ray(work, chunks) if engine == "ray" else (work(chunk) for chunk in chunks)
+    size = len(corpus) if isinstance(corpus, Sized) and not isinstance(corpus, str) else None
+    bar = tqdm(
+        total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
+    )
+    try:
+        with bar, closing(parts):
+            for part in parts:
+                total += part
+                bar.update(part.examples + part.findings[BAD_RECORD])
+    except KeyboardInterrupt:
+        total = replace(total, interrupted=True)
+    return Audit(total, limit, tokenizer)
+
+
+def load_audit(path: str | os.PathLike[str], tokenizer: Any = None) -> Audit:
+    """Open what `save_json` wrote. With its tokenizer, the examples show their steps again."""
+    settings, tally = audit_files.load_json(path)
+    if tokenizer is not None:
+        tokenizer = load_tokenizer(tokenizer)
+        if fingerprint(tokenizer) != settings.fingerprint:
+            raise InputError(
+                f"{path} was made with {settings.tokenizer!r}, and this tokenizer differs. "
+                "Give that one, or none."
+            )
+    return Audit(tally, settings.max_length, tokenizer, settings)
+
+
+def _to_the_end(records: Iterator[Record]) -> Iterator[Record]:
+    """A fault that stops the reader becomes a last bad record, so that the work done is kept."""
+    last = None
+    try:
+        for last in records:
+            yield last
+    except InputError as error:
+        if last is None:
+            raise
+        yield BadRecord(last.source, None, f"The rest is unread. {error}")
+
+
+def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
+    chunk: list[Record] = []
+    longest = 0
+    for record in records:
+        text = getattr(record, "text", "")
+        size = len(text) if isinstance(text, str) else _rough_size(record)
+        if size > longest:
+            longest = size
+        if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
+            yield chunk
+            chunk, longest = [], size
+        chunk.append(record)
+    if chunk:
+        yield chunk
+
+
+def _rough_size(example: Any) -> int:
+    """The characters of an example that has only words."""
+    return 6 * len(example.words) if isinstance(example.words, Sized) else 0

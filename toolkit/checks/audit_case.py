@@ -1,0 +1,79 @@
+"""The steps of one example in an audit: its findings, and then each transform's own story."""
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from toolkit.checks.audit_plan import plan_for, run
+from toolkit.checks.audit_steps import short_location
+from toolkit.checks.audit_tally import Case
+from toolkit.core.errors import counted
+from toolkit.core.panels import Table, Text
+from toolkit.core.places import Places
+from toolkit.core.report import Panel, Step
+from toolkit.transforms.segments import Segments
+
+
+def case_steps(tokenizer: Any, limit: int | None, case: Case, example: int) -> list[Step]:
+    if tokenizer is None:
+        return [_findings(case, example, " To see its tokens, give load_audit the tokenizer.")]
+    steps = [_findings(case, example)]
+    for transform in plan_for(case.example):
+        result, shown, starts = run(transform, tokenizer, limit, [case.example]), 0, [0]
+        if isinstance(result, Segments) and len(result):
+            shown = result.findings[0].example if result.findings else 0
+            starts = [result._char_start(segment) for segment in range(len(result))]
+        move = _Move(example, shown, np.array(starts))
+        steps += [
+            replace(step, panels=[move(panel) for panel in step.panels], main=False)
+            for step in result.steps(shown)
+        ]
+    return steps
+
+
+@dataclass(frozen=True)
+class _Move:
+    """Places a result's panel in `example` of the audit.
+
+    The result's own examples may be the segments of one document, which begin at the characters
+    `starts`, and of which one is `shown`.
+    """
+
+    example: int
+    shown: int
+    starts: np.ndarray
+
+    def __call__(self, part: Any) -> Any:
+        if isinstance(part, Places):
+            chars = part.chars + self.starts[part.example, None]
+            return replace(part, example=np.full(len(part), self.example), chars=chars)
+        values = {field.name: getattr(part, field.name) for field in fields(part)}
+        changes = {name: self(value) for name, value in values.items() if is_dataclass(value)}
+        if isinstance(part, Text):
+            changes |= {"start": part.start + int(self.starts[self.shown]), "editable": False}
+        return replace(part, **changes)
+
+
+def _findings(case: Case, example: int, note: str = "") -> Step:
+    """The example with its findings marked, which needs no tokenizer."""
+    found = case.findings
+    marked = [finding for finding in found if finding.place.chars]
+    panels: list[Panel] = [
+        Text(
+            short_location(case.example),
+            case.text,
+            Places.of(len(marked), example, chars=[f.place.chars or (0, 0) for f in marked]),
+            ["accent" if finding.severity == "info" else "alert" for finding in marked],
+            [finding.kind for finding in marked],
+            editable=False,
+        )
+    ]
+    if found:
+        columns = {
+            name: [getattr(f, name) for f in found] for name in ("severity", "kind", "message")
+        }
+        places = Places.of(len(found), example, chars=[f.place.chars or (0, 0) for f in found])
+        panels.append(Table("Findings", columns, places))
+    size = f"{counted(case.length, 'token')} and {counted(len(found), 'finding')}"
+    return Step("This example", f"It has {size}.{note}", panels)

@@ -1,0 +1,72 @@
+"""Which transforms fit an example, and running them as an audit does."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from toolkit.core.encoded import Encoded
+from toolkit.core.example import Example
+from toolkit.transforms.alignment import align_words
+from toolkit.transforms.batches import encode_batches
+from toolkit.transforms.markers import from_markers, near_misses
+from toolkit.transforms.privacy import privacy_masks
+from toolkit.transforms.relations import relation_matrices
+from toolkit.transforms.segments import segment_document
+
+Transform = Callable[..., Encoded]
+Plan = tuple[Transform, ...]
+
+_MARKERS = inspect.signature(privacy_masks).parameters["markers"].default
+_BRACKET = re.compile("[<>＜＞]|&[lg]t;")  # Without one, no text is like a marker.
+
+
+def plan_for(example: Example) -> Plan:
+    """The transforms for what the example holds. The first gives its length."""
+    plan: list[Transform] = []
+    sentences = example.sentences
+    has_words = example.words is not None or sentences is not None
+    is_document = example.mentions is not None or (sentences is not None and len(sentences) > 1)
+    if has_words and (example.labels is not None or not is_document):
+        plan.append(align_words)
+    if example.mentions is not None or (is_document and not plan):
+        plan.append(segment_document)
+    if example.spans is not None or (not has_words and _has_markers(example.text)):
+        plan.append(privacy_masks)
+    if example.relations is not None and len(example.relations):
+        plan.append(relation_matrices)
+    return tuple(plan) or (encode_batches,)
+
+
+def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence[Example]) -> Any:
+    """The transform's result. A document is a batch by itself."""
+    if transform is segment_document:
+        (document,) = batch
+        return segment_document(tokenizer, document, max_length=limit)
+    return transform(tokenizer, batch, max_length=limit, overflow="truncate")
+
+
+def joins_words_once(example: Example) -> bool:
+    """Whether each relation is between two words, and no two are between the same.
+
+    Such relations, as in a parse, each have cells of their own if each word has tokens of its own.
+    """
+    if example.word_spans is None or not isinstance(relations := example.relations, list):
+        return False
+    try:
+        words = set(example.word_spans)
+        pairs = {
+            (head, tail)
+            for head, tail, name in relations
+            if head in words and tail in words and type(name) is str
+        }
+    except (TypeError, ValueError):
+        return False
+    return len(pairs) == len(relations)
+
+
+def _has_markers(text: Any) -> bool:
+    if not isinstance(text, str) or not _BRACKET.search(text):
+        return False
+    prompt = from_markers(text, _MARKERS)
+    return bool(prompt.cuts) or any(near_misses(prompt, _MARKERS, 0))

@@ -1,0 +1,127 @@
+"""What an audit remembers. It has a bounded size, and the tallies of parts add up exactly.
+
+Sums are of integers. Lists keep their first items in an order that depends only on the items, so
+neither the way a corpus was cut nor the order of adding changes the result.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from toolkit.core.example import Example
+from toolkit.core.findings import SEVERITIES, Finding, Severity
+from toolkit.readers.files import BadRecord
+
+Kind = tuple[Severity, str]
+BAD_RECORD: Kind = ("error", "bad_record")
+
+
+@dataclass(frozen=True)
+class Case:
+    """An example, its length in tokens before any cut, and its findings, all placed in example 0.
+
+    `text` is what their characters count in: it has no markers, and may be the words joined.
+    """
+
+    example: Example
+    text: str
+    length: int
+    findings: Sequence[Finding]
+
+    @cached_property
+    def kinds(self) -> Counter[Kind]:
+        return Counter((finding.severity, finding.kind) for finding in self.findings)
+
+    @cached_property
+    def rank(self) -> tuple[Any, ...]:
+        """Most errors first, then most warnings, most info, the longest and the earliest."""
+        severities = [finding.severity for finding in self.findings]
+        example = self.example
+        counts = (-severities.count(severity) for severity in reversed(SEVERITIES))
+        place = (example.source or "", example.line or 0)
+        return *counts, -self.length, *place, _Spelling(example)
+
+
+@dataclass(frozen=True)
+class _Spelling:
+    """Breaks the last ties. It is costly, so it is spelled out only when it is compared."""
+
+    example: Example
+
+    def __lt__(self, other: "_Spelling") -> bool:
+        return repr(self.example) < repr(other.example)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over every record, and lists of a few.
+
+    Attributes:
+        keep: how many cases and bad records to list.
+        lengths: examples, by their length in tokens. Documents, which are segmented, are apart.
+        subwords: words, by their number of subwords.
+        transforms: examples, by each transform that ran on them.
+        findings: findings, by kind. A bad record counts as one.
+        affected: records that have a finding, by kind.
+    """
+
+    keep: int
+    lengths: Counter[int] = field(default_factory=Counter)
+    document_lengths: Counter[int] = field(default_factory=Counter)
+    subwords: Counter[int] = field(default_factory=Counter)
+    transforms: Counter[str] = field(default_factory=Counter)
+    findings: Counter[Kind] = field(default_factory=Counter)
+    affected: Counter[Kind] = field(default_factory=Counter)
+    cases: Sequence[Case] = ()
+    bad_records: Sequence[BadRecord] = ()
+    interrupted: bool = False
+
+    @property
+    def examples(self) -> int:
+        return self.lengths.total() + self.document_lengths.total()
+
+    def kinds(self) -> list[Kind]:
+        """The kinds that were found, the most severe first."""
+        return sorted(self.findings, key=lambda kind: (-SEVERITIES.index(kind[0]), kind[1]))
+
+    def cut_at(self, limit: int) -> tuple[int, int]:
+        """How many examples are longer than `limit`, and how many tokens lie past it."""
+        over = [(length - limit, count) for length, count in self.lengths.items() if length > limit]
+        return sum(count for _, count in over), sum(extra * count for extra, count in over)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        keep = min(self.keep, other.keep)
+        return Tally(
+            keep,
+            self.lengths + other.lengths,
+            self.document_lengths + other.document_lengths,
+            self.subwords + other.subwords,
+            self.transforms + other.transforms,
+            self.findings + other.findings,
+            self.affected + other.affected,
+            worst([*self.cases, *other.cases], keep),
+            earliest([*self.bad_records, *other.bad_records], keep),
+            self.interrupted or other.interrupted,
+        )
+
+
+def worst(cases: Iterable[Case], keep: int) -> list[Case]:
+    """The `keep` worst, and the worst one of each other kind, so that every kind can be opened."""
+    kept: list[Case] = []
+    seen: set[str] = set()
+    for case in sorted(cases, key=lambda case: case.rank):
+        kinds = {finding.kind for finding in case.findings}
+        if len(kept) < keep or not kinds <= seen:
+            kept.append(case)
+            seen |= kinds
+    return kept
+
+
+def earliest(records: Iterable[BadRecord], keep: int) -> list[BadRecord]:
+    """The first `keep` by file and line. A fault of the whole file has no line, and leads."""
+    return sorted(
+        records,
+        key=lambda bad: (bad.source or "", -1 if bad.line is None else bad.line, bad.message),
+    )[:keep]
