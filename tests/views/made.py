@@ -178,3 +178,41 @@ def corpus(examples: int) -> Made:
     ]
     stories = ([[strip(6, example=index)], overview] for index in range(examples))
     return Made(*stories, findings=findings)
+
+
+def large_matrix(form: str, size: int) -> Matrix:
+    """A square matrix with many marks, and many blocks that have none."""
+    random = np.random.default_rng(size)
+    if form == "rectangles":
+        corners, sides = random.integers(0, size - 90, (2, 200)), random.integers(20, 90, (2, 200))
+        boxes = [corners[0], corners[0] + sides[0], corners[1], corners[1] + sides[1]]
+        return rectangles(size, size, np.column_stack([*boxes, random.integers(0, 6, 200)]))
+    rows, columns = random.choice(3, (2, size), p=[0.9, 0.05, 0.05])
+    table, future = np.array([[1, 2, 0], [4, 1, 3], [1, 5, 1]]), 0 if form == "causal" else None
+    rule = ClassMatrix(
+        **frame(size, size),
+        legend=LEGEND,
+        row_classes=rows,
+        column_classes=columns,
+        table=table,
+        future=future,
+    )
+    if form != "dense":
+        return rule
+    return DenseMatrix(
+        **frame(size, size), legend=LEGEND, values=rule.kinds(range(size), range(size))
+    )
+
+
+def long_table(words: Sequence[str], repeats: int) -> Made:
+    """The words again and again, each over its two halves. The last row but one has a finding."""
+    count = len(words) * repeats
+    halves = [[word[: len(word) // 2], word[len(word) // 2 :]] for word in words]
+    columns = {
+        "number": np.arange(count),
+        "word": list(words) * repeats,
+        "subwords": halves * repeats,
+    }
+    table = Table("Words", columns, Places.of(count, 0, words=unit_ranges(np.arange(count))))
+    finding = Finding("odd", "warning", "This word is odd.", Place(0, words=(count - 2, count - 1)))
+    return showing(table, findings=[finding])

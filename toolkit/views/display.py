@@ -22,7 +22,7 @@ _DPI = 100
 
 
 def show(report: Report, widget: Any = None) -> None:
-    """Display a report, then `widget`: a `View` of it or a box around one. By default, a new one."""
+    """Display a report, then `widget`: a box that holds its `View`, or by default a new `View`."""
     bundle = {"text/plain": repr(report)}
     try:
         widget = View(report) if widget is None else widget

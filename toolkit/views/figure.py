@@ -56,7 +56,9 @@ def plot(
             drawing.size[0] / wide,
             drawing.size[1] / tall,
         )
-        ax = _NotebookFigure((wide, tall), layout="none", facecolor=colour("paper")).add_axes(box)
+        figure = _NotebookFigure((wide, tall), facecolor=colour("paper"))
+        figure.set_layout_engine("none")
+        ax = figure.add_axes(box)
     else:
         title = _wrapped(drawing.title, room(ax)[0] / 72)
     drawing.draw(ax)
@@ -66,7 +68,8 @@ def plot(
 
 
 def _wrapped(title: str, inches: float) -> str:
-    return textwrap.fill(lettered(title)[0], max(int(inches * 12), 20))
+    lines = textwrap.wrap(title, max(int(inches * 12), 20))
+    return "\n".join(lettered(line)[0] for line in lines)
 
 
 def _drawing(report: Report, example: int, step: int | None) -> Drawing:

@@ -45,7 +45,7 @@ def room(ax: Axes) -> tuple[float, float]:
 
 def shift(ax: Axes, right: float, up: float) -> Transform:
     """A move by so many inches."""
-    return ScaledTranslation(right, up, ax.figure.dpi_scale_trans)  # type: ignore[call-arg]
+    return ScaledTranslation(right, up, ax.figure.dpi_scale_trans)
 
 
 def label_ticks(
