@@ -99,7 +99,9 @@ def test_a_cell_may_hold_a_whole_book(content):
         ("x.jsonl", '"a"\n"', '"\n"b"\n'),
         ("x.csv", "text\na\n", "\nb\n"),
         ("x.bio", "a\tO\nb\tO\n\n", "\tO\nc\tO\n\nd\tO\n"),
+        ("x.bio", "a\tO\nb\tO\n\n", "\tO\nc" * 2_000_000 + "\tO\n\nd\tO\n"),
     ],
+    ids=["text", "jsonl", "csv", "bio", "bio, far past"],
 )
 def test_a_record_past_the_size_limit_is_refused(save, name, before, after):
     first, bad, last = records_of(save(name, before + "x" * (MAX_RECORD + 9) + after))

@@ -1,4 +1,5 @@
 import json
+from itertools import accumulate
 
 import conllu
 import pytest
@@ -108,6 +109,14 @@ def test_a_json_array_larger_than_the_window(save):
     examples = list(tk.read(save("x.json", json.dumps(records, indent=1))))
     assert [example.text for example in examples] == [record["text"] for record in records]
     assert examples[-1].line == 2 + 5 * 3000
+
+
+def test_lines_are_counted_through_a_long_file_of_blocks(save):
+    sizes = [(1 + n % 7, 1 + n % 3) for n in range(9000)]
+    text = "".join("word\tO\n" * words + " \n" * blanks for words, blanks in sizes)
+    examples = list(tk.read(save("x.bio", text)))
+    assert [len(example.words) for example in examples] == [words for words, _ in sizes]
+    assert [example.line for example in examples] == [*accumulate(map(sum, sizes), initial=1)][:-1]
 
 
 def test_conceptnet_reads_as_related_concepts(samples, content):

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return options.run(options)
     except (InputError, OSError) as error:
-        print(f"toolkit: {error}", file=sys.stderr)
+        print(f"toolkit: {_with_flags(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -85,6 +86,13 @@ def _field(argument: str) -> tuple[str, str | int | None]:
     return field, int(name) if name.removeprefix("-").isdecimal() else name or None
 
 
+def _with_flags(message: str) -> str:
+    """Advice that is written for Python, as it is typed here."""
+    message = re.sub(r'fields=\{"(\w+)": (?:None|"?(\w+)"?)\}', r"--field \1=\2", message)
+    message = re.sub(r'encoding="([\w-]+)"', r"--encoding \1", message)
+    return message.replace("Give format=", "Give --format").replace("Raise keep", "Raise --keep")
+
+
 def _audit(options: argparse.Namespace) -> int:
     from toolkit.readers.read import read
 
@@ -109,7 +117,7 @@ def _audit(options: argparse.Namespace) -> int:
         progress=sys.stderr.isatty(),
     )
     encoding = sys.stdout.encoding or "utf-8"
-    print(repr(report).encode(encoding, "backslashreplace").decode(encoding))
+    print(_with_flags(repr(report)).encode(encoding, "backslashreplace").decode(encoding))
     for form, path in outputs.items():
         getattr(report, f"save_{form}")(path)
     try:

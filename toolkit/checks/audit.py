@@ -21,7 +21,7 @@ from toolkit.core.probe import probe_of
 from toolkit.readers.files import BadRecord, Record
 from toolkit.readers.read import records_of
 
-_MOST_RECORDS = 1024  # in a chunk
+_MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
 
@@ -57,7 +57,9 @@ def audit(
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
     work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
     parts = map_on_ray(work, chunks) if engine == "ray" else (work(chunk) for chunk in chunks)
-    size = len(corpus) if isinstance(corpus, Sized) and not isinstance(corpus, str) else None
+    # A path's length says nothing, and a Ray dataset refuses to give one.
+    has_length = isinstance(corpus, Sized) and not hasattr(corpus, "iter_rows")
+    size = len(corpus) if has_length and not isinstance(corpus, str) else None
     bar = tqdm(
         total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
     )

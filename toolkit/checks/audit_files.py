@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from toolkit.checks.audit_tally import Case, Tally
+from toolkit.checks.audit_tally import BAD_RECORD, Case, Tally
 from toolkit.core.errors import InputError, brief, check_choice, check_integer
 from toolkit.core.example import Example
 from toolkit.core.findings import SEVERITIES, Finding
@@ -82,7 +82,11 @@ def load_json(path: Any) -> tuple[Settings, Tally]:
         )
     try:
         limit = None if data["max_length"] is None else _count(data["max_length"])
-        return Settings(str(data["tokenizer"]), str(data["fingerprint"]), limit), _tally(data)
+        tally = _tally(data)
+        listed = {kind for case in tally.cases for kind in case.kinds}
+        if listed | ({BAD_RECORD} if tally.bad_records else set()) != set(tally.findings):
+            raise ValueError("its counts and its lists have different kinds")
+        return Settings(str(data["tokenizer"]), str(data["fingerprint"]), limit), tally
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Save the audit again.") from error
 

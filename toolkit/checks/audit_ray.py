@@ -17,7 +17,7 @@ from toolkit.core.errors import InputError
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
-_CHUNKS_FOR_EACH_CPU = 32  # in one round, which takes Ray about a second to start
+_CHUNKS_FOR_EACH_CPU = 16  # in one round, which takes Ray about a second to start
 
 
 def map_on_ray(

@@ -44,7 +44,7 @@ class Case:
         return *counts, -self.length, *place, _Spelling(example)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Spelling:
     """Breaks the last ties. It is costly, so it is spelled out only when it is compared."""
 

@@ -20,7 +20,7 @@ def looks_like(file: File) -> bool:
 
 
 def records(file: File) -> Iterator[Record]:
-    for line, block in file.blocks(ends=lambda line: _END.match(line) is not None):
+    for line, block in file.blocks(ends=re.compile(rf"\n{_END.pattern}.*\n")):
         yield attempt(_document, block, file.path, line)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from toolkit.core.errors import brief, check_choice, counted
-from toolkit.core.example import Example, Relation
+from toolkit.core.example import Example
 from toolkit.core.places import Span
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 from toolkit.readers.words import locate_words
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_TEXT = re.compile(r"#\s*text\s*=(.*)")
+_NUMBERS = [str(number) for number in range(1000)]
+_TEXT = re.compile(r"^# *text *=(.*)", re.MULTILINE)
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
 
@@ -39,54 +40,34 @@ def records(file: File) -> Iterator[Record]:
 
 def _sentence(label_column: int | None, block: str, source: str, line: int) -> Example:
     check_raw(block, line)
-    text = None
-    rows: list[Row] = []  # the words
-    lines: list[int] = []
-    tokens: list[Row] = []  # what the text spells: a multiword token stands in for its words
-    sizes: dict[int, int] = {}  # how many words each multiword token has
-    covered = 0
-    for number, raw in enumerate(block.rstrip().split("\n"), line):
-        if raw.startswith("#"):
-            if found := _TEXT.match(raw):
-                text = found[1].strip()
-            continue
-        row = raw.split("\t")
-        if len(row) != 10 and len(row := raw.rstrip().split("\t")) != 10:
-            raise LineError(
-                number,
-                f"The line has {counted(len(row), 'column')}, and CoNLL-U has 10. "
-                "Separate them with tabs, and start a comment with #.",
-            )
-        if row[0] == str(len(rows) + 1):
-            rows.append(row)
-            lines.append(number)
-            if len(rows) > covered:
-                tokens.append(row)
-        elif (ids := _RANGE.fullmatch(row[0])) and (
-            covered < len(rows) + 1 == int(ids[1]) <= int(ids[2])
-        ):
-            covered = int(ids[2])
-            sizes[len(tokens)] = covered - len(rows)
-            tokens.append(row)
-        elif not _EMPTY_NODE.fullmatch(row[0]):
-            raise LineError(
-                number,
-                f"The ID is {brief(row[0])} where word {len(rows) + 1} should be. Number the words "
-                "in order from 1, and put a blank line between sentences.",
-            )
-    if not rows or covered > len(rows):
-        raise LineError(number, f"The sentence ends before word {len(rows) + 1}. Add its line.")
+    lines = block.rstrip().split("\n")
+    rows = tokens = [raw.rstrip(" \t").split("\t") for raw in lines if not raw.startswith("#")]
+    sizes: dict[int, int] = {}
+    # Most sentences have just their words, in order, which is quick to see.
+    if set(map(len, rows)) != {10} or [row[0] for row in rows] != _NUMBERS[1 : len(rows) + 1]:
+        rows, tokens, sizes = _words_and_tokens(lines, line)
 
     words = [row[1] for row in rows]
-    if text is None:
+    if stated := _TEXT.search(block):
+        text = stated[1].strip()
+    else:
         text = "".join(row[1] + _space_after(row) for row in tokens).removesuffix(" ")
-    spans = locate_words([row[1] for row in tokens], text)
+    spans = locate_words([row[1] for row in tokens] if sizes else words, text)
     if spans is None:
         raise LineError(
             line, "The words do not spell the sentence's '# text'. Correct or remove that comment."
         )
     if sizes:
         spans = _split_tokens(spans, sizes, words, text)
+    heads = dict(zip([row[0] for row in rows], spans, strict=True))
+    try:
+        arcs = [(heads[row[6]], heads[row[0]], row[7]) for row in rows if row[6] not in ("0", "_")]
+    except KeyError as error:
+        bad = next(row for row in rows if row[6] == error.args[0])
+        raise LineError(
+            next(n for n, raw in enumerate(lines, line) if raw.startswith(f"{bad[0]}\t")),
+            f"The HEAD is {brief(bad[6])}. Give a number from 0 to {len(spans)}, or _.",
+        ) from None
     labels = None if label_column is None else [row[label_column] for row in rows]
     return Example(
         text=text,
@@ -94,10 +75,47 @@ def _sentence(label_column: int | None, block: str, source: str, line: int) -> E
         word_spans=spans,
         sentences=[words],
         labels=labels if labels and labels.count("_") < len(labels) else None,
-        relations=_arcs(rows, lines, spans),
+        relations=arcs,
         source=source,
         line=line,
     )
+
+
+def _words_and_tokens(lines: list[str], first: int) -> tuple[list[Row], list[Row], dict[int, int]]:
+    """The words; the tokens that spell the text; and how many words each multiword token has."""
+    words: list[Row] = []
+    tokens: list[Row] = []
+    sizes: dict[int, int] = {}
+    covered = 0
+    for number, raw in enumerate(lines, first):
+        if raw.startswith("#"):
+            continue
+        row = raw.rstrip(" \t").split("\t")
+        if len(row) != 10:
+            raise LineError(
+                number,
+                f"The line has {counted(len(row), 'column')}, and CoNLL-U has 10. Separate them "
+                "with tabs, write _ in an empty one, and start a comment with #.",
+            )
+        if row[0] == str(len(words) + 1):
+            words.append(row)
+            if len(words) > covered:
+                tokens.append(row)
+        elif (ids := _RANGE.fullmatch(row[0])) and (
+            covered < len(words) + 1 == int(ids[1]) <= int(ids[2])
+        ):
+            covered = int(ids[2])
+            sizes[len(tokens)] = covered - len(words)
+            tokens.append(row)
+        elif not _EMPTY_NODE.fullmatch(row[0]):
+            raise LineError(
+                number,
+                f"The ID is {brief(row[0])} where word {len(words) + 1} should be. Number the "
+                "words in order from 1, and put a blank line between sentences.",
+            )
+    if not words or covered > len(words):
+        raise LineError(number, f"The sentence ends before word {len(words) + 1}. Add its line.")
+    return words, tokens, sizes
 
 
 def _space_after(token: Row) -> str:
@@ -117,17 +135,3 @@ def _split_tokens(
         else:
             spans += [(start, end)] * sizes[index]
     return spans
-
-
-def _arcs(rows: Sequence[Row], lines: Sequence[int], spans: Sequence[Span]) -> list[Relation]:
-    arcs = []
-    for row, line, span in zip(rows, lines, spans, strict=True):
-        head = row[6]
-        if head in ("0", "_"):
-            continue
-        if not (head.isdecimal() and len(head) < 10 and 0 < (word := int(head)) <= len(spans)):
-            raise LineError(
-                line, f"The HEAD is {brief(head)}. Give a number from 0 to {len(spans)}, or _."
-            )
-        arcs.append((spans[word - 1], span, row[7]))
-    return arcs

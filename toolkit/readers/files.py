@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TextIO
 
 from toolkit.core.errors import InputError
@@ -21,6 +22,8 @@ from toolkit.core.example import Example
 MAX_RECORD = 20_000_000  # characters; "War and Peace" has 3 million
 TOO_LONG = f"The record is longer than the limit of {MAX_RECORD:,} characters. Split it."
 _HEAD = 2**16
+_BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
+_LEADING_BLANKS = re.compile(r"(?:[^\S\n]*+\n)*+")
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape leaves for a bad byte
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
@@ -60,7 +63,7 @@ class LineError(InputError):
 
 def location(source: str | None, line: int | None) -> str:
     if source is None:
-        return f"row {line}"
+        return "the corpus" if line is None else f"row {line}"
     return source if line is None else f"{source}, line {line}"
 
 
@@ -146,23 +149,28 @@ class File:
                 while len(line) > MAX_RECORD and line[-1] not in "\r\n":
                     line = stream.readline(MAX_RECORD + 1)
 
-    def blocks(self, ends: Callable[[str], bool] = str.isspace) -> Iterator[tuple[int, str]]:
-        """Runs of lines, each up to and with a line that `ends` it, and where each starts."""
-        block: list[str] = []
-        start = size = 0
-        for number, line in self.lines():
-            if not size:
-                if not line.strip():
-                    continue
-                start = number
-            if size <= MAX_RECORD:
-                block.append(line)
-                size += len(line)
-            last = ends(line)
-            if block and (last or size > MAX_RECORD):
-                yield start, "".join(block)
-                block = []
-            if last:
-                size = 0
-        if block:
-            yield start, "".join(block)
+    def blocks(self, ends: re.Pattern[str] = _BLANK_LINE) -> Iterator[tuple[int, str]]:
+        """Runs of lines, each up to the end of a match of `ends`, and the line where each starts.
+
+        One past the limit is cut, for `check_raw` to refuse.
+        """
+        line, rest, too_long = 1, "", False
+        with self.open() as stream:
+            while True:
+                more = stream.read(min(max(_HEAD, len(rest)), MAX_RECORD // 4))
+                text = (rest + more).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                cuts = [found.end() for found in ends.finditer(text)] if more else [len(text)]
+                done = cuts[-1] if cuts else 0
+                overflows = len(text) - done > MAX_RECORD + _HEAD
+                if overflows:  # Its last part is held back, since a match may begin there.
+                    cuts.append(done := len(text) - _HEAD)
+                for start, end in pairwise([0, *cuts]):
+                    first = _LEADING_BLANKS.match(text, start, end).end()  # type: ignore[union-attr]
+                    line += text.count("\n", start, first)
+                    if not too_long and (block := text[first:end]).strip():
+                        yield line, block
+                    line += text.count("\n", first, end)
+                    too_long = overflows and end == done
+                if not more:
+                    return
+                rest = text[done:]

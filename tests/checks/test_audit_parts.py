@@ -1,0 +1,141 @@
+"""Audits as files, and audits of parts: merged, or run on Ray."""
+
+import csv
+import json
+import random
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+
+import toolkit as tk
+from toolkit.checks import audit as audit_module
+from toolkit.checks.audit import load_audit
+
+STORED = Path(__file__).with_name("audit_version_1.json")
+RECORDS = [
+    {"text": "a 🦩 <Sensitive>"},
+    {"words": ["a", "\u200b", "kettle"], "labels": ["O", "B-X", "O"]},
+    {"text": "kettle on", "spans": [[0, 2]], "relations": [[0, 6, 7, 9, "x"], [0, 6, 7, 9, "y"]]},
+    {"sentences": [["a"] * 5, ["b"] * 5], "mentions": [[4, 6]]},
+    {"text": None},
+    {"text": "word " * 12},
+]
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    rng = random.Random(0)
+    words = ["a", "kettle", "🦩", "[SEP]", "<|endoftext|>", "</sensitive>"]
+    texts = [" ".join(rng.choices(words, k=rng.randrange(9))) for _ in range(150)]
+    records = [*RECORDS * 3, *texts]
+    rng.shuffle(records)
+    path = tmp_path / "corpus.jsonl"
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return path
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """All that an audit holds, as it is exported."""
+
+    def saved(report):
+        report.save_json(tmp_path / "saved.json")
+        return json.loads((tmp_path / "saved.json").read_text())
+
+    return saved
+
+
+@pytest.mark.parametrize("name", ["uncased", "gpt2"])
+def test_parts_merge_exactly_in_any_order(load, corpus, saved, tmp_path, name):
+    tokenizer, options = load(name), {"max_length": 10, "keep": 4}
+    whole = tk.audit(tokenizer, corpus, **options)
+    lines, parts = corpus.read_text().splitlines(), []
+    for part in range(3):  # Blank lines keep each record's number.
+        corpus.write_text("\n".join(x if n % 3 == part else "" for n, x in enumerate(lines)))
+        tk.audit(tokenizer, corpus, **options).save_json(tmp_path / "part.json")
+        parts.append(load_audit(tmp_path / "part.json"))
+    a, b, c = parts
+    assert saved(a.merge(b, c)) == saved(c.merge(b.merge(a))) == saved(whole)
+    assert repr(a.merge(b, c)) == repr(whole)
+
+
+def test_chunks_and_padding_change_nothing(corpus, saved, monkeypatch, load):
+    tokenizer = type(load("uncased")).from_pretrained(
+        load("uncased").name_or_path, padding_side="left"
+    )
+    whole = saved(tk.audit(tokenizer, corpus, keep=200))
+    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 1)
+    assert saved(tk.audit(tokenizer, corpus, keep=200)) == whole
+
+
+def test_audits_made_differently_do_not_merge(load):
+    report = tk.audit(load("uncased"), ["a"])
+    for other in (tk.audit(load("cased"), ["a"]), tk.audit(load("uncased"), ["a"], max_length=9)):
+        with pytest.raises(tk.InputError, match="same tokenizer and max_length"):
+            report.merge(other)
+
+
+def test_a_stored_version_1_file_opens_and_merges(load):
+    fresh = tk.audit(load("uncased"), RECORDS, max_length=10)
+    stored = load_audit(STORED)
+    assert stored.counts == fresh.counts
+    assert stored.worst == fresh.worst
+    assert [finding.place for finding in stored.findings] == [f.place for f in fresh.findings]
+    assert stored.merge(fresh).counts == fresh.counts + fresh.counts
+    assert "give load_audit the tokenizer" in stored.steps()[-1].sentence
+    titles = [step.title for step in load_audit(STORED, load("uncased")).steps(2)]
+    assert titles == [step.title for step in fresh.steps(2)]
+    with pytest.raises(tk.InputError, match="this tokenizer differs"):
+        load_audit(STORED, load("cased"))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"format": "other"}, "not an audit"),
+        ({"lengths": {"3": "many"}}, "damaged"),
+        ({"worst": []}, "damaged"),
+        ({"bad_records": [7]}, "damaged"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, change, cause):
+    (tmp_path / "x.json").write_text(json.dumps(json.loads(STORED.read_text()) | change))
+    with pytest.raises(tk.InputError, match=cause):
+        load_audit(tmp_path / "x.json")
+
+
+def test_exported_cells_stay_text_in_a_spreadsheet(load, tmp_path):
+    texts = ["=1+1 🦩", "+1 🦩", "-1 🦩", "@SUM(A1) 🦩", "\t=1 🦩", 'Zoë, "x"\n🦩']
+    tk.audit(load("uncased"), texts).save_csv(tmp_path / "x.csv")
+    with open(tmp_path / "x.csv", encoding="utf-8-sig", newline="") as stream:
+        cells = {int(row["line"]): row["text"] for row in csv.DictReader(stream)}
+    assert cells == dict(enumerate([*(f"'{text}" for text in texts[:5]), texts[5]]))
+
+
+def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeypatch):
+    ray = pytest.importorskip("ray")
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 3)  # so that it takes several rounds
+    listening, commands = set(), []
+
+    def watched():
+        yield from records
+        for process in psutil.Process().children(recursive=True):
+            try:
+                commands.append(" ".join(process.cmdline()))
+                sockets = process.net_connections() if process.pid not in before else []
+            except psutil.NoSuchProcess:
+                continue
+            listening.update(s.laddr.ip for s in sockets if s.type == socket.SOCK_STREAM)
+
+    records = [json.loads(line) for line in corpus.read_text().splitlines()]
+    before = {process.pid for process in psutil.Process().children(recursive=True)}
+    on_ray = tk.audit(load("uncased"), watched(), max_length=10, engine="ray", progress=False)
+    assert saved(on_ray) == saved(tk.audit(load("uncased"), records, max_length=10))
+    assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert any("raylet" in command for command in commands)
+    assert not any("UsageStatsHead" in command for command in commands)
+    assert not ray.is_initialized()
