@@ -129,7 +129,7 @@ class Lab:
                 const kernel = panel.sessionContext.session.kernel;
                 return (await kernel.requestExecute(request).done).content;
             }""",
-            [code, f"repr({expression})"],
+            [code, f"repr(({expression}))"],
         )
         answer = reply if reply["status"] != "ok" else reply["user_expressions"]["value"]
         if answer["status"] != "ok":

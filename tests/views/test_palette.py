@@ -28,7 +28,7 @@ def lab(shade, vision):
 @pytest.mark.parametrize("theme", THEMES)
 @pytest.mark.parametrize("vision", VISIONS)
 def test_the_tones_of_a_mask_stay_apart(theme, vision):
-    for pair in combinations(("off", "on", "hidden", "alert"), 2):
+    for pair in combinations(("off", "on", "hidden", "alert", "sensitive-cell"), 2):
         first, second = (lab(colour(tone, theme), vision) for tone in pair)
         assert np.linalg.norm(first - second) > 25, pair
 

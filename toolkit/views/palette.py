@@ -24,6 +24,7 @@ COLOURS = {  # name: (light, dark)
     "focus": ("#0b62c4", "#7db8ff"),
     "plain": ("#7f93ab", "#7f93ab"),
     "sensitive": ("#e69f00", "#f0b030"),
+    "sensitive-cell": ("#6b3d00", "#94600c"),  # set cells, which lie among the hidden ones
     "special": ("#8f62c9", "#b08ee6"),
     "padding": ("#cfd3d8", "#3b3f45"),
     "muted": ("#a9afb7", "#626973"),
@@ -101,7 +102,8 @@ def kind_colours(
         quiet = kind.tone in ("off", "padding", "muted")
         depth = min(seen[kind.tone, kind.changed] * (0.07 if quiet else 0.35), 0.8)
         seen[kind.tone, kind.changed] += 1
-        shade = mix(colour(kind.tone, theme), colour("ink", theme), depth)
+        name = "sensitive-cell" if kind.tone == "sensitive" else kind.tone
+        shade = mix(colour(name, theme), colour("ink", theme), depth)
         fades = changes and not (kind.changed or quiet or kind.tone in MARKS)
         colours.append(mix(shade, colour("paper", theme), 0.45) if fades else shade)
     return colours

@@ -21,7 +21,7 @@ _RANGES = ("chars", "tokens", "words")
 
 
 def _place_to_json(place: Place | None, _: Any) -> dict[str, Any] | None:
-    return place and asdict(place)  # type: ignore[return-value]
+    return None if place is None else asdict(place)
 
 
 def _place_from_json(data: dict[str, Any] | None, _: Any) -> Place | None:
@@ -38,7 +38,8 @@ class View(anywidget.AnyWidget):
             view, and keeps the example and the step where they still exist.
         example: the number of the example in view.
         step: the number of the step in view.
-        selection: the selected `Place`, or None. Setting it goes to its example.
+        selection: the selected `Place`, or None. Setting it goes to its example, and leaving that
+            example clears it.
     """
 
     _esm = assets.script("widget.js")
@@ -152,7 +153,9 @@ class View(anywidget.AnyWidget):
                 if fresh:
                     self._version += 1
                     self._undo = self._undo if report is self._edited else []
-                    self._outline, self.selection = self._pack_outline(report), None
+                    self._outline = self._pack_outline(report)
+                if fresh or (self.selection and self.selection.example != example):
+                    self.selection = None
                 self._page = self._pack_page(report, example, step)
                 self._drawn = (report, example, step)
                 self.example, self.step = example, step

@@ -107,12 +107,13 @@ export function mount(parent, host, signal) {
 
   /** @type {Host["ask"]} */
   async function ask(request) {
+    const askedOf = outline;
     requests++;
     settle();
     try {
       return await host.ask(request);
     } catch (error) {
-      problem.textContent = /** @type {Error} */ (error).message;
+      if (askedOf === outline) problem.textContent = /** @type {Error} */ (error).message;
       throw error;
     } finally {
       requests--;
@@ -124,7 +125,11 @@ export function mount(parent, host, signal) {
   function draw() {
     width = root.clientWidth;
     theme = themeOf(root);
-    if (!width) return;
+    if (!width) {
+      // Hidden, perhaps for less than a frame: a new observation reports any return.
+      resizes.disconnect();
+      return resizes.observe(gauge);
+    }
     for (const panel of panels) panel.draw();
     light();
     if (unseen && selected[0]?.example === page.example) {
@@ -171,8 +176,7 @@ export function mount(parent, host, signal) {
     }
     select(place);
     unseen ||= step !== page.step;
-    host.go({ example, step });
-    host.select(place);
+    host.go({ example, step, selection: place });
     body.scrollIntoView({ block: "nearest" });
   }
 
@@ -184,6 +188,7 @@ export function mount(parent, host, signal) {
     );
     const panel = PANELS[data.type](data, {
       example,
+      crowded: page.panels.some(({ type }) => type === "matrix"),
       memory,
       signal: lifetime.signal,
       theme: () => theme,
@@ -200,7 +205,7 @@ export function mount(parent, host, signal) {
       },
       select(place, options) {
         select(place, panel, options);
-        host.select(selected[0]);
+        host.go({ example: place.example, selection: selected[0] });
       },
     });
     return panel;
@@ -214,7 +219,7 @@ export function mount(parent, host, signal) {
     else if (event.key === "Escape") {
       getSelection()?.removeAllRanges();
       select(null);
-      host.select(null);
+      host.go({ selection: null });
     } else return;
     consume(event);
   });
@@ -236,6 +241,7 @@ export function mount(parent, host, signal) {
       const fresh = nextOutline !== outline;
       if (fresh || nextPage.example !== page.example) memory.cameras = undefined;
       [outline, page, hovered] = [nextOutline, nextPage, []];
+      if (!unseen && selected[0]?.example !== page.example) [selected, anchor] = [[], undefined];
       const focus = document.activeElement;
       const focusedPanel = panels.findIndex((panel) => panel.node.contains(focus));
       const hadFocus = root.contains(focus);
@@ -249,9 +255,10 @@ export function mount(parent, host, signal) {
       body.replaceChildren(...panels.map((panel) => panel.node));
       Object.assign(root.dataset, { example: page.example, step: page.step });
       draw();
-      if (width && selected[0])
-        for (const panel of panels)
-          panel.reveal(selected[0], Boolean(memory.cameras && panel.node.matches(".tk-matrix")));
+      // A matrix keeps the zoom that it had on the step before.
+      const [place] = width ? selected : [];
+      if (place)
+        panels.forEach((panel, i) => panel.reveal(place, page.panels[i].type === "matrix"));
       if (hadFocus && !root.contains(document.activeElement)) {
         const heir = panels[focusedPanel]?.node.querySelector("[tabindex]") ?? root;
         heir.focus({ preventScroll: true });

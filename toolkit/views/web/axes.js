@@ -66,13 +66,11 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
   const [first, end] = camera.box.slice(axis * 2, axis * 2 + 2);
   for (const tone of BAND_TONES) {
     pen.fillStyle = theme.get(tone);
-    for (
-      let start = strip.tones.indexOf(tone, first), stop = 0;
-      start >= 0 && start < end;
-      start = strip.tones.indexOf(tone, stop)
-    ) {
-      for (stop = start; stop < end && strip.tones[stop] === tone;) stop++;
-      const band = stretch(camera, axis, [start, stop]);
+    for (let start = first; start < end; start++) {
+      if (strip.tones[start] !== tone) continue;
+      const from = start;
+      while (start < end && strip.tones[start] === tone) start++;
+      const band = stretch(camera, axis, [from, start]);
       if (band) fillAlong(pen, axis, ...band, -BAND - 2, BAND);
     }
   }
@@ -115,7 +113,14 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
   Object.assign(pen, { font: `11px ${theme.get("sans")}`, fillStyle: theme.get("faint") });
   const title = shortened(pen, strip.title + range, side + gutter / 2);
   const middle = Math.min(side / 2, side - pen.measureText(title).width / 2);
-  write(title, middle, 7 - gutter, axis === 0, "center");
+  const numbers = axis ? 44 : 28 + 7 * numeral(end).length;
+  write(
+    title,
+    middle,
+    labelled ? 7 - gutter : Math.max(7 - gutter, -numbers),
+    axis === 0,
+    "center",
+  );
 }
 
 /**
@@ -124,13 +129,13 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
  *   Camera, colour: string) => void}
  */
 export function paintRuns(pen, runs, axis, gutter, camera, colour) {
-  const [from, depth] = [AXIS_TITLE - 2 - gutter, camera.size[1 - axis] + gutter - AXIS_TITLE + 2];
+  const from = camera.cell[axis] >= LABELLED_CELL ? AXIS_TITLE - 2 - gutter : -BAND - 2;
   pen.fillStyle = colour;
   for (const run of runs) {
     const band = stretch(camera, axis, run);
     if (!band) continue;
     pen.globalAlpha = 0.13;
-    fillAlong(pen, axis, ...band, from, depth);
+    fillAlong(pen, axis, ...band, from, camera.size[1 - axis] - from);
     pen.globalAlpha = 0.55;
     for (const edge of [band[0], band[0] + band[1]])
       fillAlong(pen, axis, edge, 1, 0, camera.size[1 - axis]);
@@ -142,11 +147,29 @@ export function paintRuns(pen, runs, axis, gutter, camera, colour) {
 export function paintFocus(pen, cell, camera, theme) {
   const [down, across] = cell.map((index, axis) => stretch(camera, axis, [index, index + 1]));
   if (!down || !across) return;
-  for (const [name, lineWidth] of /** @type {const} */ ([
-    ["paper", 4],
-    ["ink", 2],
-  ])) {
-    Object.assign(pen, { strokeStyle: theme.get(name), lineWidth });
-    pen.strokeRect(across[0] - 1, down[0] - 1, across[1] + 3, down[1] + 3);
-  }
+  const box = [across[0] - 1, down[0] - 1, across[1] + 3, down[1] + 3];
+  pen.beginPath();
+  pen.rect(box[0], box[1], box[2], box[3]);
+  Object.assign(pen, { strokeStyle: theme.get("paper"), lineWidth: 4 }).stroke();
+  Object.assign(pen, { strokeStyle: theme.get("ink"), lineWidth: 2 }).stroke();
+}
+
+/**
+ * Name one token on an axis that has no room to name them all.
+ * @type {(pen: CanvasRenderingContext2D, label: string, axis: number, index: number, gutter:
+ *   number, camera: Camera, theme: Theme) => void}
+ */
+export function paintTag(pen, label, axis, index, gutter, camera, theme) {
+  const along = camera.pixel(axis, index + 0.5);
+  if (camera.cell[axis] >= LABELLED_CELL || along < 0 || along > camera.size[axis]) return;
+  Object.assign(pen, { font: `11px ${theme.font}`, textBaseline: "middle", textAlign: "left" });
+  const text = shortened(pen, label, axis ? LONGEST_LABEL : gutter - 18);
+  const wide = pen.measureText(text).width + 10;
+  const [x, y] = axis
+    ? [Math.min(along - wide / 2, camera.size[1] - wide + 6), -17]
+    : [-8 - wide, along];
+  pen.beginPath();
+  pen.roundRect(x, y - 8, wide, 16, 4);
+  Object.assign(pen, { fillStyle: theme.get("ink") }).fill();
+  Object.assign(pen, { fillStyle: theme.get("paper") }).fillText(text, x + 5, y);
 }

@@ -34,7 +34,7 @@ const offline = {
   live: false,
   position: () => place,
   async go(to) {
-    const wanted = { ...place, ...to };
+    const wanted = { example: to.example ?? place.example, step: to.step ?? place.step };
     if (place.step >= 0 && wanted.example === place.example && wanted.step === place.step) return;
     place = wanted;
     const page = await storedPage(wanted.example, wanted.step);
@@ -42,7 +42,6 @@ const offline = {
     place.step = page.step;
     offlineView.show(storedOutline, page);
   },
-  select: (selection) => selection && offline.go({ example: selection.example }),
   ask: ({ what, example, step, panel, layer, choice }) =>
     what === "page"
       ? storedPage(example, step)

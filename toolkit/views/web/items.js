@@ -4,7 +4,7 @@
  */
 
 import { clamp, consume, el } from "./dom.js";
-import { isLinked, placeAt, placeCount } from "./places.js";
+import { isLinked, linkedRuns, placeAt, placeCount } from "./places.js";
 
 /** @import { Context, Place, Places } from "./types.js" */
 
@@ -42,6 +42,9 @@ export function itemList(context, { title, places, reading, header, describe }) 
   /** @type {Place[][]} */
   let [hovered, selected] = [[], []];
   let [cursor, pointed, from, to] = [-1, -1, 0, 0];
+  // In a list of examples, the one in view is marked and scrolled to.
+  const own = linkedRuns(places, { example: context.example })[0];
+  const here = own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
 
   /** @param {Layout} layout */
   function extent({ lines, lineHeight, linesInView }) {
@@ -69,6 +72,7 @@ export function itemList(context, { title, places, reading, header, describe }) 
       const linked = (/** @type {Place} */ place) => isLinked(places, index, place);
       item.classList.toggle("tk-lit", index === pointed || hovered.some(linked));
       item.classList.toggle("tk-selected", selected.some(linked));
+      item.classList.toggle("tk-here", index === here);
       item.classList.toggle("tk-cursor", index === cursor);
     }
   }
@@ -140,12 +144,14 @@ export function itemList(context, { title, places, reading, header, describe }) 
     scrollTo,
     /** @param {Layout} next */
     arrange(next) {
+      const first = !layout;
       layout = next;
       const { whole, view } = extent(next);
       spacer.style.height = `${Math.min(whole, TALLEST)}px`;
       node.style.setProperty("--tk-line-height", `${next.lineHeight}px`);
       node.style.maxHeight = whole > view ? `${view + (header?.offsetHeight ?? 0)}px` : "";
       fill(true);
+      if (first && here >= 0) scrollTo(here);
     },
     /** @type {(hovered: Place[], selected: Place[]) => void} */
     light(nowHovered, nowSelected) {

@@ -76,7 +76,7 @@ export function matrixLegend(layers, context, changed) {
       swatch,
       el("bdi.kind-name", {}, kind.name),
       kind.changed && el("span.badge", {}, "new"),
-      el("span.count", {}, String(kind.value)),
+      el("span.count", {}, `= ${kind.value}`),
     );
     toggle.addEventListener("click", () => {
       if (!names.delete(kind.name)) names.add(kind.name);

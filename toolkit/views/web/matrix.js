@@ -3,7 +3,7 @@
  * the highlights.
  */
 
-import { LABELLED_CELL, gutterOf, paintAxis, paintFocus, paintRuns } from "./axes.js";
+import { LABELLED_CELL, gutterOf, paintAxis, paintFocus, paintRuns, paintTag } from "./axes.js";
 import { Camera } from "./camera.js";
 import { cellsOf, explain } from "./cells.js";
 import { button, el, frame, numeral, penFor, quoted } from "./dom.js";
@@ -144,7 +144,20 @@ export function matrixPanel(data, context) {
       paintRuns(pen, runsOf(hovered, pointed), axis, gutters[axis], camera, theme.get("ink"));
     });
     for (const cell of [ours && focused, pointed]) if (cell) paintFocus(pen, cell, camera, theme);
-    read(pointed ?? (ours ? focused : null));
+    const cell = pointed ?? (ours ? focused : null);
+    cell?.forEach((index, axis) => {
+      if (index < 0) return;
+      paintTag(
+        pen,
+        spelling(strips[axis], index, context),
+        axis,
+        index,
+        gutters[axis],
+        camera,
+        theme,
+      );
+    });
+    read(cell);
   }
 
   function paint() {

@@ -7,7 +7,7 @@ import { placeAt, placeText } from "./places.js";
 /** @import { Context, Panel, StripData } from "./types.js" */
 
 const NAMED_TONES = ["sensitive", "special", "padding"];
-const [CHIP_PADDING, CHIP_GAP, WORD_GAP] = [10, 3, 7];
+const [CHIP_PADDING, PIECE_GAP, CHIP_GAP, WORD_GAP] = [10, 1, 3, 7];
 
 /**
  * A token as the reader chose to have it spelled.
@@ -61,7 +61,7 @@ export function stripPanel(data, context) {
     const [start, end] = data.places.subarray(index * 7 + 5, index * 7 + 7);
     if (start >= end) return CHIP_GAP;
     const [next, nextEnd] = data.places.subarray(index * 7 + 12, index * 7 + 14);
-    return next < nextEnd && next < end ? 1 : WORD_GAP;
+    return next < nextEnd && next < end ? PIECE_GAP : WORD_GAP;
   }
 
   /** @type {(index: number, width: number) => HTMLElement} */
@@ -79,6 +79,30 @@ export function stripPanel(data, context) {
       el("bdi.chip", {}, spelling(data, index, context)),
       data.notes && el("bdi.note", {}, note),
     );
+  }
+
+  /**
+   * Words written the other way keep their own order, as they do in running text.
+   * @type {(start: number, end: number, widths: Int32Array) => HTMLElement}
+   */
+  function drawLine(start, end, widths) {
+    const line = el("div.line", { dir });
+    /** @type {HTMLElement | null} */
+    let run = null;
+    for (let index = start; index < end; index++) {
+      const label = data.labels[index].replace(/‹.*?›/g, "");
+      // Punctuation and pieces of a character go with the word that they are in.
+      const inWord = index > start && gapAfter(index - 1) === PIECE_GAP && !/\p{L}/u.test(label);
+      const own =
+        /\p{L}/u.test(label) && !NAMED_TONES.slice(1).includes(data.tones[index])
+          ? direction([label])
+          : dir;
+      if (!inWord)
+        run = own === dir ? null : (run ?? line.appendChild(el("span.run", { dir: own })));
+      (run ?? line).append(chip(index, widths[index]));
+      run?.style.setProperty("margin-inline-start", `${gapAfter(index)}px`);
+    }
+    return line;
   }
 
   function draw() {
@@ -99,16 +123,11 @@ export function stripPanel(data, context) {
     list.arrange({
       lines: starts.length,
       lineHeight: data.notes ? 42 : 28,
-      linesInView: 5,
+      linesInView: context.crowded ? 3 : 6,
       across: dir === "rtl" ? -1 : 1,
       firstOf: (line) => starts[line],
       lineOf: (index) => starts.findLastIndex((start) => start <= index),
-      drawLine(line) {
-        const row = el("div.line", { dir });
-        for (let i = starts[line]; i < (starts[line + 1] ?? count); i++)
-          row.append(chip(i, widths[i]));
-        return row;
-      },
+      drawLine: (line) => drawLine(starts[line], starts[line + 1] ?? count, widths),
     });
   }
 

@@ -1,12 +1,13 @@
 /** A table that can be searched and narrowed to the rows with findings. */
 
-import { clamp, counted, direction, el, frame, legible, numeral, ruler } from "./dom.js";
+import { counted, direction, el, frame, legible, numeral, ruler } from "./dom.js";
 import { itemList } from "./items.js";
 import { placeCount } from "./places.js";
 
 /** @import { Column, Context, Panel, TableData } from "./types.js" */
 
 const MOST_CHIPS = 60; // in one cell; more would not fit any screen
+const [CHIP_MARGIN, CELL_MARGIN] = [12, 18];
 const FLAGS = ["", "info", "warning", "error"];
 
 /**
@@ -19,14 +20,29 @@ const folded = (text) =>
 /** @param {string | string[]} cell */
 const cellText = (cell) => (typeof cell === "string" ? cell : cell.join(" "));
 
-/** @type {(cell: string | string[], column: Column) => HTMLElement} */
-function cellNode(cell, column) {
+/**
+ * Tokens that do not fit the cell's width are counted, so that the rest stay whole.
+ * @type {(cell: string | string[], column: Column, fit?: (labels: string[]) => number) => HTMLElement}
+ */
+function cellNode(cell, column, fit = () => 0) {
   const spec = `div.cell${column.numeric ? ".number" : ""}${column.changed ? ".added" : ""}`;
   const attributes = { title: cellText(cell) };
   if (typeof cell === "string") return el(spec, attributes, el("bdi", {}, cell));
-  const chips = cell.slice(0, MOST_CHIPS).map((label) => el("bdi.chip", {}, legible(label)));
-  const more = cell.length > MOST_CHIPS && `+${numeral(cell.length - MOST_CHIPS)}`;
+  const chips = cell.slice(0, fit(cell)).map((label) => el("bdi.chip", {}, legible(label)));
+  const more =
+    cell.length > chips.length && el("bdi.count", {}, `+${numeral(cell.length - chips.length)}`);
   return el(spec, attributes, el("span.chips", { dir: direction(cell) }, ...chips, more));
+}
+
+/** @type {(labels: string[], room: number, measure: (text: string) => number) => number} */
+function chipsThatFit(labels, room, measure) {
+  let [used, beforeCount] = [0, 1];
+  for (const [index, label] of labels.entries()) {
+    used += measure(legible(label)) + CHIP_MARGIN;
+    if (used > room) return beforeCount;
+    if (used < room - 30) beforeCount = index + 1;
+  }
+  return labels.length;
 }
 
 /**
@@ -40,23 +56,25 @@ function columnWidth({ name, cells }, measure) {
     if (index > 200 && length <= longest) return;
     longest = Math.max(longest, length);
     const parts = typeof cell === "string" ? [cell.slice(0, 200)] : cell.slice(0, MOST_CHIPS);
-    const padding = typeof cell === "string" ? 0 : 13;
+    const padding = typeof cell === "string" ? 0 : CHIP_MARGIN;
     width = Math.max(
       width,
       parts.reduce((sum, part) => sum + measure(legible(part)) + padding, 0),
     );
   });
-  return width + 22;
+  return width + CELL_MARGIN;
 }
 
 /**
- * The widths with the widest cut down, so that together they fit.
- * @type {(widths: number[], room: number) => number[]}
+ * The widths with the widest cut down, so that together they fit. Tokens give way last.
+ * @type {(widths: number[], columns: Column[], room: number) => number[]}
  */
-function fitted(widths, room) {
-  let cap = room;
-  while (cap > 140 && widths.reduce((sum, width) => sum + Math.min(width, cap), 0) > room) cap -= 4;
-  return widths.map((width) => clamp(width, 0, cap));
+function fitted(widths, columns, room) {
+  const shares = columns.map(({ cells }) => (Array.isArray(cells[0]) ? 2.5 : 1));
+  for (let cap = room; ; cap -= 4) {
+    const cut = widths.map((width, index) => Math.min(width, cap * shares[index]));
+    if (cap <= 110 || cut.reduce((sum, width) => sum + width, 0) <= room) return cut;
+  }
 }
 
 /** @type {(data: TableData, context: Context) => Panel} */
@@ -70,7 +88,7 @@ export function tablePanel(data, context) {
   });
   const only = el("input", { type: "checkbox" });
   const tools = [tally];
-  if (count > 1) tools.push(search);
+  if (count > 5) tools.push(search);
   if (data.flags.some(Boolean)) tools.push(el("label.check", {}, only, "only rows with findings"));
   const { node, reading } = frame("table", data.title, tools);
   const names = data.columns.map((column) => cellNode(column.name, column));
@@ -84,6 +102,8 @@ export function tablePanel(data, context) {
   let widths;
   /** @type {number[]} */
   let shown = [];
+  /** @type {((labels: string[]) => number)[]} */
+  let fits = [];
 
   /** @param {number} index */
   function describe(index) {
@@ -97,7 +117,7 @@ export function tablePanel(data, context) {
   function drawLine(line) {
     const [index, severity] = [shown[line], FLAGS[data.flags[shown[line]]]];
     const flag = el("div.flag", { "data-severity": severity || null, title: severity || null });
-    const cells = data.columns.map((column) => cellNode(column.cells[index], column));
+    const cells = data.columns.map((column, i) => cellNode(column.cells[index], column, fits[i]));
     return el("div.row", { "data-index": index }, flag, ...cells);
   }
 
@@ -118,7 +138,7 @@ export function tablePanel(data, context) {
     list.arrange({
       lines: shown.length,
       lineHeight: 26,
-      linesInView: 12,
+      linesInView: context.crowded ? 5 : 12,
       drawLine,
       lineOf: (index) => shown.indexOf(index),
       firstOf: (line) => shown[line],
@@ -128,7 +148,10 @@ export function tablePanel(data, context) {
   function draw() {
     const measure = ruler(`12px ${context.theme().font}`);
     widths ??= data.columns.map((column) => columnWidth(column, measure));
-    const columns = [18, ...fitted(widths, node.clientWidth - 40)];
+    const columns = [18, ...fitted(widths, data.columns, node.clientWidth - 40)];
+    fits = columns
+      .slice(1)
+      .map((width) => (labels) => chipsThatFit(labels, width - CELL_MARGIN, measure));
     node.style.setProperty("--tk-columns", columns.map((width) => `${width}px`).join(" "));
     node.style.setProperty("--tk-width", `${columns.reduce((sum, width) => sum + width)}px`);
     filter();

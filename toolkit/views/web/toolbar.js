@@ -29,10 +29,16 @@ export function toolbar(host, respell) {
   });
   const names = el("select.input.example-name", { "aria-label": "Example" });
   const total = el("span.count");
-  number.addEventListener("change", () => {
+  const commit = () => {
     number.value = clamp(Math.round(number.valueAsNumber) || 0, 0, examples - 1);
     goToExample(number.valueAsNumber);
-  });
+  };
+  number.addEventListener("change", commit);
+  // In JupyterLab, Enter alone does not commit a box.
+  number.addEventListener(
+    "keydown",
+    (/** @type {KeyboardEvent} */ { key }) => key === "Enter" && commit(),
+  );
   names.addEventListener("change", () => goToExample(listedFrom + names.selectedIndex));
   const picker = el("div.examples", {}, el("span.count", {}, "Example"), number, total, names);
   const tabs = el("div.tabs", { role: "tablist", "aria-label": "Steps" });
@@ -55,7 +61,8 @@ export function toolbar(host, respell) {
 
       picker.hidden = examples < 2;
       Object.assign(number, { value: page.example, max: examples - 1 });
-      total.textContent = `of 0–${numeral(examples - 1)}`;
+      total.textContent = `up to ${numeral(examples - 1)}`;
+      number.hidden = total.hidden = examples <= LISTED_EXAMPLES;
       listedFrom = clamp(page.example - LISTED_EXAMPLES / 2, 0, examples - LISTED_EXAMPLES);
       const listed = outline.examples.slice(listedFrom, listedFrom + LISTED_EXAMPLES);
       names.replaceChildren(

@@ -35,13 +35,13 @@
  * @typedef {object} Host What a view runs in: a kernel's widget, or an exported page.
  * @property {boolean} live Whether there is a kernel to make edits.
  * @property {() => {example: number, step: number}} position Where the view has been sent.
- * @property {(to: {example?: number, step?: number}) => void} go
- * @property {(place: Place | null) => void} select
+ * @property {(to: {example?: number, step?: number, selection?: Place | null}) => void} go
  * @property {(request: {what: string, [key: string]: any}) => Promise<any>} ask
  *
  * @typedef {{extend?: boolean, also?: Place, editable?: boolean}} SelectOptions
  * @typedef {object} Context What a panel may use of the view around it.
  * @property {number} example
+ * @property {boolean} crowded Whether a matrix shares the page, and needs the room.
  * @property {Record<string, any>} memory Kept from step to step: zoom, filters, raw pieces.
  * @property {AbortSignal} signal Aborted when the panel is taken away.
  * @property {() => Theme} theme

@@ -71,8 +71,6 @@ function render({ model, el: node }) {
     live: true,
     position: () => ({ example: model.get("example"), step: model.get("step") }),
     go: set,
-    select: (selection) =>
-      set(selection ? { selection, example: selection.example } : { selection }),
     ask: (request) =>
       new Promise((resolve, reject) => {
         const id = `${sender}-${sent++}`;
