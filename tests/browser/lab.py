@@ -21,7 +21,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -230,9 +230,9 @@ def _server(folder: Path) -> Iterator[tuple[str, str]]:
 def _address(process: subprocess.Popen[bytes], home: Path) -> str:
     deadline = time.monotonic() + PATIENCE
     while process.poll() is None and time.monotonic() < deadline:
-        if "is running at" in (home / "log").read_text():
-            (record,) = (home / "runtime").glob("jpserver-*.json")
-            return json.loads(record.read_text())["url"]
+        for record in (home / "runtime").glob("jpserver-*.json"):
+            with suppress(json.JSONDecodeError):  # it is still being written
+                return json.loads(record.read_text())["url"]
         time.sleep(0.05)
     raise RuntimeError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
 
