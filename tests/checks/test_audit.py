@@ -51,7 +51,7 @@ def test_lengths_and_what_is_cut_off_agree_with_the_tokenizer(tokenizer):
     "record", ["a kettle a", ["a", "kettle", "a"], [["a", "kettle"], ["a"]]], ids=type
 )
 def test_subwords_per_word(load, record):
-    (bars,) = step(tk.audit(load("cased"), [record]), "Subwords").panels
+    (bars,) = step(tk.audit(load("cased"), [record]), "Subwords per word").panels
     assert (bars.labels, bars.series[0].values.tolist()) == (["1", "2", "3"], [2, 0, 1])  # k ett le
 
 
@@ -80,19 +80,18 @@ def test_a_document_is_segmented_and_its_findings_count_in_the_whole_text(load):
     report = tk.audit(load("uncased"), [[["a"] * 6, ["b", "🦩"]]], max_length=8)
     assert report.counts == {"unknown_token": 1}
     assert report.findings[0].place.chars == (14, 15)
-    text, strip = [s for s in report.steps() if s.title == "Subwords"][-1].panels
+    text, strip = step(report, "Subwords").panels
     assert (text.start, text.text) == (12, "b 🦩")
     assert strip.places[strip.labels.index("[UNK]")].chars == (14, 15)
 
 
 def test_a_row_names_the_example_whose_own_steps_follow(load):
     report = tk.audit(load("uncased"), TEXTS)
-    table = step(report, "Findings").panels[-1]
+    table = step(report, "Findings").panels[1]
     row = table.columns["text"].index(TEXTS[2])
     example = table.places[row].example
     steps = report.steps(example)
-    own = steps[[s.title for s in steps].index("This example") :]
-    panels = [panel for each in own for panel in each.panels]
+    panels = [*steps[0].panels[2:], *(panel for each in steps[3:] for panel in each.panels)]
     assert panels[0].text == TEXTS[2]
     assert any(isinstance(panel, Strip) and "[UNK]" in panel.labels for panel in panels)
     placed = [p for p in panels if isinstance(p, Text | Strip | Table | Bars)]
@@ -158,8 +157,8 @@ def test_an_interrupt_keeps_the_partial_result(load, monkeypatch):
         raise KeyboardInterrupt
 
     report = tk.audit(load("uncased"), corpus())
-    assert report.interrupted and report.lengths == {3: 20}
-    assert repr(report).startswith("Interrupted audit of 20 examples")
+    assert report.interrupted and report.lengths == {3: 25}
+    assert repr(report).startswith("Interrupted audit of 25 examples")
     with pytest.raises(AssertionError, match="interrupted"):
         report.assert_clean()
 

@@ -84,7 +84,7 @@ def test_a_stored_version_1_file_opens_and_merges(load):
     assert stored.worst == fresh.worst
     assert [finding.place for finding in stored.findings] == [f.place for f in fresh.findings]
     assert stored.merge(fresh).counts == fresh.counts + fresh.counts
-    assert "give load_audit the tokenizer" in stored.steps()[-1].sentence
+    assert "give load_audit the tokenizer" in stored.steps()[0].sentence
     titles = [step.title for step in load_audit(STORED, load("uncased")).steps(2)]
     assert titles == [step.title for step in fresh.steps(2)]
     with pytest.raises(tk.InputError, match="this tokenizer differs"):

@@ -60,6 +60,10 @@ def test_tables(content, table):
     assert [example.text for example in content("x.csv", table)] == ["a, b", "c"]
 
 
+def test_a_text_that_spells_the_header_is_kept(content):
+    assert [example.text for example in content("x.csv", "text\ntext\n")] == ["text"]
+
+
 def test_a_table_with_no_header_needs_a_column_number(content):
     table = "1,first\n2,text\n3,third\n"
     with pytest.raises(tk.InputError, match=r"line 2: .*full row"):

@@ -101,15 +101,19 @@ def _to_the_end(records: Iterator[Record]) -> Iterator[Record]:
 def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
     chunk: list[Record] = []
     longest = 0
-    for record in records:
-        text = getattr(record, "text", "")
-        size = len(text) if isinstance(text, str) else _rough_size(record)
-        if size > longest:
-            longest = size
-        if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
-            yield chunk
-            chunk, longest = [], size
-        chunk.append(record)
+    try:
+        for record in records:
+            text = getattr(record, "text", "")
+            size = len(text) if isinstance(text, str) else _rough_size(record)
+            if size > longest:
+                longest = size
+            if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
+                yield chunk
+                chunk, longest = [], size
+            chunk.append(record)
+    except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
+        yield chunk
+        raise
     if chunk:
         yield chunk
 

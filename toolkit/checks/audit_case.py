@@ -1,4 +1,4 @@
-"""The steps of one example in an audit: its findings, and then each transform's own story."""
+"""One example of an audit: its findings, and each transform's own story of it."""
 
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 from toolkit.checks.audit_plan import plan_for, run
 from toolkit.checks.audit_steps import short_location
 from toolkit.checks.audit_tally import Case
-from toolkit.core.errors import counted
 from toolkit.core.panels import Table, Text
 from toolkit.core.places import Places
 from toolkit.core.report import Panel, Step
@@ -16,9 +15,7 @@ from toolkit.transforms.segments import Segments
 
 
 def case_steps(tokenizer: Any, limit: int | None, case: Case, example: int) -> list[Step]:
-    if tokenizer is None:
-        return [_findings(case, example, " To see its tokens, give load_audit the tokenizer.")]
-    steps = [_findings(case, example)]
+    steps: list[Step] = []
     for transform in plan_for(case.example):
         result, shown, starts = run(transform, tokenizer, limit, [case.example]), 0, [0]
         if isinstance(result, Segments) and len(result):
@@ -55,13 +52,13 @@ class _Move:
         return replace(part, **changes)
 
 
-def _findings(case: Case, example: int, note: str = "") -> Step:
+def case_panels(case: Case, example: int) -> list[Panel]:
     """The example with its findings marked, which needs no tokenizer."""
     found = case.findings
     marked = [finding for finding in found if finding.place.chars]
     panels: list[Panel] = [
         Text(
-            short_location(case.example),
+            f"The chosen example: {short_location(case.example)}",
             case.text,
             Places.of(len(marked), example, chars=[f.place.chars or (0, 0) for f in marked]),
             ["accent" if finding.severity == "info" else "alert" for finding in marked],
@@ -74,6 +71,5 @@ def _findings(case: Case, example: int, note: str = "") -> Step:
             name: [getattr(f, name) for f in found] for name in ("severity", "kind", "message")
         }
         places = Places.of(len(found), example, chars=[f.place.chars or (0, 0) for f in found])
-        panels.append(Table("Findings", columns, places))
-    size = f"{counted(case.length, 'token')} and {counted(len(found), 'finding')}"
-    return Step("This example", f"It has {size}.{note}", panels)
+        panels.append(Table("Its findings", columns, places))
+    return panels

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.checks import audit_files, audit_steps
-from toolkit.checks.audit_case import case_steps
+from toolkit.checks.audit_case import case_panels, case_steps
 from toolkit.checks.audit_files import Settings
 from toolkit.checks.audit_tally import BAD_RECORD, Kind, Tally
 from toolkit.core.errors import InputError, brief, check_choice, counted
@@ -97,6 +97,11 @@ class Audit(Report):
         if not self._tally.examples:
             raise AssertionError("The corpus has no examples.")
 
+    def plot(self, ax: Any = None, *, example: int = 0, step: int | None = None) -> Any:
+        """A figure of one step: by default 1, the lengths. Step 2 is the subwords per word."""
+        default = 1 if self._tally.examples else 0
+        return super().plot(ax, example=example, step=default if step is None else step)
+
     def __repr__(self) -> str:
         digests = ", ".join(f"{name} #{digest(array)}" for name, array in self._arrays().items())
         kinds = [self._describe(kind) for kind in self._tally.kinds()] or ["no findings"]
@@ -161,10 +166,16 @@ class Audit(Report):
         return [audit_steps.excerpt(case, 60) for case in self._tally.cases] or ["no example"]
 
     def _steps(self, example: int) -> list[Step]:
-        steps = audit_steps.overview(self._tally, self._limit, example)
-        if cases := self._tally.cases:
-            steps += case_steps(self._tokenizer, self._limit, cases[example], example)
-        return steps
+        first, *rest = audit_steps.overview(self._tally, self._limit, example)
+        if not self._tally.cases:
+            return [first, *rest]
+        # A click on a row keeps the step, so the chosen example also shows under the list.
+        case = self._tally.cases[example]
+        first = replace(first, panels=[*first.panels, *case_panels(case, example)])
+        if self._tokenizer is None:
+            note = "To see an example's tokens, give load_audit the tokenizer."
+            return [replace(first, sentence=f"{first.sentence} {note}"), *rest]
+        return [first, *rest, *case_steps(self._tokenizer, self._limit, case, example)]
 
     def _columns(self) -> Mapping[str, Any]:
         """A row for each listed bad record and finding, and one for each kind's unlisted rest."""

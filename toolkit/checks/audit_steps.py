@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from toolkit.checks.audit_tally import BAD_RECORD, Case, Tally
 from toolkit.core.errors import counted
 from toolkit.core.panels import Bars, Series, Table
-from toolkit.core.places import Places
+from toolkit.core.places import Places, unit_ranges
 from toolkit.core.report import Panel, Step
 from toolkit.readers.files import Record, location
 
 _BARS = 24
+_FAR = 2**30  # past any example's tokens
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
 
@@ -26,7 +26,7 @@ def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
         steps.append(_subwords(tally, example))
     if tally.bad_records:
         steps.append(_bad_records(tally, example))
-    return [replace(step, main=step.title == "Lengths") for step in steps]
+    return steps
 
 
 def listing(tally: Tally) -> str:
@@ -58,6 +58,11 @@ def excerpt(case: Case, size: int = 80) -> str:
     return case.text if len(case.text) <= size else f"{case.text[: size - 1]}…"
 
 
+def _unlinked(count: int, example: int | Sequence[int]) -> Places:
+    """Places that link to nothing. One with no range would stand for its whole example."""
+    return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
+
+
 def _findings(tally: Tally, example: int) -> Step:
     cases, kinds = tally.cases, tally.kinds()
     panels: list[Panel] = []
@@ -69,7 +74,7 @@ def _findings(tally: Tally, example: int) -> Step:
             "records": [tally.affected[kind] for kind in kinds],
         }
         first = [next((i for i, c in enumerate(cases) if k in c.kinds), example) for k in kinds]
-        panels.append(Table("Counts by kind", columns, Places.of(len(kinds), first)))
+        panels.append(Table("Counts by kind", columns, _unlinked(len(kinds), first)))
     columns = {
         "where": [short_location(case.example) for case in cases],
         "tokens": [case.length for case in cases],
@@ -81,7 +86,9 @@ def _findings(tally: Tally, example: int) -> Step:
     }
     panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
     partial = "The audit was interrupted, so it covers only a part. " if tally.interrupted else ""
-    return Step("Findings", f"{partial}{listing(tally)} Choose a row to open it.", panels)
+    return Step(
+        "Findings", f"{partial}{listing(tally)} Choose a row to open it.", panels, main=True
+    )
 
 
 def short_location(record: Record) -> str:
@@ -106,12 +113,16 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
         Series("cut off", "alert", binned(cut)),
         Series("segmented", "accent", binned(tally.document_lengths)),
     ]
+    ends = range(width, (count + 1) * width, width)
+    labels = [f"{end - width + 1}–{end}" if width > 1 else f"{end}" for end in ends]
+    if 0 in tally.lengths + tally.document_lengths:
+        labels[0] = f"0–{width}"
     panels: list[Panel] = [
         Bars(
             "Examples by length in tokens",
-            [f"≤{(bar + 1) * width}" for bar in range(count)],
+            labels,
             [each for each in series if each.values.any()],
-            Places.of(count, example),
+            _unlinked(count, example),
             "examples",
         )
     ]
@@ -120,7 +131,7 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
         return Step("Lengths", f"{sentence}Documents are segmented, and lose nothing.", panels)
     enough = max(max(tally.lengths) - 1, 1).bit_length()
     limits = sorted(
-        {2**power for power in range(max(enough - 5, 1), enough + 1)} | {limit or 0} - {0}
+        {2**power for power in range(max(enough - 4, 2), enough + 1)} | {limit or 0} - {0}
     )
     cuts = [tally.cut_at(each) for each in limits]
     total = max(sum(length * examples for length, examples in tally.lengths.items()), 1)
@@ -130,7 +141,7 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
         "tokens lost": [tokens for _, tokens in cuts],
         "share lost": [f"{tokens / total:.1%}" for _, tokens in cuts],
     }
-    table = Table("What a max_length would cut off", columns, Places.of(len(limits), example))
+    table = Table("What a max_length would cut off", columns, _unlinked(len(limits), example))
     return Step("Lengths", sentence + cut_sentence(tally, limit), [table, *panels])
 
 
@@ -147,14 +158,14 @@ def _subwords(tally: Tally, example: int) -> Step:
         "Words by number of subwords",
         [f"{size}+" if size == _MOST_SUBWORDS else f"{size}" for size in sizes],
         [Series("words", "plain", np.array([words[size] for size in sizes]))],
-        Places.of(len(sizes), example),
+        _unlinked(len(sizes), example),
         "words",
     )
     sentence = (
         f"A word has {mean(tally.subwords):.2f} subwords on average. Where the corpus gives no "
         "words, they are what white space separates."
     )
-    return Step("Subwords", sentence, [bars])
+    return Step("Subwords per word", sentence, [bars])
 
 
 def _bad_records(tally: Tally, example: int) -> Step:
@@ -164,5 +175,5 @@ def _bad_records(tally: Tally, example: int) -> Step:
         "cause": [record.message for record in listed],
     }
     rest = f" Raise keep to list the other {total - len(listed):,}." if total > len(listed) else ""
-    table = Table("Bad records", columns, Places.of(len(listed), example))
+    table = Table("Bad records", columns, _unlinked(len(listed), example))
     return Step("Bad records", f"{counted(total, 'record')} could not be used.{rest}", [table])

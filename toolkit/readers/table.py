@@ -66,7 +66,9 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
         if cells is None:
             advice = 'Close it, and write a quote inside it as "".'
             yield BadRecord(file.path, line, f"A quoted cell does not end properly. {advice}")
-        elif "".join(cells).strip() and cells != header.names:  # Joined files repeat the header.
+        elif needed > 1 and cells == header.names:
+            continue  # Files that were joined end to end repeat the header.
+        elif "".join(cells).strip():
             yield attempt(parse, (cells, raw), file.path, line)
 
 
