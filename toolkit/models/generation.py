@@ -1,0 +1,112 @@
+"""Continuing private prompts with the model's own `generate`, which takes no 4D mask.
+
+All but the last token of each prompt are read here, under the privacy mask, into a key-value
+cache. The last token and the new ones see everything, which is what `generate` does by itself.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolkit.core.errors import InputError, check_integer
+from toolkit.models.habits import back_end, habits_of, mask_form_of
+from toolkit.models.inputs import checked_masks, first_columns, masked_inputs, plain_inputs
+from toolkit.models.running import evaluating, progress, run, unwrapped
+from toolkit.transforms.privacy import PrivacyMasks
+
+# These would read the prompt again without its mask, or replace the cache, or the ids returned.
+_REFUSED = (
+    *("attention_mask", "input_ids", "inputs", "inputs_embeds", "position_ids"),
+    *("cache", "cache_implementation", "past_key_values", "prefill_chunk_size"),
+    *("assistant_early_exit", "assistant_model", "prompt_lookup_num_tokens"),
+    *("custom_generate", "return_dict_in_generate", "token_healing"),
+)
+
+
+def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: Any) -> Any:
+    """The new ids, B×N. `options` are those of `model.generate`, such as max_new_tokens.
+
+    New tokens see the secrets, and may repeat them. Rows that stop early are padded.
+    """
+    model, masks = unwrapped(model), checked_masks(masks)
+    masks._check(check)
+    masks = replace(masks, _layout=replace(masks._layout, padding_side="left"))
+    private, plain = masked_inputs(masks, model), plain_inputs(masks, model)
+    width, options = masks._layout.width, _checked_options(model, masks, options)
+    if habits_of(model).first_position:
+        plain["position_ids"] = private["position_ids"]
+    else:
+        plain.pop("position_ids", None)  # generate counts them from the padding mask
+    copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
+    most = _setting(model, options, "max_new_tokens")
+    with evaluating(model), progress(most, "Generating", "token") as bar:
+
+        def tick(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            bar.update()
+            return scores
+
+        if width > 1:
+            output = run(model, _without_last(private, masks, model), use_cache=True)
+            name = "cache" if "cache" in output else "past_key_values"
+            if output.get(name) is None:
+                raise InputError(
+                    f"{type(model).__name__} keeps no key-value cache, so it would read the "
+                    "prompt again without its mask. Use a model that keeps one."
+                )
+            plain[name] = output[name]
+            if copies > 1:
+                plain[name].batch_repeat_interleave(copies)
+        options["logits_processor"] = [*(options.get("logits_processor") or ()), tick]
+        return model.generate(**plain, **options)[:, width:]
+
+
+def _without_last(inputs: dict[str, Any], masks: PrivacyMasks, model: Any) -> dict[str, Any]:
+    mask, device = inputs["attention_mask"], inputs["input_ids"].device
+    if back_end(model) == "flex_attention":
+        begin, rule = first_columns(masks._layout.real, device), masks.to(device).mask_mod()
+        mask = mask_form_of(model).blocks(rule, begin, masks._layout.width - 1)
+    elif isinstance(mask, dict):
+        mask = {kind: each[..., :-1, :-1].contiguous() for kind, each in mask.items()}
+    else:
+        mask = mask[..., :-1, :-1].contiguous()
+    rows = {name: x[:, :-1].contiguous() for name, x in inputs.items() if name != "attention_mask"}
+    return rows | {"attention_mask": mask}
+
+
+def _setting(model: Any, options: dict[str, Any], name: str) -> Any:
+    """An option as given, else from the given generation_config, else from the model's."""
+    configs = (options.get("generation_config"), model.generation_config)
+    values = (options.get(name), *(getattr(config, name, None) for config in configs))
+    return next((value for value in values if value is not None), None)
+
+
+def _checked_options(model: Any, masks: PrivacyMasks, options: dict[str, Any]) -> dict[str, Any]:
+    habits, width = habits_of(model), masks._layout.width
+    if not habits.predicts_next:
+        raise InputError(f"{habits.name} cannot generate. Load it with AutoModelForCausalLM.")
+    for example in np.flatnonzero(masks._layout.lengths == 0):
+        raise InputError(f"Example {example} has no token to continue. Give it some text.")
+    values = {name: _setting(model, options, name) for name in _REFUSED}
+    values["cache_implementation"] = options.get("cache_implementation")  # a default is overruled
+    refused = [name for name, value in values.items() if value is not None and value is not False]
+    refused += ["use_cache=False"] * (options.get("use_cache") is False)
+    if refused:
+        raise InputError(
+            f"tk.generate cannot take {refused[0]}: it reads the prompt once, under the mask, into "
+            "its own cache, and returns only the new ids. Leave that option out."
+        )
+    if (most := _setting(model, options, "max_new_tokens")) is not None:
+        room = np.inf if habits.capacity is None else habits.capacity - width + 1
+        if check_integer("max_new_tokens", most, 1) > room:
+            raise InputError(
+                f"{habits.name} holds {habits.capacity:,} positions and the prompt takes "
+                f"{width:,}, so {most:,} new tokens do not fit. Pass max_new_tokens={room}."
+            )
+    own: dict[str, Any] = {"use_cache": True, "cache_implementation": None}
+    if _setting(model, options, "pad_token_id") is None:
+        own["pad_token_id"] = masks._probe.pad_id
+    if _setting(model, options, "stop_strings") and "tokenizer" not in options:
+        own["tokenizer"] = masks.tokenizer
+    return options | own

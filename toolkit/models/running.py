@@ -1,0 +1,167 @@
+"""Running a caller's model and leaving it as it was, and comparing the states of two runs."""
+
+import inspect
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from toolkit.core.errors import InputError, brief
+
+# Two runs of one shape agree bit for bit wherever nothing flows, except that a mixture of experts
+# regroups its sums. A change counts when it is past this share of the state's length.
+TOLERANCE = 1e-5
+# transformers sets this when it first hooks a model to collect states, and never unhooks it.
+_HOOKED = "_output_capturing_hooks_installed"
+
+
+def unwrapped(model: Any) -> Any:
+    """The model without the wrappers of torch.compile and data parallelism."""
+    if not isinstance(model, nn.Module):
+        raise InputError(
+            f"The model is {brief(model)}. Give a loaded model, such as "
+            "AutoModelForCausalLM.from_pretrained('distilbert/distilgpt2')."
+        )
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    return unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model
+
+
+def takes(model: Any, argument: str) -> bool:
+    return argument in inspect.signature(model.forward).parameters
+
+
+def is_encoder_decoder(model: Any) -> bool:
+    # An encoder taken out of such a model shares its configuration, so ask the call itself.
+    return takes(model, "decoder_input_ids")
+
+
+def reader_of(model: Any) -> Any:
+    """The part of a model that reads `input_ids`: the encoder, if there is a decoder too."""
+    model = unwrapped(model)
+    return model.get_encoder() if is_encoder_decoder(model) else model
+
+
+def embeddings_of(model: Any) -> torch.Tensor:
+    """The table that token ids index."""
+    model = unwrapped(model)
+    if hasattr(model, "get_input_embeddings"):
+        return model.get_input_embeddings().weight
+    for module in model.modules():
+        if isinstance(module, nn.Embedding):
+            return module.weight
+    raise InputError(f"{type(model).__name__} has no token embeddings. Give a model of text.")
+
+
+def device_of(model: Any) -> torch.device:
+    weights = embeddings_of(model)
+    return torch.device("cpu") if weights.is_meta else weights.device  # meta: offloaded weights
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """No dropout and no gradients. Each module gets its own mode back, and keeps no new hook."""
+    modules = list(model.modules())
+    before = [(m.training, set(m._forward_hooks), _HOOKED in vars(m)) for m in modules]
+    try:
+        model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for module, (training, _, hooked) in zip(modules, before, strict=True):
+            module.training = training
+            if not hooked and vars(module).pop(_HOOKED, False):
+                _remove_new_hooks(modules, [hooks for _, hooks, _ in before])
+
+
+def _remove_new_hooks(modules: Sequence[nn.Module], old: Sequence[set[int]]) -> None:
+    for module, kept in zip(modules, old, strict=True):
+        for key in set(module._forward_hooks) - kept:
+            del module._forward_hooks[key]
+
+
+@contextmanager
+def configured(model: Any, **settings: Any) -> Iterator[None]:
+    """Change settings, for a while, in each configuration of the model that has them."""
+    configs = {id(m.config): m.config for m in model.modules() if hasattr(m, "config")}
+    before = [
+        (config, name, getattr(config, name))
+        for config in configs.values()
+        for name in settings
+        if getattr(config, name, None) is not None
+    ]
+    try:
+        for config, name, _ in before:
+            setattr(config, name, settings[name])
+        yield
+    finally:
+        for config, name, value in before:
+            setattr(config, name, value)
+
+
+def run(model: Any, inputs: Mapping[str, Any], **wanted: Any) -> Any:
+    """The model's output, without the logits of all positions where it can skip them."""
+    if hasattr(model, "config"):
+        wanted |= {"return_dict": True}
+        wanted |= {"logits_to_keep": 1} if takes(model, "logits_to_keep") else {}
+        return model(**{**inputs, **wanted})
+    return model(**inputs)
+
+
+def states(model: Any, inputs: Mapping[str, Any]) -> list[torch.Tensor]:
+    """B×T×D after the embeddings and each layer; only the output, if the model gives no more."""
+    try:
+        output = run(model, inputs, output_hidden_states=True)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # each family fails in its own way
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise InputError(
+            f"{type(model).__name__} cannot run on these inputs ({cause}). "
+            "result.model_inputs(model) gives inputs that it reads, or says why there are none."
+        ) from error
+    if isinstance(output, Mapping):
+        layers = output.get("hidden_states") or [
+            output.get("last_hidden_state", output.get("logits"))
+        ]
+    else:
+        layers = output[:1] if isinstance(output, tuple | list) else [output]
+    shape = inputs["input_ids"].shape
+    found = [x for x in layers if isinstance(x, torch.Tensor) and x.shape[:-1] == shape]
+    if not found:
+        raise InputError(
+            f"{type(model).__name__} gives no state for each token. Give a model that returns "
+            "hidden_states, or a B×T×D tensor."
+        )
+    return found
+
+
+def changes(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> np.ndarray:
+    """B×L×T: how far each state moved, as a share of its length."""
+    shares = [
+        (b.float() - a.float()).norm(dim=-1) / a.float().norm(dim=-1).clamp(min=1e-12)
+        for a, b in zip(before, after, strict=True)
+    ]
+    return np.stack([share.cpu().numpy() for share in shares], axis=1)
+
+
+def other_ids(ids: np.ndarray, model: Any, special: Collection[int] = (), size: int = 0) -> Any:
+    """For each id another, ordinary one, the same on every run. `size` is the tokenizer's."""
+    config, rows = getattr(model, "config", None), len(embeddings_of(model))
+    named = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos")]
+    avoided = np.hstack([[*special], *(x for x in named if x is not None)])
+    pool = np.setdiff1d(np.arange(min(size or rows, rows)), avoided)
+    if len(pool) < 2:
+        raise InputError("The model has no ordinary tokens to swap in. Give a larger vocabulary.")
+    choice = (ids * 7919 + 1009) % len(pool)
+    return pool[(choice + (pool[choice] == ids)) % len(pool)]
+
+
+def progress(total: int | None, description: str, unit: str) -> Any:
+    """A bar that appears only when a run turns out to be long, and leaves nothing behind."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, desc=description, unit=unit, delay=10, leave=False)
