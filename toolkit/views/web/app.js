@@ -24,33 +24,23 @@ const PANELS = {
 };
 
 /**
- * The items of a page that are linked to a place.
- * @type {(page: Page, place: Place) => Place[]}
- */
-function linkedEnds(page, place) {
-  return page.panels
-    .flatMap(placesIn)
-    .flatMap((places) =>
-      linkedRuns(places, place).flatMap(([start, end]) => [
-        placeAt(places, start),
-        placeAt(places, end - 1),
-      ]),
-    );
-}
-
-/**
- * A place's characters; if it names none, those of what it is linked to.
+ * A place's characters; if it names none, those that the first panel links it to.
  * @type {(page: Page, place: Place) => Span | null}
  */
 function charsOf(page, place) {
   if (place.chars) return place.chars;
-  const ends = linkedEnds(page, place).filter(({ chars }) => chars);
-  return (ends.length && ends.reduce(joined).chars) || null;
+  for (const places of page.panels.flatMap(placesIn)) {
+    const ends = linkedRuns(places, place)
+      .flatMap(([start, end]) => [placeAt(places, start), placeAt(places, end - 1)])
+      .filter(({ chars }) => chars);
+    if (ends.length) return ends.reduce(joined).chars ?? null;
+  }
+  return null;
 }
 
 /** @type {(page: Page, place: Place) => boolean} */
 const shows = (page, place) =>
-  linkedEnds(page, place).length > 0 ||
+  page.panels.flatMap(placesIn).some((places) => linkedRuns(places, place).length) ||
   Boolean(place.chars && page.panels.some(({ type }) => type === "text"));
 
 /** @type {(page: Page, span: Span) => string} */

@@ -1,0 +1,111 @@
+"""The views' speed and size in real JupyterLab, beside treescope on the same masks.
+
+"Painted" runs from the command that starts the cell to the frame after its canvas is drawn. Ours
+includes the transform and the stored picture; treescope is handed the finished mask.
+"""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+from tests.browser.lab import Lab, find_chromium, open_lab
+from tests.browser.screen import Screen
+
+PRELUDE = """
+import resource, sys
+import psutil, treescope
+from transformers import AutoTokenizer
+import toolkit as tk
+
+tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
+words = tk.samples.DOCUMENT.split()
+
+def prompt(tokens):
+    ids = tokenizer(" ".join(words) + " ")["input_ids"][:-1] * (tokens // len(words) + 1)
+    cuts = [0, tokens // 3, tokens // 3 + 5, tokens]
+    before, secret, after = (tokenizer.decode(ids[a:b]) for a, b in zip(cuts, cuts[1:]))
+    return f"{before}<sensitive>{secret}</sensitive>{after}"
+
+def masks(text, tokens):
+    return tk.privacy_masks(tokenizer, text, max_length=tokens, overflow="truncate")
+
+def peak_memory():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+"""
+TREESCOPE = "treescope.render_array(mask, truncate=False, pixels_per_cell=1)"
+OURS, THEIRS = ".tk-cells[data-window]", "canvas[width]"
+
+
+def painted(lab: Lab, code: str, selector: str, repeats: int = 1) -> tuple[float, int]:
+    """The median seconds until a cell's canvas is painted, and the bytes that the kernel sent."""
+    runs = [lab.page.evaluate("(task) => timeCell(task)", [code, selector]) for _ in range(repeats)]
+    return statistics.median(seconds for seconds, _ in runs), runs[-1][1]
+
+
+def frames(screen: Screen, selector: str, gesture: str) -> str:
+    times = sorted(
+        screen(selector).evaluate("(node, gesture) => timeEvents(node, gesture)", gesture)
+    )
+    return (
+        f"{statistics.median(times):.0f} ms median, {times[int(len(times) * 0.95)]:.0f} ms at 95%"
+    )
+
+
+def measure(lab: Lab) -> None:
+    lab.new_notebook()
+    lab.page.add_script_tag(path=Path(__file__).with_suffix(".js"))
+    lab.execute(PRELUDE + "text = prompt(16); mask = masks(text, 16).dense()[0].numpy()")
+    first, _ = painted(lab, "masks(text, 16)", OURS)
+    painted(lab, TREESCOPE, THEIRS)
+    notes = [f"The first view in a kernel, with its imports: {first:.2f} s"]
+
+    lab.execute("text = prompt(32768); before = psutil.Process().memory_info().rss")
+    seconds, sent = painted(lab, "masks(text, 32768)", OURS)
+    screen = Screen(lab.notebook)
+    notes.append(f"Hover at 32,768 tokens: {frames(screen, '.tk-glass', 'hover')}")
+    notes.append(f"Zoom at 32,768 tokens: {frames(screen, '.tk-glass', 'zoom')}")
+    screen.button("Show it all").click()
+    screen.zoom_to(30_000, 10_924)
+    grown = lab.value("peak_memory() - before") / 1e6
+    notes.append(
+        f"Kernel memory to open 32,768 tokens and zoom to cells: at most {grown:.0f} MB more"
+    )
+    rows = {32768: f"{seconds:.2f} s | {sent / 1e3:,.0f} KB | not run | | "}
+
+    lab.execute("many = (words * 100_000)[:100_000]")
+    call = "tk.align_words(tokenizer, many, max_length=10**6)"
+    seconds, sent = painted(lab, call, ".tk-table .tk-lines .tk-row")
+    scroll = frames(Screen(lab.notebook), ".tk-table .tk-scroller", "scroll")
+    notes.append(
+        f"100,000 words: painted in {seconds:.1f} s, {sent / 1e6:.1f} MB; scrolling {scroll}"
+    )
+
+    for tokens in (1024, 4096):
+        lab.execute(f"text = prompt({tokens}); mask = masks(text, {tokens}).dense()[0].numpy()")
+        ours, sent = painted(lab, f"masks(text, {tokens})", OURS, 5)
+        notes.append(
+            f"Hover at {tokens:,} tokens: {frames(Screen(lab.notebook), '.tk-glass', 'hover')}"
+        )
+        theirs, their_bytes = painted(lab, TREESCOPE, THEIRS, 3 if tokens < 4096 else 1)
+        rows[tokens] = (
+            f"{ours:.2f} s | {sent / 1e3:,.0f} KB | {theirs:.2f} s | {their_bytes / 1e3:,.0f} KB | "
+            f"{theirs / ours:.1f}×"
+        )
+
+    print("| tokens | painted | sent | treescope painted | treescope sent | faster by |")
+    print("|---:" * 6 + "|")
+    print(*(f"| {tokens:,} | {rows[tokens]} |" for tokens in sorted(rows)), sep="\n")
+    print("", *(f"- {note}" for note in notes), sep="\n")
+
+
+def main() -> None:
+    if not find_chromium():
+        print("The views' benchmark needs Chromium on PATH, so it was not run.")
+        return
+    with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
+        measure(lab)
+
+
+if __name__ == "__main__":
+    main()
