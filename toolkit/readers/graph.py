@@ -77,8 +77,13 @@ class _Graph:
             raise InputError(f'No triple is in the language {language!r}. Give a code like "en".')
 
     def _add(self, concept: str) -> str:
-        units = [_fold(unit) for unit in _UNIT.findall(concept.replace("_", " "))]
-        self.beginnings.update(" ".join(units[:count]) for count in range(1, len(units)))
+        spaced = concept.replace("_", " ")
+        if spaced.isascii() and spaced.replace(" ", "").isalnum():  # the same, but far quicker
+            units = spaced.lower().split()
+        else:
+            units = [_fold(unit) for unit in _UNIT.findall(spaced)]
+        for count in range(1, len(units)):
+            self.beginnings.add(" ".join(units[:count]))
         self.concepts.add(key := " ".join(units))
         return key
 
