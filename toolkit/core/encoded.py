@@ -102,8 +102,12 @@ class Encoded(Report):
         """The tensor may share the array's memory, so pass an array that nothing else keeps."""
         return torch.from_numpy(array).to(self.device)
 
-    def _more_rows(self) -> dict[str, list[Any]]:
+    def _per_token(self) -> dict[str, np.ndarray]:
+        """B×T tables of what a subclass knows about each token, for rows, frames and diffs."""
         return {}
+
+    def _more_rows(self) -> dict[str, list[Any]]:
+        return {name: self._layout.unpadded(table) for name, table in self._per_token().items()}
 
     def _errors(self) -> list[Finding]:
         return at_least(self.findings, "error")
@@ -199,8 +203,8 @@ class Encoded(Report):
         strip = replace(strip, changed=np.array(strip.tones) == "padding")
         padding = layout.width - int(layout.lengths[example])
         sentence = (
-            f"Padding on the {layout.padding_side} makes every row {counted(layout.width, 'token')} "
-            f"long, and this row needs {padding or 'none'}."
+            f"Padding on the {layout.padding_side} makes every row "
+            f"{counted(layout.width, 'token')} long, and this row needs {padding or 'none'}."
         )
         return Step("Padded batch", sentence, [bars, strip, *more])
 
@@ -215,6 +219,7 @@ class Encoded(Report):
             "position": np.nonzero(self._layout.real)[1],
             "token": [label for row in ids.tolist() for label in self._probe.labels(row)],
             "id": ids.values,
+            **{name: table[self._layout.real] for name, table in self._per_token().items()},
         }
 
     def _summary(self) -> list[str]:
@@ -234,7 +239,8 @@ class Encoded(Report):
         return self._strip(example).labels
 
     def _arrays(self) -> Mapping[str, np.ndarray]:
-        return {"input_ids": self._ids(), "token_mask": self._layout.real}
+        tables = {name: x for name, x in self._per_token().items() if x.dtype != object}
+        return {"input_ids": self._ids(), "token_mask": self._layout.real, **tables}
 
     def _quote(self, example: int, chars: Any) -> str:
         return brief(self.texts[example][chars[0] : chars[1]])

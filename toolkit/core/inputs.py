@@ -94,7 +94,9 @@ def checked_spans(
     """Each example's (start, end) pairs as N×2 values. `sizes` counts each example's `unit`s."""
     flat = list(chain.from_iterable(rows))
     try:
-        if set(map(len, flat)) - {2}:
+        if not set(map(type, flat)).isdisjoint({set, frozenset, dict, bytes}) or set(
+            map(len, flat)
+        ) - {2}:
             raise TypeError
         numbers = np.fromiter(map(index, chain.from_iterable(flat)), np.int64, 2 * len(flat))
     except (TypeError, OverflowError):

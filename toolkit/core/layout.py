@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged, expand
+
+NO_LIMIT = 2**62  # a max_length that nothing reaches
+Side = Literal["left", "right", None]
+Overflow = Literal["error", "truncate"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """Turning a hub name, a folder or a tokenizer object into a fast tokenizer."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,8 @@ def fresh_tokenizer(name: str) -> Any:
         "or a folder written by save_pretrained."
     )
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        with _quiet_hub():
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise InputError(
@@ -41,6 +44,23 @@ def fresh_tokenizer(name: str) -> Any:
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"The tokenizer {name!r} has no vocabulary. {advice}")
     return tokenizer
+
+
+@contextmanager
+def _quiet_hub() -> Iterator[None]:
+    """A first download would otherwise print, and so differ from a notebook's stored output."""
+    from huggingface_hub import utils
+
+    verbosity, had_bars = utils.logging.get_verbosity(), not utils.are_progress_bars_disabled()
+    utils.logging.set_verbosity_error()
+    if had_bars:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        utils.logging.set_verbosity(verbosity)
+        if had_bars:
+            utils.enable_progress_bars()
 
 
 def checked_tokenizer(tokenizer: Any) -> Any:

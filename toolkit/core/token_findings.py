@@ -60,7 +60,7 @@ def truncations(result: "Encoded") -> Iterator[Finding]:
         lost = offsets[: len(offsets) - kept] if layout.skipped[example] else offsets[kept:]
         counts = ", ".join([counted(len(lost), "token"), *result._also_cut_off(example)])
         message = (
-            f"Cut off to fit {counted(layout.limit or 0, 'token')}: {counts}. "
+            f"Truncating to a length of {layout.limit:,} lost {counts}. "
             "Raise max_length, or split the text with tk.segment_document."
         )
         place = result._place(example, (lost[0, 0], lost[-1, 1]))

@@ -16,7 +16,7 @@ from toolkit.core.calls import Call
 from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.findings import Finding
-from toolkit.core.layout import lay_out
+from toolkit.core.layout import Overflow, Side, lay_out
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.offsets import tokenize
 from toolkit.core.places import NONE, unit_ranges
@@ -38,13 +38,13 @@ def align_words(
     labels: Any = None,
     label_names: Sequence[str] | None = None,
     start_stop: bool = False,
-    padding_side: str | None = None,
+    padding_side: Side = None,
     max_length: int | None = None,
-    overflow: str = "error",
+    overflow: Overflow = "error",
 ) -> "Alignment":
     """Tokenize lists of words and map each word to its subwords.
 
-    With BERT, ["a", "kettle"] gives `[CLS] a k ##ettle [SEP]`, `word_ids` [-100, 0, 1, 1, -100]
+    With BERT, ["a", "heron"] gives `[CLS] a hero ##n [SEP]`, `word_ids` [-100, 0, 1, 1, -100]
     and `first_subword` [1, 2]. Where the words do not spell the text, give the real `text` and
     each word's `word_spans`. `start_stop` puts a start and a stop position around the words.
     """
@@ -144,7 +144,7 @@ class Alignment(Encoded):
         for example, word in self._word_chars.where(~np.isin(ids, list(names))):
             raise InputError(
                 f"The prediction for word {word} of example {example} is not the id of one of the "
-                f"{len(self.label_names)} label_names. Give the names that the model was trained on."
+                f"{len(self.label_names)} label_names. Give the names that the model knows."
             )
         return [[names[i] for i in row] for row in self._word_chars.like(ids).tolist()]
 
@@ -181,7 +181,7 @@ class Alignment(Encoded):
         return cells[first], words[first]
 
     def _painted(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
-        table = np.full((len(self), self._layout.width), NONE)
+        table = np.full((len(self), self._layout.width), NONE, values.dtype)
         table.ravel()[cells] = values
         return table
 
@@ -256,6 +256,15 @@ class Alignment(Encoded):
         np.maximum.at(ranges[:, 1], tokens.values, tokens.rows + 1)
         return ranges
 
+    def _per_token(self) -> dict[str, np.ndarray]:
+        tables = {"word_ids": self._word_ids()}
+        if self._labels is not None:
+            # Labels as they were given, since ids without names must not be guessed.
+            cells, words = self._claims("first")
+            given = np.array([label for row in self._labels for label in row], object)
+            tables["labels"] = self._painted(cells, given[words])
+        return tables
+
     def _more_rows(self) -> dict[str, list[Any]]:
         rows = {"word_ids": self._layout.unpadded(self._word_ids())}
         for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
@@ -291,7 +300,6 @@ class Alignment(Encoded):
     def _arrays(self) -> Mapping[str, np.ndarray]:
         arrays = {
             **super()._arrays(),
-            "word_ids": self._word_ids(),
             "first_subword": self._edges(0).padded(NONE),
             "last_subword": self._edges(1).padded(NONE),
         }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from toolkit.core.calls import Call
 from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.inputs import as_batch, texts_of
-from toolkit.core.layout import lay_out
+from toolkit.core.layout import Overflow, lay_out
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.offsets import tokenize_ids
 from toolkit.core.panels import Bars, Series, Text
@@ -27,9 +27,9 @@ def encode_batches(
     texts: Any,
     *,
     batch_size: int = 32,
-    padding: str = "longest",
+    padding: Literal["longest", "max_length"] = "longest",
     max_length: int | None = None,
-    overflow: str = "error",
+    overflow: Overflow = "error",
 ) -> "Batches":
     """Tokenize texts into a sequence of batches, each padded when it is asked for.
 

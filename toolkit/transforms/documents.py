@@ -21,7 +21,7 @@ from toolkit.core.ragged import Ragged, lengths_of, running_total
 
 # Letters and digits that run together; a Chinese character or anything else stands alone.
 _LETTERS = r"[\w--\p{Han}--\p{Hiragana}]+"
-_WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|(?![\s\x1c-\x1f])\X")
+WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|(?![\s\x1c-\x1f])\X")
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +138,7 @@ def _default_split(text: str) -> list[list[Any]]:
     # The English rules add abbreviations to the sentence marks of every script.
     found = sentencex.get_sentence_boundaries("en", text)
     edges = sorted({0, len(text), *(sentence["end_index"] for sentence in found)})
-    spans = ([word.span() for word in _WORD.finditer(text, a, b)] for a, b in pairwise(edges))
+    spans = ([word.span() for word in WORD.finditer(text, a, b)] for a, b in pairwise(edges))
     return [words for words in spans if words]
 
 

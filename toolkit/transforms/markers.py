@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from itertools import accumulate, pairwise
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
@@ -36,7 +37,7 @@ class Prompt:
 
     def pieces(self) -> list[str]:
         edges = (0, *self.cuts, len(self.text))
-        return [self.text[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        return [self.text[start:end] for start, end in pairwise(edges)]
 
     def secret_pieces(self) -> list[bool]:
         flags, secrets = [], iter(self.secrets)
@@ -76,26 +77,31 @@ def from_spans(text: str, spans: Iterable[Sequence[int]]) -> Prompt:
 
 
 def from_markers(marked: str, markers: Markers) -> Prompt:
-    """ "a <sensitive>b</sensitive>" gives the text "a b" with the secret (2, 3)."""
+    """The prompt `a <sensitive>b</sensitive>` gives the text "a b" with the secret (2, 3)."""
     parts = _split(marked, markers)
-    cuts, spans, faults = [], [], []
-    position, opened = 0, None
-    for piece, marker in zip(parts[::2], parts[1::2], strict=False):
-        position += len(piece)
-        cuts.append(position)
-        if marker == markers[0] and opened is None:
+    text, cuts = "".join(parts[::2]), tuple(accumulate(map(len, parts[:-1:2])))
+    opens = [marker == markers[0] for marker in parts[1::2]]
+    secrets, faults = secret_ranges(zip(cuts, opens, strict=True), len(text))
+    return Prompt(text, secrets, cuts, faults)
+
+
+def secret_ranges(
+    markers: Iterable[tuple[int, bool]], size: int
+) -> tuple[tuple[Span, ...], tuple[tuple[str, int], ...]]:
+    """The secrets and the faults, from each marker's position and whether it opens."""
+    spans, faults, opened = [], [], None
+    for position, opens in markers:
+        if opens and opened is None:
             opened = position
-        elif marker == markers[1] and opened is not None:
+        elif not opens and opened is not None:
             spans.append((opened, position))
             opened = None
         else:
             faults.append(("stray_marker", position))
-    text = "".join(parts[::2])
     if opened is not None:
-        spans.append((opened, len(text)))
+        spans.append((opened, size))
         faults.append(("unclosed_marker", opened))
-    secrets = tuple(span for span in merged(spans) if span[0] < span[1])
-    return Prompt(text, secrets, tuple(cuts), tuple(faults))
+    return tuple(span for span in merged(spans) if span[0] < span[1]), tuple(faults)
 
 
 def _split(marked: str, markers: Markers) -> list[str]:

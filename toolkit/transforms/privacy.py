@@ -16,7 +16,7 @@ import torch
 from toolkit.core.calls import Call, Edit
 from toolkit.core.encoded import Encoded
 from toolkit.core.findings import Finding
-from toolkit.core.layout import lay_out
+from toolkit.core.layout import Overflow, Side, lay_out
 from toolkit.core.limits import check_size
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.panels import Tone
@@ -57,7 +57,6 @@ def token_roles(real: np.ndarray, sensitive: np.ndarray) -> np.ndarray:
 def dense_mask(roles: torch.Tensor) -> torch.Tensor:
     """B×T×T. Queries of one role share a row up to the diagonal, so rows are copied, then cut."""
     batch, width = roles.shape
-    check_size((batch, width, width), 1)
     each_role = torch.arange(ROLES, device=roles.device)
     rows = allows(0, 0, each_role[:, None], roles[:, None, :]).flatten(0, 1)
     first_row = torch.arange(batch, device=roles.device)[:, None] * ROLES
@@ -73,9 +72,9 @@ def privacy_masks(
     absorb_space: bool = True,
     add_special_tokens: bool = True,
     add_generation_prompt: bool = True,
-    padding_side: str | None = "left",
+    padding_side: Side = "left",
     max_length: int | None = None,
-    overflow: str = "error",
+    overflow: Overflow = "error",
 ) -> "PrivacyMasks":
     """Tokenize prompts and hide their secrets from the public tokens.
 
@@ -138,6 +137,7 @@ class PrivacyMasks(Encoded):
 
     def dense(self) -> torch.Tensor:
         """B×T×T bool, `[example, query, key]`. A model needs `model_inputs`, not this."""
+        check_size((len(self), self._layout.width, self._layout.width), 1)
         return dense_mask(self._tensor(self._roles()))
 
     def mask_mod(self) -> Callable[..., torch.Tensor]:
@@ -201,11 +201,8 @@ class PrivacyMasks(Encoded):
             span[0] < chars[1] and chars[0] < span[1] for span in messages if span
         )
 
-    def _more_rows(self) -> dict[str, list[Any]]:
-        return {"sensitive": self._layout.unpadded(self._flags())}
-
-    def _columns(self) -> Mapping[str, Any]:
-        return {**super()._columns(), "sensitive": self._flags()[self._layout.real]}
+    def _per_token(self) -> dict[str, np.ndarray]:
+        return {"sensitive": self._flags()}
 
     def _token_texts(self, example: int) -> Sequence[str]:
         strip = self._strip(example)
@@ -213,7 +210,7 @@ class PrivacyMasks(Encoded):
         return [f"⟦{label}⟧" if tone == "sensitive" else label for label, tone in pairs]
 
     def _arrays(self) -> Mapping[str, np.ndarray]:
-        arrays = {**super()._arrays(), "sensitive": self._flags()}
+        arrays = super()._arrays()
         if len(self) * self._layout.width**2 > DIGESTED_CELLS:
             return {**arrays, "rule": self._rule()}
-        return {**arrays, "dense": self.dense().cpu().numpy()}
+        return {**arrays, "dense": dense_mask(self._tensor(self._roles())).cpu().numpy()}

@@ -1,6 +1,7 @@
 """Which cells each relation gets. A rectangle is (top, bottom, left, right), end exclusive."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,15 +39,20 @@ def contest(rectangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.bincount(owner[won], size[won], count).astype(np.int64), rivals
 
 
-def word_spans(offsets: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """For each token, the characters of the tokenizer's word that it is part of."""
-    _, word = np.unique(words, return_inverse=True)
+def word_spans(offsets: np.ndarray, words: Sequence[int], text: str | None) -> np.ndarray:
+    """For each token, the characters of its word; without white space, if the text is known."""
+    _, word = np.unique(np.array(words, np.int64), return_inverse=True)
     filled = offsets[:, 0] < offsets[:, 1]
     starts, ends = np.full(len(word), np.iinfo(np.int64).max), np.zeros(len(word), np.int64)
     np.minimum.at(starts, word[filled], offsets[filled, 0])
     np.maximum.at(ends, word[filled], offsets[filled, 1])
     spans = np.stack([starts[word], ends[word]], axis=1)
-    return np.where(spans[:, :1] < spans[:, 1:], spans, offsets)
+    spans = np.where(spans[:, :1] < spans[:, 1:], spans, offsets)
+    for token, (start, end) in enumerate(spans.tolist()):
+        if text and (bare := text[start:end].strip()):
+            start = text.index(bare, start)
+            spans[token] = start, start + len(bare)
+    return spans
 
 
 def first_match(words: np.ndarray, relations: np.ndarray) -> np.ndarray:

@@ -91,7 +91,7 @@ def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
         ),
         Step(
             "Per-head mask",
-            "head_mask copies the matrix to the chosen attention heads, and leaves the others zero.",
+            "head_mask copies the matrix to the chosen attention heads; the others stay zero.",
             [others, replace(matrix, title="A chosen attention head (head 0 by default)")],
         ),
     ]

@@ -7,7 +7,7 @@ settles who gets a contested cell; `relation_steps` tells the story.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.inputs import as_batch, as_list, for_each, texts_of
-from toolkit.core.layout import lay_out
+from toolkit.core.layout import Overflow, Side, lay_out
 from toolkit.core.limits import check_size
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.lookup import Tokenized
@@ -44,10 +44,10 @@ def relation_matrices(
     *,
     names: Sequence[str] | None = None,
     binary: bool = False,
-    collisions: str = "narrowest",
-    padding_side: str | None = None,
+    collisions: Literal["narrowest", "first"] = "narrowest",
+    padding_side: Side = None,
     max_length: int | None = None,
-    overflow: str = "error",
+    overflow: Overflow = "error",
 ) -> "RelationMatrices":
     """Tokenize texts and place their relations, given as (head span, tail span, name).
 
@@ -101,20 +101,14 @@ def relation_matrices(
 
 def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> list[np.ndarray]:
     encodings = tokens.probe.backend.encode_batch(texts, add_special_tokens=False)
-    matches = []
-    for example, (text, encoding) in enumerate(zip(texts, encodings, strict=True)):
-        words = word_spans(tokens.offsets[example], np.array(encoding.word_ids, np.int64))
-        for token, (start, end) in enumerate(words.tolist()):
-            if bare := text[start:end].strip():
-                start += text[start:end].index(bare)
-                words[token] = start, start + len(bare)
-        matches.append(first_match(words, chars[example]))
-    return matches
+    return [
+        first_match(word_spans(tokens.offsets[n], encoding.word_ids, texts[n]), chars[n])
+        for n, encoding in enumerate(encodings)
+    ]
 
 
 def painted(shape: tuple[int, int], rectangles: np.ndarray, device: Any = "cpu") -> torch.Tensor:
     """B×T×T int64, from rows of (example, top, bottom, left, right, value) painted in order."""
-    check_size((*shape, shape[1]), 8)
     dense = torch.zeros((*shape, shape[1]), dtype=torch.int64, device=device)
     canvas: Any = dense.numpy() if dense.is_cpu else dense  # NumPy's slices are far cheaper
     for example, top, bottom, left, right, value in rectangles.tolist():
@@ -128,7 +122,7 @@ def on_heads(matrix: torch.Tensor, num_heads: int, heads: Any) -> torch.Tensor:
     chosen = [check_integer("A head", h, 0) for h in as_list(heads, "heads", "a list, such as [0]")]
     if max(chosen, default=0) >= num_heads:
         raise InputError(
-            f"There is no head {max(chosen)} among {num_heads}. Give heads from 0 to {num_heads - 1}."
+            f"There is no head {max(chosen)} among {num_heads}. Give 0 to {num_heads - 1}."
         )
     shape = (len(matrix), num_heads, *matrix.shape[1:])
     check_size(shape, matrix.element_size())
@@ -157,6 +151,7 @@ class RelationMatrices(Encoded):
 
     def dense(self) -> torch.Tensor:
         """B×T×T ids, `[example, head token, tail token]`; 0 is no relation."""
+        check_size((len(self), self._layout.width, self._layout.width), 8)
         return painted(self._layout.real.shape, self._with_ids(), self.device)
 
     def head_mask(self, num_heads: int, heads: Sequence[int] = (0,)) -> torch.Tensor:
@@ -306,4 +301,5 @@ class RelationMatrices(Encoded):
     def _arrays(self) -> Mapping[str, np.ndarray]:
         if len(self) * self._layout.width**2 > DIGESTED_CELLS:
             return {**super()._arrays(), "rectangles": self._with_ids()}
-        return {**super()._arrays(), "dense": self.dense().cpu().numpy()}
+        dense = painted(self._layout.real.shape, self._with_ids(), self.device)
+        return {**super()._arrays(), "dense": dense.cpu().numpy()}

@@ -263,29 +263,17 @@ class Segments(Encoded):
         return bool(self._cuts[example, 0] + token < self._cuts[example, 1])
 
     def _per_token(self) -> dict[str, np.ndarray]:
-        """B×T tables of what each token is in the document."""
         subwords = expand(self._cuts[:, 0], self._cuts[:, 2])
         index, spread = subwords.values, self._layout.spread
         return {
-            "word": spread(subwords.like(self._document.subword_words[index]), NONE),
-            "sentence": spread(subwords.like(self._document.subword_sentences()[index]), NONE),
+            "word_ids": spread(subwords.like(self._document.subword_words[index]), NONE),
+            "sentence_ids": spread(subwords.like(self._document.subword_sentences()[index]), NONE),
             "context": spread(subwords.like(index < self._cuts[subwords.rows, 1]), False),
         }
-
-    def _more_rows(self) -> dict[str, list[Any]]:
-        word, sentence, context = map(self._layout.unpadded, self._per_token().values())
-        return {"word_ids": word, "sentence_ids": sentence, "context": context}
-
-    def _columns(self) -> Mapping[str, Any]:
-        more = {name: table[self._layout.real] for name, table in self._per_token().items()}
-        return {**super()._columns(), **more}
 
     def _arrays(self) -> Mapping[str, np.ndarray]:
         return {
             **super()._arrays(),
-            "cuts": self._cuts,
-            "subtoken_map": self._document.subword_words,
-            "sentence_map": self._document.subword_sentences(),
             "subtoken_spans": self._document.chars(0, len(self._document.ids)),
             "mention_spans": self._mention_subwords(),
         }

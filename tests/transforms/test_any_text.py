@@ -1,0 +1,103 @@
+"""Any Unicode text gives the right answer or an InputError, and never another exception."""
+
+from contextlib import suppress
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import toolkit as tk
+
+AWKWARD = [
+    *[
+        "\x00",
+        "\x02",
+        "\x04",
+        "\x1f",
+        "\x7f",
+        "\x85",
+        "\r\n",
+        "\u0301",
+        "\u0e48",
+        "\u200d",
+        "\ufeff",
+    ],
+    *[
+        "\ufffd",
+        "\u202e",
+        "\u3000",
+        "\u00a0",
+        "▁",
+        "Ġ",
+        "##",
+        "ﬁ",
+        "İ",
+        "ｶﾞ",
+        "\u1100\u1161",
+        "´",
+        "…",
+    ],
+    *["<s>", "</s>", "[CLS]", "[UNK]", "<mask>", "<|endoftext|>", "<|im_end|>", "<extra_id_0>"],
+    *[
+        "<sensitive>",
+        "</sensitive>",
+        "\U0010ffff",
+        "\U00040000",
+        "x" * 150,
+        " ",
+        "a",
+        "€",
+        "!",
+        ". ",
+    ],
+]
+PART = st.sampled_from(AWKWARD) | st.characters()
+VALID = st.lists(PART, max_size=5).map("".join)
+ANY = VALID | st.lists(PART | st.just("\ud800"), max_size=3).map("".join)
+FEW = settings(max_examples=settings.default.max_examples // 4)
+
+
+def look_at(result):
+    assert repr(result).startswith(type(result).__name__)
+    assert len(result.to_dict(check=False)["input_ids"]) == len(result.texts)
+    result.to_frame()
+    for example in range(min(len(result.texts), 3)):
+        assert result.steps(example)
+
+
+@FEW
+@given(st.lists(ANY, min_size=1, max_size=3))
+def test_every_transform_keeps_the_tokenizers_ids(tokenizer, parts):
+    text, limit = " ".join(parts), {"max_length": 10**4}
+    relations = [((0, len(parts[0])), (len(text) - len(parts[-1]), len(text)), "r")]
+    for build in (
+        lambda: tk.privacy_masks(tokenizer, text, spans=[], **limit),
+        lambda: tk.align_words(tokenizer, parts, labels=[0] * len(parts), **limit),
+        lambda: tk.relation_matrices(tokenizer, text, relations, **limit),
+        lambda: tk.relation_matrices(tokenizer, text, relations, collisions="first", **limit),
+        lambda: tk.encode_batches(tokenizer, text, **limit),
+    ):
+        with suppress(tk.InputError):
+            look_at(result := build())
+            assert result.input_ids[0].tolist() == tokenizer.encode(text, verbose=False)
+    for build in (
+        lambda: tk.privacy_masks(tokenizer, parts, max_length=6, overflow="truncate"),
+        lambda: tk.segment_document(tokenizer, text, max_length=40, overlap=3),
+        lambda: tk.segment_document(tokenizer, [parts], max_length=40, mentions=[(0, 1)]),
+    ):
+        with suppress(tk.InputError):
+            look_at(build())
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(VALID, VALID)
+def test_plain_words_keep_their_own_tokens_whatever_surrounds_them(tokenizer, before, after):
+    words = [before, "we", "go", after]
+    try:
+        result = tk.align_words(tokenizer, words, max_length=10**4)
+    except tk.InputError:
+        # Only a vocabulary that drops bytes leaves offsets that cannot be repaired.
+        assert "SmolLM2" in tokenizer.name_or_path
+        return
+    for word in 1, 2:
+        run = result.input_ids[0, result.first_subword[0, word] : result.last_subword[0, word] + 1]
+        assert tokenizer.decode(run).strip() == words[word]
