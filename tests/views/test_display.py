@@ -42,8 +42,13 @@ def test_a_box_is_shown_in_place_of_a_new_view(outputs):
     assert not outputs[2]["image/png"].endswith(view._picture)
 
 
+def test_a_box_with_no_report_yet_shows_the_text_given(outputs):
+    display.show(None, ipywidgets.VBox(), text="Controls")
+    assert outputs[0] == {"text/plain": "Controls"} and WIDGET in outputs[1]
+
+
 def test_a_failing_picture_leaves_the_text_and_the_widget(outputs, monkeypatch):
-    monkeypatch.setattr(display, "plot", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(display, "plot_step", lambda *_, **__: 1 / 0)
     report = made.showing(made.strip(2))
     with pytest.warns(UserWarning, match="picture could not be drawn: ZeroDivisionError"):
         display.show(report)

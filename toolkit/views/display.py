@@ -10,24 +10,29 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from IPython.display import display
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from toolkit.core.report import Report
-from toolkit.views.figure import plot
+from toolkit.views.figure import plot_step
 from toolkit.views.widget import View
 
 WIDGET_TEXT = "Run this cell for the interactive view."
 _DPI = 100
 
 
-def show(report: Report, widget: Any = None) -> None:
-    """Display a report, then `widget`: a box that holds its `View`, or by default a new `View`."""
-    bundle = {"text/plain": repr(report)}
+def show(report: Report | None, widget: Any = None, *, text: str | None = None) -> None:
+    """Display a report, then `widget`: a box that holds its `View`, or by default a new `View`.
+
+    `text` stands in for the report's repr. With a `widget`, the report may be None.
+    """
+    bundle, picture = {"text/plain": repr(report) if text is None else text}, ""
     try:
-        widget = View(report) if widget is None else widget
+        widget = View(report) if widget is None and report is not None else widget
         views = list(_views(widget))
-        if picture := _picture(report, views[0] if views else None):
+        if report is not None and (picture := _picture(report, views[0] if views else None)):
             bundle["image/png"] = picture
     finally:
         display(bundle, raw=True)
@@ -49,16 +54,17 @@ def _views(widget: Any) -> Iterator[View]:
 
 def _picture(report: Report, view: View | None) -> str:
     """The view's step as a PNG in base64; empty if there is nothing to draw or drawing fails."""
-    example, step = (view.example, view.step) if view and view.result is report else (0, None)
     try:
-        if not report._example_names():
+        if view and view.result is report:
+            steps, step = view._steps(report, view.example), view.step
+        else:
+            steps, step = report.steps(), None
+        if not steps:
             return ""
-        figure, raw, png = plot(report, example=example, step=step), io.BytesIO(), io.BytesIO()
-        figure.set_dpi(_DPI)
-        figure.savefig(
-            raw, format="rgba", dpi=_DPI, facecolor="white", bbox_inches=figure.bbox_inches
-        )
-        image = Image.frombytes("RGBA", figure.canvas.get_width_height(), raw.getvalue())
+        canvas, png = FigureCanvasAgg(plot_step(steps, step)), io.BytesIO()
+        canvas.figure.set_dpi(_DPI)
+        canvas.draw()
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
         # A palette makes the stored picture about a third of the size.
         image.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE).save(png, "png")
     except Exception as error:

@@ -7,6 +7,7 @@ follows from its panel alone, never from measuring text, so it is quick and the 
 import io
 import math
 import textwrap
+from collections.abc import Sequence
 from typing import cast
 
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 from toolkit.core.errors import InputError, brief
 from toolkit.core.matrices import Matrix
 from toolkit.core.panels import Bars, Strip, Table, Text
-from toolkit.core.report import Report
+from toolkit.core.report import Report, Step
 from toolkit.views.drawings import bars, lines, matrix
 from toolkit.views.drawings.common import Drawing, room
 from toolkit.views.lettering import lettered
@@ -44,21 +45,13 @@ def plot(
             f"ax is {brief(ax)}. Give one matplotlib Axes, or none for a new figure. "
             "The example and the step are given by name: plot(example=1, step=2)."
         )
-    drawing = _drawing(report, example, step)
+    return plot_step(report.steps(example), step, ax)
+
+
+def plot_step(steps: Sequence[Step], step: int | None, ax: Axes | None = None) -> Figure:
+    drawing = _drawing(steps, choose_step(steps, step))
     if ax is None:
-        wide = max(drawing.left + drawing.size[0] + drawing.right, drawing.left + 3.5)
-        title = _wrapped(drawing.title, wide - drawing.left - 0.1)
-        tall = drawing.below + drawing.size[1] + 0.18 * (title.count("\n") + 2)
-        wide, tall = math.ceil(wide * 10) / 10, math.ceil(tall * 10) / 10
-        box = (
-            drawing.left / wide,
-            drawing.below / tall,
-            drawing.size[0] / wide,
-            drawing.size[1] / tall,
-        )
-        figure = _NotebookFigure((wide, tall), facecolor=colour("paper"))
-        figure.set_layout_engine("none")
-        ax = figure.add_axes(box)
+        ax, title = _new_axes(drawing)
     else:
         title = _wrapped(drawing.title, room(ax)[0] / 72)
     drawing.draw(ax)
@@ -67,14 +60,25 @@ def plot(
     return cast(Figure, ax.figure.figure)
 
 
+def _new_axes(drawing: Drawing) -> tuple[Axes, str]:
+    """Axes on a figure that has just the room for a drawing, and its title in lines that fit."""
+    across, down = drawing.size
+    wide = drawing.left + max(across + drawing.right, 3.5)
+    title = _wrapped(drawing.title, wide - drawing.left - 0.1)
+    tall = drawing.below + down + 0.18 * (title.count("\n") + 2)
+    wide, tall = math.ceil(wide * 10) / 10, math.ceil(tall * 10) / 10
+    figure = _NotebookFigure((wide, tall), facecolor=colour("paper"))
+    figure.set_layout_engine("none")
+    box = drawing.left / wide, drawing.below / tall, across / wide, down / tall
+    return figure.add_axes(box), title
+
+
 def _wrapped(title: str, inches: float) -> str:
     lines = textwrap.wrap(title, max(int(inches * 12), 20))
     return "\n".join(lettered(line)[0] for line in lines)
 
 
-def _drawing(report: Report, example: int, step: int | None) -> Drawing:
-    steps = report.steps(example)
-    chosen = choose_step(steps, step)
+def _drawing(steps: Sequence[Step], chosen: int) -> Drawing:
     if not steps or not steps[chosen].panels:
         return lines.note(steps[chosen].sentence if steps else "There are no examples to show.")
     panel, categories = steps[chosen].panels[-1], category_colours(steps)

@@ -121,7 +121,8 @@ def visible(text: str) -> str:
 
 
 def is_numeric(column: Sequence[object]) -> bool:
-    return all(cell is None or isinstance(cell, int | float | np.number) for cell in column)
+    numbers = int | float | np.number | None
+    return all(issubclass(kind, numbers) for kind in set(map(type, column)))
 
 
 def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) -> Data:
@@ -165,10 +166,15 @@ def _strip(strip: Strip) -> Data:
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:
     values = column.tolist() if isinstance(column, np.ndarray) else column
-    cells = [
-        list(map(str, cell)) if isinstance(cell, list | tuple) else cell_text(cell)
-        for cell in values
-    ]
+    types = set(map(type, values))
+    cells: Sequence[object]
+    if types == {int} or (types == {str} and not _CONTROL.search("".join(map(str, values)))):
+        cells = list(map(str, values))  # the usual case, and several times quicker
+    else:
+        cells = [
+            list(map(str, cell)) if isinstance(cell, list | tuple) else cell_text(cell)
+            for cell in values
+        ]
     return {"name": name, "cells": cells, "numeric": is_numeric(values), "changed": name in changed}
 
 

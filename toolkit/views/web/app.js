@@ -14,6 +14,8 @@ import { toolbar } from "./toolbar.js";
 
 /** @import { Context, Host, Outline, Page, Panel, Place, SelectOptions, Span } from "./types.js" */
 
+const POINTER_REST = 180; // milliseconds
+
 /** @type {Record<string, (data: any, context: Context) => Panel>} */
 const PANELS = {
   text: textPanel,
@@ -84,6 +86,7 @@ export function mount(parent, host, signal) {
    * @type {Place | undefined}
    */
   let anchor;
+  let resting = 0;
   let [theme, lifetime, width, requests, unseen] = [
     themeOf(root),
     new AbortController(),
@@ -188,10 +191,13 @@ export function mount(parent, host, signal) {
       patch: (request) => ask({ what: "patch", example, step, panel: index, ...request }),
       hover(places) {
         hovered = places;
-        // The other panels follow the pointer only while they have no selection to keep in view.
-        const follow = !selected.length && places.at(-1);
-        if (follow) for (const other of panels) if (other !== panel) other.reveal(follow, true);
         light();
+        // The other panels scroll to where the pointer rests, unless they have a selection in view.
+        clearTimeout(resting);
+        resting = setTimeout(() => {
+          const place = !selected.length && hovered.at(-1);
+          if (place) for (const other of panels) if (other !== panel) other.reveal(place, true);
+        }, POINTER_REST);
       },
       select(place, options) {
         select(place, panel, options);

@@ -163,7 +163,7 @@ export function textPanel(data, context) {
           if (width) boxes.push(el(spec, { style }));
         }
       }
-      block.glow?.replaceChildren(...boxes);
+      if (boxes.length || block.glow?.firstChild) block.glow?.replaceChildren(...boxes);
     }
   }
 
@@ -295,7 +295,10 @@ export function textPanel(data, context) {
   return {
     node,
     draw,
-    reveal: (place) => scrollTo(spanOf(place)),
+    reveal(place) {
+      scrollTo(spanOf(place));
+      draw();
+    },
     light(nowHovered, nowSelected) {
       [hovered, selected] = [nowHovered, nowSelected];
       draw();
