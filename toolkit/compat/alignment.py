@@ -1,0 +1,177 @@
+"""benepar's retokenizer."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers.processors import Sequence as InTurn
+from tokenizers.processors import TemplateProcessing
+
+from toolkit.core.errors import InputError, check_choice
+from toolkit.core.inputs import as_list
+from toolkit.core.loading import checked_tokenizer, fresh_tokenizer
+from toolkit.core.places import NONE
+from toolkit.core.probe import probe_of
+from toolkit.core.ragged import Ragged
+from toolkit.transforms.alignment import align_words
+from toolkit.transforms.words import read_sentences
+
+
+def retokenize(
+    tokenizer: Any,
+    words: Sequence[str],
+    space_after: Sequence[bool],
+    return_attention_mask: bool = True,
+    return_offsets_mapping: bool = False,
+    return_tensors: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """The tokenizer's output for the joined text, plus each word's last subword, or -100."""
+    encoded, positions = _encode(
+        checked_tokenizer(tokenizer),
+        words,
+        space_after,
+        False,
+        return_attention_mask=return_attention_mask,
+        return_offsets_mapping=return_offsets_mapping,
+        return_tensors=return_tensors,
+        **kwargs,
+    )
+    encoded["words_from_tokens"] = _as_type(positions, return_tensors)
+    return encoded
+
+
+def _encode(
+    tokenizer: Any, words: Any, space_after: Any, start_stop: bool, **options: Any
+) -> tuple[Any, np.ndarray]:
+    """The tokenizer takes the caller's options; the alignment then follows what it kept."""
+    check_choice("return_tensors", options.get("return_tensors"), (None, "np", "pt"))
+    framed = options.get("add_special_tokens", True)
+    if start_stop and not framed:
+        raise InputError("retain_start_stop needs special tokens. Leave add_special_tokens on.")
+    words, space_after = [as_list(words, "words")], [as_list(space_after, "space_after")]
+    (text,) = read_sentences(words, space_after, None, None, None, None).texts
+    encoded, probe = tokenizer(text, **options), probe_of(tokenizer)
+    real = np.flatnonzero(encoded.encodings[0].attention_mask)
+    length = len(real) + (0 if framed else len(probe.prefix + probe.suffix))
+    aligned = align_words(
+        tokenizer,
+        words,
+        space_after=space_after,
+        start_stop=start_stop,
+        max_length=max(length, 1),
+        overflow="truncate",
+    )
+    shift = (real[0] if len(real) else 0) - (0 if framed else len(probe.prefix))
+    return encoded, _shifted(aligned.last_subword[0].numpy(), shift)
+
+
+def _shifted(positions: np.ndarray, shift: Any) -> np.ndarray:
+    return np.where(positions == NONE, NONE, positions + shift)
+
+
+def _as_type(array: np.ndarray, return_tensors: str | None) -> Any:
+    if return_tensors == "pt":
+        return torch.from_numpy(array)
+    return array if return_tensors == "np" else array.tolist()
+
+
+class Retokenizer:
+    """`retokenize` with its own tokenizer, start and stop positions, and padding.
+
+    For T5 the positions index the decoder's input, which is the padding token and then the ids.
+    """
+
+    def __init__(self, pretrained_model_name_or_path: Any, retain_start_stop: bool = False) -> None:
+        self.tokenizer = checked_tokenizer(
+            fresh_tokenizer(os.fspath(pretrained_model_name_or_path))
+        )
+        self.retain_start_stop = retain_start_stop
+        if self.tokenizer.pad_token is None:
+            self.tokenizer.pad_token = self.tokenizer.eos_token
+        probe = probe_of(self.tokenizer)
+        self._adds_nothing = not probe.prefix + probe.suffix
+        sentinel = probe.backend.token_to_id("<extra_id_0>")
+        self._is_t5 = sentinel is not None and (probe.prefix, probe.suffix) == ((), (probe.eos_id,))
+        self._closing: tuple[Any, Any] | None = None
+
+    def __call__(self, words: Sequence[str], space_after: Sequence[bool], **kwargs: Any) -> Any:
+        options = {"return_attention_mask": True, **kwargs}
+        encoded, positions = _encode(
+            self._encoder(), words, space_after, self.retain_start_stop, **options
+        )
+        length, limit = len(encoded.encodings[0]), self.tokenizer.model_max_length
+        if length > limit:
+            raise InputError(
+                f"This sentence has {length:,} tokens, over the model's limit of {limit:,}. "
+                "Split it, or pass truncation=True."
+            )
+        if self._is_t5:
+            positions = _shifted(positions, 1)
+            positions[: int(self.retain_start_stop)] = 0
+        encoded["words_from_tokens"] = _as_type(positions, kwargs.get("return_tensors"))
+        return encoded
+
+    def _encoder(self) -> Any:
+        """The tokenizer, or a copy that appends end-of-text before it truncates and pads."""
+        if not (self.retain_start_stop and self._adds_nothing and self.tokenizer.eos_token):
+            return self.tokenizer
+        probe = probe_of(self.tokenizer)
+        if self._closing is None or self._closing[0] is not probe:
+            closing = copy.deepcopy(self.tokenizer)
+            end = {"id": "end", "ids": [closing.eos_token_id], "tokens": [closing.eos_token]}
+            backend = closing.backend_tokenizer
+            steps = [backend.post_processor, TemplateProcessing("$A end", special_tokens=[end])]
+            backend.post_processor = InTurn([step for step in steps if step is not None])
+            self._closing = probe, closing
+        return self._closing[1]
+
+    def pad(
+        self,
+        encoded_inputs: Sequence[Mapping[str, Any]],
+        return_tensors: str | None = "pt",
+        **kwargs: Any,
+    ) -> Any:
+        """One batch from this retokenizer's outputs, with `valid_token_mask` on real words."""
+        check_choice("return_tensors", return_tensors, (None, "np", "pt"))
+        rows = [_unbatched(example) for example in encoded_inputs]
+        if not rows:
+            raise InputError("There is nothing to pad. Give at least one encoded sentence.")
+        positions = Ragged.from_lists([row.pop("words_from_tokens") for row in rows]).padded(NONE)
+        offsets = [row.pop("offset_mapping") for row in rows if "offset_mapping" in row]
+        lengths = np.array([len(row["input_ids"]) for row in rows])
+        batch = self.tokenizer.pad(rows, return_tensors="np", **kwargs)
+        ids = batch["input_ids"]
+        left = (kwargs.get("padding_side") or self.tokenizer.padding_side) == "left"
+        shift = (ids.shape[1] - lengths) * left
+        positions = _shifted(positions, shift[:, None])
+        if offsets:  # the tokenizer does not pad these
+            batch["offset_mapping"] = np.zeros((*ids.shape, 2), np.int64)
+            for row, (start, pairs) in enumerate(zip(shift, offsets, strict=True)):
+                batch["offset_mapping"][row, start : start + len(pairs)] = np.reshape(
+                    pairs, (-1, 2)
+                )
+        if self._is_t5:
+            positions[:, : int(self.retain_start_stop)] = 0
+            start_id = self.tokenizer.pad_token_id
+            batch["decoder_input_ids"] = np.insert(ids, 0, start_id, axis=1)
+            if "attention_mask" in batch:
+                batch["decoder_attention_mask"] = np.insert(batch["attention_mask"], 0, 1, axis=1)
+        batch["words_from_tokens"], batch["valid_token_mask"] = positions, positions != NONE
+        for name in list(batch):
+            batch[name] = _as_type(batch[name], return_tensors)
+        return batch
+
+
+def _unbatched(example: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain lists. Tensors from a call have a batch dimension of one, except the positions."""
+    batched = np.ndim(example["input_ids"]) == 2
+    return {
+        name: as_list(value[0] if batched and name != "words_from_tokens" else value, name)
+        if np.ndim(value)
+        else value
+        for name, value in example.items()
+    }

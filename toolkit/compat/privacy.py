@@ -1,0 +1,109 @@
+"""The privacy-mask functions."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolkit.core.devices import resolve_device
+from toolkit.core.errors import InputError, check_integer
+from toolkit.core.inputs import as_list, is_listlike
+from toolkit.core.layout import NO_LIMIT, lay_out
+from toolkit.core.limits import check_size
+from toolkit.core.loading import checked_tokenizer
+from toolkit.core.probe import probe_of
+from toolkit.core.ragged import Ragged
+from toolkit.transforms.markers import checked_markers, marker_faults, secret_ranges
+from toolkit.transforms.privacy import dense_mask, privacy_masks, token_roles
+
+
+def prepare_tokenizer(
+    tokenizer: Any, token_beg: str = "<sensitive>", token_end: str = "</sensitive>"
+) -> Any:
+    """Add both markers as special tokens, and note their ids. Changes and returns the tokenizer."""
+    markers = list(checked_markers((token_beg, token_end)))
+    checked_tokenizer(tokenizer).add_special_tokens(
+        {"extra_special_tokens": markers}, replace_extra_special_tokens=False
+    )
+    ids = tokenizer.convert_tokens_to_ids(markers)
+    tokenizer.sensitive_beg_id, tokenizer.sensitive_end_id = ids
+    if tokenizer.pad_token is None and tokenizer.eos_token is not None:
+        tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+def generate_custom_mask(
+    tokenizer: Any, prompts: Any, device: Any = "cpu", padding_side: Any = "left"
+) -> dict[str, torch.Tensor]:
+    """B×T `input_ids` and a B×T×T `attention_mask` of 0 and 1, from marked prompts.
+
+    Today's models misread this layout, some in silence, and the secret leaks. To run a model, use
+    `tk.privacy_masks(tokenizer, prompts).model_inputs(model)`.
+    """
+    opening, closing = tokenizer.convert_ids_to_tokens(_marker_ids(tokenizer))
+    masks = privacy_masks(
+        tokenizer,
+        prompts,
+        markers=(opening, closing),
+        absorb_space=False,
+        padding_side=padding_side,
+        max_length=NO_LIMIT,
+    ).to(device)
+    for error in masks._errors():
+        raise InputError(f"In example {error.example}, {error.message}")
+    for example, prompt in enumerate(masks._read):
+        for fault in marker_faults(prompt, (opening, closing), example):
+            warnings.warn(str(fault), stacklevel=2)
+    return _as_established(masks.input_ids, masks._roles())
+
+
+def generate_custom_mask_input_ids(
+    tokenizer: Any, input_ids: Any, device: Any = "cpu", padding_side: Any = "right"
+) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+    """As `generate_custom_mask`, from ids that hold the marker ids; and a float padding mask."""
+    opening, closing = _marker_ids(tokenizer)
+    rows = as_list(input_ids, "input_ids", "a list of ids for each prompt")
+    kept, flags = [], []
+    for example, row in enumerate([rows] if rows and not is_listlike(rows[0]) else rows):
+        ids: list[int] = []
+        markers = []
+        for token in as_list(row, f"Example {example}", "a list of ids"):
+            if check_integer(f"An id of example {example}", token, 0) in (opening, closing):
+                markers.append((len(ids), token == opening))
+            else:
+                ids.append(token)
+        secret = np.zeros(len(ids), bool)
+        secrets, faults = secret_ranges(markers, len(ids))
+        for start, end in secrets:
+            secret[start:end] = True
+        for kind, position in faults:
+            warnings.warn(f"{kind} at token {position} of example {example}.", stacklevel=2)
+        kept.append(ids)
+        flags += secret.tolist()
+    own, probe = Ragged.from_lists(kept), probe_of(tokenizer)
+    layout = lay_out(
+        probe,
+        own.lengths,
+        max_length=NO_LIMIT,
+        overflow="error",
+        padding_side=padding_side,
+        framed=False,
+    )
+    roles = token_roles(layout.real, layout.spread(own.like(np.array(flags, bool)), False))
+    padded = torch.as_tensor(layout.input_ids(own, probe.pad_id), device=resolve_device(device))
+    return _as_established(padded, roles), torch.as_tensor(
+        layout.real, device=padded.device
+    ).float()
+
+
+def _as_established(ids: torch.Tensor, roles: np.ndarray) -> dict[str, torch.Tensor]:
+    check_size((*ids.shape, ids.shape[1]), 8)
+    mask = dense_mask(torch.as_tensor(roles, device=ids.device))
+    return {"input_ids": ids, "attention_mask": mask.long()}
+
+
+def _marker_ids(tokenizer: Any) -> list[int]:
+    if "sensitive_end_id" not in getattr(tokenizer, "__dict__", {}):
+        raise InputError("This tokenizer has no markers. Call prepare_tokenizer(tokenizer) first.")
+    return [tokenizer.sensitive_beg_id, tokenizer.sensitive_end_id]

@@ -1,0 +1,147 @@
+"""The relation-aware BART tokenizer."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import BartTokenizer
+
+from toolkit.core.errors import InputError, brief
+from toolkit.core.inputs import as_list, checked_names, for_each
+from toolkit.core.layout import NO_LIMIT
+from toolkit.core.limits import check_size
+from toolkit.transforms.relation_cells import first_match, word_spans
+from toolkit.transforms.relation_input import checked_relations, listed_relations
+from toolkit.transforms.relations import on_heads, painted
+from toolkit.transforms.utilities import with_special_tokens
+
+_MATRIX = "input_commonsense_relations"
+
+
+class BartCustomTokenizerFast(BartTokenizer):
+    """A BART tokenizer that also makes relation matrices, under `collisions="first"`.
+
+    Its relation names and mode live in `init_kwargs`, which is what transformers saves.
+    """
+
+    model_input_names = [*BartTokenizer.model_input_names, _MATRIX, "commonsense_mask"]  # noqa: RUF012
+
+    @classmethod
+    def convert_to_native_format(cls, *args: Any, **kwargs: Any) -> Any:
+        # transformers loads a class that has no __init__ of its own by another route than BART's.
+        return BartTokenizer.convert_to_native_format(*args, **kwargs)
+
+    @property
+    def relational_kind_to_index(self) -> dict[str, int]:
+        names = self.init_kwargs.get("known_relations_names") or ()
+        return {name: index for index, name in enumerate(names, 1)}
+
+    @property
+    def there_is_difference_between_relations(self) -> bool:
+        return not self.init_kwargs.get("binary_relations", False)
+
+    def set_known_relation_names(self, known_relations_names: Sequence[str]) -> None:
+        """Names get ids from 1, in this order."""
+        names = checked_names(known_relations_names, "known_relations_names")
+        self.init_kwargs["known_relations_names"] = list(names)
+
+    def set_operation_mode(self, there_is_difference_between_relations: bool = True) -> None:
+        """False gives every relation the id 1."""
+        self.init_kwargs["binary_relations"] = not there_is_difference_between_relations
+
+    def build_inputs_with_special_tokens(
+        self, token_ids_0: Sequence[int], token_ids_1: Sequence[int] | None = None
+    ) -> list[int]:
+        return with_special_tokens(self, token_ids_0, token_ids_1)[0]
+
+    def create_token_type_ids_from_sequences(
+        self, token_ids_0: Sequence[int], token_ids_1: Sequence[int] | None = None
+    ) -> list[int]:
+        return [0] * len(self.build_inputs_with_special_tokens(token_ids_0, token_ids_1))
+
+    def __call__(self, *args: Any, input_commonsense_relations: Any = None, **kwargs: Any) -> Any:
+        encoded = super().__call__(*args, **kwargs)
+        encoded[_MATRIX] = None
+        if input_commonsense_relations is not None:
+            text = args[0] if args else kwargs.get("text")
+            texts = [text] if isinstance(text, str) else as_list(text, "text")
+            if kwargs.get("is_split_into_words") or not all(isinstance(t, str) for t in texts):
+                raise InputError("Relations count characters, so give each text as one string.")
+            encoded[_MATRIX] = self._matrix(encoded, input_commonsense_relations, texts)
+        return encoded
+
+    def get_new_input_relation_kinds(
+        self, tokenizer_outputs: Any, input_relations: Any = None
+    ) -> torch.Tensor:
+        """B×T×T relation ids for an encoding already made. Spans count in its first texts."""
+        return self._matrix(tokenizer_outputs, input_relations, None)
+
+    def create_commonsense_mask(
+        self,
+        tokenizer_outputs: Any,
+        commonsense_matrix: Any,
+        num_heads: int = 16,
+        specific_head: int = 0,
+    ) -> np.ndarray:
+        """B×H×T×T: each example's matrix on one head, and zeros on the others."""
+        ids = tokenizer_outputs["input_ids"]
+        rows = ids if len(ids) and np.ndim(ids[0]) else [ids]
+        shape = (len(rows), *[max(map(len, rows))] * 2)
+        given = torch.zeros(shape) if commonsense_matrix is None else commonsense_matrix
+        matrix = torch.as_tensor(given).cpu().long()
+        if matrix.shape != shape:
+            raise InputError(
+                f"commonsense_matrix has shape {tuple(matrix.shape)}, but this encoding needs "
+                f"{shape}. Give the matrix that was made for it."
+            )
+        return on_heads(matrix, num_heads, [specific_head]).numpy()
+
+    def _matrix(self, outputs: Any, relations: Any, texts: Sequence[str] | None) -> torch.Tensor:
+        if (encodings := getattr(outputs, "encodings", None)) is None:
+            raise InputError(
+                f"tokenizer_outputs is {brief(outputs)}. Give what a fast tokenizer returned, "
+                "which knows each token's word."
+            )
+        if isinstance(relations, Mapping):
+            relations = [relations] if relations else None
+        given = for_each(encodings, False, _MATRIX, relations or None)
+        listed = [listed_relations(row, example) for example, row in enumerate(given)]
+        binary = not self.there_is_difference_between_relations
+        names = list(self.relational_kind_to_index) or (None if binary else [])
+        if names == [] and any(listed):
+            raise InputError("No relation names are known. Call set_known_relation_names first.")
+        sizes = [len(text) for text in texts] if texts else [_text_size(e) for e in encodings]
+        chars, kinds, _ = checked_relations(listed, np.array(sizes), names)
+
+        rectangles = []
+        for example, encoding in enumerate(encodings):
+            own = [token for token, sequence in enumerate(encoding.sequence_ids) if sequence == 0]
+            text = texts[example] if texts else None
+            tokens = slice(own[0], own[-1] + 1) if own else slice(0, 0)
+            offsets = np.array(encoding.offsets[tokens], np.int64).reshape(-1, 2)
+            found = first_match(
+                word_spans(offsets, encoding.word_ids[tokens], text), chars[example]
+            )
+            ids = np.where(binary, 1, kinds[example][found[:, 4]] + 1)
+            rectangles.append(
+                np.column_stack([np.full_like(ids, example), found[:, :4] + tokens.start, ids])
+            )
+            if lost := sorted(set(range(len(listed[example]))) - set(found[:, 4].tolist())):
+                warnings.warn(
+                    f"In example {example}, these relations got no cell: "
+                    f"{brief([listed[example][number] for number in lost])}. "
+                    "tk.relation_matrices shows why.",
+                    stacklevel=3,
+                )
+        shape = len(encodings), max(map(len, encodings))
+        check_size((*shape, shape[1]), 8)
+        return painted(shape, np.concatenate(rectangles))
+
+
+def _text_size(encoding: Any) -> int:
+    """How long an encoding's text was; a truncated one may have been any length."""
+    return (
+        NO_LIMIT if encoding.overflowing else max((end for _, end in encoding.offsets), default=0)
+    )
