@@ -1,0 +1,55 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolkit as tk
+from tests import slow_rules as slow
+from tests.support import plain
+
+
+def rows(report):
+    return report.to_frame()[["what", "a", "b"]].values.tolist()
+
+
+@given(st.data(), slow.SIDE, slow.SIDE)
+def test_a_diff_is_false_exactly_when_the_tensors_are_equal(load, data, side_a, side_b):
+    prompt = st.sampled_from(
+        ["", "a b c", "a <sensitive>b</sensitive> c", "a c", "a b <sensitive>c"]
+    )
+    a, b = (
+        tk.privacy_masks(load("gpt2"), data.draw(st.lists(prompt, max_size=2)), padding_side=side)
+        for side in (side_a, side_b)
+    )
+    ours, theirs = (plain([r.input_ids, r.sensitive, r.dense()]) for r in (a, b))
+    report = tk.diff(a, b)
+    assert bool(report) == (ours != theirs) == (not report.to_frame().empty)
+    assert bool(report.steps()) == (len(a) > 0 < len(b))
+    assert not tk.diff(a, a)
+
+
+def test_an_inserted_token_is_one_difference(load):
+    a, b = (tk.privacy_masks(load("gpt2"), text) for text in ("a c d", "a b c d"))
+    assert rows(tk.diff(a, b)) == [["tokens", "", "␣b"]]
+
+
+def test_a_changed_cell_is_named_and_drawn(load):
+    a, b = (tk.privacy_masks(load("gpt2"), "a b c d", spans=s) for s in ([(2, 3)], []))
+    report = tk.diff(a, b)
+    assert rows(report) == [["sensitive", "True", "False"], ["cells", "0", "1"]]
+    assert "row of token 2 “␣c”, column of token 1 “␣b”: 0 → 1" in repr(report)
+    assert report.steps()[1].panels[-1].reason(2, 1) == "The cell is set in b, and not in a."
+
+
+def test_a_changed_label_is_named(load):
+    a, b = (tk.align_words(load("cased"), ["a", "b"], labels=["O", x]) for x in ("O", "B-X"))
+    assert rows(tk.diff(a, b)) == [["labels", "O", "B-X"]]
+
+
+def test_the_same_ids_under_other_names_differ(load):
+    a, b = (tk.relation_matrices(load("gpt2"), "a b", [((0, 1), (2, 3), name)]) for name in "xy")
+    assert rows(tk.diff(a, b)) == [["relation names", "['x']", "['y']"]]
+
+
+def test_only_results_can_be_compared(load):
+    with pytest.raises(tk.InputError, match="b is 'text'"):
+        tk.diff(tk.encode_batches(load("gpt2"), "a"), "text")
