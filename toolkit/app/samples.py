@@ -3,6 +3,7 @@
 The model is untrained. That is enough to show where information can flow, and no more.
 """
 
+import itertools
 from collections import Counter
 from typing import Any
 
@@ -18,6 +19,7 @@ __all__ = [
     "RELATION_TEXT",
     "TEXTS",
     "WORDS",
+    "check",
     "model",
     "tokenizer",
 ]
@@ -61,6 +63,15 @@ _TEMPLATE = (
 )
 
 
+def check(answer: Any, expected: Any, hint: str) -> None:
+    """Say whether an exercise's answer is right. Tensors and arrays count as lists."""
+    answer, expected = (x.tolist() if hasattr(x, "tolist") else x for x in (answer, expected))
+    if answer is None:
+        print("Not answered yet. Replace None, and run the cell again.")
+    else:
+        print("Right." if answer == expected else f"Not yet. {hint}")
+
+
 def tokenizer() -> Any:
     """A new byte-level BPE tokenizer with a few hundred tokens, learned from the samples."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -83,10 +94,11 @@ def tokenizer() -> Any:
 
 def _merges(words: list[str]) -> list[tuple[str, str]]:
     """The library's trainer does not promise how it breaks ties, and these ids must not change."""
-    spelled, merges = [f" {' '.join(word)} " for word in words], []
+    spelled = [f" {' '.join(word)} " for word in words]
+    merges: list[tuple[str, str]] = []
     while len(merges) < 150:
         parts = (word.split() for word in spelled)
-        pairs = Counter(pair for part in parts for pair in zip(part, part[1:], strict=False))
+        pairs = Counter(pair for part in parts for pair in itertools.pairwise(part))
         ((left, right), _), *_ = pairs.most_common(1)
         merges.append((left, right))
         spelled = [word.replace(f" {left} {right} ", f" {left}{right} ") for word in spelled]

@@ -36,7 +36,7 @@ def alignment_steps(result: "Alignment", example: int) -> list[Step]:
     ids, runs = strip.ids.tolist(), (columns - begin).clip(0).tolist()
     owners = [str(first) if first < end else "" for first, end in strip.places.words.tolist()]
     found = columns[:, 1] > 0
-    subwords = {
+    subwords: dict[str, Any] = {
         "subwords": [strip.labels[a:b] for a, b in runs],
         "ids": [" ".join(map(str, ids[a:b])) for a, b in runs],
         "first": np.where(found, columns[:, 0], NONE),

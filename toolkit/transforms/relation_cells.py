@@ -39,7 +39,7 @@ def contest(rectangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.bincount(owner[won], size[won], count).astype(np.int64), rivals
 
 
-def word_spans(offsets: np.ndarray, words: Sequence[int], text: str | None) -> np.ndarray:
+def word_spans(offsets: np.ndarray, words: Sequence[int | None], text: str | None) -> np.ndarray:
     """For each token, the characters of its word; without white space, if the text is known."""
     _, word = np.unique(np.array(words, np.int64), return_inverse=True)
     filled = offsets[:, 0] < offsets[:, 1]

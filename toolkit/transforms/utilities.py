@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from tokenizers import Encoding
-
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.inputs import as_list, check_text
 from toolkit.core.loading import checked_tokenizer, load_tokenizer
@@ -42,7 +40,7 @@ def with_special_tokens(
         if given is not None or name == "ids"
     ]
     backend = probe_of(load_tokenizer(tokenizer)).backend
-    sample: Encoding = backend.encode(*["a"] * len(texts))
+    sample = backend.encode("a", None if pair_ids is None else "a")
     joined, mask, placed = [], [], set()
     for token, sequence in zip(sample.ids, sample.sequence_ids, strict=True):
         if sequence is None:
@@ -111,7 +109,7 @@ def _words_cut(before: Probe, after: Probe, new: Sequence[str]) -> list[str]:
     pieces = before.backend.get_vocab(with_added_tokens=False)
     words = [
         piece_bytes(piece, before.byte_level).decode(errors="ignore").removeprefix("##")
-        for piece in sorted(pieces, key=pieces.get)
+        for piece in sorted(pieces, key=pieces.__getitem__)
     ]
     bare = {text.strip() for text in new}
     words = [word for word in words if word.strip() not in bare]

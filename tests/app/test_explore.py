@@ -1,0 +1,160 @@
+import os
+import subprocess
+import sys
+from datetime import datetime
+
+import pytest
+
+import toolkit as tk
+from tests.support import ROOT
+from toolkit import samples
+
+
+def control(explorer, name):
+    def walk(widget):
+        yield widget
+        for child in getattr(widget, "children", ()):
+            yield from walk(child)
+
+    return next(w for w in walk(explorer) if getattr(w, "description", None) == name)
+
+
+def message(explorer):
+    return explorer.children[-2].value
+
+
+def upload(explorer, **files):
+    about = {"type": "", "size": 0, "last_modified": datetime.now()}
+    control(explorer, "Open a file").value = [
+        {"name": name.replace("_", "."), "content": text.encode(), **about}
+        for name, text in files.items()
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "privacy_masks",
+        "align_words",
+        "relation_matrices",
+        "segment_document",
+        "encode_batches",
+        "audit",
+    ],
+)
+def test_every_transform_opens_on_a_sample(name):
+    explorer = tk.explore(getattr(tk, name), tokenizer=samples.tokenizer())
+    assert message(explorer) == "" and explorer.result.steps()
+
+
+def test_text_options_and_tokenizer_change_the_same_view():
+    explorer = tk.explore(tk.privacy_masks, prompts=["a"])
+    view = explorer.view
+    control(explorer, "prompts").value = "a <sensitive>b</sensitive>\nc"
+    assert explorer.result.sensitive.tolist() == [[False, True], [False, False]]
+    control(explorer, "padding_side").value = "right"
+    assert explorer.result.token_mask[1].tolist() == [True, False]
+    control(explorer, "tokenizer").value = "google-bert/bert-base-cased"
+    assert explorer.result.input_ids[0, 0] == 101
+    assert explorer.view is view
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "expected"),
+    [
+        ("labels", "O", "2 words but 1 entry in labels"),
+        ("max_length", "<b>many", "max_length: &#x27;&lt;b&gt;many&#x27; is not a Python value"),
+        ("max_length", "1", "over the limit of 1"),
+    ],
+)
+def test_bad_input_shows_in_place_until_it_is_fixed(name, typed, expected):
+    explorer = tk.explore(tk.align_words, sentences=["a", "b"], labels=["O", "O"])
+    before = control(explorer, name).value
+    control(explorer, name).value = typed
+    assert expected in message(explorer) and explorer.children[-1].layout.display == "none"
+    control(explorer, name).value = before
+    assert message(explorer) == "" and explorer.children[-1].layout.display is None
+
+
+def test_a_bad_start_shows_in_place_too():
+    assert "could not be loaded" in message(tk.explore(tk.encode_batches, tokenizer="no such!"))
+    assert "no device" in message(tk.explore(tk.encode_batches, device="cuda:99"))
+    with pytest.raises(tk.InputError, match="no argument 'text'"):
+        tk.explore(tk.encode_batches, text="a")
+
+
+def test_relations_are_typed_as_phrases_and_follow_the_text():
+    explorer = tk.explore(
+        tk.relation_matrices, texts="a cat, a dog", relations=[((7, 8), (9, 12), "det")]
+    )
+    assert control(explorer, "relations").value == "a#2 -> dog: det"
+    control(explorer, "texts").value = "Oh, a cat, a dog"
+    assert explorer.result.to_frame().head_chars.tolist() == [(11, 12)]
+    control(explorer, "relations").value = "a -> dog: nmod:poss"
+    assert explorer.result.names == ["nmod:poss"]
+    control(explorer, "relations").value = "a -> cow: det"
+    assert "cow&#x27; is not in the text" in message(explorer)
+
+
+@pytest.mark.parametrize("prompts", ["a b", ["a b"]])
+def test_an_edit_in_the_view_reaches_the_controls(prompts):
+    explorer = tk.explore(tk.privacy_masks, prompts=prompts)
+    explorer.view.result = explorer.result.edit("mark_sensitive", 0, [(2, 3)])
+    assert control(explorer, "prompts").value == "a <sensitive>b</sensitive>"
+
+
+def test_an_added_relation_reaches_the_controls():
+    explorer = tk.explore(tk.relation_matrices, texts="a b", relations=[])
+    explorer.view.result = explorer.result.edit("add_relation", 0, [(2, 3), (0, 1)], "r")
+    assert control(explorer, "relations").value == "b -> a: r"
+
+
+def test_an_uploaded_file_replaces_the_text_until_typing_resumes():
+    explorer = tk.explore(tk.align_words, sentences=["a"], labels=["O"])
+    upload(explorer, tags_conll="Oslo\tB-LOC\nsleeps\tO\n\n" * 201)
+    assert explorer.result[0].to_frame().label.tolist() == ["B-LOC", "O"]
+    assert "the first 200 examples of tags.conll" in message(explorer)
+    upload(explorer, rows_jsonl='{"text": "a"}\n{broken')
+    assert "rows.jsonl" in message(explorer) and "line 2" in message(explorer)
+    control(explorer, "sentences").value = "b"
+    assert (explorer.result.words, message(explorer)) == ([["b"]], "")
+
+
+def test_a_brat_pair_is_uploaded_together():
+    explorer = tk.explore(tk.relation_matrices)
+    notes = "T1\tX 0 3\tAnn\nT2\tX 8 10\tBo\nR1\tmet Arg1:T1 Arg2:T2\n"
+    upload(explorer, a_txt="Ann met Bo", a_ann=notes)
+    assert explorer.result.names == ["met"]
+
+
+def test_any_function_that_returns_a_report(device):
+    def twice(tokenizer, text, copies=2):
+        return tk.encode_batches(tokenizer, [text] * copies)
+
+    explorer = tk.explore(twice, tokenizer=samples.tokenizer(), text="a", device=device)
+    control(explorer, "copies").value = "3"
+    assert (explorer.result.texts, explorer.result.input_ids.device.type) == (["a"] * 3, device)
+
+
+def test_with_no_network_only_the_controls_fall_back(tmp_path):
+    script = """
+import toolkit as tk
+explorer = tk.explore(tk.privacy_masks)
+print(explorer.children[-2].value, repr(explorer.result))
+try:
+    tk.privacy_masks("distilbert/distilgpt2", "a")
+except tk.InputError as error:
+    print(error)
+"""
+    offline = {**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=offline,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "could not be downloaded, so this is the tiny sample tokenizer" in done.stdout
+    assert "tokens, tiny-sample" in done.stdout
+    assert "'distilbert/distilgpt2' could not be loaded" in done.stdout
