@@ -7,11 +7,26 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import Locator, expect
 
+from toolkit.views.palette import category_colours, kind_colours
+
 _FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def rgb(shade: str) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(shade[1:]), np.uint8).astype(int)
+
+
+def painted_values(screen, report, step=None, example=0, theme="light"):
+    """The rows and columns in view, and the values that the legend gives their colours."""
+    steps = report.steps(example)
+    matrix = (next(s for s in steps if s.main) if step is None else steps[step]).panels[-1]
+    shades = kind_colours(matrix.legend, category_colours(steps, theme), theme)
+    values = {
+        tuple(rgb(shade)): kind.value for shade, kind in zip(shades, matrix.legend, strict=True)
+    }
+    assert len(values) == len(shades)
+    rows, columns, painted = screen.colours()
+    return rows, columns, np.array([[values[tuple(cell)] for cell in row] for row in painted])
 
 
 class Screen:

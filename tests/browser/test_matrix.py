@@ -104,6 +104,12 @@ def test_wheel_drag_overview_and_fit_move_the_window(open_view):
     assert np.allclose(screen.window(), [[0, 0], [1000, 1000]])
 
 
+def test_matrices_of_one_shape_zoom_together(open_view):
+    screen = open_view("made.showing(*[made.rectangles(100, 100, [])] * 2)")
+    screen.button("Zoom in").first.click()
+    expect(screen(".tk-cells").last).to_have_attribute("data-window", "25 25 50 50")
+
+
 def test_the_keyboard_reaches_and_reads_a_cell(lab, open_view):
     screen = open_view("made.showing(made.rectangles(3000, 500, [(2998, 2999, 499, 500, 3)]))")
     screen(".tk-stage").focus()
@@ -133,5 +139,5 @@ def test_a_heat_map_follows_its_selectors_under_its_overlay(open_view, open_expo
     assert screen.nearest(2, 4, peak) <= 1 and screen.nearest(1, 2, peak) > 100
     expect(screen.hover(9, 0.5)).to_contain_text("Rectangle 0.")
     screen.zoom_to(2, 4)
-    expect(screen.hover(2, 4)).to_contain_text("weight 1.5")
-    expect(screen.hover(2, 5)).to_contain_text("weight 0.")
+    expect(screen.hover(2, 4)).to_contain_text("weight = 1.5")
+    expect(screen.hover(2, 5)).to_contain_text("weight = 0.")

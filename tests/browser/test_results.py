@@ -6,8 +6,8 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 import toolkit as tk
-from tests.browser.screen import Screen, rgb
-from toolkit.views.palette import category_colours, colour, kind_colours
+from tests.browser.screen import Screen, painted_values, rgb
+from toolkit.views.palette import colour
 
 PROMPT = "🦜 My door code is <sensitive>4417</sensitive>, so let the plumber in."
 TEXT = "Bees carry pollen to the hive."
@@ -18,19 +18,6 @@ RELATIONS = [((0, 4), (11, 17), "carries"), ((0, 4), (25, 29), "lives in")]
 def _names(lab):
     lab.execute(f"PROMPT, TEXT, RELATIONS = {(PROMPT, TEXT, RELATIONS)!r}")
     lab.execute("tokenizer = tk.samples.tokenizer()")
-
-
-def painted_values(screen, report, step=None, example=0, theme="light"):
-    """The rows and columns in view, and the values that the legend gives their colours."""
-    steps = report.steps(example)
-    matrix = (next(s for s in steps if s.main) if step is None else steps[step]).panels[-1]
-    shades = kind_colours(matrix.legend, category_colours(steps, theme), theme)
-    values = {
-        tuple(rgb(shade)): kind.value for shade, kind in zip(shades, matrix.legend, strict=True)
-    }
-    assert len(values) == len(shades)
-    rows, columns, painted = screen.colours()
-    return rows, columns, np.array([[values[tuple(cell)] for cell in row] for row in painted])
 
 
 def test_a_masks_pixels_are_its_tensor_in_both_themes(lab, open_view):
@@ -149,6 +136,7 @@ def test_two_spans_become_a_relation_by_keyboard_alone(lab, open_view):
     screen.root.get_by_label("Name", exact=True).press_sequentially("goes to")
     screen.page.keyboard.press("Enter")
     expect(screen(".tk-kind", "goes to")).to_be_visible()
+    expect(screen.root.get_by_label("Name", exact=True)).to_be_focused()
     expected = tk.relation_matrices(
         tk.samples.tokenizer(), TEXT, [*RELATIONS, ((11, 17), (21, 29), "goes to")]
     )

@@ -84,6 +84,20 @@ def test_a_bad_value_is_refused_and_changes_nothing(trait, value, message):
     assert (getattr(view, trait), page_of(view)) == before
 
 
+def test_a_report_whose_steps_fail_is_not_taken():
+    view = (report := story(2)).view()
+    with pytest.raises(TypeError):
+        view.result = made.Made(None)
+    assert view.result is report
+
+
+def test_leaving_an_example_clears_its_selection():
+    view = story(1, 2).view()
+    view.selection = tk.Place(1, tokens=(0, 1))
+    view.example = 0
+    assert view.selection is None
+
+
 def test_a_refused_view_leaves_no_widget_and_a_closed_one_lets_go():
     before, report = set(_instances), story(1)
     with pytest.raises(tk.InputError, match="no step 7"):

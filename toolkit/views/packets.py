@@ -13,14 +13,14 @@ import numpy as np
 
 
 def pack(value: Any) -> bytes:
-    """JSON values and numeric arrays as one packet. Arrays arrive flat, in 32 bits."""
+    """JSON values and arrays as a packet. Arrays arrive flat, as 32-bit integers or floats."""
     buffers = bytearray()
 
     def store(array: Any) -> Any:
         if isinstance(array, np.generic):
             return array.item()
         entry: dict[str, Any] = {"$array": len(buffers), "length": array.size}
-        if array.dtype.kind == "f":
+        if array.dtype.kind == "f" or (array.size and array.max() >= 2**31):
             buffers.extend(array.astype("<f4").tobytes())
         else:
             entry["lag"] = max(array.shape[-1], 1) if array.ndim > 1 else 1

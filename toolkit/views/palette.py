@@ -24,7 +24,7 @@ COLOURS = {  # name: (light, dark)
     "focus": ("#0b62c4", "#7db8ff"),
     "plain": ("#7f93ab", "#7f93ab"),
     "sensitive": ("#e69f00", "#f0b030"),
-    "sensitive-cell": ("#6b3d00", "#94600c"),  # set cells, which lie among the hidden ones
+    "sensitive-cell": ("#2b1d5e", "#e6defc"),  # set cells, which lie among the hidden ones
     "special": ("#8f62c9", "#b08ee6"),
     "padding": ("#cfd3d8", "#3b3f45"),
     "muted": ("#a9afb7", "#626973"),

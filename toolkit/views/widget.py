@@ -94,6 +94,9 @@ class View(anywidget.AnyWidget):
             story = self._story = (report, example, report.steps(example))
         return story[2]
 
+    def _nearest_example(self, report: Report) -> int:
+        return min(self.example, max(len(report._example_names()) - 1, 0))
+
     def _pack_outline(self, report: Report) -> bytes:
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
@@ -103,7 +106,11 @@ class View(anywidget.AnyWidget):
 
     @traitlets.validate("result")
     def _check_result(self, proposal: Any) -> Report:
-        return _checked(proposal.value)
+        report = _checked(proposal.value)
+        self._steps(
+            report, self._nearest_example(report)
+        )  # a report that cannot be shown fails now
+        return report
 
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int:
@@ -140,7 +147,7 @@ class View(anywidget.AnyWidget):
         if self._moving:
             return
         report, fresh = self.result, self.result is not self._drawn[0]
-        example = min(self.example, max(len(report._example_names()) - 1, 0))
+        example = self._nearest_example(report)
         steps = self._steps(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
         kept = self.step < len(steps) and len(self._drawn[0]._example_names()) > 0

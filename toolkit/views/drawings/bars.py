@@ -61,7 +61,9 @@ def drawing(bars: Bars, categories: Mapping[str, str]) -> Drawing:
         (ax.xaxis if few else ax.yaxis).set_label_text(unit, fontsize=FONT_SIZE, **style)
 
         if near and bars.limit is not None:
-            (ax.axvline if few else ax.axhline)(bars.limit, color=colour("ink"), lw=1)
+            (ax.axvline if few else ax.axhline)(
+                bars.limit, color=colour("ink"), lw=1, clip_on=False, zorder=3
+            )
         legend(ax, entries)
 
     title = bars.title + (f" (the longest of every {group:,})" if group > 1 else "")

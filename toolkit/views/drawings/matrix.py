@@ -33,7 +33,7 @@ from toolkit.views.palette import MIXED, MIXED_MARK, RAMPS, colour, kind_colours
 
 _BLOCK = 1.6  # points; the least that a mark needs to survive printing and resampling
 _SMALLEST_FONT = 5.0
-_MOST_LABELS, _LONGEST_LABEL = 72, 18
+_MOST_LABELS, _LONGEST_LABEL = 64, 18
 _MOST_DOTS, _MOST_RINGS = 1500, 24
 _AXIS_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
 _NAMED_TONES = ("sensitive", "special", "padding")
@@ -68,7 +68,7 @@ def _is_square(matrix: Matrix) -> bool:
 
 
 def _side(tokens: int) -> float:
-    return min(max(0.19 * tokens, 1.2), max(4.6, tokens * 0.085)) if tokens <= _MOST_LABELS else 4.6
+    return min(max(0.19 * tokens, 1.2), max(4.6, tokens * 0.1)) if tokens <= _MOST_LABELS else 4.6
 
 
 def _label_room(strip: Strip) -> float:

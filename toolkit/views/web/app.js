@@ -70,7 +70,7 @@ export function mount(parent, host, signal) {
   const problem = el("div.problem", { role: "alert" });
   // JupyterLab would otherwise take the arrow keys and letters as its own shortcuts.
   const attributes = { tabindex: -1, "aria-busy": "true", "data-lm-suppress-shortcuts": "true" };
-  const root = el("div.view", attributes, top.node, problem, body, edits.node, findings);
+  const root = el("div.view", attributes, top.node, problem, body, findings);
   parent.append(root);
 
   /** @type {Outline | undefined} */
@@ -182,6 +182,7 @@ export function mount(parent, host, signal) {
     const panel = PANELS[data.type](data, {
       example,
       crowded: page.panels.some(({ type }) => type === "matrix"),
+      laterMatrices: page.panels.slice(index + 1).filter(({ type }) => type === "matrix").length,
       memory,
       signal: lifetime.signal,
       theme: () => theme,
@@ -238,7 +239,7 @@ export function mount(parent, host, signal) {
       if (fresh || nextPage.example !== page.example) memory.cameras = undefined;
       [outline, page, hovered] = [nextOutline, nextPage, []];
       if (!unseen && selected[0]?.example !== page.example) [selected, anchor] = [[], undefined];
-      const focus = document.activeElement;
+      const focus = /** @type {HTMLElement | null} */ (document.activeElement);
       const focusedPanel = panels.findIndex((panel) => panel.node.contains(focus));
       const hadFocus = root.contains(focus);
       lifetime.abort();
@@ -249,6 +250,10 @@ export function mount(parent, host, signal) {
       if (fresh) findings.replaceChildren(...findingGroups(outline, opened, visit));
       panels = page.panels.map(build);
       body.replaceChildren(...panels.map((panel) => panel.node));
+      // The editor sits under the text, so that its buttons are beside what was selected.
+      const source = panels[page.panels.findIndex(({ editable }) => editable)];
+      if (source) source.node.after(edits.node);
+      else body.append(edits.node);
       Object.assign(root.dataset, { example: page.example, step: page.step });
       draw();
       // A matrix keeps the zoom that it had on the step before.
@@ -257,7 +262,9 @@ export function mount(parent, host, signal) {
         panels.forEach((panel, i) => panel.reveal(place, page.panels[i].type === "matrix"));
       if (hadFocus && !root.contains(document.activeElement)) {
         const heir = panels[focusedPanel]?.node.querySelector("[tabindex]") ?? root;
-        heir.focus({ preventScroll: true });
+        (focus?.matches(".tk-editor :enabled:not([hidden])") ? focus : heir).focus({
+          preventScroll: true,
+        });
       }
       settle();
     },

@@ -5,13 +5,14 @@ import { clamp } from "./dom.js";
 const [LONGEST_SIDE, FITTED_CELL, LARGEST_CELL] = [540, 28, 32];
 const SMALLEST_BLOCK = 1.75; // pixels; a mark any smaller is lost among its neighbours
 
-export class Camera {
+export class Camera extends EventTarget {
   zoom = 1;
   corner = [0, 0];
   size = [1, 1];
 
   /** @param {number[]} shape */
   constructor(shape) {
+    super();
     this.shape = shape;
   }
 
@@ -41,8 +42,12 @@ export class Camera {
     return this.cell.map((cell, axis) => this.size[axis] / cell);
   }
 
+  /** The greatest zoom; none if the cells are already large. */
   get deepest() {
-    return Math.max(...this.size.map((side, axis) => (LARGEST_CELL * this.shape[axis]) / side));
+    const zoom = Math.max(
+      ...this.size.map((side, axis) => (LARGEST_CELL * this.shape[axis]) / side),
+    );
+    return zoom < 2 ? 1 : zoom;
   }
 
   /** A power of two, so that blocks nest from one zoom to the next. */

@@ -251,7 +251,8 @@ export function explain(data, cells, lens, row, column) {
   const caveat = cells.knows(row, column, lens)
     ? ""
     : "This is the strongest cell nearby; zoom in for each one.";
-  if (data.heat) return [`${data.unit} ${Number.isFinite(value) ? numeral(value) : value}`, caveat];
+  if (data.heat)
+    return [`${data.unit} = ${Number.isFinite(value) ? numeral(value) : value}`, caveat];
   const kind = data.legend[lens.order[value]];
   return [
     `${kind.name} = ${kind.value}`,

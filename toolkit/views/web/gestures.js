@@ -79,7 +79,7 @@ export function attachGestures({ stage, plot, overview, camera, moved, snap, poi
       event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 4 : 1),
     ];
     if (wanted) camera.zoomBy(2 ** clamp(-amount / 200, -1, 1), pointOf(event));
-    if (camera.zoom > 1 ? wanted : before > 1 || event.ctrlKey) consume(event);
+    if (wanted && (camera.zoom > 1 || before > 1 || event.ctrlKey)) consume(event);
     if (camera.zoom !== before) moved();
   };
   stage.addEventListener("wheel", wheel, { passive: false });

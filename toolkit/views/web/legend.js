@@ -23,7 +23,7 @@ function picker(name, options, chosen, choose) {
 
 /** @type {(layers: LayerData[], context: Context, changed: () => void) => any} */
 export function matrixLegend(layers, context, changed) {
-  const { memory } = context;
+  const memory = ((context.memory.legends ??= [])[context.laterMatrices] ??= {});
   const [base] = layers;
   /** @type {Set<string>} */
   const names = (memory.only ??= new Set());
@@ -100,6 +100,7 @@ export function matrixLegend(layers, context, changed) {
   return {
     node,
     only,
+    scale: () => memory.scale,
     /**
      * The kinds filtered for become the most salient, so that zooming out keeps them.
      * @type {(index: number) => Lens}

@@ -38,7 +38,7 @@ export function matrixPanel(data, context) {
     return { node, draw() {}, light() {}, reveal() {} };
   }
 
-  // Steps that show the same tokens share a camera, so the zoom stays while the cells change.
+  // Matrices of one shape share a camera: they move together, and keep their zoom across steps.
   const cameras = (context.memory.cameras ??= new Map());
   if (!cameras.has(String(shape))) cameras.set(String(shape), new Camera(shape));
   /** @type {Camera} */
@@ -91,13 +91,7 @@ export function matrixPanel(data, context) {
       const lens = legend.lens(index);
       const blocks = layers[index].sample(camera.box, camera.stride, lens, main);
       if (layer.heat)
-        return paintBlocks(
-          pen,
-          blocks,
-          camera,
-          heatColouring(peak, context.memory.scale, theme),
-          theme,
-        );
+        return paintBlocks(pen, blocks, camera, heatColouring(peak, legend.scale(), theme), theme);
       const shades = shadesOf(layer.legend, lens.order, legend.only(index), theme);
       if (index) paintOutlines(pen, blocks, camera, shades);
       else paintBlocks(pen, blocks, camera, kindColouring(shades, theme), theme);
@@ -178,7 +172,7 @@ export function matrixPanel(data, context) {
   }
 
   function moved() {
-    frameRequest ||= requestAnimationFrame(paint);
+    camera.dispatchEvent(new Event("move"));
   }
 
   /** Repaint after a change to what the cells hold or how they are coloured. */
@@ -206,7 +200,7 @@ export function matrixPanel(data, context) {
     const room = node.clientWidth - gutters[0] - MARGIN;
     camera.resize(Math.max(room - SIDE_WIDTH >= 300 ? room - SIDE_WIDTH : room, 100));
     Object.assign(plot.style, { left: `${gutters[0]}px`, top: `${gutters[1]}px` });
-    navigator.hidden = camera.zoom === 1 && camera.deepest < 2;
+    navigator.hidden = camera.deepest === 1;
     restyle();
   }
 
@@ -272,6 +266,8 @@ export function matrixPanel(data, context) {
       context.select(chosen[0], { extend, also: chosen[1] });
     },
   });
+  const repaint = () => (frameRequest ||= requestAnimationFrame(paint));
+  camera.addEventListener("move", repaint, { signal: context.signal });
   context.signal.addEventListener("abort", () => cancelAnimationFrame(frameRequest));
 
   return {

@@ -137,7 +137,7 @@ export function paintValues(pen, blocks, camera, shades, theme) {
     font: `10px ${theme.font}`,
     textAlign: "center",
     textBaseline: "middle",
-    globalAlpha: 0.75,
+    globalAlpha: 0.85,
   });
   blocks.high.forEach((rank, at) => {
     const { kind, colour, dimmed } = shades[rank];

@@ -89,7 +89,8 @@ export function tablePanel(data, context) {
   const only = el("input", { type: "checkbox" });
   const tools = [tally];
   if (count > 5) tools.push(search);
-  if (data.flags.some(Boolean)) tools.push(el("label.check", {}, only, "only rows with findings"));
+  if (data.flags.some(Boolean) && data.flags.includes(0))
+    tools.push(el("label.check", {}, only, "only rows with findings"));
   const { node, reading } = frame("table", data.title, tools);
   const names = data.columns.map((column) => cellNode(column.name, column));
   const header = el("div.row.header", {}, el("div.flag"), ...names);

@@ -42,6 +42,7 @@
  * @typedef {object} Context What a panel may use of the view around it.
  * @property {number} example
  * @property {boolean} crowded Whether a matrix shares the page, and needs the room.
+ * @property {number} laterMatrices How many follow this panel, which tells them apart across steps.
  * @property {Record<string, any>} memory Kept from step to step: zoom, filters, raw pieces.
  * @property {AbortSignal} signal Aborted when the panel is taken away.
  * @property {() => Theme} theme
