@@ -10,9 +10,6 @@ import torch
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
-from toolkit.core.panels import Strip, Tone
-from toolkit.core.places import Places, unit_ranges
-from toolkit.core.probe import Probe
 
 CLOSED = -1000  # an additive value at or below this hides its key; -10,000 is an old favourite
 Coding = Literal["bool", "0/1", "additive", "rule"]
@@ -44,6 +41,8 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
             f"input_ids has shape {tuple(ids.shape)} and type {ids.dtype}. Give B×T whole "
             "numbers, with at least one token."
         )
+    if ids.long().max() >= 2**32:
+        raise InputError(f"input_ids holds {ids.max().item()}, which is no token's id. Give ids.")
     if ids.ndim == 1:
         rows = {k: v for k in _FOR_EACH_TOKEN if isinstance(v := tensors.get(k), torch.Tensor)}
         tensors |= {key: row[None] for key, row in rows.items() if row.ndim <= 1}
@@ -93,11 +92,11 @@ def read_mask(mask: Any, shape: tuple[int, int], device: torch.device) -> GivenM
     if isinstance(mask, Mapping) and mask:
         parts = [read_mask(part, shape, device) for part in mask.values()]
         check_size((batch, width, width), 1)
-        cells = np.any([[part.of(row) for row in range(batch)] for part in parts], axis=0)
-        return GivenMask(parts[0].dimensions, parts[0].coding, cells.any(axis=1), cells)
+        cells: Any = np.any([[part.of(row) for row in range(batch)] for part in parts], axis=0)
+        return GivenMask(parts[0].dimensions, parts[0].coding, np.any(cells, axis=1), cells)
     if callable(rule := getattr(mask, "mask_mod", mask)):
         cells = _cells_of_rule(rule, shape, device)
-        return GivenMask(4, "rule", cells.any(axis=1), cells)
+        return GivenMask(4, "rule", np.any(cells, axis=1), cells)
     fits = isinstance(mask, torch.Tensor) and mask.ndim in (2, 3, 4) and mask.shape[-1] == width
     if (
         not fits
@@ -115,7 +114,7 @@ def read_mask(mask: Any, shape: tuple[int, int], device: torch.device) -> GivenM
         return GivenMask(2, coding, np.broadcast_to(opened, shape))
     check_size((batch, width, width), 1)
     cells = np.broadcast_to(opened.any(axis=1) if mask.ndim == 4 else opened, (*shape, width))
-    return GivenMask(mask.ndim, coding, cells.any(axis=1), cells)
+    return GivenMask(mask.ndim, coding, np.any(cells, axis=1), cells)
 
 
 def _coding(mask: torch.Tensor) -> Coding:
@@ -171,17 +170,3 @@ def documents_of(inputs: Mapping[str, Any], real: np.ndarray) -> np.ndarray:
         if numbered and mask is not None:
             starts[example, columns[1:]] |= np.diff(mask[example].long().cpu().numpy()[columns]) > 0
     return starts.cumsum(axis=1)
-
-
-def token_strip(probe: Probe | None, ids: np.ndarray, real: np.ndarray, example: int) -> Strip:
-    """One row of such a batch. Without a tokenizer, tokens are shown by their ids."""
-    listed, special = ids.tolist(), set(probe.special_ids if probe else ())
-    tones: list[Tone] = [
-        "padding" if not flag else "special" if token in special else "plain"
-        for token, flag in zip(listed, real.tolist(), strict=True)
-    ]
-    places = Places.of(len(listed), example, tokens=unit_ranges(np.arange(len(listed))))
-    if probe is None:
-        return Strip("Tokens", [f"#{token}" for token in listed], tones, places, ids)
-    spelled = [token if token < 2**32 else -1 for token in listed]
-    return Strip("Tokens", probe.labels(spelled), tones, places, ids, probe.pieces(spelled))

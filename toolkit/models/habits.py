@@ -115,7 +115,8 @@ class _Trial:
     def moved_by(self, column: int, **inputs: Any) -> np.ndarray:
         """For each token, whether swapping the one at `column` changes it."""
         swapped = torch.where(self.columns == column, self.others, self.ids)
-        moved = changes(self.states(**inputs), self.states(swapped, **inputs))
+        before = self.states(**inputs) if inputs else self.stock
+        moved = changes(before, self.states(swapped, **inputs))
         return ~(moved[0] <= TOLERANCE).all(axis=0)
 
 
@@ -187,7 +188,7 @@ def mask_form_of(model: Any) -> MaskForm:
 def _mask_form(model: Any) -> MaskForm:
     habits, config = habits_of(model), model.config.get_text_config()
     sizes = {kind: size for kind, name in _WINDOWS.items() if (size := getattr(config, name, 0))}
-    listed = [kind for kind in (FULL, *sizes) if kind in (getattr(config, "layer_types", 0) or ())]
+    listed = [kind for kind in (FULL, *sizes) if kind in (getattr(config, "layer_types", ()) or ())]
     choices = [(FULL,), *((kind,) for kind in sizes), *([tuple(listed)] if listed[1:] else [])]
     base = MaskForm(model.dtype, habits.causal)
 

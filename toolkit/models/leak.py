@@ -19,7 +19,7 @@ from toolkit.core.panels import Strip
 from toolkit.core.places import Place, Places
 from toolkit.core.report import Report, Step
 from toolkit.models.given import as_tensors, runnable
-from toolkit.models.habits import back_end, habits_of
+from toolkit.models.habits import back_end, habits_of, mask_form_of, rounding
 from toolkit.models.inputs import check_causal, checked_masks, masked_inputs, plain_inputs
 from toolkit.models.running import (
     TOLERANCE,
@@ -52,23 +52,51 @@ def leak_test(model: Any, masks: PrivacyMasks, inputs: Any = None) -> "LeakTest"
     ids, probe = masks._ids(), masks._probe
     others = other_ids(ids, model, probe.special_ids, probe.backend.get_vocab_size())
     swapped = np.where(masks._flags(), others, ids)
-    control = plain_inputs(masks, model)
-    shares, sizes = [], []
-    with evaluating(model), progress(4, "Leak test", "pass") as bar:
-        for arguments in tested, control:
-            pair = []
-            for row in ids, swapped:
-                tokens = torch.as_tensor(row, device=device_of(model))
-                pair.append(states(model, arguments | {"input_ids": tokens}))
-                bar.update()
+    runs = [tested, plain_inputs(masks, model)]
+    if inputs is not None and habits_of(model).causal and not mask_form_of(model).fault:
+        runs.append(masked_inputs(masks, model))  # what the caller's inputs should amount to
+    shares, sizes, originals = [], [], []
+    with evaluating(model), progress(len(runs), "Leak test", "swap") as bar:
+        for arguments in runs:
+            before, after = (
+                states(model, arguments | {"input_ids": torch.tensor(x, device=device_of(model))})
+                for x in (ids, swapped)
+            )
             moved = [
-                (b.float() - a.float()).abs().amax(-1).cpu() for a, b in zip(*pair, strict=True)
+                (b.float() - a).abs().amax(-1).cpu() for a, b in zip(before, after, strict=True)
             ]
-            shares.append(changes(*pair))
+            shares.append(changes(before, after))
             sizes.append(torch.stack(moved, dim=1).numpy())
+            originals.append(before[-1:])
+            bar.update()
+    misread = []
+    if len(runs) > 2:
+        differs = changes(originals[2], originals[0])[:, 0] > rounding(model)
+        misread = list(_misreadings(masks, shares[0], shares[2], differs))
     source = "model_inputs" if inputs is None else "your inputs"
     subject = f"{type(model).__name__} ({back_end(model)}) on {source}"
-    return LeakTest(masks, subject, swapped, np.stack(shares), np.stack(sizes))
+    return LeakTest(masks, subject, swapped, np.stack(shares[:2]), np.stack(sizes[:2]), misread)
+
+
+def _misreadings(
+    masks: PrivacyMasks, tested: np.ndarray, right: np.ndarray, differs: np.ndarray
+) -> Iterable[Finding]:
+    """A mask that hides too much leaks nothing either, so it needs a check of its own."""
+    real = masks._layout.real
+    blind = (right > _CLEAR).any(axis=1) & (tested <= TOLERANCE).all(axis=1) & real
+    for example in range(len(real)):
+        if blind[example].any():
+            message = (
+                "The secret no longer reaches the last token, so the model is not reading the "
+                "mask that the picture shows. Pass it as masks.model_inputs(model) does."
+            )
+            yield Finding("mask_misread", "error", message, Place(example))
+        elif (differs & real)[example].any():
+            message = (
+                "These inputs give other states than masks.model_inputs(model). Check for left "
+                "padding without position_ids, and for a sliding window that the mask leaves out."
+            )
+            yield Finding("states_differ", "warning", message, Place(example))
 
 
 def _own_inputs(inputs: Any, masks: PrivacyMasks, model: Any) -> dict[str, Any]:
@@ -97,10 +125,11 @@ class LeakTest(Report):
     _swapped: np.ndarray
     _shares: np.ndarray  # 2×B×L×T, tested then control: the change as a share of the state's length
     _sizes: np.ndarray  # the same shape: the largest change in any one number
+    _misread: Sequence[Finding]
 
     @property
     def passed(self) -> bool:
-        """No public token moved, the control did, and the masks have no error finding."""
+        """No public token moved, the control did, and there is no error finding."""
         return self._verdict == "passed"
 
     @property
@@ -141,6 +170,8 @@ class LeakTest(Report):
             return "LEAKS"
         if self._masks._errors():
             return "FAILED, the masks have an error"
+        if any(finding.severity == "error" for finding in self._misread):
+            return "FAILED, the mask is misread"
         return "could not tell" if self._doubt else "passed"
 
     def _find(self) -> Iterable[Finding]:
@@ -153,7 +184,10 @@ class LeakTest(Report):
                 f"({strip.labels[first]}) on. Pass the mask as masks.model_inputs(model) does."
             )
             yield Finding("leak", "error", message, strip.places[first])
-        if self._doubt and not self._leaks.any():
+        if self._leaks.any():
+            return
+        yield from self._misread
+        if self._doubt:
             yield Finding("inconclusive", "warning", self._doubt, Place(0))
 
     def _example_names(self) -> Sequence[str]:
@@ -183,7 +217,7 @@ class LeakTest(Report):
                 legend=[],
                 values=np.nan_to_num(shares, posinf=0),
                 unit="relative change",
-                overlay=overlay,
+                overlay=overlay if leaks.any() else None,
                 **axes,
             )
 
@@ -237,4 +271,4 @@ class LeakTest(Report):
         ]
 
     def _arrays(self) -> Mapping[str, np.ndarray]:
-        return {"input_ids": self._masks._ids(), "leaks": self._leaks.any(axis=1)}
+        return {"input_ids": self._masks._ids(), "leaks": self._leaks.max(axis=1)}

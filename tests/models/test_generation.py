@@ -1,0 +1,138 @@
+"""Cached generation equals a slow rerun of the whole sequence under the whole mask."""
+
+import pytest
+import torch
+from transformers import AutoModel, GenerationConfig
+
+import toolkit as tk
+from tests.models.zoo import (
+    BACK_ENDS,
+    PROMPTS,
+    SIDES,
+    TEXTS,
+    TRAINED,
+    WORDS,
+    additive,
+    shared_tiny,
+    tiny,
+    trained,
+)
+
+
+def slowly(model, example, steps):
+    """Greedy ids with no cache and no padding; new tokens see everything that is in reach."""
+    ids, prompt = example.input_ids, example.dense()[0]
+    config = model.config
+    for _ in range(steps):
+        q, k = torch.arange(ids.shape[1])[:, None], torch.arange(ids.shape[1])
+        allowed = k <= q
+        allowed[: len(prompt), : len(prompt)] = prompt
+        reach = {
+            "full_attention": allowed,
+            "sliding_attention": allowed & (q - k < 5),
+            "chunked_attention": allowed & (q // 5 == k // 5),
+        }
+        masks = {kind: additive(cells[None, None]) for kind, cells in reach.items()}
+        if len(set(getattr(config, "layer_types", None) or ())) < 2:
+            slides = getattr(config, "sliding_window", None)
+            masks = masks["sliding_attention" if slides else "full_attention"]
+        with torch.no_grad():
+            logits = model(ids, attention_mask=masks, position_ids=k[None], use_cache=False).logits
+        ids = torch.cat([ids, logits[:, -1:].argmax(-1)], dim=1)
+    return ids[0, len(prompt) :].tolist()
+
+
+@BACK_ENDS
+def test_each_family_equals_the_slow_rerun(family, back_end):
+    model, masks = shared_tiny(family, back_end), tk.privacy_masks(WORDS, [*PROMPTS, "#"])
+    new = tk.generate(model, masks, max_new_tokens=7, eos_token_id=None)
+    assert new.tolist() == [slowly(model, example, 7) for example in masks]
+
+
+@pytest.mark.parametrize(("back_end", "side"), [("eager", "right"), ("sdpa", "left")])
+@pytest.mark.parametrize("name", TRAINED)
+def test_trained_models_equal_the_slow_rerun_and_the_stock_text(load, name, back_end, side):
+    model = trained(name, back_end)
+    masks = tk.privacy_masks(load(name), [PROMPTS[0], TEXTS[1]], padding_side=side)
+    options = {"max_new_tokens": 4, "eos_token_id": None, "pad_token_id": 0}
+    private, unmarked = tk.generate(model, masks, **options).tolist()
+    assert private == slowly(model, masks[0], 4)
+    ids = masks[1].input_ids
+    stock = model.generate(ids, attention_mask=torch.ones_like(ids), **options)
+    assert unmarked == stock[0, -4:].tolist()
+
+
+def test_the_mask_changes_the_text(device):
+    model, masks = tiny("llama").to(device), tk.privacy_masks(WORDS, PROMPTS)
+    new = tk.generate(model, masks, max_new_tokens=8)
+    assert new.device.type == device
+    assert not torch.equal(
+        new, tk.generate(model, tk.privacy_masks(WORDS, masks.texts), max_new_tokens=8)
+    )
+
+
+@SIDES
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"do_sample": True, "top_k": 20, "temperature": 0.7},
+        {"do_sample": True, "num_return_sequences": 3},
+        {"num_beams": 3, "num_return_sequences": 2},
+        {"repetition_penalty": 2.0, "no_repeat_ngram_size": 2},
+        {"generation_config": GenerationConfig(num_beams=2, max_new_tokens=6)},
+    ],
+)
+def test_options_mean_what_they_mean_to_the_stock_model(options, side):
+    model = shared_tiny("mistral")
+    options = options if "generation_config" in options else {"max_new_tokens": 6, **options}
+    left = tk.privacy_masks(WORDS, TEXTS[:3])
+    torch.manual_seed(1)
+    stock = model.generate(left.input_ids, attention_mask=left.token_mask.long(), **options)
+    torch.manual_seed(1)
+    new = tk.generate(model, tk.privacy_masks(WORDS, TEXTS[:3], padding_side=side), **options)
+    assert torch.equal(new, stock[:, left.input_ids.shape[1] :])
+
+
+def test_a_row_that_stops_is_padded():
+    model, masks = shared_tiny("llama"), tk.privacy_masks(WORDS, PROMPTS)
+    free = tk.generate(model, masks, max_new_tokens=4).tolist()
+    stopped = tk.generate(model, masks, max_new_tokens=4, eos_token_id=free[0][1]).tolist()
+    assert stopped == [[*free[0][:2], 1, 1], free[1]]
+
+
+def test_stop_strings_use_the_masks_tokenizer():
+    model, masks = shared_tiny("llama"), tk.privacy_masks(WORDS, PROMPTS[0])
+    free = tk.generate(model, masks, max_new_tokens=6)
+    stopped = tk.generate(model, masks, max_new_tokens=6, stop_strings=WORDS.decode(free[0, 1]))
+    assert torch.equal(stopped, free[:, :2])
+
+
+def test_a_prompt_of_one_token_and_a_model_that_defaults_to_no_cache():
+    model = tiny("llama", use_cache=False)
+    model.generation_config.cache_implementation = "static"
+    for prompt in "#", PROMPTS[0]:
+        masks = tk.privacy_masks(WORDS, prompt)
+        assert tk.generate(model, masks, max_new_tokens=6).tolist() == [slowly(model, masks, 6)]
+
+
+@pytest.mark.parametrize(
+    ("prompts", "options", "message"),
+    [
+        (PROMPTS, {"use_cache": False}, "cannot take use_cache=False"),
+        (PROMPTS, {"attention_mask": torch.ones(2, 2)}, "cannot take attention_mask"),
+        (PROMPTS, {"cache_implementation": "static"}, "cannot take cache_implementation"),
+        (PROMPTS, {"return_dict_in_generate": True}, "returns only the new ids"),
+        ("#" * 1000, {"max_new_tokens": 26}, "max_new_tokens=25"),
+        (["a", ""], {}, "Example 1 has no token"),
+        ("a <Sensitive>b", {}, "near_miss_marker"),
+    ],
+)
+def test_what_cannot_be_done_under_the_mask_is_refused(prompts, options, message):
+    with pytest.raises(tk.InputError, match=message):
+        tk.generate(shared_tiny("gpt2"), tk.privacy_masks(WORDS, prompts), **options)
+
+
+def test_a_model_with_no_head_is_refused():
+    with pytest.raises(tk.InputError, match="AutoModelForCausalLM"):
+        tk.generate(tiny("gpt2", auto=AutoModel), tk.privacy_masks(WORDS, PROMPTS))
