@@ -32,7 +32,7 @@ PATIENCE = 120  # seconds; only a failure waits this long
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
-    "notebook-extension/tracker": {"windowingMode": "none", "autoStartDefaultKernel": True},
+    "notebook-extension/tracker": {"windowingMode": "none", "scrollPastEnd": False},
 }
 
 
@@ -162,7 +162,7 @@ class Lab:
         size = self.page.viewport_size
         assert size is not None
         self.page.wait_for_function("!document.querySelector('.tk-view[aria-busy=true]')")
-        height = self.notebook.evaluate("(node) => node.scrollHeight")
+        height = self.page.evaluate("panel.content.outerNode.scrollHeight")
         self.page.set_viewport_size({**size, "height": min(height + 200, 16_000)})
         self.page.wait_for_function("!document.querySelector('.tk-view[aria-busy=true]')")
         self.notebook.screenshot(path=path)
