@@ -30,7 +30,7 @@ window.timeCell = async ([code, selector]) => {
   return [seconds, messages.reduce((sum, message) => sum + size(message), 0)];
 };
 
-/** For each of 60 gestures, the milliseconds from its event to the end of the frame that shows it. */
+/** For 60 gestures, the milliseconds from each event to the end of the frame that shows it. */
 window.timeEvents = async (node, gesture) => {
   const box = node.getBoundingClientRect(),
     times = [];

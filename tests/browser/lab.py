@@ -5,7 +5,7 @@
         output = lab.run("import toolkit as tk; tk.privacy_masks(tk.samples.tokenizer(), 'Hi')")
         output.screenshot(path="view.png")
 
-    python -m tests.browser.lab notebooks/tour.ipynb tour.png [--dark]
+    python -m tests.browser.lab notebooks/01_tour.ipynb tour.png [--dark]
 
 The server is private: its own settings, a random token and a free local port. Every request to
 another address is blocked and recorded in `Lab.problems`, with console errors and page errors.

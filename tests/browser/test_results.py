@@ -126,6 +126,17 @@ def test_selected_text_becomes_sensitive_and_the_call_reproduces_it(lab, open_vi
     assert lab.value("view.result is report")
 
 
+def test_a_drag_deep_in_a_long_text_selects_its_characters(lab, open_view):
+    text = "🦜 the ferry\n" * 900 + "to Tórshavn 🦜 again"
+    screen = open_view(f"tk.privacy_masks(tokenizer, {text!r}, max_length=50_000)")
+    start = text.index("Tórshavn")
+    lab.execute(f"view.selection = tk.Place(0, chars=({start}, {start + 1}))")
+    expect(screen(".tk-glow .tk-selected")).to_be_in_viewport()
+    assert screen.window()[1, 0] < 60  # the matrix has gone there too
+    screen.drag_over("shavn 🦜 ag")
+    lab.until(lambda: lab.value("view.selection.chars") == (start + 3, start + 13))
+
+
 def test_two_spans_become_a_relation_by_keyboard_alone(lab, open_view):
     screen = open_view("tk.relation_matrices(tokenizer, TEXT, RELATIONS)")
     screen(".tk-prose").focus()

@@ -178,7 +178,8 @@ function resample(blocks, patch, ranks) {
 
 /**
  * A matrix with no rule: a coarse patch of the whole, and a fine one of the part in view.
- * @type {(data: LayerData, request: (window: object) => Promise<Patch>, arrived: () => void) => Cells}
+ * @type {(data: LayerData, request: (window: object) => Promise<Patch>, arrived: () => void) =>
+ *   Cells}
  */
 function windowCells(data, request, arrived) {
   /** @type {(order: number[], choice: number[]) => string} */

@@ -22,7 +22,8 @@ const cellText = (cell) => (typeof cell === "string" ? cell : cell.join(" "));
 
 /**
  * Tokens that do not fit the cell's width are counted, so that the rest stay whole.
- * @type {(cell: string | string[], column: Column, fit?: (labels: string[]) => number) => HTMLElement}
+ * @type {(cell: string | string[], column: Column, fit?: (labels: string[]) => number) =>
+ *   HTMLElement}
  */
 function cellNode(cell, column, fit = () => 0) {
   const spec = `div.cell${column.numeric ? ".number" : ""}${column.changed ? ".added" : ""}`;

@@ -2,7 +2,8 @@
  * The shapes that the other modules share. The data ones are made by `pages.py`.
  *
  * @typedef {[number, number]} Span End exclusive. Characters are counted as Python counts them.
- * @typedef {{example: number, chars?: Span | null, tokens?: Span | null, words?: Span | null}} Place
+ * @typedef {{example: number, chars?: Span | null, tokens?: Span | null, words?: Span | null}}
+ *   Place
  * @typedef {Int32Array} Places Seven numbers an item: example, chars, tokens, words.
  *
  * @typedef {{kind: string, severity: string, messages: string[], places: Places}} FindingGroup
@@ -16,7 +17,8 @@
  *   labels: string[], editable: boolean}} TextData
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
  *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array}} StripData
- * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}} Column
+ * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}}
+ *   Column
  * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array}} TableData
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
  *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
