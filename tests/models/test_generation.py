@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoModel, GenerationConfig
+from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig
 
 import toolkit as tk
 from tests.models.zoo import (
@@ -131,6 +131,13 @@ def test_a_prompt_of_one_token_and_a_model_that_defaults_to_no_cache():
 def test_what_cannot_be_done_under_the_mask_is_refused(prompts, options, message):
     with pytest.raises(tk.InputError, match=message):
         tk.generate(shared_tiny("gpt2"), tk.privacy_masks(WORDS, prompts), **options)
+
+
+def test_a_model_that_cannot_be_padded_on_the_left_takes_one_prompt_at_a_time():
+    model, masks = tiny("bart", auto=AutoModelForCausalLM), tk.privacy_masks(WORDS, PROMPTS)
+    with pytest.raises(tk.InputError, match="one prompt at a time"):
+        tk.generate(model, masks, max_new_tokens=3)
+    assert tk.generate(model, masks[1], max_new_tokens=3).tolist() == [slowly(model, masks[1], 3)]
 
 
 def test_a_model_with_no_head_is_refused():

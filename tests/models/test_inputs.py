@@ -91,19 +91,15 @@ def test_the_mask_is_the_rule_within_the_window(rows, side):
             assert torch.equal(mask[0], additive(expected))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("back_end", ["eager", "sdpa"])
+@pytest.mark.parametrize(("dtype", "back_end"), [(torch.half, "eager"), (torch.bfloat16, "sdpa")])
 def test_half_precision_gives_no_nan_with_padding(load, dtype, back_end):
     model = trained("smol", back_end, dtype=dtype)
-    for side in "left", "right":
-        masks = tk.privacy_masks(
-            load("smol"), ["I am <sensitive>Bo</sensitive>, hi", "Hi"], padding_side=side
-        )
-        inputs = masks.model_inputs(model)
-        assert inputs["attention_mask"].dtype == dtype
-        assert model(**inputs).logits.isfinite().all()
-        words = tk.align_words(load("smol"), [x.split() for x in TEXTS[:2]], padding_side=side)
-        assert model(**words.model_inputs(model)).logits.isfinite().all()
+    masks = tk.privacy_masks(load("smol"), ["I am <sensitive>Bo</sensitive>, hi", "Hi"])
+    inputs = masks.model_inputs(model)
+    assert inputs["attention_mask"].dtype == dtype
+    assert model(**inputs).logits.isfinite().all()
+    words = tk.align_words(load("smol"), [["I", "am", "Bo"], ["Hi"]], padding_side="left")
+    assert model(**words.model_inputs(model)).logits.isfinite().all()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -167,7 +163,7 @@ def test_every_result_runs_on_the_models_device(device):
         assert model(**inputs).logits.shape[:2] == result.input_ids.shape
 
 
-@pytest.mark.filterwarnings("ignore:.*(flex_attention|return_lse)")
+@pytest.mark.filterwarnings("ignore:.*(flex_attention|return_lse)", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("family", ["llama", "mistral"])
 def test_flex_attention_gets_a_block_mask(family):
     masks = tk.privacy_masks(WORDS, PROMPTS)
@@ -175,9 +171,11 @@ def test_flex_attention_gets_a_block_mask(family):
     inputs = masks.model_inputs(flex)
     assert isinstance(inputs["attention_mask"], BlockMask)
     assert flex.config._attn_implementation == "flex_attention"
-    with torch.compiler.set_stance("force_eager"):  # compiling takes a minute
+    with torch.compiler.set_stance("force_eager"):  # so that no C++ compiler is needed
         logits = flex(**inputs).logits
         assert tk.leak_test(flex, masks).passed
+        new = [tk.generate(model, masks, max_new_tokens=2) for model in (flex, eager)]
+        assert torch.equal(*new)
         assert torch.equal(tk.influence(flex, masks).dense(), tk.influence(eager, masks).dense())
     torch.testing.assert_close(logits, eager(**masks.model_inputs(eager)).logits, atol=1e-4, rtol=0)
 

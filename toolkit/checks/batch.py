@@ -121,18 +121,22 @@ class BatchReport(Report):
         assert read.labels is not None
         labels, trained = read.labels[example], read.trained[example]
         spelled = [*map(str, labels)] if read.task == "tags" else read.probe.labels(labels.tolist())
-        notes = [text if on else "" for text, on in zip(spelled, trained, strict=True)]
+        notes = [
+            text if on else str(NONE) if label == NONE else "unread"
+            for text, on, label in zip(spelled, trained, labels, strict=True)
+        ]
         if read.task == "target":
-            shown = [text or str(NONE) for text in notes]
             tones: list[Tone] = ["accent" if on else "muted" for on in trained]
             return Strip(
-                "The decoder's labels", shown, tones, Places.of(len(shown), example), labels
+                "The decoder's labels", notes, tones, Places.of(len(notes), example), labels
             )
         tones = [
             "accent" if on else "muted" if real else "padding"
             for on, real in zip(trained, read.real[example], strict=True)
         ]
-        strip = replace(strip, title="Trained tokens, with their labels", tones=tones, notes=notes)
+        strip = replace(
+            strip, title="Tokens and their labels; -100 is not trained on", tones=tones, notes=notes
+        )
         return self._alerting(strip, _OF_LABELS)
 
     def _matrix(self, example: int, strip: Strip) -> Matrix:

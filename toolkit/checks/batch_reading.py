@@ -138,6 +138,8 @@ def _labels(
         return labels, "masked" if masks_tokens or habits else "next"
     if habits or labels.max() < _FEW_CLASSES:
         return labels, "tags"
+    # Token ids that are not the input's: shifted by hand, or a target that has the same width.
     ends = (labels == tokenizer.eos_token_id).any(axis=1).all()
+    overhangs = ((labels != NONE) & ~used).any()
     shifted = (labels[:, :-1] == ids[:, 1:])[used[:, :-1]].all()
-    return labels, "target" if ends and not shifted else "tags"
+    return labels, "target" if (ends or overhangs) and not shifted else "tags"

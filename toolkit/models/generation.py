@@ -33,6 +33,11 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
     model, masks = unwrapped(model), checked_masks(masks)
     masks._check(check)
     masks = replace(masks, _layout=replace(masks._layout, padding_side="left"))
+    if masks._layout.begin.any() and habits_of(model).causal and not habits_of(model).pads_left:
+        raise InputError(
+            f"Generating a batch needs left padding, which changes what {type(model).__name__} "
+            "computes. Give one prompt at a time, as masks[i]."
+        )
     private, plain = masked_inputs(masks, model), plain_inputs(masks, model)
     width, options = masks._layout.width, _checked_options(model, masks, options)
     if habits_of(model).first_position:

@@ -178,7 +178,7 @@ def mask_form_of(model: Any) -> MaskForm:
     if "flash" in back_end(model):
         fault = (
             f"The attention back end {back_end(model)!r} takes only a padding mask, so it would "
-            "ignore this one. Call model.set_attn_implementation('sdpa') first."
+            "ignore this one. Call model.set_attn_implementation with 'sdpa' or 'eager' first."
         )
         return MaskForm(embeddings_of(model).dtype, causal=True, fault=fault)
     return _mask_form(model)
