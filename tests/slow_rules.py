@@ -1,5 +1,6 @@
 """Each rule stated plainly and slowly, on the tokenizer's own output, for tests to compare with."""
 
+from hypothesis import settings
 from hypothesis import strategies as st
 
 PARTS = [
@@ -47,6 +48,7 @@ PARTS = [
 TEXT = st.lists(st.sampled_from(PARTS), max_size=10).map("".join)
 WORD = st.lists(st.sampled_from(PARTS), max_size=2).map("".join)
 SIDE = st.sampled_from(["left", "right"])
+FEW = settings(max_examples=settings.default.max_examples // 4)  # for each of nine tokenizers
 
 
 def spans_in(text, **sizes):

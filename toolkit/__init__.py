@@ -29,6 +29,7 @@ _HOMES = {
     "audit": "checks.audit",
     "compare_tokenizers": "checks.compare",
     "diff": "checks.diff",
+    "load_audit": "checks.audit",
     "inspect_batch": "checks.batch",
     "find_relations": "readers.graph",
     "read": "readers.read",

@@ -141,6 +141,10 @@ def test_with_no_network_only_the_controls_fall_back(tmp_path):
 import toolkit as tk
 explorer = tk.explore(tk.privacy_masks)
 print(explorer.children[-2].value, repr(explorer.result))
+def prove(model, tokenizer, prompt="a <sensitive>b</sensitive> c d"):
+    return tk.leak_test(model, tk.privacy_masks(tokenizer, prompt))
+explorer = tk.explore(prove, model="distilbert/distilgpt2")
+print(explorer.children[-2].value, repr(explorer.result))
 try:
     tk.privacy_masks("distilbert/distilgpt2", "a")
 except tk.InputError as error:
@@ -157,4 +161,5 @@ except tk.InputError as error:
     )
     assert "could not be downloaded, so this is the tiny sample tokenizer" in done.stdout
     assert "tokens, tiny-sample" in done.stdout
+    assert "untrained sample model" in done.stdout and "LeakTest: passed" in done.stdout
     assert "'distilbert/distilgpt2' could not be loaded" in done.stdout

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import toolkit as tk
@@ -18,7 +18,7 @@ def aligned(tokenizer, batch, **options):
     return tk.align_words(tokenizer, words, space_after=flags, **options)
 
 
-@settings(max_examples=40)
+@slow.FEW
 @given(st.lists(SENTENCE, min_size=1, max_size=3), slow.SIDE)
 def test_alignment_follows_the_rule(tokenizer, batch, side):
     result = aligned(tokenizer, batch, padding_side=side)

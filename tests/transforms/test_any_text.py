@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import toolkit as tk
+from tests.slow_rules import FEW
 
 AWKWARD = [
     *[
@@ -53,7 +54,6 @@ AWKWARD = [
 PART = st.sampled_from(AWKWARD) | st.characters()
 VALID = st.lists(PART, max_size=5).map("".join)
 ANY = VALID | st.lists(PART | st.just("\ud800"), max_size=3).map("".join)
-FEW = settings(max_examples=settings.default.max_examples // 4)
 
 
 def look_at(result):

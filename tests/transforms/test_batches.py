@@ -3,7 +3,7 @@ import warnings
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
@@ -12,7 +12,7 @@ from tests import slow_rules as slow
 from tests.support import kinds
 
 
-@settings(max_examples=20)
+@slow.FEW
 @given(st.lists(slow.TEXT, max_size=7), st.integers(1, 4), st.integers(3, 9), st.booleans())
 def test_batches_keep_order_and_count_every_truncation(tokenizer, texts, size, limit, fixed):
     padding = "max_length" if fixed else "longest"

@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.attention.flex_attention import create_mask
 from transformers import AutoTokenizer
@@ -39,7 +39,7 @@ def test_a_mask_by_hand(load):
     ]
 
 
-@settings(max_examples=30)
+@slow.FEW
 @given(st.lists(MARKED, min_size=1, max_size=3), slow.SIDE)
 def test_markers_cut_like_special_tokens_and_the_mask_follows_the_rule(tokenizer, prompts, side):
     masks = tk.privacy_masks(tokenizer, prompts, absorb_space=False, padding_side=side)
@@ -58,7 +58,7 @@ def test_markers_cut_like_special_tokens_and_the_mask_follows_the_rule(tokenizer
         assert masks.dense()[example].tolist() == slow.privacy_mask(real, sensitive)
 
 
-@settings(max_examples=30)
+@slow.FEW
 @given(slow.TEXT, slow.TEXT, st.lists(slow.TEXT.filter(bool), min_size=2, max_size=2))
 def test_no_public_token_depends_on_a_secret(tokenizer, before, after, secrets):
     masks = tk.privacy_masks(tokenizer, [f"{before}{OPEN}{s}{CLOSE}{after}" for s in secrets])

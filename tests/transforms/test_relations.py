@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import toolkit as tk
@@ -21,7 +21,7 @@ def cells(matrix):
     return {(i, j): matrix[i, j].item() for i, j in matrix.nonzero().tolist()}
 
 
-@settings(max_examples=30)
+@slow.FEW
 @given(st.lists(related(), min_size=1, max_size=3), slow.SIDE)
 def test_the_narrowest_relation_wins(tokenizer, batch, side):
     texts, relations = zip(*batch, strict=True)
@@ -44,7 +44,7 @@ def cells_of(array):
     return {(i, j): array[i, j] for i, j in zip(*array.nonzero(), strict=True)}
 
 
-@settings(max_examples=30)
+@slow.FEW
 @given(st.data())
 def test_the_first_rule(tokenizer, data):
     words = ["Ann", "toured", "New", "York", "kettles", "47"]

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import toolkit as tk
@@ -10,7 +10,7 @@ from tests.support import kinds
 DOCUMENT = st.lists(st.lists(slow.WORD, max_size=6), max_size=5)
 
 
-@settings(max_examples=30)
+@slow.FEW
 @given(DOCUMENT, st.integers(1, 12))
 def test_segments_follow_the_rule(tokenizer, document, room):
     result = tk.segment_document(
@@ -50,7 +50,7 @@ def test_overlap_by_hand(load):
     assert result.texts == ["a b c", "b c d", "c d e"]
 
 
-@settings(max_examples=20)
+@slow.FEW
 @given(st.lists(slow.TEXT, max_size=4).map(". ".join), st.integers(3, 12))
 def test_raw_text_is_tokenized_as_written(tokenizer, text, max_length):
     result = tk.segment_document(tokenizer, text, max_length=max_length)

@@ -11,28 +11,14 @@ from typing import Any
 import ipywidgets as widgets
 
 from toolkit.app import samples
-from toolkit.app.controls import STYLE, Control, control_for
-from toolkit.core.devices import available_devices
+from toolkit.app.controls import Control, control_for
+from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.loading import load_tokenizer
 from toolkit.core.report import Report
 from toolkit.readers.read import read
-from toolkit.views.display import _picture
+from toolkit.views.display import show
 from toolkit.views.widget import View
 
-SAMPLE = "tiny sample (no download)"
-TOKENIZERS = (
-    "distilbert/distilgpt2",
-    "google-bert/bert-base-uncased",
-    "google-bert/bert-base-cased",
-    "google-bert/bert-base-multilingual-cased",
-    "FacebookAI/roberta-base",
-    "facebook/bart-large-cnn",
-    "FacebookAI/xlm-roberta-base",
-    "google-t5/t5-small",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-)
-_OTHER, _GIVEN = "another name or folder…", "the one given"
 _UPLOADED = 200  # examples of an uploaded file that a transform shows; an audit reads them all
 _SAMPLES: dict[str, dict[str, Any]] = {
     "prompts": {"prompts": samples.PROMPTS},
@@ -57,8 +43,8 @@ def explore(transform: Callable[..., Any], **start: Any) -> "Explorer":
     """Controls for a transform's text, tokenizer, options and device, above its view.
 
     `start` gives the arguments to begin with, by name; `tokenizer` and `device` too. Any function
-    that returns a report will do. If a listed tokenizer cannot be downloaded, the controls use
-    the tiny sample one and say so.
+    that returns a report will do, and one with a `model` argument may be given a hub name for it.
+    If a listed name cannot be downloaded, the controls use the tiny samples and say so.
     """
     return Explorer(transform, start)
 
@@ -76,12 +62,12 @@ class Explorer(widgets.VBox):
             for name, parameter in inspect.signature(transform).parameters.items()
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         }
-        self._takes = set(parameters)
-        if unknown := start.keys() - self._takes - {"device"}:
+        if unknown := start.keys() - parameters.keys() - {"device"}:
             raise InputError(
                 f"There is no argument {min(unknown)!r}. Use: {', '.join(parameters)}."
             )
-        options = [p for name, p in parameters.items() if name not in ("tokenizer", "device")]
+        self._sources = Sources(set(parameters), start, lambda note: self._say("note", [note]))
+        options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""
         if self._input not in start:
             sample = _SAMPLES.get("relations" if "relations" in parameters else self._input, {})
@@ -97,22 +83,17 @@ class Explorer(widgets.VBox):
             earlier[name] = value
 
         self._busy = False
-        self._loaded: dict[str, Any] = {}
         self._folder: tempfile.TemporaryDirectory[str] | None = None
         self._file: Path | None = None
         self._message = widgets.HTML()
         self._slot = widgets.VBox()
-        top = [
-            *self._tokenizer_controls(start),
-            self._device_control(start),
-            *self._file_controls(),
-        ]
+        top = [*self._sources.widgets, *self._file_controls()]
         shown = [n for n in self._controls if n in start or n == self._input]
         more = [control.widget for name, control in self._controls.items() if name not in shown]
         front = _wrapped([*top, *(self._controls[name].widget for name in shown)])
         folded = [widgets.Accordion([_wrapped(more)], titles=["More options"])] if more else []
         super().__init__([front, *folded, self._message, self._slot])
-        for widget in (self._choice, self._name, self._device):
+        for widget in self._sources.widgets:
             widget.observe(self._update, "value")
         for name, control in self._controls.items():
             control.widget.observe(self._retyped if name == self._input else self._update, "value")
@@ -122,52 +103,10 @@ class Explorer(widgets.VBox):
     def result(self) -> Report | None:
         return self.view.result if self.view else None
 
-    def _tokenizer_controls(self, start: dict[str, Any]) -> list[Any]:
-        given = start.get("tokenizer", TOKENIZERS[0])
-        if not isinstance(given, str):
-            self._loaded[_GIVEN], given = given, _GIVEN
-        options = dict.fromkeys([given, *TOKENIZERS, SAMPLE, _OTHER])
-        wide = {"width": "30em"}
-        self._choice = widgets.Dropdown(
-            options=list(options), description="tokenizer", style=STYLE, layout=wide
-        )
-        self._name = widgets.Text(
-            placeholder="hub name or folder, then Enter", continuous_update=False
-        )
-        return [self._choice, self._name] if "tokenizer" in self._takes else []
-
-    def _device_control(self, start: dict[str, Any]) -> Any:
-        options = list(dict.fromkeys([str(start.get("device", "cpu")), *available_devices()]))
-        self._device = widgets.Dropdown(
-            options=options, description="device", layout={"width": "12em"}
-        )
-        return self._device
-
     def _file_controls(self) -> list[Any]:
         self._upload = widgets.FileUpload(description="Open a file", multiple=True)
         self._upload.observe(self._uploaded, "value")
         return [self._upload] if self._input in (*_SAMPLES, "text_or_words") else []
-
-    def _tokenizer(self, notes: list[str]) -> Any:
-        self._name.layout.display = None if self._choice.value == _OTHER else "none"
-        name = self._name.value.strip() if self._choice.value == _OTHER else self._choice.value
-        if not name:
-            raise InputError("Type a tokenizer's hub name or folder, then press Enter.")
-        if name not in (*TOKENIZERS, SAMPLE, _GIVEN):
-            return name
-        if name not in self._loaded:
-            self._say("note", [f"Loading {name}…"])
-            try:
-                self._loaded[name] = name != SAMPLE and load_tokenizer(name) and name
-            except InputError:  # remembered, or each keystroke would wait for the network
-                self._loaded[name] = False
-        if self._loaded[name] is not False:
-            return self._loaded[name]
-        if name != SAMPLE:
-            notes.append(f"{name} could not be downloaded, so this is the tiny sample tokenizer.")
-        if self._loaded.get(SAMPLE, False) is False:
-            self._loaded[SAMPLE] = samples.tokenizer()
-        return self._loaded[SAMPLE]
 
     def _arguments(self, notes: list[str]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
@@ -229,12 +168,11 @@ class Explorer(widgets.VBox):
             self._busy = False
 
     def _run(self, notes: list[str]) -> Any:
-        shared = {"tokenizer": self._tokenizer(notes)} if "tokenizer" in self._takes else {}
-        if "device" in self._takes:
-            return self._transform(**shared, **self._arguments(notes), device=self._device.value)
-        report = self._transform(**shared, **self._arguments(notes))
-        self._device.layout.display = None if hasattr(report, "to") else "none"
-        return report.to(self._device.value) if hasattr(report, "to") else report
+        supplied, device = self._sources.arguments(notes), self._sources.device
+        report = self._transform(**supplied, **self._arguments(notes))
+        movable = hasattr(report, "to")
+        device.layout.display = None if movable or supplied.keys() - {"tokenizer"} else "none"
+        return report.to(device.value) if movable else report
 
     def _show(self, report: Any) -> None:
         if self.view is None:
@@ -275,13 +213,7 @@ class Explorer(widgets.VBox):
 
     def _ipython_display_(self) -> None:
         # The text names no result, so stored outputs compare equal with or without a network.
-        from IPython.display import display
-
-        bundle = {"text/plain": repr(self)}
-        if self.view and (picture := _picture(self.view.result, self.view)):
-            bundle["image/png"], self.view._picture = picture, picture[-48:]
-        display(bundle, raw=True)
-        display(self._repr_mimebundle_(), raw=True)
+        show(self.result, self, text=repr(self))
 
 
 def _wrapped(children: list[Any]) -> Any:

@@ -14,7 +14,7 @@ from toolkit.core.devices import resolve_device
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding, at_least, summarize
 from toolkit.core.layout import Layout
-from toolkit.core.offsets import tokenize
+from toolkit.core.offsets import CHUNK, tokenize
 from toolkit.core.panels import Bars, Series, Strip, Tone
 from toolkit.core.places import Place, Places, Span, unit_ranges
 from toolkit.core.probe import Probe
@@ -121,10 +121,18 @@ class Encoded(Report):
 
     # What a subclass may say about one example's own tokens.
 
-    def _own_chars(self, example: int) -> np.ndarray:
+    def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
+        """For each of these examples, the characters of its own tokens."""
         if self._offsets is not None:
-            return self._offsets[example]
-        return tokenize(self._probe, [self.texts[example]], refuse=False)[0].offsets.values
+            yield from (self._offsets[example] for example in examples)
+            return
+        for first in range(0, len(examples), CHUNK):
+            texts = [self.texts[example] for example in examples[first : first + CHUNK]]
+            offsets = tokenize(self._probe, texts, refuse=False)[0].offsets
+            yield from (offsets[row] for row in range(len(texts)))
+
+    def _own_chars(self, example: int) -> np.ndarray:
+        return next(self._chars_of([example]))
 
     def _own_words(self, example: int) -> np.ndarray:
         return np.zeros((self._layout.sizes[example], 2), np.int64)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ def fresh_tokenizer(name: str) -> Any:
         "or a folder written by save_pretrained."
     )
     try:
-        with _quiet_hub():
+        with quiet_hub():
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
@@ -47,20 +47,19 @@ def fresh_tokenizer(name: str) -> Any:
 
 
 @contextmanager
-def _quiet_hub() -> Iterator[None]:
+def quiet_hub() -> Iterator[None]:
     """A first download would otherwise print, and so differ from a notebook's stored output."""
-    from huggingface_hub import utils
+    from huggingface_hub import utils as hub
+    from transformers import logging
 
-    verbosity, had_bars = utils.logging.get_verbosity(), not utils.are_progress_bars_disabled()
-    utils.logging.set_verbosity_error()
-    if had_bars:
-        utils.disable_progress_bars()
-    try:
+    with ExitStack() as undo:
+        for log in hub.logging, logging:
+            undo.callback(log.set_verbosity, log.get_verbosity())
+            log.set_verbosity_error()
+        if not hub.are_progress_bars_disabled():
+            undo.callback(logging.enable_progress_bar)
+            logging.disable_progress_bar()
         yield
-    finally:
-        utils.logging.set_verbosity(verbosity)
-        if had_bars:
-            utils.enable_progress_bars()
 
 
 def checked_tokenizer(tokenizer: Any) -> Any:

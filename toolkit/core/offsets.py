@@ -22,6 +22,7 @@ from toolkit.core.lookup import Tokenized
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged, expand
 
+CHUNK = 8192  # texts for each tokenizer call, whose own output is many times the size of the ids
 _IS_CONTROL = np.array(
     [unicodedata.category(chr(code)) == "Cc" and chr(code) not in "\t\n\r" for code in range(0xA1)]
 )

@@ -1,13 +1,13 @@
 """Findings that any tokenized text can have, whichever transform made it."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toolkit.core.errors import counted
+from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding
+from toolkit.core.places import Place
 
 if TYPE_CHECKING:
     from toolkit.core.encoded import Encoded
@@ -16,29 +16,30 @@ if TYPE_CHECKING:
 def odd_tokens(result: "Encoded") -> Iterator[Finding]:
     """Unknown tokens, and text that spells a special token."""
     ids, probe, layout = result._own_ids, result._probe, result._layout
-    odd = ids.where(np.isin(ids.values, probe.special_ids))
-    for example, hits in groupby(odd, key=lambda hit: hit[0]):
-        offsets, skipped = result._own_chars(example), int(layout.skipped[example])
-        for _, token in hits:
-            start, end = offsets[token].tolist()
-            if not 0 <= token - skipped < layout.kept[example]:
+    odd: dict[int, list[int]] = {}
+    for example, token in ids.where(np.isin(ids.values, probe.special_ids)):
+        odd.setdefault(example, []).append(token)
+    pieces = dict(zip(probe.special_ids, probe.pieces(probe.special_ids), strict=True))
+    for (example, tokens), offsets in zip(odd.items(), result._chars_of(list(odd)), strict=True):
+        skipped, kept = int(layout.skipped[example]), int(layout.kept[example])
+        shift, text = int(layout.text_begin[example]) - skipped, result.texts[example]
+        hits = zip(tokens, ids[example][tokens].tolist(), offsets[tokens].tolist(), strict=True)
+        for token, token_id, (start, end) in hits:
+            if not 0 <= token - skipped < kept or result._is_expected(example, token, (start, end)):
                 continue
-            if result._is_expected(example, token, (start, end)):
-                continue
-            token_id, quoted = int(ids[example][token]), result._quote(example, (start, end))
-            (piece,) = probe.pieces([token_id])
-            column = layout.text_begin[example] + token - skipped
-            place = result._place(example, (start, end), (column, column + 1))
-            if token_id == probe.unk_id and piece not in result.texts[example][start:end]:
+            written, piece = text[start:end], pieces[token_id]
+            chars = (start, end) if start < end else None
+            place = Place(example, chars, (token + shift, token + shift + 1))
+            if token_id == probe.unk_id and piece not in written:
                 message = (
-                    f"{quoted} is not in the vocabulary, so the model sees only {piece}. "
+                    f"{brief(written)} is not in the vocabulary, so the model sees only {piece}. "
                     "Use a tokenizer that covers it, or add it with tk.add_tokens."
                 )
                 yield Finding("unknown_token", "warning", message, place)
             else:
                 message = (
-                    f"The text {quoted} becomes the special token {piece}. If it is meant as "
-                    "plain text, load the tokenizer with split_special_tokens=True."
+                    f"The text {brief(written)} becomes the special token {piece}. If it is meant "
+                    "as plain text, load the tokenizer with split_special_tokens=True."
                 )
                 yield Finding("special_token_in_text", "warning", message, place)
 
@@ -55,8 +56,9 @@ def repairs(result: "Encoded") -> Iterator[Finding]:
 
 def truncations(result: "Encoded") -> Iterator[Finding]:
     layout = result._layout
-    for example in np.flatnonzero(layout.kept < layout.sizes).tolist():
-        offsets, kept = result._own_chars(example), layout.kept[example]
+    examples = np.flatnonzero(layout.kept < layout.sizes).tolist()
+    for example, offsets in zip(examples, result._chars_of(examples), strict=True):
+        kept = layout.kept[example]
         lost = offsets[: len(offsets) - kept] if layout.skipped[example] else offsets[kept:]
         counts = ", ".join([counted(len(lost), "token"), *result._also_cut_off(example)])
         message = (

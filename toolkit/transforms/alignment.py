@@ -4,6 +4,7 @@ Words are joined into a text and tokenized once, so the model gets the tokens th
 from running text. `words` reads the sentences; `alignment_steps` tells the story.
 """
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -230,10 +231,12 @@ class Alignment(Encoded):
             yield finding(example, word, "shared_token", "info", message)
         for example, word in words.where(unlabelled):
             if self._labels is not None and (label := self._labels[example][word]) != NONE:
-                message = (
-                    f"has no first subword of its own, so its label {label!r} is not trained on. "
-                    "Join it with its neighbour, or put a space between them."
+                cause, fix = (
+                    ("has no token", "Clean the text")
+                    if erased[words.bounds[example] + word]
+                    else ("has no first subword of its own", "Join it with the word before")
                 )
+                message = f"{cause}, so its label {label!r} is not trained on. {fix}."
                 yield finding(example, word, "label_lost", "warning", message)
 
     def _also_cut_off(self, example: int) -> list[str]:
@@ -304,8 +307,10 @@ class Alignment(Encoded):
             "last_subword": self._edges(1).padded(NONE),
         }
         if self._labels is not None:
-            # Without names, the labels' own bytes stand in for ids that must not be guessed.
+            # Without names, a hash of each label stands in for an id that must not be guessed.
+            hashed = np.vectorize(lambda label: zlib.crc32(str(label).encode()), otypes=[np.int64])
             named = self.label_names is not None
-            spelled = np.frombuffer(repr(self._labels).encode(), np.uint8)
-            arrays["labels"] = self._token_labels("first") if named else spelled
+            arrays["labels"] = (
+                self._token_labels("first") if named else hashed(self._per_token()["labels"])
+            )
         return arrays

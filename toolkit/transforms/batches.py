@@ -12,14 +12,12 @@ from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.inputs import as_batch, texts_of
 from toolkit.core.layout import Overflow, lay_out
 from toolkit.core.loading import load_tokenizer
-from toolkit.core.offsets import tokenize_ids
+from toolkit.core.offsets import CHUNK, tokenize_ids
 from toolkit.core.panels import Bars, Series, Text
 from toolkit.core.places import Places
 from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
 from toolkit.core.report import Step
-
-_CHUNK = 8192  # texts for each tokenizer call, whose own output is many times the size of the ids
 
 
 def encode_batches(
@@ -40,7 +38,7 @@ def encode_batches(
     check_choice("padding", padding, ("longest", "max_length"))
     loaded = load_tokenizer(tokenizer)
     probe, plain = probe_of(loaded), texts_of(as_batch(texts, "texts")[0])
-    chunks = [tokenize_ids(probe, plain[i : i + _CHUNK]) for i in range(0, len(plain) or 1, _CHUNK)]
+    chunks = [tokenize_ids(probe, plain[i : i + CHUNK]) for i in range(0, len(plain) or 1, CHUNK)]
     sizes = np.concatenate([chunk.lengths for chunk in chunks])
     layout = lay_out(probe, sizes, max_length=max_length, overflow=overflow)
     if padding == "max_length":

@@ -5,7 +5,7 @@ tokens are. It does depend on how many there are and where. The last token sees 
 does everything generated after it. `markers` reads the prompts; `privacy_steps` tells the story.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -188,8 +188,8 @@ class PrivacyMasks(Encoded):
     def _steps(self, example: int) -> list[Step]:
         return privacy_steps(self, example)
 
-    def _own_chars(self, example: int) -> np.ndarray:
-        return reading.token_chars(self._probe, self._cut[example])
+    def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
+        return (reading.token_chars(self._probe, self._cut[example]) for example in examples)
 
     def _own_tones(self, example: int) -> Sequence[Tone]:
         return ["sensitive" if flag else "plain" for flag in self._own_sensitive[example].tolist()]

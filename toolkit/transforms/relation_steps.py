@@ -1,7 +1,7 @@
 """The story of a relation matrix."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -38,12 +38,12 @@ def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
         "relation": [result._names[kind] for kind in result._kinds[example].tolist()],
         "tail": [source[a:b] for _, _, a, b in chars.tolist()],
     }
-    tokens = {
+    tokens: dict[str, Any] = {
         "head tokens": [strip.labels[a:b] for a, b, _, _ in runs],
         "tail tokens": [strip.labels[a:b] for _, _, a, b in runs],
+        "cells kept": result._outcome[0][mine],
     }
     heads = Places.of(count, example, chars=chars[:, :2], tokens=spans[:, :2])
-    outcome = {"id": result._relation_ids[mine], "cells": result._outcome[0][mine]}
 
     found = result._rectangles[result._rectangles[:, 0] == example]
     kinds = result._kinds.values[found[:, 5]]
@@ -86,7 +86,7 @@ def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
         Step(
             "Relation matrix",
             "A relation's id fills the cells where its head's rows meet its tail's columns.",
-            [text, Table("Relations", {**given, **outcome}, heads, changed=list(outcome)), matrix],
+            [text, matrix],
             main=True,
         ),
         Step(

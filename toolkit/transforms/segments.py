@@ -3,7 +3,7 @@
 `documents` turns the input into subwords; `segment_steps` tells the story.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -248,8 +248,8 @@ class Segments(Encoded):
     def _steps(self, example: int) -> list[Step]:
         return segment_steps(self, example)
 
-    def _own_chars(self, example: int) -> np.ndarray:
-        return self._document.chars(*self._cuts[example, ::2]) - self._char_start(example)
+    def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
+        return (self._document.chars(*self._cuts[n, ::2]) - self._char_start(n) for n in examples)
 
     def _own_words(self, example: int) -> np.ndarray:
         return unit_ranges(self._document.subword_words[slice(*self._cuts[example, ::2])])
