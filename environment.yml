@@ -1,0 +1,31 @@
+# conda env create --file environment.yml && conda activate token-inspection-toolkit
+name: token-inspection-toolkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - anywidget>=0.9
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.8
+  - nbclient>=0.10
+  - numpy>=1.26
+  - pandas>=2.1
+  - pytorch>=2.6
+  - regex>=2023.6
+  - tqdm>=4.66
+  - transformers>=5.0
+  # For the tests.
+  - accelerate
+  - conllu
+  - datasets
+  - hypothesis
+  - nbval>=0.11
+  - psutil
+  - pytest>=8
+  - pip
+  # This project, and with it sentencex, which conda-forge lacks.
+  - pip:
+      - playwright
+      - --editable .
