@@ -42,7 +42,8 @@ window.timeEvents = async (node, gesture) => {
       clientY: box.y + box.height * (0.5 + i / 130),
     };
     const start = performance.now();
-    if (gesture === "scroll") node.scrollTop += 9973;
+    if (gesture === "scroll") node.scrollTop += 60;
+    else if (gesture === "jump") node.scrollTop += 9973;
     else if (gesture === "hover")
       node.dispatchEvent(new PointerEvent("pointermove", { ...at, bubbles: true }));
     else

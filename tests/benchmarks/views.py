@@ -76,10 +76,10 @@ def measure(lab: Lab) -> None:
     lab.execute("many = (words * 100_000)[:100_000]")
     call = "tk.align_words(tokenizer, many, max_length=10**6)"
     seconds, sent = painted(lab, call, ".tk-table .tk-lines .tk-row")
-    scroll = frames(Screen(lab.notebook), ".tk-table .tk-scroller", "scroll")
-    notes.append(
-        f"100,000 words: painted in {seconds:.1f} s, {sent / 1e6:.1f} MB; scrolling {scroll}"
-    )
+    notes.append(f"A table of 100,000 words: painted in {seconds:.1f} s, {sent / 1e6:.1f} MB sent")
+    for gesture in ("scroll", "jump"):
+        taken = frames(Screen(lab.notebook), ".tk-table .tk-scroller", gesture)
+        notes.append(f"A {gesture} in that table: {taken}")
 
     for tokens in (1024, 4096):
         lab.execute(f"text = prompt({tokens}); mask = masks(text, {tokens}).dense()[0].numpy()")

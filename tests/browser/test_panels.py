@@ -72,7 +72,10 @@ def test_a_table_of_100000_rows_scrolls_searches_and_filters(open_view):
     screen.page.keyboard.press("End")
     expect(rows.last).to_contain_text("99999")
     expect(rows.last).to_be_in_viewport()
-    assert rows.count() < 30
+    for key in ("PageUp", "PageUp", "ArrowUp", "PageDown", "PageDown", "ArrowDown"):
+        screen.page.keyboard.press(key)
+        numbers = rows.evaluate_all("(rows) => rows.map((row) => Number(row.dataset.index))")
+        assert 12 <= len(numbers) < 30 and numbers == list(range(numbers[0], numbers[-1] + 1))
     for word, leftwards in (("مرحبا", True), ("plain", False)):
         first, second = (
             chip.bounding_box()["x"]

@@ -61,8 +61,18 @@ export function itemList(context, { title, places, reading, header, describe }) 
     const last = Math.min(Math.ceil((offset + view) / lineHeight) + 4, lines);
     content.style.top = `${node.scrollTop - offset + first * lineHeight}px`;
     if (!again && first === from && last === to) return;
+    /** @type {(start: number, end: number) => HTMLElement[]} */
+    const drawn = (start, end) =>
+      Array.from({ length: end - start }, (_, i) => drawLine(start + i));
+    if (again || first >= to || last <= from) content.replaceChildren(...drawn(first, last));
+    else {
+      // The lines that stay in view are kept, so an ordinary scroll draws only one or two.
+      for (; from < first; from++) content.firstChild.remove();
+      for (; to > last; to--) content.lastChild.remove();
+      content.prepend(...drawn(first, from));
+      content.append(...drawn(to, last));
+    }
     [from, to] = [first, last];
-    content.replaceChildren(...Array.from({ length: to - from }, (_, i) => drawLine(from + i)));
     mark();
   }
 

@@ -120,7 +120,8 @@ export function matrixLegend(layers, context, changed) {
       const [positive, negative] = ["positive", "negative"].map((name) =>
         context.theme().get(name).split(" "),
       );
-      ramp.style.background = `linear-gradient(to right, ${[...(signed ? negative.reverse() : []), ...positive]})`;
+      const stops = [...(signed ? negative.reverse() : []), ...positive];
+      ramp.style.background = `linear-gradient(to right, ${stops})`;
       [least.textContent, most.textContent] = [signed ? numeral(-peak) : "0", numeral(peak)];
     },
   };

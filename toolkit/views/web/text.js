@@ -159,7 +159,8 @@ export function textPanel(data, context) {
         if (!block.glow || !span || span[0] >= block.end || span[1] <= block.start) continue;
         const corner = block.node.getBoundingClientRect();
         for (const { x, y, width, height } of rangeIn(block, ...span).getClientRects()) {
-          const style = `left:${x - corner.x}px;top:${y - corner.y}px;width:${width}px;height:${height}px`;
+          const position = `left:${x - corner.x}px;top:${y - corner.y}px`;
+          const style = `${position};width:${width}px;height:${height}px`;
           if (width) boxes.push(el(spec, { style }));
         }
       }
