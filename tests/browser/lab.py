@@ -165,6 +165,7 @@ class Lab:
         height = self.page.evaluate("panel.content.outerNode.scrollHeight")
         self.page.set_viewport_size({**size, "height": min(height + 200, 16_000)})
         self.page.wait_for_function("!document.querySelector('.tk-view[aria-busy=true]')")
+        self.page.evaluate("panel.content.outerNode.scrollTo(0, 0)")
         self.notebook.screenshot(path=path)
         self.page.set_viewport_size(size)
 

@@ -37,7 +37,7 @@ def test_lengths_and_what_is_cut_off_agree_with_the_tokenizer(tokenizer):
     lengths = [len(ids) for ids in tokenizer(texts)["input_ids"]]
     report = tk.audit(tokenizer, texts, max_length=12)
     assert report.lengths == Counter(lengths)
-    table, bars = step(report, "Lengths").panels
+    table, bars = step(report, "Corpus lengths").panels
     assert 12 in table.columns["max_length"]
     for limit, examples, tokens, _ in zip(*table.columns.values(), strict=True):
         assert examples == sum(length > limit for length in lengths)

@@ -42,7 +42,9 @@ def test_dependency_arcs_become_cells(tokenizer, data):
         winners, _ = slow.relation_winners(tokenizer, example.text, example.relations)
         found = {(i, j): result.names[matrix[i, j] - 1] for i, j in matrix.nonzero().tolist()}
         assert found == {cell: example.relations[n][2] for cell, n in winners.items()}
-    assert "nsubj" in [kind.name for kind in result.steps(0)[2].panels[-1].legend]
+    heatmap = result.steps(0)[2].panels[-1]
+    drawn = heatmap.kinds(*map(range, heatmap.shape))
+    assert drawn.any() and drawn.tolist() == result[0].dense()[0].tolist()
 
 
 def test_a_novel_segments_with_no_subword_lost(tokenizer, data):

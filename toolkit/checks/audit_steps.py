@@ -128,7 +128,9 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
     ]
     sentence = f"The longest example has {counted(longest, 'token')}. "
     if not tally.lengths:
-        return Step("Lengths", f"{sentence}Documents are segmented, and lose nothing.", panels)
+        return Step(
+            "Corpus lengths", f"{sentence}Documents are segmented, and lose nothing.", panels
+        )
     enough = max(max(tally.lengths) - 1, 1).bit_length()
     limits = sorted(
         {2**power for power in range(max(enough - 4, 2), enough + 1)} | {limit or 0} - {0}
@@ -142,7 +144,7 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
         "share lost": [f"{tokens / total:.1%}" for _, tokens in cuts],
     }
     table = Table("What a max_length would cut off", columns, _unlinked(len(limits), example))
-    return Step("Lengths", sentence + cut_sentence(tally, limit), [table, *panels])
+    return Step("Corpus lengths", sentence + cut_sentence(tally, limit), [table, *panels])
 
 
 def mean(histogram: Counter[int]) -> float:

@@ -22,14 +22,15 @@ from toolkit.models.running import unwrapped
 
 _CELLS = [
     Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
-    Kind("masked", "off", 0, "The mask hides this key from this query."),
+    Kind("masked", "hidden", 0, "The mask hides this key from this query."),
     Kind("padding", "padding", 0, "The query is padding, or the key is padding and is hidden."),
     Kind("attends to padding", "alert", 1, "The key is padding, and nothing hides it."),
     Kind("other document", "alert", 1, "The key is in another document, and is not hidden."),
     Kind("other document, unmasked", "muted", 1, "No mask hides it: that is left to the model."),
+    Kind("later token, masked", "off", 0, "The key comes after the query, and the mask hides it."),
 ]
 _LATER = Kind("later token", "off", 0, "The key comes after the query, which a causal model hides.")
-_OPEN, _MASKED, _PADDING, _SEES_PADDING, _CROSSES, _UNSURE = range(len(_CELLS))
+_OPEN, _MASKED, _PADDING, _SEES_PADDING, _CROSSES, _UNSURE, _MASKED_LATER = range(len(_CELLS))
 _OF_IDS = {"double_bos", "id_out_of_vocabulary", "unknown_token"}
 _OF_LABELS = {"eos_never_trained", "labels_on_padding", "no_trained_tokens"}
 _TASKS = {
@@ -153,7 +154,9 @@ class BatchReport(Report):
         )
         other = _CROSSES if crossing else _UNSURE
         if read.mask.cells is not None:
-            legend, values = in_use(_CELLS, _kinds(tokens, read.mask.cells[example], other))
+            kinds = _kinds(tokens, read.mask.cells[example], other)
+            kinds[np.triu(kinds == _MASKED, 1)] = _MASKED_LATER
+            legend, values = in_use(_CELLS, kinds)
             return DenseMatrix(legend=legend, values=values, **shared)
         classes, inverse = np.unique(tokens, axis=0, return_inverse=True)
         legend, table = in_use(_CELLS, _kinds(classes, classes[:, 1] > 0, other))
@@ -185,7 +188,19 @@ class BatchReport(Report):
             "position": column,
             "token": [label for row in range(len(read.ids)) for label in self._strip(row).labels],
             **{name: table.ravel() for name, table in tables.items()},
+            "attends_to": [keys for row in range(len(read.ids)) for keys in self._keys_seen(row)],
         }
+
+    def _keys_seen(self, example: int) -> Iterable[str]:
+        """Each row of the mask as text, such as "0-2, 5", so that a table shows every cell."""
+        read, width = self._read, self._read.ids.shape[1]
+        for query in range(width):
+            if read.mask.cells is None:
+                seen = read.mask.keys[example, : query + 1 if read.causal else width]
+            else:
+                seen = read.mask.cells[example, query]
+            runs = np.flatnonzero(np.diff(seen, prepend=False, append=False)).reshape(-1, 2)
+            yield ", ".join(f"{a}" if b == a + 1 else f"{a}-{b - 1}" for a, b in runs.tolist())
 
     def _summary(self) -> list[str]:
         read, (batch, width) = self._read, self._read.ids.shape

@@ -215,7 +215,8 @@ class Diff(Report):
 
 def _lit(strip: Strip, unchanged: np.ndarray) -> Strip:
     changed = ~np.isin(np.arange(len(strip)), unchanged)
-    tones: list[Tone] = ["alert" if on else t for on, t in zip(changed, strip.tones, strict=True)]
+    pairs = zip(changed, strip.tones, strict=True)
+    tones: list[Tone] = ["alert" if on and tone == "plain" else tone for on, tone in pairs]
     return replace(strip, tones=tones, changed=changed)
 
 

@@ -19,7 +19,7 @@ from toolkit.core.panels import Bars, Series, Strip, Tone
 from toolkit.core.places import Place, Places, Span, unit_ranges
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged
-from toolkit.core.report import Panel, Report, Step
+from toolkit.core.report import Report, Step
 from toolkit.core.token_findings import odd_tokens, repairs, truncations
 
 _SHOWN_EXAMPLES, _SHOWN_TOKENS, _NEIGHBOURS = 3, 40, 24
@@ -191,7 +191,7 @@ class Encoded(Report):
             title, self._probe.labels(listed), tones, places, ids, self._probe.pieces(listed)
         )
 
-    def _padding_step(self, example: int, *more: Panel) -> Step:
+    def _padding_step(self, example: int) -> Step:
         layout = self._layout
         first = example - example % _NEIGHBOURS
         rows = np.arange(first, min(first + _NEIGHBOURS, len(self.texts)))
@@ -214,7 +214,7 @@ class Encoded(Report):
             f"Padding on the {layout.padding_side} makes every row "
             f"{counted(layout.width, 'token')} long, and this row needs {padding or 'none'}."
         )
-        return Step("Padded batch", sentence, [bars, strip, *more])
+        return Step("Padded batch", sentence, [bars, strip])
 
     def _example_names(self) -> Sequence[str]:
         return [text if len(text) <= 60 else f"{text[:59]}…" for text in self.texts]

@@ -55,8 +55,11 @@ def privacy_steps(result: "PrivacyMasks", example: int) -> list[Step]:
         "column",
     )
     mask = _matrix("Privacy mask", strip, roles, final, "own", "last")
-    padded_strip = result._strip(example, padded=True)
-    padded = _matrix("Mask with padding", padded_strip, padded_roles, final, "padding")
+    padding = result._padding_step(example)
+    row = next(panel for panel in padding.panels if isinstance(panel, Strip))
+    padded = _matrix(
+        "Mask with padding", replace(row, changed=None), padded_roles, final, "padding"
+    )
     return [
         Step("Marked text", f"The prompt holds {counted(count, 'secret')}.", [text]),
         Step(
@@ -73,7 +76,7 @@ def privacy_steps(result: "PrivacyMasks", example: int) -> list[Step]:
             [text, strip, mask],
             main=True,
         ),
-        result._padding_step(example, padded),
+        replace(padding, panels=[*padding.panels, padded]),
     ]
 
 

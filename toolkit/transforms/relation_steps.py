@@ -47,18 +47,17 @@ def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
 
     found = result._rectangles[result._rectangles[:, 0] == example]
     kinds = result._kinds.values[found[:, 5]]
-    present, entry = np.unique(kinds, return_inverse=True)
+    # Every name is listed, so that each keeps its colour from one example to the next.
     legend = [
-        Kind(name, "category", 1 if result._binary else kind + 1, f"The relation is {name!r}.")
-        for kind in present.tolist()
-        for name in [result._names[kind]]
+        Kind(name, "category", 1 if result._binary else number, f"The relation is {name!r}.")
+        for number, name in enumerate(result._names, 1)
     ]
     matrix = RectangleMatrix(
         title="Relation matrix",
         rows=replace(strip, title="head"),
         columns=replace(strip, title="tail"),
         legend=[_UNRELATED, *legend],
-        rectangles=np.column_stack([found[:, 1:5] - begin, entry + 1]),
+        rectangles=np.column_stack([found[:, 1:5] - begin, kinds + 1]),
         notes=[f"The relation {result._describe(n)} has this cell." for n in found[:, 5].tolist()],
     )
     others = replace(
