@@ -64,10 +64,12 @@ class _Pair:
             if same
             else SequenceMatcher(None, labels[0], labels[1], autojunk=False).get_opcodes()
         )
-        equal = [block for block in self.blocks if block[0] == "equal"]
+        equal: list[Any] = [block for block in self.blocks if block[0] == "equal"]
         self.matched = [
-            np.array([token for block in equal for token in range(*block[side])], np.int64)
-            for side in (slice(1, 3), slice(3, 5))
+            np.array(
+                [token for block in equal for token in range(block[at], block[at + 1])], np.int64
+            )
+            for at in (1, 3)
         ]
 
     def cells(self) -> list[np.ndarray] | None:
