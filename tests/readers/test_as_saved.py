@@ -133,7 +133,7 @@ def test_the_nesting_limit(content, name):
     ("name", "text", "options", "cause"),
     [
         ("x.csv", b"PK\x03\x04....", {}, "workbook"),
-        ("x.txt.gz", gzip.compress(b"hello\n" * 99)[:-9], {}, "gzip data is damaged"),
+        ("x.txt.gz", gzip.compress(b"hello\n" * 99, mtime=0)[:-9], {}, "gzip data is damaged"),
         ("x.txt", "hello".encode("utf-16")[:-1], {}, "cannot be decoded"),
         ("x.xml", "<a>hello</a>", {}, "Give format="),
         ("x.csv", "```csv\ntext\na\n```\n", {}, "code fence"),
