@@ -141,6 +141,6 @@ def test_a_lessons_solution_is_right(path, capsys):
     namespace = {}
     for cell in cells:
         if cell.cell_type == "code":
-            source = re.sub(r"^answer = None.*\n", answer, cell.source)
+            source = re.sub(r"(?m)^answer = None.*\n", answer, cell.source)
             exec(re.sub(r"(?ms)^tk\.explore\(.*", "", source), namespace)
     assert capsys.readouterr().out.splitlines()[-1] == "Right."
