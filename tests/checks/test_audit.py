@@ -1,4 +1,5 @@
 import copy
+import gc
 import json
 import weakref
 from collections import Counter
@@ -228,3 +229,18 @@ def test_every_published_corpus_audits(load, data):
         report = tk.audit(load("xlmr"), path, keep=1, progress=False)
         assert report.lengths.total() == sum(1 for _ in tk.read(path)), path
         assert len(report.steps()) > 4
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_the_cycle_collector_is_left_as_it_was(collecting):
+    def failing():
+        yield "a"
+        raise OSError("the source broke")
+
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(OSError, match="the source broke"):
+            tk.audit(tk.samples.tokenizer(), failing())
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

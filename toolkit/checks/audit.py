@@ -1,7 +1,8 @@
 """`audit`: run the transforms over a whole corpus, a chunk at a time, and keep only a tally."""
 
+import gc
 import os
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -56,7 +57,7 @@ def audit(
         least = len(probe.prefix + probe.suffix) + 1
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
     work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
-    parts = map_on_ray(work, chunks) if engine == "ray" else (work(chunk) for chunk in chunks)
+    parts = map_on_ray(work, chunks) if engine == "ray" else _map_here(work, chunks)
     # A path's length says nothing, and a Ray dataset refuses to give one.
     has_length = isinstance(corpus, Sized) and not hasattr(corpus, "iter_rows")
     size = len(corpus) if has_length and not isinstance(corpus, str) else None
@@ -84,6 +85,28 @@ def load_audit(path: str | os.PathLike[str], tokenizer: Any = None) -> Audit:
                 "Give that one, or none."
             )
     return Audit(tally, settings.max_length, tokenizer, settings)
+
+
+def _map_here(
+    work: Callable[[list[Record]], Tally], chunks: Iterator[list[Record]]
+) -> Generator[Tally, None, None]:
+    """Each chunk's tally, with the cycle collector paused while the chunk is read and run.
+
+    A chunk's many small objects would set off full collections, which find nothing and take a
+    fifth of the time.
+    """
+    tallies = map(work, chunks)
+    while True:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            part = next(tallies, None)
+        finally:
+            if collecting:
+                gc.enable()
+        if part is None:
+            return
+        yield part
 
 
 def _to_the_end(records: Iterator[Record]) -> Iterator[Record]:

@@ -1,10 +1,11 @@
 """Reading prompts: from marked text, spans or chat messages to plain text and its secrets."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
@@ -31,22 +32,19 @@ class Prompt:
 
     def absorbing_spaces(self) -> "Prompt":
         """One space just before a secret moves into it: "is␣|Bo" becomes "is|␣Bo"."""
-        moved = {start for start, _ in self.secrets if self.text[start - 1 : start] == " "}
-        secrets = tuple((start - (start in moved), end) for start, end in self.secrets)
-        return replace(self, secrets=secrets, cuts=tuple(c - (c in moved) for c in self.cuts))
+        text = self.text
+        moved = {start: start - 1 for start, _ in self.secrets if text[start - 1 : start] == " "}
+        secrets = tuple([(moved.get(start, start), end) for start, end in self.secrets])
+        cuts = tuple([moved.get(cut, cut) for cut in self.cuts])
+        return Prompt(text, secrets, cuts, self.faults, self.messages)
 
     def pieces(self) -> list[str]:
-        edges = (0, *self.cuts, len(self.text))
-        return [self.text[start:end] for start, end in pairwise(edges)]
+        return [self.text[start:end] for start, end in pairwise((0, *self.cuts, len(self.text)))]
 
     def secret_pieces(self) -> list[bool]:
-        flags, secrets = [], iter(self.secrets)
-        secret = next(secrets, None)
-        for start in (0, *self.cuts):
-            while secret is not None and secret[1] <= start:
-                secret = next(secrets, None)
-            flags.append(secret is not None and secret[0] <= start)
-        return flags
+        """A piece is secret if an odd number of the secrets' edges lie at or before its start."""
+        edges = list(chain.from_iterable(self.secrets))
+        return [bisect_right(edges, start) % 2 == 1 for start in (0, *self.cuts)]
 
 
 def checked_markers(markers: Any) -> Markers:

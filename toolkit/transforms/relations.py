@@ -109,11 +109,14 @@ def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> li
 
 def painted(shape: tuple[int, int], rectangles: np.ndarray, device: Any = "cpu") -> torch.Tensor:
     """B×T×T int64, from rows of (example, top, bottom, left, right, value) painted in order."""
-    dense = torch.zeros((*shape, shape[1]), dtype=torch.int64, device=device)
-    canvas: Any = dense.numpy() if dense.is_cpu else dense  # NumPy's slices are far cheaper
+    size = (*shape, shape[1])
+    on_cpu = torch.device(device).type == "cpu"  # where NumPy's zeros and slices are far cheaper
+    canvas: Any = (
+        np.zeros(size, np.int64) if on_cpu else torch.zeros(size, dtype=torch.int64, device=device)
+    )
     for example, top, bottom, left, right, value in rectangles.tolist():
         canvas[example, top:bottom, left:right] = value
-    return dense
+    return torch.as_tensor(canvas)
 
 
 def on_heads(matrix: torch.Tensor, num_heads: int, heads: Any) -> torch.Tensor:
