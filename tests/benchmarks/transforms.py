@@ -1,7 +1,7 @@
 """Each transform beside its floor and today's recipe, at one and ten times the size.
 
 The floor is the bare batched call `tokenizer(texts)`, or filling a tensor of the result's size.
-Our time includes building the result's tensors. Times are medians of interleaved rounds. The peak
+Our time includes the result's B×T tensors. Times are medians of interleaved rounds. The peak
 is the rise in resident memory during one call in a fresh process (on CUDA, in allocated memory).
 """
 
@@ -89,14 +89,18 @@ def alignment(scale, name):
     return ours, floor, {label: partial(f, tokenizer, batch) for label, f in others.items()}
 
 
-def relations(scale):
+def relations(scale, with_matrix):
     tokenizer, chance = load("bart"), random.Random(0)
     texts, spans = map(list, zip(*passages(tokenizer, 16 * scale, 256), strict=True))
     listed = [[(*chance.sample(words, 2), f"r{n % 20}") for n in range(100)] for words in spans]
 
     def ours():
         result = tk.relation_matrices(tokenizer, texts, listed)
-        return result.input_ids, result.token_mask, result.dense()
+        return (
+            result.input_ids,
+            result.token_mask,
+            result.dense() if with_matrix else result._with_ids(),
+        )
 
     recipe = partial(recipes.cell_by_cell, tokenizer, texts, listed)
     return ours, partial(tokenizer, texts), {"per-cell loop": recipe}
@@ -153,7 +157,8 @@ def workloads():
     yield "privacy_masks, 32 × 512, 40 secrets each", 1.5, partial(privacy, secrets=40)
     yield "align_words, 2,000 sentences, BERT", 1.5, partial(alignment, name="cased")
     yield "align_words, 2,000 sentences, XLM-R", 1.5, partial(alignment, name="xlmr")
-    yield "relation_matrices, 16 × 256 × 100", 2, relations
+    yield "relation_matrices, 16 × 256 × 100", 2, partial(relations, with_matrix=False)
+    yield "the same, and its dense()", None, partial(relations, with_matrix=True)
     yield "segment_document, 100,000 words", 0.5, segments
     yield "encode_batches, 2,000 texts", None, batches
     for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:

@@ -34,6 +34,25 @@ def tokenize_ids(probe: Probe, texts: Sequence[str]) -> Ragged:
     return Ragged.from_lists([encoding.ids for encoding in encodings])
 
 
+def tokenize_pieces(probe: Probe, groups: Sequence[Sequence[str]]) -> Ragged:
+    """A row of ids for every piece, as if a special token stood between a group's pieces.
+
+    A separator token does stand there, which costs half as much as making each piece a text.
+    """
+    separator = probe.separator_for("".join(map("".join, groups)))
+    backend = probe.separated_by(separator)
+    texts = [separator.join(pieces) + separator for pieces in groups]
+    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
+    ids = Ragged.from_lists([encoding.ids for encoding in encodings]).values
+    is_end = ids == backend.token_to_id(separator)
+    ends = np.flatnonzero(is_end)
+    if len(ends) != sum(map(len, groups)):
+        raise InputError(
+            "This tokenizer cannot be made to cut a text at given places. Use another tokenizer."
+        )
+    return Ragged(ids[~is_end], np.append(0, ends - np.arange(len(ends))))
+
+
 def tokenize(
     probe: Probe, texts: Sequence[str], *, refuse: bool = True
 ) -> tuple[Tokenized, np.ndarray]:

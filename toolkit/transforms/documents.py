@@ -13,12 +13,13 @@ import sentencex
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.inputs import as_list, check_text, check_words
-from toolkit.core.offsets import tokenize, tokenize_ids
+from toolkit.core.offsets import tokenize, tokenize_pieces
 from toolkit.core.places import NONE
 from toolkit.core.pooling import chosen_tokens
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged, lengths_of, running_total
 
+_WORDS_A_TEXT = 128
 # Letters and digits that run together; a Chinese character or anything else stands alone.
 _LETTERS = r"[\w--\p{Han}--\p{Hiragana}]+"
 WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|(?![\s\x1c-\x1f])\X")
@@ -61,7 +62,9 @@ def plain_document(document: Any) -> tuple[str | list[list[Any]], list[Any]]:
     sentences: list[list[Any]] = []
     mentions: list[Any] = []
     for number, item in enumerate(items):
-        if not isinstance(item, Example):
+        if type(item) is list:
+            sentences.append(item[:])
+        elif not isinstance(item, Example):
             sentences.append(as_list(item, f"Sentence {number}", f"the document as {expected}"))
         elif item.sentences is not None or item.words is not None:
             if item.mentions:
@@ -90,7 +93,10 @@ def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
     distinct = list(numbers)
     # Some tokenizers put the space there themselves, and would then have two.
     space = " " if probe.ids("a b") == probe.ids("a") + probe.ids(" b") else ""
-    subwords = tokenize_ids(probe, [word and space + word for word in distinct]).take(kinds)
+    spaced = [word and space + word for word in distinct]
+    size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
+    groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]
+    subwords = tokenize_pieces(probe, groups).take(kinds)
     starts = running_total(lengths_of(distinct)[kinds] + 1)
     return Document(
         text=text,

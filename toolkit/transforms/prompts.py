@@ -9,7 +9,7 @@ from toolkit.core.calls import Call
 from toolkit.core.errors import InputError
 from toolkit.core.findings import Finding
 from toolkit.core.inputs import as_batch, as_list, checked_spans, for_each, is_listlike, texts_of
-from toolkit.core.offsets import tokenize_ids
+from toolkit.core.offsets import tokenize_ids, tokenize_pieces
 from toolkit.core.places import Place, Span
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged, lengths_of, running_total
@@ -63,25 +63,13 @@ def read_prompts(
 def tokenize_apart(probe: Probe, prompts: Sequence[Prompt]) -> tuple[Ragged, Ragged]:
     """Each prompt's ids, and a flag on the sensitive ones.
 
-    A separator token stands at each cut. Counting separators gives a token its piece, so
-    sensitivity never rests on offsets.
+    A token's piece decides, so sensitivity never rests on offsets.
     """
-    separator = probe.separator_for("".join(prompt.text for prompt in prompts))
-    backend = probe.separated_by(separator)
-    texts = [separator.join(prompt.pieces()) for prompt in prompts]
-    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
-    ids = Ragged.from_lists([encoding.ids for encoding in encodings])
-    is_cut = ids.values == backend.token_to_id(separator)
-    cuts_before = running_total(is_cut)
-    if cuts_before[-1] != sum(len(prompt.cuts) for prompt in prompts):
-        raise InputError(
-            "This tokenizer cannot be made to cut the text at a secret's edges, so no mask can "
-            "be trusted. Use another tokenizer."
-        )
+    groups = [prompt.pieces() for prompt in prompts]
+    pieces = tokenize_pieces(probe, groups)
     secret = np.array([flag for prompt in prompts for flag in prompt.secret_pieces()], bool)
-    piece = cuts_before[:-1] + ids.rows
-    own = Ragged(ids.values[~is_cut], ids.bounds - cuts_before[ids.bounds])
-    return own, own.like(secret[piece[~is_cut]])
+    own = Ragged(pieces.values, pieces.bounds[running_total(lengths_of(groups))])
+    return own, own.like(np.repeat(secret, pieces.lengths))
 
 
 def token_chars(probe: Probe, prompt: Prompt) -> np.ndarray:

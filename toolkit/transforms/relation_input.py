@@ -31,10 +31,9 @@ def listed_relations(given: Any, example: int) -> list[Relation]:
             for tail, name in tails.items()
         ]
     listed = as_list(given, f"The relations of example {example}", _FORMS)
-    for number, relation in enumerate(listed):
-        if type(relation) is not tuple or len(relation) != 3:
-            listed[number] = _triple(relation, example)
-    return listed
+    if set(map(type, listed)) <= {tuple} and set(map(len, listed)) <= {3}:
+        return listed
+    return [_triple(relation, example) for relation in listed]
 
 
 def _triple(relation: Any, example: int) -> Any:
