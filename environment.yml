@@ -15,7 +15,7 @@ dependencies:
   - pytorch>=2.6
   - regex>=2023.6
   - tqdm>=4.66
-  - transformers>=5.0
+  - transformers>=5.3
   # For the tests.
   - accelerate
   - conllu
