@@ -75,7 +75,8 @@ def test_hovering_a_cell_names_its_tokens_and_lights_them_everywhere(lab, open_v
     for part in (f"query {query}", "␣the", f"key {key}", labels[key], "hidden = 0", "is public"):
         expect(reading).to_contain_text(part)
     expect(screen(".tk-token.tk-lit")).to_have_text([labels[key], "␣the"])
-    word, glow = screen.text_box(" the"), screen(".tk-glow .tk-lit").first.bounding_box()
+    # A redraw replaces the glow's element, so it can vanish between finding and measuring it.
+    word, glow = screen.text_box(" the"), lab.until(screen(".tk-glow .tk-lit").first.bounding_box)
     assert abs(glow["x"] - word["x"]) < 1 and abs(glow["width"] - word["width"]) < 1
 
     screen.page.mouse.move(0, 0)
@@ -101,7 +102,7 @@ def test_a_word_is_linked_in_text_strip_and_table_and_comes_back_to_python(lab, 
     expect(screen(".tk-row.tk-selected")).to_contain_text(["ferry"])
     assert (
         abs(
-            screen(".tk-glow .tk-selected").first.bounding_box()["x"]
+            lab.until(screen(".tk-glow .tk-selected").first.bounding_box)["x"]
             - screen.text_box("ferry")["x"]
         )
         < 1
