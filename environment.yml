@@ -13,6 +13,7 @@ dependencies:
   - numpy>=1.26
   - pandas>=2.1
   - pytorch>=2.6
+  - rapidfuzz>=3.9
   - regex>=2023.6
   - tqdm>=4.66
   - transformers>=5.3
@@ -22,10 +23,12 @@ dependencies:
   - datasets
   - hypothesis
   - nbval>=0.11
+  - peft
   - psutil
   - pytest>=8
   - pip
   # This project, and with it sentencex, which conda-forge lacks.
   - pip:
+      - attn-gym
       - playwright
       - --editable .

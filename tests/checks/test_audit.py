@@ -223,7 +223,8 @@ def test_counts_on_a_treebank_are_those_of_the_transforms(load, data, name, patt
 
 
 def test_every_published_corpus_audits(load, data):
-    paths = sorted(data.glob("*/*"))
+    folders = ("brat", "conceptnet", "litbank", "pii", "spans", "ud", "wnut17")
+    paths = [path for folder in folders for path in sorted(data.glob(f"{folder}/*"))]
     assert len(paths) >= 22
     for path in paths:
         report = tk.audit(load("xlmr"), path, keep=1, progress=False)

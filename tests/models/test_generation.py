@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig
 
 import toolkit as tk
@@ -14,6 +15,7 @@ from tests.models.zoo import (
     WORDS,
     additive,
     shared_tiny,
+    state_of,
     tiny,
     trained,
 )
@@ -124,6 +126,7 @@ def test_a_prompt_of_one_token_and_a_model_that_defaults_to_no_cache():
         (PROMPTS, {"cache_implementation": "static"}, "cannot take cache_implementation"),
         (PROMPTS, {"return_dict_in_generate": True}, "returns only the new ids"),
         ("#" * 1000, {"max_new_tokens": 26}, "max_new_tokens=25"),
+        (PROMPTS, {"use_mtp": True}, "cannot take use_mtp"),
         (["a", ""], {}, "Example 1 has no token"),
         ("a <Sensitive>b", {}, "near_miss_marker"),
     ],
@@ -143,3 +146,29 @@ def test_a_model_that_cannot_be_padded_on_the_left_takes_one_prompt_at_a_time():
 def test_a_model_with_no_head_is_refused():
     with pytest.raises(tk.InputError, match="AutoModelForCausalLM"):
         tk.generate(tiny("gpt2", auto=AutoModel), tk.privacy_masks(WORDS, PROMPTS))
+
+
+@pytest.mark.parametrize("adapter", [None, LoraConfig(target_modules=["qkv_proj"])])
+def test_a_model_that_drops_its_cache_is_stopped_before_it_reads_the_prompt_again(adapter):
+    masks, widths = tk.privacy_masks(WORDS, PROMPTS[0]), []
+    width = masks.input_ids.shape[1]
+    model = tiny("phi3", original_max_position_embeddings=width + 2)
+    model.model.layers[0].register_forward_pre_hook(lambda _, x: widths.append(x[0].shape[1]))
+    model = get_peft_model(model, adapter) if adapter else model
+    before = state_of(model)
+    with pytest.raises(tk.InputError, match=r"read the prompt again.*max_new_tokens=3"):
+        tk.generate(model, masks, max_new_tokens=6, eos_token_id=None)
+    assert widths[-4:] == [width - 1, 1, 1, 1]
+    assert state_of(model) == before
+    assert tk.generate(model, masks, max_new_tokens=3).tolist() == [slowly(model, masks, 3)]
+    public = tk.privacy_masks(WORDS, masks.texts)
+    assert tk.generate(model, public, max_new_tokens=6, eos_token_id=None).shape == (1, 6)
+
+
+def test_a_processor_may_not_read_the_prompt_but_guidance_may_read_its_own():
+    model, masks = tiny("llama"), tk.privacy_masks(WORDS, PROMPTS[0])
+    rereading = [lambda ids, scores: model.model(ids) and scores]
+    with pytest.raises(tk.InputError, match="read the prompt again"):
+        tk.generate(model, masks, max_new_tokens=2, logits_processor=rereading)
+    guidance = {"guidance_scale": 1.5, "negative_prompt_ids": torch.tensor([[5, 6, 7, 8]])}
+    assert tk.generate(model, masks, max_new_tokens=3, **guidance).shape == (1, 3)

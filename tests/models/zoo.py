@@ -52,6 +52,18 @@ OTHERS = {
     "bloom": _SIZES,
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "lfm2": _LLAMA | {"layer_types": ["conv", "full_attention"]},
+    "phi3": _LLAMA,
+    "gpt_neo": _SIZES | {"attention_types": [[["global"], 2]]},
+    "gemma3n_text": _LLAMA
+    | _WINDOW
+    | {
+        "layer_types": ["sliding_attention", "full_attention"],
+        "vocab_size_per_layer_input": len(WORDS),
+        "hidden_size_per_layer_input": 8,
+        "num_kv_shared_layers": 0,
+        "laurel_rank": 4,
+    },
+    "big_bird": _BERT | {"block_size": 4, "num_random_blocks": 1, "sep_token_id": 0},
     "bert": _BERT,
     "roberta": _BERT,
     "deberta-v2": _BERT,
@@ -59,6 +71,7 @@ OTHERS = {
     "bart": _BART,
     "t5": {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4},
 }
+_CAUSAL_OTHERS = ("bloom", "mamba", "lfm2", "phi3", "gpt_neo", "gemma3n_text")
 
 SIDES = pytest.mark.parametrize("side", ["left", "right"])
 BACK_ENDS = pytest.mark.parametrize(
@@ -73,7 +86,7 @@ def tiny(family, back_end="eager", auto=None, **settings):
     ids = dict.fromkeys(("bos_token_id", "eos_token_id"), WORDS.eos_token_id)
     shared = {"vocab_size": len(WORDS), "initializer_range": 0.2, "pad_token_id": 1, **ids}
     config = AutoConfig.for_model(family, **shared | (CAUSAL | OTHERS)[family] | settings)
-    causal = family in CAUSAL or family in ("bloom", "mamba", "lfm2")
+    causal = family in CAUSAL or family in _CAUSAL_OTHERS
     torch.manual_seed(0)
     auto = auto or (AutoModelForCausalLM if causal else AutoModel)
     return auto.from_config(config, attn_implementation=back_end).eval()
@@ -102,6 +115,7 @@ def state_of(model):
     """Everything about a model that a call might leave changed."""
     return [
         (
+            module,
             module.training,
             list(module._forward_hooks),
             list(module._forward_pre_hooks),

@@ -1,6 +1,10 @@
 """Choosing a device, and moving batches to it."""
 
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from functools import partial
+from operator import is_
+from types import CellType, FunctionType
 from typing import Any
 
 import torch
@@ -29,19 +33,50 @@ def resolve_device(device: Any) -> torch.device:
 def to_device(batch: Any, device: Any = None) -> Any:
     """A copy of a batch or a result with its tensors, at any depth, on the device.
 
-    The default is CUDA when there is one. A mapping comes back as a dictionary.
+    A mapping comes back as a dictionary, except a model's output, which keeps its class. A
+    `BlockMask` or a `mask_mod` takes along the tensors that its function closes over.
+
+    Args:
+        batch: a tensor, a result, or any nesting of mappings, lists and tuples that holds them.
+        device: where to put them. The default is CUDA when there is one.
     """
     return _moved(batch, resolve_device(device))
 
 
 def _moved(value: Any, device: torch.device) -> Any:
-    from toolkit.core.encoded import Encoded
-
-    if isinstance(value, torch.Tensor | Encoded):
-        return value.to(device)
     if isinstance(value, Mapping):
-        return {key: _moved(item, device) for key, item in value.items()}
+        items = {key: _moved(item, device) for key, item in value.items()}
+        return type(value)(**items) if is_dataclass(value) else items
     if isinstance(value, list | tuple):
-        items = [_moved(item, device) for item in value]
-        return getattr(value, "_make", type(value))(items)
-    return value
+        return getattr(value, "_make", type(value))([_moved(item, device) for item in value])
+    if isinstance(value, FunctionType | partial):
+        return _moved_function(value, device)
+    if isinstance(value, torch.nn.Module) or not callable(getattr(value, "to", None)):
+        return value  # a module would move in place
+    moved = value.to(device)
+    if isinstance(getattr(moved, "mask_mod", None), FunctionType | partial):
+        moved.mask_mod = _moved_function(moved.mask_mod, device)
+    return moved
+
+
+def _moved_function(function: Any, device: torch.device, outer: tuple[Any, ...] = ()) -> Any:
+    """The function, or a copy of it if it closes over tensors that are elsewhere."""
+
+    def move(value: Any) -> Any:
+        if isinstance(value, FunctionType | partial) and value not in (function, *outer):
+            return _moved_function(value, device, (function, *outer))
+        if type(value) in (list, tuple):
+            items = [move(item) for item in value]
+            return value if all(map(is_, items, value)) else type(value)(items)
+        return value.to(device) if isinstance(value, torch.Tensor) else value
+
+    if isinstance(function, partial):
+        keywords = {name: move(value) for name, value in function.keywords.items()}
+        return partial(move(function.func), *move(function.args), **keywords)
+    held = (function.__defaults__, *(cell.cell_contents for cell in function.__closure__ or ()))
+    if (moved := move(held)) is held:
+        return function
+    cells = tuple(map(CellType, moved[1:]))
+    copy = FunctionType(function.__code__, function.__globals__, function.__name__, moved[0], cells)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

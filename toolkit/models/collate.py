@@ -18,6 +18,7 @@ from toolkit.core.loading import load_tokenizer
 from toolkit.core.places import NONE
 from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
+from toolkit.models.counting import counting
 from toolkit.models.habits import Habits, habits_of, mask_form_of
 from toolkit.models.inputs import check_causal, padded, private
 from toolkit.models.masks import MaskForm
@@ -130,6 +131,8 @@ class Collator:
         pad_id = probe_of(self._tokenizer).pad_id
         ids = layout.input_ids(_column(rows, "input_ids"), pad_id)
         batch = self._inputs(rows, present, ids, layout)
+        if self._form is not None:
+            batch["attention_mask"] = counting(batch["attention_mask"], int(layout.lengths.sum()))
         if "token_type_ids" in present:
             batch["token_type_ids"] = torch.from_numpy(_spread(rows, "token_type_ids", layout, 0))
         if (labels := self._labels(rows, present, ids, layout)) is not None:

@@ -4,13 +4,13 @@ All but the last token of each prompt are read here, under the privacy mask, int
 cache. The last token and the new ones see everything, which is what `generate` does by itself.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from toolkit.core.errors import InputError, check_integer
+from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.models.habits import back_end, habits_of, mask_form_of
 from toolkit.models.inputs import checked_masks, first_columns, masked_inputs, plain_inputs
 from toolkit.models.running import evaluating, progress, run, unwrapped
@@ -20,7 +20,7 @@ from toolkit.transforms.privacy import PrivacyMasks
 _REFUSED = (
     *("attention_mask", "input_ids", "inputs", "inputs_embeds", "position_ids"),
     *("cache", "cache_implementation", "past_key_values", "prefill_chunk_size"),
-    *("assistant_early_exit", "assistant_model", "prompt_lookup_num_tokens"),
+    *("assistant_early_exit", "assistant_model", "prompt_lookup_num_tokens", "use_mtp"),
     *("custom_generate", "return_dict_in_generate", "token_healing"),
 )
 
@@ -47,11 +47,7 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
     copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
     most = _setting(model, options, "max_new_tokens")
     with evaluating(model), progress(most, "Generating", "token") as bar:
-
-        def tick(ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            bar.update()
-            return scores
-
+        watch = _Watch(type(model).__name__, width, bar, options.get("negative_prompt_ids"))
         if width > 1:
             output = run(model, _without_last(private, masks, model), use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
@@ -63,8 +59,40 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
             plain[name] = output[name]
             if copies > 1:
                 plain[name].batch_repeat_interleave(copies)
-        options["logits_processor"] = [*(options.get("logits_processor") or ()), tick]
+        if masks._flags().any():  # `evaluating` takes these hooks off again
+            for module in model, model.get_input_embeddings():
+                module.register_forward_pre_hook(watch.check_pass, prepend=True, with_kwargs=True)
+        options["logits_processor"] = [watch.count_token, *(options.get("logits_processor") or ())]
         return model.generate(**plain, **options)[:, width:]
+
+
+@dataclass
+class _Watch:
+    """Counts new tokens, and stops a pass that would read more than those and the prompt's last."""
+
+    model_name: str
+    prompt_width: int
+    bar: Any
+    negative_prompt: torch.Tensor | None  # guidance reads it in a pass of its own
+    new: int = 0
+
+    def count_token(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        self.new = ids.shape[1] - self.prompt_width + 1
+        self.bar.update()
+        return scores
+
+    def check_pass(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        ids = arguments[0] if arguments else named.get("input_ids")
+        if ids is None or ids.shape[-1] <= self.new + 1:
+            return
+        if self.negative_prompt is not None and torch.equal(ids, self.negative_prompt):
+            return
+        shorter = f"Pass max_new_tokens={self.new}, or give" if self.new else "Give"
+        raise InputError(
+            f"After {counted(self.new, 'new token')}, {self.model_name} was about to read the "
+            "prompt again without its mask, so it was stopped. Some models do so once, when a text "
+            f"outgrows original_max_position_embeddings. {shorter} a prompt of another length."
+        )
 
 
 def _without_last(inputs: dict[str, Any], masks: PrivacyMasks, model: Any) -> dict[str, Any]:

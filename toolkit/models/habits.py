@@ -3,6 +3,7 @@
 The answers are plain data, so a collator can take them to another process without the model.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 
 from toolkit.core.errors import InputError
+from toolkit.core.loading import quiet_hub
 from toolkit.models.masks import CHUNKED, FULL, SLIDING, MaskForm
 from toolkit.models.running import (
     TOLERANCE,
@@ -47,6 +49,7 @@ class Habits:
     pads_left: bool  # left padding, with those position ids, changes nothing
     encoder_decoder: bool
     decoder_start: int | None  # None unless it needs decoder inputs
+    rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
 
 
 def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
@@ -66,7 +69,9 @@ def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
             # FlexAttention would be compiled anew for these few tokens.
             flex = back_end(model) == "flex_attention"
             eager = configured(model, _attn_implementation="eager") if flex else nullcontext()
-            with evaluating(model), eager:
+            # What a model says about these few tokens would mislead about the caller's own.
+            quiet = warnings.catch_warnings(action="ignore")
+            with evaluating(model), eager, quiet, quiet_hub(), torch.random.fork_rng(devices=[]):
                 known[state] = find(model)
         return known[state]
 
@@ -122,19 +127,22 @@ class _Trial:
 
 @_remembered
 def habits_of(model: Any) -> Habits:
+    modules = list(model.modules())
     trial, config = _Trial(model), model.config.get_text_config()
     first = _first_position(trial)
     padded = torch.cat([torch.full_like(trial.ids[:, :_PADDING], _pad_id(model)), trial.ids], 1)
     count = torch.arange(-_PADDING, _LENGTH, device=trial.device)[None]
     positions = None if first is None else count.clamp(min=0) + first
     padding_gap = trial.gap(padded, attention_mask=(count >= 0).long(), position_ids=positions)
-    stated = getattr(config, "max_position_embeddings", None) or 0
+    # A tuned prompt takes positions too.
+    taken = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None) or 0
+    stated = _stated_positions(config)
     both = is_encoder_decoder(model)
     causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
     return Habits(
         name=type(model).__name__,
         vocabulary=len(embeddings_of(model)),
-        capacity=stated - (first or 0) if stated > 0 else None,
+        capacity=stated - (first or 0) - taken if stated > 0 else None,
         heads=getattr(config, "num_attention_heads", 0),
         causal=causal,
         predicts_next=causal and not both and model.can_generate(),
@@ -142,7 +150,20 @@ def habits_of(model: Any) -> Habits:
         pads_left=padding_gap <= rounding(model),
         encoder_decoder=both,
         decoder_start=_decoder_start(model, trial.ids) if both else None,
+        rebuilds_itself=modules != list(model.modules()),
     )
+
+
+def _stated_positions(config: Any) -> int:
+    """The positions that a configuration claims, with its RoPE scaling; 0 for no limit."""
+    stated = getattr(config, "max_position_embeddings", None) or 0
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "dynamic":  # it rescales itself to any length
+        return 0
+    if rope.get("rope_type") in ("linear", "yarn"):  # often set with no change to the stated limit
+        trained = rope.get("original_max_position_embeddings") or stated
+        return max(stated, int(trained * (rope.get("factor") or 1)))
+    return stated
 
 
 def _pad_id(model: Any) -> int:

@@ -14,8 +14,6 @@ from toolkit.core.errors import InputError, brief
 # Two runs of one shape agree bit for bit wherever nothing flows, except that a mixture of experts
 # regroups its sums. A change counts when it is past this share of the state's length.
 TOLERANCE = 1e-5
-# transformers sets this when it first hooks a model to collect states, and never unhooks it.
-_HOOKED = "_output_capturing_hooks_installed"
 
 
 def unwrapped(model: Any) -> Any:
@@ -63,24 +61,27 @@ def device_of(model: Any) -> torch.device:
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[None]:
-    """No dropout and no gradients. Each module gets its own mode back, and keeps no new hook."""
-    modules = list(model.modules())
-    before = [(m.training, set(m._forward_hooks), _HOOKED in vars(m)) for m in modules]
+    """No dropout and no gradients, and afterwards each module is as it was.
+
+    A run can change a model: transformers leaves hooks on one that gave its states, BigBird swaps
+    its attention layers for short inputs, and dynamic RoPE replaces its frequencies.
+    """
+    before = [(module, type(module), dict(vars(module))) for module in model.modules()]
+    tables = [
+        [(value, dict(value)) for value in attributes.values() if isinstance(value, dict)]
+        for _, _, attributes in before
+    ]
     try:
         model.eval()
         with torch.no_grad():
             yield
     finally:
-        for module, (training, _, hooked) in zip(modules, before, strict=True):
-            module.training = training
-            if not hooked and vars(module).pop(_HOOKED, False):
-                _remove_new_hooks(modules, [hooks for _, hooks, _ in before])
-
-
-def _remove_new_hooks(modules: Sequence[nn.Module], old: Sequence[set[int]]) -> None:
-    for module, kept in zip(modules, old, strict=True):
-        for key in set(module._forward_hooks) - kept:
-            del module._forward_hooks[key]
+        for (module, kind, attributes), inner in zip(before, tables, strict=True):
+            module.training = attributes["training"]
+            if type(module) is kind:  # a lazy module has become a real one, and must stay so
+                for table, content in (vars(module), attributes), *inner:
+                    table.clear()
+                    table.update(content)
 
 
 @contextmanager
@@ -129,8 +130,14 @@ def states(model: Any, inputs: Mapping[str, Any]) -> list[torch.Tensor]:
         ]
     else:
         layers = output[:1] if isinstance(output, tuple | list) else [output]
-    shape = inputs["input_ids"].shape
-    found = [x for x in layers if isinstance(x, torch.Tensor) and x.shape[:-1] == shape]
+    batch, width = inputs["input_ids"].shape
+    tensors = [x for x in layers if isinstance(x, torch.Tensor)]
+    # Gemma 3n keeps several streams of states, in a first dimension.
+    tensors = [x.movedim(0, 2).flatten(2) if x.ndim == 4 else x for x in tensors]
+    # A tuned prompt adds states before the tokens'. BigBird adds some after, and says so.
+    last = output.get("last_hidden_state") if isinstance(output, Mapping) else None
+    own = slice(width) if last is not None and last.shape[1] == width else slice(-width, None)
+    found = [x[:, own] for x in tensors if x.ndim == 3 and len(x) == batch and x.shape[1] >= width]
     if not found:
         raise InputError(
             f"{type(model).__name__} gives no state for each token. Give a model that returns "

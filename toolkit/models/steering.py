@@ -9,10 +9,11 @@ import torch
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
+from toolkit.models.given import runnable
 from toolkit.models.habits import Habits, back_end, habits_of, mask_form_of
 from toolkit.models.inputs import first_columns, padded
 from toolkit.models.masks import MaskForm
-from toolkit.models.running import device_of, reader_of
+from toolkit.models.running import device_of, evaluating, reader_of, states
 from toolkit.transforms.relations import RelationMatrices, on_heads, painted
 
 
@@ -50,6 +51,9 @@ def steered_inputs(
     ids, real, habits = result._ids(), result._layout.real, habits_of(model)
     kinds = named_cells(result, device_of(model))
     inputs = steering.inputs(ids, real, kinds, habits, mask_form_of(model))
+    if habits.rebuilds_itself:
+        with evaluating(model):
+            states(reader_of(model), runnable(inputs, kinds.device))
     if not habits.encoder_decoder:
         return inputs
     inputs.pop("decoder_input_ids", None)
