@@ -53,6 +53,32 @@ def test_the_corpus_is_never_overwritten(audit, tmp_path):
     assert (tmp_path / "x.json").read_text() == '["a"]'
 
 
+@pytest.mark.parametrize("corpus", ["doc.ann", "doc.txt", "."])
+@pytest.mark.parametrize("output", ["doc.ann", "doc.txt", "link.csv"])
+def test_no_file_of_a_brat_corpus_is_overwritten(tmp_path, monkeypatch, corpus, output):
+    monkeypatch.chdir(tmp_path)
+    files = {tmp_path / "doc.txt": "Ada", tmp_path / "doc.ann": "T1\tP 0 3\tAda"}
+    for path, text in files.items():
+        path.write_text(text)
+    (tmp_path / "link.csv").symlink_to("doc.txt")
+    assert main(["audit", corpus, "--tokenizer", TOKENIZERS["uncased"], "--csv", output]) == 2
+    assert {path: path.read_text() for path in files} == files
+
+
+def test_one_file_cannot_take_two_outputs(audit, capsys):
+    assert audit('"a"', "--json", "out", "--csv", "./out") == 2
+    assert "named for two outputs" in capsys.readouterr().err
+
+
+def test_the_format_and_the_fields_are_printed(audit, capsys):
+    record = '{"body": "a", "id": 1, "answer": "b"}'
+    assert audit(record, "--fail-on", "warning") == 1
+    printed = capsys.readouterr().out
+    assert "Read as jsonl: text from 'body'.\n  Not read: answer, id.\n  Looked for: " in printed
+    assert "set it aside with --field answer=" in printed
+    assert audit(record, "--fail-on", "warning", "--field", "answer=") == 0
+
+
 def test_fields_are_named_or_numbered(audit, capsys):
     assert audit("id,review\n1,a\n", name="x.csv") == 2
     assert "--field text=" in capsys.readouterr().err

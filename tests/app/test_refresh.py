@@ -45,3 +45,12 @@ def test_a_file_that_is_no_notebook_is_named(tmp_path, capsys):
     (tmp_path / "notes.ipynb").write_text("[1]")
     assert main(["refresh", str(tmp_path / "notes.ipynb")]) == 2
     assert "notes.ipynb cannot be read as a notebook" in capsys.readouterr().err
+
+
+def test_an_edit_that_is_saved_meanwhile_is_kept(tmp_path, capsys):
+    path = tmp_path / "mine.ipynb"
+    nbformat.write(
+        new_notebook(cells=[new_code_cell("open('mine.ipynb', 'w').write('edit')")]), path
+    )
+    assert main(["refresh", str(path)]) == 2
+    assert path.read_text() == "edit" and "changed while it ran" in capsys.readouterr().err

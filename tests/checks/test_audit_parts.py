@@ -1,9 +1,11 @@
 """Audits as files, and audits of parts: merged, or run on Ray."""
 
+import copy
 import csv
 import json
 import random
 import socket
+import threading
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,7 @@ import pytest
 
 import toolkit as tk
 from toolkit.checks import audit as audit_module
+from toolkit.checks import audit_ray
 from toolkit.checks.audit import load_audit
 
 STORED = Path(__file__).with_name("audit_version_1.json")
@@ -82,6 +85,8 @@ def test_a_stored_version_1_file_opens_and_merges(load):
     stored = load_audit(STORED)
     assert stored.counts == fresh.counts
     assert stored.worst == fresh.worst
+    assert set(stored.counts) < set(stored.checked) < set(fresh.checked)
+    assert "unread_field" not in stored.checked and "unknown" in stored.coverage()[1]
     assert [finding.place for finding in stored.findings] == [f.place for f in fresh.findings]
     assert stored.merge(fresh).counts == fresh.counts + fresh.counts
     assert "give load_audit the tokenizer" in stored.steps()[0].sentence
@@ -94,7 +99,7 @@ def test_a_stored_version_1_file_opens_and_merges(load):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "not an audit"),
         ({"lengths": {"3": "many"}}, "damaged"),
         ({"worst": []}, "damaged"),
@@ -105,6 +110,41 @@ def test_other_files_are_refused(tmp_path, change, cause):
     (tmp_path / "x.json").write_text(json.dumps(json.loads(STORED.read_text()) | change))
     with pytest.raises(tk.InputError, match=cause):
         load_audit(tmp_path / "x.json")
+
+
+def damaged(value):
+    """Each way to change one value inside this one."""
+    yield from (None, -1, 0, 2.0, 10**30, "x", [], [[]], {}, {"-3": 1})
+    items = (
+        value.items()
+        if type(value) is dict
+        else enumerate(value[:1])
+        if type(value) is list
+        else ()
+    )
+    for key, item in items:
+        for other in damaged(item):
+            changed = copy.copy(value)
+            changed[key] = other
+            yield changed
+
+
+def test_a_damaged_file_is_refused_or_opens_whole(load, saved, tmp_path):
+    record = {"text": "a 🦩", "spans": [[0, 1]], "relations": [[0, 1, 2, 3, "x"]], "answer": "b"}
+    refused, path = 0, tmp_path / "x.json"
+    for data in damaged(saved(tk.audit(load("uncased"), [record, None]))):
+        path.write_text(json.dumps(data))
+        try:
+            report = load_audit(path)
+        except tk.InputError:
+            refused += 1
+        else:
+            assert repr(report.merge(report)) and len(report.to_frame())
+            report.save_html(tmp_path / "x.html")
+    assert refused > 300
+    path.write_text("9" * 5000)
+    with pytest.raises(tk.InputError, match="not JSON"):
+        load_audit(path)
 
 
 def test_exported_cells_stay_text_in_a_spreadsheet(load, tmp_path):
@@ -139,3 +179,26 @@ def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeyp
     assert any("raylet" in command for command in commands)
     assert not any("UsageStatsHead" in command for command in commands)
     assert not ray.is_initialized()
+
+
+@pytest.mark.parametrize("name", ["node.Node.start_api_server", "ray_constants.ENABLE_RAY_CLUSTER"])
+def test_a_ray_that_cannot_be_kept_private_is_not_started(load, monkeypatch, name):
+    ray = pytest.importorskip("ray")
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.delattr(f"ray._private.{name}")
+    monkeypatch.setattr(ray, "init", lambda **_: pytest.fail("Ray was started"))
+    with pytest.raises(tk.InputError, match=rf"has no {name.split('.')[-1]}.*ray\.init"):
+        tk.audit(load("uncased"), ["a"], engine="ray")
+
+
+def test_a_cluster_that_does_not_start_is_a_clear_error(load, monkeypatch):
+    ray, release, stopped = pytest.importorskip("ray"), threading.Event(), threading.Event()
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(audit_ray, "START_SECONDS", 0.2)
+    monkeypatch.setattr(ray, "init", lambda **_: release.wait() / 0)
+    monkeypatch.setattr(ray, "shutdown", stopped.set)
+    with pytest.raises(tk.InputError, match=r'within 0\.2 seconds.*engine="local"'):
+        tk.audit(load("uncased"), ["a"], engine="ray")
+    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER  # a late start stays private
+    release.set()
+    assert stopped.wait(30)

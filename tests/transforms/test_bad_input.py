@@ -12,7 +12,7 @@ CHAT = [{"role": "user", "content": "a"}]
 BAD = {
     r"Example 1 is None, not text": lambda t: tk.privacy_masks(t, ["a", None]),
     r"Example 1 is nan, not text": lambda t: tk.encode_batches(t, ["a", float("nan")]),
-    r"Example 0 is b'a', not text": lambda t: tk.relation_matrices(t, [b"a"]),
+    r"Example 0 is 1 byte to decode, not text": lambda t: tk.relation_matrices(t, [b"a"]),
     r"Example 1 has a lone surrogate.*character 1": lambda t: tk.encode_batches(t, ["", "a\ud800"]),
     r"texts is None. Give a string": lambda t: tk.encode_batches(t, None),
     r"(?s)texts is .*Give a string": lambda t: tk.encode_batches(t, pd.DataFrame({"text": ["a"]})),

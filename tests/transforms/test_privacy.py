@@ -119,6 +119,8 @@ def test_findings(load, prompt, found, secret):
         *["<Sensitive>", "<sensitive >", "< sensitive>", "</SENSITIVE>", "<\\sensitive>"],
         *["<sensitive/>", "<sensitive", "sensitive>", "<senstive>", "<sensitive kind='pin'>"],
         *["&lt;sensitive&gt;", "＜sensitive＞", "<sensi\u200btive>"],
+        *["&#60;sensitive&#62;", "&#x3C;/sensitive&#x3E;", "&amp;lt;sensitive&amp;gt;"],
+        *[r"\u003csensitive\u003e", r"\u003C\/sensitive\u003E", "%3C%2Fsensitive%3E"],
     ],
 )
 def test_a_near_miss_is_an_error_that_never_reaches_a_model(load, miss):
@@ -132,7 +134,15 @@ def test_a_near_miss_is_an_error_that_never_reaches_a_model(load, miss):
 
 
 @pytest.mark.parametrize(
-    "text", ["a sensitive topic", "<b>sensitive</b>", "<insensitive>", "x < y > z", "<sentence>"]
+    "text",
+    [
+        "a sensitive topic",
+        "<b>sensitive</b>",
+        "<insensitive>",
+        "x < y > z",
+        "<sentence>",
+        "a [sensitive] b (sensitive) c/d",
+    ],
 )
 def test_ordinary_text_is_no_near_miss(load, text):
     assert kinds(tk.privacy_masks(load("gpt2"), text)) == []

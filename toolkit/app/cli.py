@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_field,
         action="append",
         default=[],
-        help="where a field is, as in text=review; a number is a column, and no name leaves it out",
+        help="where a field is, as in text=review; a number is a column, and no name sets it aside",
     )
     add("--engine", choices=["local", "ray"], default="local", help="default: local")
     audit.set_defaults(run=_audit)
@@ -89,7 +89,7 @@ def _field(argument: str) -> tuple[str, str | int | None]:
 def _with_flags(message: str) -> str:
     """Advice that is written for Python, as it is typed here."""
     message = re.sub(r'fields=\{"(\w+)": (?:None|"?(\w+)"?)\}', r"--field \1=\2", message)
-    message = re.sub(r'encoding="([\w-]+)"', r"--encoding \1", message)
+    message = re.sub(r'(encoding|format)="([\w-]+)"', r"--\1 \2", message)
     return message.replace("Give format=", "Give --format").replace("Raise keep", "Raise --keep")
 
 
@@ -100,11 +100,7 @@ def _audit(options: argparse.Namespace) -> int:
         options.file, format=options.format, fields=dict(options.field), encoding=options.encoding
     )
     outputs = {form: path for form in ("json", "csv", "html") if (path := getattr(options, form))}
-    for path in outputs.values():  # before the long wait, not after it
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
-        if path.exists() and path.samefile(Path(options.file).expanduser()):
-            raise InputError(f"{path} is the corpus itself. Name another file to write.")
+    _check_outputs(list(outputs.values()), corpus.paths, options.tokenizer)  # before the long wait
 
     from toolkit.checks.audit import audit
 
@@ -117,7 +113,8 @@ def _audit(options: argparse.Namespace) -> int:
         progress=sys.stderr.isatty(),
     )
     encoding = sys.stdout.encoding or "utf-8"
-    print(_with_flags(repr(report)).encode(encoding, "backslashreplace").decode(encoding))
+    printed = "\n  ".join([repr(report), *report.coverage()])
+    print(_with_flags(printed).encode(encoding, "backslashreplace").decode(encoding))
     for form, path in outputs.items():
         getattr(report, f"save_{form}")(path)
     try:
@@ -126,6 +123,20 @@ def _audit(options: argparse.Namespace) -> int:
         print(f"toolkit: {str(failure).splitlines()[0].rstrip(':.')}.", file=sys.stderr)
         return 130 if report.interrupted else 1
     return 0
+
+
+def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], tokenizer: str) -> None:
+    inputs = {Path(path): "part of the corpus" for path in corpus}
+    inputs |= dict.fromkeys(Path(tokenizer).glob("tokenizer*"), "part of the tokenizer")
+    for path in (output.expanduser() for output in outputs):
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
+        for other, what in inputs.items():
+            both = path.exists() and other.exists()
+            if path.samefile(other) if both else path.resolve() == other.resolve():
+                raise InputError(f"{path} is {what}. Name another file to write.")
+        if path.is_file() or not path.exists():  # a pipe can take several
+            inputs[path] = "named for two outputs"
 
 
 def _lab(options: argparse.Namespace) -> int:

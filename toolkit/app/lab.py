@@ -1,10 +1,10 @@
 """Give a user their own copy of the notebooks, and open it in JupyterLab."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from toolkit.core.errors import InputError
+from toolkit.core.saving import write_file
 
 # Where a wheel holds them, and where a checkout does.
 _HOMES = (Path(__file__).parent / "notebooks", Path(__file__).parents[2] / "notebooks")
@@ -23,7 +23,7 @@ def copy_notebooks(folder: Path) -> list[Path]:
         target = folder / name
         if not (target.exists() or target.is_symlink()):
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)  # Not its permissions: a package may be read-only.
+            write_file(target, source.read_bytes())
         elif not target.is_file() or target.read_bytes() != source.read_bytes():
             kept.append(target)
     return kept

@@ -10,15 +10,17 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 
 from toolkit.core.errors import InputError
+from toolkit.core.saving import write_file
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": NATIVE_KERNEL_NAME}
 
 
 def refresh(path: Path) -> None:
-    """Run the notebook in its own folder. If a cell fails, the file stays as it was."""
+    """Run the notebook in its own folder. A failed cell, or an edit meanwhile, leaves it alone."""
     try:
-        notebook = nbformat.read(path, as_version=4)
+        saved = path.read_bytes()
+        notebook = nbformat.reads(saved.decode(), as_version=4)
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
         raise InputError(f"{path} cannot be read as a notebook: {error}") from error
     # With no folders to search, the only kernel is this interpreter's own.
@@ -42,7 +44,11 @@ def refresh(path: Path) -> None:
         cell.metadata.pop("execution", None)
         if cell.cell_type == "code":
             cell.outputs = [output for output in map(_portable, cell.outputs) if output]
-    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    if not path.is_file() or path.read_bytes() != saved:
+        raise InputError(
+            f"{path} was changed while it ran, so its outputs were not stored. Refresh it again."
+        )
+    write_file(path, f"{nbformat.writes(notebook)}\n".encode())
 
 
 def _portable(output: NotebookNode) -> NotebookNode | None:

@@ -14,13 +14,13 @@ from toolkit.checks import audit_files
 from toolkit.checks.audit_ray import map_on_ray
 from toolkit.checks.audit_report import Audit, fingerprint
 from toolkit.checks.audit_run import tally_of
-from toolkit.checks.audit_tally import BAD_RECORD, Tally
+from toolkit.checks.audit_tally import BAD_RECORD, Coverage, Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import Example
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.probe import probe_of
 from toolkit.readers.files import BadRecord, Record
-from toolkit.readers.read import records_of
+from toolkit.readers.read import read
 
 _MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
@@ -48,8 +48,11 @@ def audit(
         progress: whether to show a bar, once the audit has taken a second.
     """
     check_choice("engine", engine, ["local", "ray"])
-    total = Tally(check_integer("keep", keep, 1))
-    records = records_of([corpus] if isinstance(corpus, Example) else corpus)
+    keep = check_integer("keep", keep, 1)
+    source = read([corpus] if isinstance(corpus, Example) else corpus)
+    formats = frozenset([source.format or "records in memory"])
+    total = Tally(keep, coverage=Coverage(formats, checked=frozenset([BAD_RECORD[1]])))
+    records = source.records()
     tokenizer = load_tokenizer(tokenizer)
     probe = probe_of(tokenizer)
     limit = probe.max_length

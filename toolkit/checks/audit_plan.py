@@ -2,14 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from toolkit.core.encoded import Encoded
 from toolkit.core.example import Example
 from toolkit.transforms.alignment import align_words
 from toolkit.transforms.batches import encode_batches
-from toolkit.transforms.markers import from_markers, near_misses
+from toolkit.transforms.marker_findings import near_misses
+from toolkit.transforms.markers import from_markers
 from toolkit.transforms.privacy import privacy_masks
 from toolkit.transforms.relations import relation_matrices
 from toolkit.transforms.segments import segment_document
@@ -18,7 +20,25 @@ Transform = Callable[..., Encoded]
 Plan = tuple[Transform, ...]
 
 _MARKERS = inspect.signature(privacy_masks).parameters["markers"].default
-_BRACKET = re.compile("[<>＜＞]|&[lg]t;")  # Without one, no text is like a marker.
+_BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a marker.
+_KINDS = {
+    "encode_batches": "",
+    "align_words": "erased_word label_lost offsets_repaired shared_token",
+    "privacy_masks": "ignored_marker ignored_spans near_miss_marker nested_marker stray_marker "
+    "tokens_differ unclosed_marker",
+    "relation_matrices": "offsets_repaired relation_collision relation_lost",
+    "segment_document": "erased_word mention_split offsets_repaired word_cut",
+}
+
+
+def kinds_checked(transforms: Iterable[str], limit: int | None) -> frozenset[str]:
+    """The kinds of finding that an audit looks for when it runs these transforms."""
+    kinds = {"bad_record"}
+    for name in transforms:
+        kinds |= {"special_token_in_text", "unknown_token", "unread_field", *_KINDS[name].split()}
+        if limit is not None and name != "segment_document":
+            kinds.add("truncated")
+    return frozenset(kinds)
 
 
 def plan_for(example: Example) -> Plan:
@@ -42,7 +62,8 @@ def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence
     """The transform's result. A document is a batch by itself."""
     if transform is segment_document:
         (document,) = batch
-        return segment_document(tokenizer, document, max_length=limit)
+        # Its labels are not lost: align_words takes them.
+        return segment_document(tokenizer, replace(document, labels=None), max_length=limit)
     return transform(tokenizer, batch, max_length=limit, overflow="truncate")
 
 

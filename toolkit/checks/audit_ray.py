@@ -7,16 +7,20 @@ the file, and each record keeps its line.
 import os
 import pickle
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from itertools import islice
+from pkgutil import resolve_name
+from threading import Event, Thread
 from typing import Any, TypeVar
-from unittest.mock import patch
 
 from toolkit.core.errors import InputError
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
+START_SECONDS = 120
+_ADVICE = 'Start a cluster yourself with ray.init() first, or use engine="local".'
 _CHUNKS_FOR_EACH_CPU = 16  # in one round, which takes Ray about a second to start
 
 
@@ -53,19 +57,39 @@ def _cluster() -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
+    started: Future[None] = Future()
+    finished = Event()
+    # Starting cannot be cancelled, so a thread does it. Ray's processes end with that thread.
+    keeper = Thread(target=_keep_cluster, args=(ray, started, finished), daemon=True)
+    keeper.start()
     try:
-        if os.environ.get("RAY_ADDRESS", "local") not in ("", "local"):
-            ray.init()
-            yield ray
-        else:
-            with _private_cluster(ray):
-                yield ray
+        if cause := started.exception(START_SECONDS):
+            raise InputError(f"Ray did not start: {cause}. {_ADVICE}") from cause
+    except TimeoutError:
+        raise InputError(f"Ray did not start within {START_SECONDS} seconds. {_ADVICE}") from None
+    else:
+        yield ray
     finally:
-        ray.shutdown()
+        finished.set()
+        keeper.join(None if started.done() else 0)
 
 
-@contextmanager
-def _private_cluster(ray: Any) -> Iterator[None]:
+def _keep_cluster(ray: Any, started: "Future[None]", finished: Event) -> None:
+    with ExitStack() as undo:
+        try:
+            if os.environ.get("RAY_ADDRESS", "local") not in ("", "local"):
+                undo.callback(ray.shutdown)
+                ray.init()
+            else:
+                _start_private_cluster(ray, undo)
+        except Exception as error:  # Ray raises many types
+            started.set_exception(error)
+        else:
+            started.set_result(None)
+            finished.wait()
+
+
+def _start_private_cluster(ray: Any, undo: ExitStack) -> None:
     """Start a cluster on the loopback address that contacts nothing else.
 
     Ray has no public options for two of these. On Linux it swaps a loopback address for the one
@@ -73,17 +97,30 @@ def _private_cluster(ray: Any) -> Iterator[None]:
     both the dashboard and usage statistics off, its API server still asks the cloud's metadata
     service where it runs. It asks about TPUs too, if it may use any.
     """
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        patch.dict(os.environ, settings),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
+    for owner_name, name, value in (
+        ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", False),
+        ("ray._private.node:Node", "start_api_server", lambda *_, **__: None),
     ):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            num_gpus=0,
-            resources={"TPU": 0},
-            logging_level="warning",
-        )
-        yield
+        try:
+            owner = resolve_name(owner_name)
+            undo.callback(setattr, owner, name, getattr(owner, name))
+        except (ImportError, AttributeError):
+            raise InputError(
+                f"Ray {ray.__version__} has no {name} in {owner_name}, which keeps a private "
+                "cluster off the network. It is there in Ray 2.61"
+            ) from None
+        setattr(owner, name, value)
+    for name in "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_USAGE_STATS_ENABLED":
+        if name in os.environ:
+            undo.callback(os.environ.update, {name: os.environ[name]})
+        undo.callback(os.environ.pop, name, None)
+        os.environ[name] = "0"
+    undo.callback(ray.shutdown)
+    ray.init(
+        address="local",
+        include_dashboard=False,
+        num_gpus=0,
+        resources={"TPU": 0},
+        logging_level="warning",
+    )
+    ray.get(ray.remote(lambda: None).remote(), timeout=START_SECONDS)  # a worker can start too

@@ -57,7 +57,22 @@ class Audit(Report):
         return list(self._tally.bad_records)
 
     @property
+    def checked(self) -> list[str]:
+        """The kinds of finding that were looked for. No other kind is ruled out."""
+        return sorted(self._tally.coverage.checked)
+
+    @property
+    def unread(self) -> list[str]:
+        """The records' fields that were not used, harmless ones too."""
+        return sorted(self._tally.coverage.unread)
+
+    def coverage(self) -> list[str]:
+        """In sentences: the format and fields that were read, those left, and what was checked."""
+        return audit_steps.coverage_sentences(self._tally)
+
+    @property
     def interrupted(self) -> bool:
+        """Whether the audit was stopped, and so covers only a part."""
         return self._tally.interrupted
 
     def merge(self, *others: "Audit") -> "Audit":
@@ -167,15 +182,16 @@ class Audit(Report):
 
     def _steps(self, example: int) -> list[Step]:
         first, *rest = audit_steps.overview(self._tally, self._limit, example)
+        last = audit_steps.coverage_step(self._tally, example)
         if not self._tally.cases:
-            return [first, *rest]
+            return [first, *rest, last]
         # A click on a row keeps the step, so the chosen example also shows under the list.
         case = self._tally.cases[example]
         first = replace(first, panels=[*first.panels, *case_panels(case, example)])
         if self._tokenizer is None:
             note = "To see an example's tokens, give load_audit the tokenizer."
-            return [replace(first, sentence=f"{first.sentence} {note}"), *rest]
-        return [first, *rest, *case_steps(self._tokenizer, self._limit, case, example)]
+            return [replace(first, sentence=f"{first.sentence} {note}"), *rest, last]
+        return [first, *rest, *case_steps(self._tokenizer, self._limit, case, example), last]
 
     def _columns(self) -> Mapping[str, Any]:
         """A row for each listed bad record and finding, and one for each kind's unlisted rest."""
@@ -205,7 +221,7 @@ class Audit(Report):
 def fingerprint(tokenizer: Any) -> str:
     """Equal for tokenizers of one vocabulary that encode a sample alike, under any name."""
     probe = probe_of(tokenizer)
-    sample = probe.backend.encode("  Zoë's CAFÉ sold 12345 东西,\tdidn't it?\n").ids
-    settings = [probe.truncation_side, probe.backend.encode_special_tokens]
+    sample = probe.steady.encode("  Zoë's CAFÉ sold 12345 东西,\tdidn't it?\n").ids
+    settings = [probe.truncation_side, probe.splits_special_tokens]
     content = json.dumps([sorted(tokenizer.get_vocab().items()), sample, settings])
     return hashlib.sha256(content.encode()).hexdigest()[:16]

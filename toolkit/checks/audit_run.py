@@ -8,14 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit_plan import Plan, joins_words_once, plan_for, run
-from toolkit.checks.audit_tally import BAD_RECORD, Case, Tally, earliest, worst
+from toolkit.checks.audit_plan import Plan, joins_words_once, kinds_checked, plan_for, run
+from toolkit.checks.audit_tally import (
+    BAD_RECORD,
+    UNREAD_FIELD,
+    Case,
+    Coverage,
+    Tally,
+    earliest,
+    worst,
+)
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.layout import Layout
 from toolkit.core.places import Place, Span
 from toolkit.readers.files import BadRecord, Record
+from toolkit.readers.unread import unread_message
 from toolkit.transforms.alignment import Alignment
 from toolkit.transforms.documents import from_words
 from toolkit.transforms.relations import relation_matrices
@@ -82,6 +91,12 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
                 place = Place(0, finding.place.chars if same else None, None, finding.place.words)
                 found[row].append(replace(finding, place=place))
 
+    origins = {id(example.origin): example.origin for example in batch if example.origin}
+    unread = {key: list(_unread_fields(origin)) for key, origin in origins.items()}
+    for row, example in enumerate(batch) if any(unread.values()) else ():
+        if findings := unread.get(id(example.origin)):
+            found[row] += findings
+
     longest = np.flatnonzero(lengths >= np.sort(lengths)[-keep:][0]).tolist()
     cases = [
         Case(batch[row], texts[row], int(lengths[row]), found.get(row, []))
@@ -102,7 +117,21 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
             replace(case, findings=[_alone(finding, layout) for finding in case.findings])
             for case in worst(cases, keep)
         ],
+        coverage=Coverage(
+            fields=frozenset(
+                f"{field} from {name!r}" for x in origins.values() for field, name in x.fields
+            ),
+            unread=frozenset(name for origin in origins.values() for name, _ in origin.unread),
+            checked=kinds_checked((transform.__name__ for transform in plan), limit),
+        ),
     )
+
+
+def _unread_fields(origin: Origin) -> Iterator[Finding]:
+    severity, kind = UNREAD_FIELD
+    for name, holds in origin.unread:
+        if holds:
+            yield Finding(kind, severity, unread_message(name, holds), Place())
 
 
 def _texts(result: Any) -> list[str]:

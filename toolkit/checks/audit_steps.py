@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from toolkit.checks.audit_tally import BAD_RECORD, Case, Tally
+from toolkit.checks.audit_tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
 from toolkit.core.errors import counted
 from toolkit.core.panels import Bars, Series, Table
 from toolkit.core.places import Places, unit_ranges
@@ -47,7 +47,8 @@ def cut_sentence(tally: Tally, limit: int | None) -> str:
         return "There is no max_length, so nothing is cut off."
     examples, tokens = tally.cut_at(limit)
     if not examples:
-        return f"max_length={limit} cuts nothing off."
+        partly = " the fields that were read" if tally.findings[UNREAD_FIELD] else ""
+        return f"max_length={limit} cuts nothing off{partly}."
     return (
         f"max_length={limit} cuts {counted(tokens, 'token')} off {counted(examples, 'example')} "
         f"({examples / tally.examples:.1%})."
@@ -86,9 +87,33 @@ def _findings(tally: Tally, example: int) -> Step:
     }
     panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
     partial = "The audit was interrupted, so it covers only a part. " if tally.interrupted else ""
-    return Step(
-        "Findings", f"{partial}{listing(tally)} Choose a row to open it.", panels, main=True
-    )
+    read = " ".join(coverage_sentences(tally)[:2])
+    sentence = f"{partial}{read} {listing(tally)} Choose a row to open it."
+    return Step("Findings", sentence, panels, main=True)
+
+
+def coverage_sentences(tally: Tally) -> list[str]:
+    formats, fields, unread, checked = (", ".join(sorted(x)) for x in vars(tally.coverage).values())
+    looked_for = f"Looked for: {checked}."
+    if not formats:
+        return [
+            "This audit was saved without its format.",
+            "Unread fields are unknown.",
+            looked_for,
+        ]
+    return [
+        f"Read as {formats}{fields and ': '}{fields}.",
+        f"Not read: {unread}." if unread else "No field was left unread.",
+        looked_for,
+    ]
+
+
+def coverage_step(tally: Tally, example: int) -> Step:
+    kinds = sorted(tally.coverage.checked)
+    counts = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
+    columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": counts}
+    table = Table("Only these kinds were looked for", columns, _unlinked(len(kinds), example))
+    return Step("What was checked", " ".join(coverage_sentences(tally)[:2]), [table])
 
 
 def short_location(record: Record) -> str:

@@ -16,6 +16,7 @@ from toolkit.readers.files import BadRecord
 
 Kind = tuple[Severity, str]
 BAD_RECORD: Kind = ("error", "bad_record")
+UNREAD_FIELD: Kind = ("warning", "unread_field")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,19 @@ class _Spelling:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """The formats and fields that were read, those that were not, and the kinds looked for."""
+
+    formats: frozenset[str] = frozenset()
+    fields: frozenset[str] = frozenset()
+    unread: frozenset[str] = frozenset()
+    checked: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return Coverage(**{name: ours | getattr(other, name) for name, ours in vars(self).items()})
+
+
+@dataclass(frozen=True)
 class Tally:
     """Counts over every record, and lists of a few.
 
@@ -65,6 +79,7 @@ class Tally:
         transforms: examples, by each transform that ran on them.
         findings: findings, by kind. A bad record counts as one.
         affected: records that have a finding, by kind.
+        coverage: what was read and looked for.
     """
 
     keep: int
@@ -77,6 +92,7 @@ class Tally:
     cases: Sequence[Case] = ()
     bad_records: Sequence[BadRecord] = ()
     interrupted: bool = False
+    coverage: Coverage = field(default_factory=Coverage)
 
     @property
     def examples(self) -> int:
@@ -104,6 +120,7 @@ class Tally:
             worst([*self.cases, *other.cases], keep),
             earliest([*self.bad_records, *other.bad_records], keep),
             self.interrupted or other.interrupted,
+            self.coverage | other.coverage,
         )
 
 

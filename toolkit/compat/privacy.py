@@ -14,7 +14,7 @@ from toolkit.core.limits import check_size
 from toolkit.core.loading import checked_tokenizer
 from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
-from toolkit.transforms.markers import checked_markers, marker_faults, secret_ranges
+from toolkit.transforms.markers import checked_markers, secret_ranges
 from toolkit.transforms.privacy import dense_mask, privacy_masks, token_roles
 
 
@@ -50,11 +50,10 @@ def generate_custom_mask(
         padding_side=padding_side,
         max_length=NO_LIMIT,
     ).to(device)
-    for error in masks._errors():
-        raise InputError(f"In example {error.example}, {error.message}")
-    for example, prompt in enumerate(masks._read):
-        for fault in marker_faults(prompt, (opening, closing), example):
-            warnings.warn(str(fault), stacklevel=2)
+    for finding in masks._marker_findings():
+        if finding.severity == "error" and finding.kind != "nested_marker":
+            raise InputError(f"In example {finding.example}, {finding.message}")
+        warnings.warn(str(finding), stacklevel=2)
     return _as_established(masks.input_ids, masks._roles())
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.core.example import Example
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -46,10 +48,19 @@ class Call:
         return f"tk.{self.function.__name__}(\n" + "".join(f"    {x},\n" for x in lines) + ")"
 
 
+class _Code(str):
+    __repr__ = str.__str__
+
+
 def _plain(value: Any) -> Any:
     """The value in built-in types, whose repr needs no import."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, Example):
+        given = (
+            f"{k}={_plain(x)!r}" for k, x in vars(value).items() if k != "origin" and x is not None
+        )
+        return _Code(f"tk.Example({', '.join(given)})")
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     if isinstance(value, list):

@@ -2,10 +2,24 @@
 
 import reprlib
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
-_SHORT = reprlib.Repr()
+
+class _Short(reprlib.Repr):
+    """Errors end up in logs, so they show neither bytes nor what follows a secret's marker."""
+
+    def repr_bytes(self, value: bytes, level: int) -> str:
+        return f"{counted(len(value), 'byte')} to decode"
+
+    repr_bytearray = repr_bytes
+
+    def repr_str(self, value: str, level: int) -> str:
+        before, marker, secret = value.partition("<sensitive>")
+        return super().repr_str(f"{before}{marker}…" if secret else value, level)
+
+
+_SHORT = _Short()
 _SHORT.maxstring = _SHORT.maxother = 60
 
 
@@ -16,6 +30,12 @@ class InputError(ValueError):
 def brief(value: object) -> str:
     """A value's repr, cut to fit in a message."""
     return _SHORT.repr(value)
+
+
+def described(value: object) -> str:
+    """What stands in a text's place, without its content, which may be private."""
+    shown = isinstance(value, bytes | bytearray | Real | None)
+    return brief(value) if shown else f"of type {type(value).__name__}"
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

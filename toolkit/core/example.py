@@ -1,11 +1,25 @@
 """One record of a corpus. Readers make these, and every transform accepts them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from toolkit.core.places import Span
 
 Relation = tuple[Span, Span, str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a record became an example.
+
+    Attributes:
+        fields: pairs of an example's field and the record's own name for it.
+        unread: the record's other names, each with what it may hold: "text", "records", "tags",
+            "spans" or "numbers"; or "" where it seems harmless, or was set aside.
+    """
+
+    fields: tuple[tuple[str, str], ...] = ()
+    unread: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +37,7 @@ class Example:
         mentions: ranges of word numbers.
         source: the file that the record came from.
         line: the line where it starts, from 1; for a frame or a dataset, its row, from 0.
+        origin: which of the record's fields were read, and which were not.
     """
 
     text: str | None = None
@@ -35,3 +50,4 @@ class Example:
     mentions: Sequence[Span] | None = None
     source: str | None = None
     line: int | None = None
+    origin: Origin | None = field(default=None, compare=False, repr=False)

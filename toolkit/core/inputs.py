@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.errors import InputError, brief, counted, described
 from toolkit.core.example import Example
 from toolkit.core.ragged import Ragged, lengths_of
 
 
 def is_listlike(value: Any) -> bool:
     # A set has no order to keep, and a frame iterates over its column names.
-    unordered = isinstance(value, str | bytes | Mapping | set | frozenset)
+    unordered = isinstance(value, str | bytes | bytearray | Mapping | set | frozenset)
     scalar = getattr(value, "ndim", 1) == 0
     return isinstance(value, Iterable) and not (unordered or scalar or hasattr(value, "columns"))
 
@@ -33,20 +33,25 @@ def as_batch(value: Any, name: str) -> tuple[list[Any], bool]:
     """One text or many, as a list, and whether it was one."""
     if isinstance(value, str | Example):
         return [value], True
-    return as_list(value, name, "a string, a tk.Example, or a list of them"), False
+    if not is_listlike(value):
+        raise InputError(
+            f"{name} is {described(value)}. Give a string, a tk.Example, or a list of them."
+        )
+    return as_list(value, name), False
 
 
 def for_each(items: Sequence[Any], single: bool, name: str, given: Any) -> list[Any]:
     """An argument's value for each item: as given, else the item's own if it is an Example."""
+    own = [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
     if given is None:
-        return [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
+        return own
     values = [given] if single else as_list(given, name, "a list with one entry for each example")
     if len(values) != len(items):
         raise InputError(
             f"{name} has {counted(len(values), 'entry', 'entries')} for "
             f"{counted(len(items), 'example')}. Give one entry for each example."
         )
-    return values
+    return [mine if value is None else value for value, mine in zip(values, own, strict=True)]
 
 
 def texts_of(items: Sequence[Any]) -> list[str]:
@@ -71,7 +76,7 @@ def example_words(example: Example) -> Sequence[str] | None:
 
 def check_text(text: Any, where: str) -> None:
     if not isinstance(text, str):
-        raise InputError(f"{where} is {brief(text)}, not text. Give a string, or leave it out.")
+        raise InputError(f"{where} is {described(text)}, not text. Give a string, or leave it out.")
     try:
         text.encode()
     except UnicodeEncodeError as error:

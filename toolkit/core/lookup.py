@@ -44,6 +44,7 @@ class Tokenized:
     characters: Characters
     ids: Ragged
     offsets: Ragged
+    word_ids: Sequence[Sequence[int | None]] = ()
 
     @classmethod
     def of(cls, probe: Probe, texts: Sequence[str], encodings: Sequence[Any]) -> "Tokenized":

@@ -34,36 +34,25 @@ def tokenize_ids(probe: Probe, texts: Sequence[str]) -> Ragged:
     return Ragged.from_lists([encoding.ids for encoding in encodings])
 
 
-def tokenize_pieces(probe: Probe, groups: Sequence[Sequence[str]]) -> Ragged:
-    """A row of ids for every piece, as if a special token stood between a group's pieces.
-
-    A separator token does stand there, which costs half as much as making each piece a text.
-    """
-    separator = probe.separator_for("".join(map("".join, groups)))
-    backend = probe.separated_by(separator)
-    texts = [separator.join(pieces) + separator for pieces in groups]
-    encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
-    ids = Ragged.from_lists([encoding.ids for encoding in encodings]).values
-    is_end = ids == backend.token_to_id(separator)
-    ends = np.flatnonzero(is_end)
-    if len(ends) != sum(map(len, groups)):
-        raise InputError(
-            "This tokenizer cannot be made to cut a text at given places. Use another tokenizer."
-        )
-    return Ragged(ids[~is_end], np.append(0, ends - np.arange(len(ends))))
-
-
 def tokenize(
-    probe: Probe, texts: Sequence[str], *, refuse: bool = True
+    probe: Probe, texts: Sequence[str], *, refuse: bool = True, with_words: bool = False
 ) -> tuple[Tokenized, np.ndarray]:
     """The texts' tokens, and a flag for each text whose offsets were repaired.
 
     `refuse=False` keeps offsets that are past repair, for when they only serve a picture.
+    `with_words` keeps the tokenizer's own word numbers.
     """
     encodings = probe.backend.encode_batch(texts, add_special_tokens=False)
     tokens = Tokenized.of(probe, texts, encodings)
+    suspect = dict(_signs(tokens, texts))
+    if suspect and probe.is_random:  # a repair must be able to get the same ids again
+        for example in suspect:
+            encodings[example] = probe.steady.encode(texts[example], add_special_tokens=False)
+        tokens = Tokenized.of(probe, texts, encodings)
+    if with_words:
+        tokens = replace(tokens, word_ids=[encoding.word_ids for encoding in encodings])
     repaired = np.zeros(len(texts), bool)
-    for example, position in dict(_signs(tokens, texts)).items():
+    for example, position in suspect.items():
         text, offsets = texts[example], tokens.offsets[example]
         better = _repair(probe, text, tokens.ids[example], offsets)
         if better is not None:

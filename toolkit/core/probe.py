@@ -5,16 +5,18 @@ on a private copy. The copy shares the vocabulary, and is made again when the or
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import Tokenizer
 
 from toolkit.core.pieces import BYTE_OF, piece_bytes, readable
 
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor")
+_SAMPLING = ("dropout", "alpha")  # of BPE and of Unigram
 _NO_REAL_LIMIT = 10**9  # transformers reports 1e30 when a tokenizer states none
 _probes: WeakKeyDictionary[Any, tuple[Any, "Probe"]] = WeakKeyDictionary()
 
@@ -34,6 +36,7 @@ def _state(tokenizer: Any) -> tuple[Any, ...]:
         id(backend),
         backend.get_vocab_size(with_added_tokens=False),
         {i: repr(token) for i, token in backend.get_added_tokens_decoder().items()},
+        _samples(backend),
         [_description(getattr(backend, part)) for part in _PARTS],
         [getattr(tokenizer, name) for name in (*settings, "name_or_path")],
         tokenizer.special_tokens_map,
@@ -46,6 +49,10 @@ def _description(part: Any) -> Any:
         return part.__getstate__()
     except Exception:  # a part written in Python cannot describe itself, so never trust the copy
         return object()
+
+
+def _samples(backend: Tokenizer) -> bool:
+    return any(getattr(backend.model, name, None) for name in _SAMPLING)
 
 
 def _copy(backend: Tokenizer) -> Tokenizer:
@@ -69,7 +76,9 @@ class Probe:
     def __init__(self, tokenizer: Any) -> None:
         original = tokenizer.backend_tokenizer
         self.backend = _copy(original)
-        self.backend.encode_special_tokens = bool(tokenizer.split_special_tokens)
+        self.splits_special_tokens = bool(tokenizer.split_special_tokens)
+        self.backend.encode_special_tokens = self.splits_special_tokens
+        self.is_random = _samples(original)  # a text may get other tokens each time
         self.name: str = tokenizer.name_or_path or type(tokenizer).__name__
         self.padding_side: str = tokenizer.padding_side
         self.truncation_side: str = tokenizer.truncation_side
@@ -93,10 +102,32 @@ class Probe:
         self.suffix: tuple[int, ...] = tuple(sample.ids[own[-1] + 1 :])
 
         self._blank = np.full(0, -1, np.int8)
-        self._separated: dict[str, Tokenizer] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name not in ("steady", "untrimmed")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.backend.encode_special_tokens = self.splits_special_tokens  # pickling forgets it
+
+    def backend_copy(self) -> Tokenizer:
+        """A copy to change, which shares the vocabulary."""
+        return _copy(self.backend)
+
+    @cached_property
+    def steady(self) -> Tokenizer:
+        """The tokenizer without dropout or sampling, for questions that need one answer."""
+        if not self.is_random:
+            return self.backend
+        copy, model = _copy(self.backend), deepcopy(self.backend.model)
+        for name in _SAMPLING:
+            if hasattr(model, name):
+                setattr(model, name, None)
+        copy.model = model
+        return copy
 
     def ids(self, text: str) -> list[int]:
-        return self.backend.encode(text, add_special_tokens=False).ids
+        return self.steady.encode(text, add_special_tokens=False).ids
 
     def normalized(self, text: str) -> str:
         normalizer = self.backend.normalizer
@@ -140,19 +171,6 @@ class Probe:
     @cached_property
     def untrimmed(self) -> Tokenizer:
         """A copy that leaves offsets as they are, where RoBERTa's trims spaces off them."""
-        copy = _copy(self.backend)
+        copy = _copy(self.steady)
         copy.post_processor = None
         return copy
-
-    def separator_for(self, text: str) -> str:
-        """A character that neither the text nor the vocabulary holds."""
-        candidates = map(chr, range(0x10FFFF, 0xFFFF, -1))
-        return next(c for c in candidates if c not in text and self.backend.token_to_id(c) is None)
-
-    def separated_by(self, separator: str) -> Tokenizer:
-        """A copy that cuts the text at `separator`, as it would at a special token."""
-        if separator not in self._separated:
-            copy = _copy(self.backend)
-            copy.add_tokens([AddedToken(separator, normalized=False, special=False)])
-            self._separated[separator] = copy
-        return self._separated[separator]

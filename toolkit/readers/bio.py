@@ -4,21 +4,44 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from toolkit.core.errors import brief, counted
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Origin
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 from toolkit.readers.words import join_words
 
 _TAG = re.compile(r"O|[BIESLUM](-.+)?")
 # Words can start with #, so only these forms are comments: "# key = value" and "# id 7".
 _SKIPPED = re.compile(r"-DOCSTART-|# +\w[\w. -]*=|# id\s")
+_CHUNK = re.compile(r".-(NP|VP|PP|ADJP|ADVP|SBAR)")
+_SOURCE = re.compile(r"#\t")  # GermEval's comment, where a word's line has a number
 _HEADER = re.compile(r"(?i)(\w+\s+)?(word|token|form)s?\s+(\w+\s+)*(tag|label|ner|ner_tag)s?\s*")
 
 
 def looks_like(file: File) -> bool:
     rows = _head_rows(file)
     return bool(rows) and bool(_tag_columns(rows))
+
+
+def starts_with_a_word(file: File) -> bool:
+    """Whether the first line has a tag where the others do, and so is no table's header."""
+    first, tagged = _cells(file.head_lines()[0]), _tag_columns(_head_rows(file))
+    return any(map(is_tag, (first[n] for n in tagged if n < len(first))))
+
+
+def is_tag(cell: str) -> bool:
+    return _TAG.fullmatch(cell) is not None
+
+
+def has_columns(file: File) -> bool:
+    """Whether each line is a word and its labels, though those are no B- and I- tags."""
+    rows = _head_rows(file)
+    tabs = all("\t" in line.strip() for line in file.head_lines()[: len(rows)])
+    return len(rows) > 1 and all(
+        len(row) == len(rows[0]) > 1 and " " not in "".join(row) and (tabs or row[-1].isupper())
+        for row in rows
+    )
 
 
 def records(file: File) -> Iterator[Record]:
@@ -28,7 +51,7 @@ def records(file: File) -> Iterator[Record]:
         if first and _HEADER.fullmatch(header := block.partition("\n")[0]):
             line, block = line + 1, block[len(header) + 1 :]
         first = False
-        while _SKIPPED.match(block):
+        while _SKIPPED.match(block) or (layout.numbered and _SOURCE.match(block)):
             line, block = line + 1, block.partition("\n")[2]
         if block.strip():
             yield attempt(layout.sentence, block, file.path, line)
@@ -40,6 +63,16 @@ class _Layout:
     word: int
     label: int | None
     prefixed: bool  # whether the labels are O, B-, I- and the like
+    numbered: bool  # whether each line starts with a running number
+
+    @cached_property
+    def origin(self) -> Origin:
+        read = {"words": self.word, "labels": self.label}
+        others = (n for n in range(self.numbered, self.width) if n not in read.values())
+        return Origin(
+            tuple((field, f"column {n}") for field, n in read.items() if n is not None),
+            tuple((f"column {n}", "") for n in others),
+        )
 
     def sentence(self, block: str, source: str, line: int) -> Example:
         check_raw(block, line)
@@ -69,6 +102,7 @@ class _Layout:
             labels=labels,
             source=source,
             line=line,
+            origin=self.origin,
         )
 
 
@@ -80,7 +114,15 @@ def _cells(line: str) -> list[str]:
 
 def _head_rows(file: File) -> list[list[str]]:
     lines = [line for line in file.head_lines()[:1000] if not _SKIPPED.match(line)]
-    return [_cells(line) for line in lines[bool(lines and _HEADER.fullmatch(lines[0])) :]]
+    rows = [_cells(line) for line in lines[bool(lines and _HEADER.fullmatch(lines[0])) :]]
+    uncommented = [row for row in rows if row[0] != "#"]
+    return uncommented if _is_numbered(uncommented) else rows
+
+
+def _is_numbered(rows: Sequence[list[str]]) -> bool:
+    width = _width(rows)
+    firsts = [row[0] for row in rows if len(row) == width]
+    return width > 2 and all(map(str.isdecimal, firsts)) and (len(firsts) > 1 or firsts == ["1"])
 
 
 def _width(rows: Sequence[list[str]]) -> int:
@@ -104,14 +146,16 @@ def _tag_columns(rows: Sequence[list[str]]) -> list[int]:
 def _layout(file: File) -> _Layout:
     rows = _head_rows(file)
     width, tagged = _width(rows), _tag_columns(rows)
-    rows = [row for row in rows if len(row) == width]
-    numbered = width > 2 and len(rows) > 1 and all(row[0].isdecimal() for row in rows)
+    rows, numbered = [row for row in rows if len(row) == width], _is_numbered(rows)
     default = tagged[-1] if tagged else width - 1 if width > 1 else None
+    if numbered:  # GermEval has the outer entities first, and then those inside them
+        entities = (n for n in tagged if n > 1 and not any(_CHUNK.fullmatch(x[n]) for x in rows))
+        default = next(entities, default)
     word = _column(file, "words", int(numbered), width)
     label = _column(file, "labels", default, width)
     tags = [row[label] for row in rows if row[label] != "O"] if label in tagged else []
     prefixed = 2 * sum(tag[1:2] == "-" for tag in tags) >= len(tags) > 0
-    return _Layout(width, word or 0, label, prefixed)
+    return _Layout(width, word or 0, label, prefixed, numbered)
 
 
 def _column(file: File, name: str, default: int | None, width: int) -> int | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolkit.core.errors import brief
-from toolkit.core.example import Example, Relation
+from toolkit.core.example import Example, Origin, Relation
 from toolkit.core.places import Span
 from toolkit.readers.files import MAX_RECORD, BadRecord, File, LineError, Record, check_raw
 
@@ -99,7 +99,9 @@ def _annotate(text: str, notes: str) -> Example:
         (extent(line, head), extent(line, tail), name) for line, name, head, tail in links
     ]
     spans = [(a - shift, b - shift) for entity in entities.values() for a, b in entity.fragments]
-    return Example(text=text, spans=spans, relations=relations)
+    unread = tuple((f"{mark} lines", "") for mark in "AEMN#*" if f"\n{mark}" in f"\n{notes}")
+    origin = Origin((("spans", "T lines"), ("relations", "R lines")), unread)
+    return Example(text=text, spans=spans, relations=relations, origin=origin)
 
 
 def _counted_in(saved: str, entities: Sequence[_Entity]) -> tuple[str, int]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from toolkit.core.errors import brief, counted
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Origin
 from toolkit.core.places import Span
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 from toolkit.readers.words import join_words
@@ -13,6 +13,10 @@ from toolkit.readers.words import join_words
 _BEGIN = re.compile(r"# ?begin document")
 _END = re.compile(r"# ?end document")
 _BRACKET = re.compile(r"(\(?)(\d+)(\)?)")
+_BRACKETS = re.compile(r"(?:(?:\(\d++\)?+|\d++\))\|?)++")  # "(1|(3", also written "(1(3"
+_ORIGIN = Origin(
+    (("words", "column 3"), ("mentions", "the last column")), (("the other columns", ""),)
+)
 
 
 def looks_like(file: File) -> bool:
@@ -51,17 +55,17 @@ def _document(block: str, source: str, line: int) -> Example:
                 "part, the word's number, the word and, last, its mentions.",
             )
         # Where the last column is left empty, the one before it, which is a filler, stands last.
-        for bracket in () if row[-1] in ("-", "_", "*") else row[-1].split("|"):
-            found = _BRACKET.fullmatch(bracket)
-            if not found or not (found[1] or found[3]):
-                raise LineError(
-                    number, f"The last column is {brief(row[-1])}. Write (7, 7), (7) or - there."
-                )
+        brackets = "" if row[-1] in ("-", "_", "*") else row[-1]
+        if brackets and not _BRACKETS.fullmatch(brackets):
+            raise LineError(
+                number, f"The last column is {brief(row[-1])}. Write (7, 7), (7) or - there."
+            )
+        for found in _BRACKET.finditer(brackets):
             if found[1]:
                 opened[found[2]].append((len(words), number))
             if found[3]:
                 if not opened[found[2]]:
-                    raise LineError(number, f"{bracket} closes no mention. Open it, or remove it.")
+                    raise LineError(number, f"{found[0]} closes no mention. Open it, or remove it.")
                 mentions.append((opened[found[2]].pop()[0], len(words) + 1))
         words.append(row[3])
         sentences[-1].append(row[3])
@@ -79,4 +83,5 @@ def _document(block: str, source: str, line: int) -> Example:
         mentions=sorted(mentions),
         source=source,
         line=line,
+        origin=_ORIGIN,
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from toolkit.core.errors import brief, check_choice, counted
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Origin
 from toolkit.core.places import Span
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 from toolkit.readers.words import locate_words
@@ -32,13 +32,20 @@ def records(file: File) -> Iterator[Record]:
     name = file.fields.get("labels", "upos")
     if name is not None:
         check_choice('fields["labels"]', name := str(name).lower(), _COLUMNS)
-    parse = partial(_sentence, None if name is None else _COLUMNS.index(name))
+    read = {"words": "form", "labels": name, "relations": "head and deprel"}
+    origin = Origin(
+        tuple((field, column) for field, column in read.items() if column),
+        tuple((x, "") for x in ("lemma", "upos", "xpos", "feats", "deps") if x != name),
+    )
+    parse = partial(_sentence, None if name is None else _COLUMNS.index(name), origin)
     for line, block in file.blocks():
         if not block.startswith("#") or re.search(r"\n[^#\n]*[^#\s]", block):
             yield attempt(parse, block, file.path, line)
 
 
-def _sentence(label_column: int | None, block: str, source: str, line: int) -> Example:
+def _sentence(
+    label_column: int | None, origin: Origin, block: str, source: str, line: int
+) -> Example:
     check_raw(block, line)
     lines = block.rstrip().split("\n")
     rows = tokens = [raw.rstrip(" \t").split("\t") for raw in lines if not raw.startswith("#")]
@@ -78,6 +85,7 @@ def _sentence(label_column: int | None, block: str, source: str, line: int) -> E
         relations=arcs,
         source=source,
         line=line,
+        origin=origin,
     )
 
 

@@ -1,13 +1,15 @@
 """Records with named fields, as JSON, tables, frames and datasets hold them, become examples."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Origin
 from toolkit.readers import values
 from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
+from toolkit.readers.unread import may_hold
 from toolkit.readers.words import join_words, locate_words
 
 # The first name that a record has is the one that is read.
@@ -21,6 +23,7 @@ NAMES = {
     "spans": ("spans", "entities", "privacy_mask"),
     "relations": ("relations",),
 }
+_SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
 _NEED_WORDS = ("labels", "mentions", "word_spans")
 _NEED_TEXT = ("spans", "relations", "word_spans")
 
@@ -36,7 +39,7 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
     spelled: dict[str, list[Any]] = {}
     for key in keys:
         spelled.setdefault(plain_name(key), []).append(key)
-    taken = {plain_name(name) for name in named.values() if name is not None}
+    taken = {plain_name(key if name is None else name) for key, name in named.items()}
     found = {}
     for field, usual in NAMES.items():
         if field in named:
@@ -77,24 +80,27 @@ def _listed(keys: Sequence[Any]) -> str:
     return f"[{', '.join(map(brief, keys[:20]))}]{more}"
 
 
-@dataclass
 class Converter:
     """Turns records into examples. It looks up the fields again only when the keys change."""
 
-    named: Fields
-    _keys: tuple[Any, ...] | None = None
-    _found: Sequence[tuple[str, Any]] = ()
+    def __init__(self, named: Fields) -> None:
+        self.named, self._set_aside = named, _set_aside(named)
+        self._keys: tuple[Any, ...] | None = None
+        self._found: Mapping[str, Any] = {}
+        self._names: Mapping[Any, str] = {}
 
     def __call__(self, record: Any, source: str | None, line: int) -> Example:
         given: dict[str, Any]
+        origin = None
         if isinstance(record, str):
             given = {"text": record}
         elif isinstance(record, dict | Mapping):
-            if (keys := tuple(record)) != self._keys:
-                self._found = list(find_fields(keys, self.named).items())
-                self._keys = keys
-            given = {field: record[key] for field, key in self._found if not _missing(record[key])}
-            if "mentions" in given and plain_name(dict(self._found)["mentions"]) == "clusters":
+            found = self._fields_of(record)
+            given = {
+                field: record[key] for field, key in found.items() if not _missing(record[key])
+            }
+            origin = self._origin(record, found, given)
+            if "mentions" in given and self._names[found["mentions"]] == "clusters":
                 given["clusters"] = given.pop("mentions")
         elif isinstance(record, list | tuple):
             nested = bool(record) and isinstance(record[0], list | tuple)
@@ -103,14 +109,60 @@ class Converter:
             raise InputError(
                 f"The record is {brief(record)}. Give a text, a list of words, or named fields."
             )
-        return _example(given, source, line)
+        return _example(given, origin, source, line)
+
+    def _fields_of(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
+        if (keys := tuple(record)) != self._keys:
+            self._found = find_fields(keys, self.named)
+            self._keys, self._names = keys, {key: plain_name(key) for key in keys}
+        found = self._found
+        if (
+            "text" in found
+            and "spans" not in self.named
+            and _missing(record.get(found.get("spans")))
+        ):
+            for key, name in self._names.items():
+                if (
+                    name in _SPAN_LABELS
+                    and name not in self._set_aside
+                    and values.are_spans(record[key])
+                ):
+                    return {field: x for field, x in found.items() if x != key} | {"spans": key}
+        return found
+
+    def _origin(
+        self, record: Mapping[Any, Any], found: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> Origin:
+        unread = []
+        if len(record) > len(found):
+            words = given.get("words", ())
+            count = len(words) if values.is_list(words) else len(str(words).split())
+            unread = [
+                (str(key), "" if name in self._set_aside else may_hold(name, record[key], count))
+                for key, name in self._names.items()
+                if key not in found.values()
+            ]
+        return _shared_origin(tuple(found.items()), tuple(unread))
+
+
+@lru_cache(maxsize=256)
+def _shared_origin(fields: tuple[Any, ...], unread: tuple[tuple[str, str], ...]) -> Origin:
+    return Origin(tuple((field, str(key)) for field, key in fields), unread)
+
+
+def _set_aside(named: Fields) -> set[str]:
+    """The names that the caller has dealt with: a field left out takes its usual names along."""
+    left_out = (NAMES.get(field, ()) for field, name in named.items() if name is None)
+    return {*map(plain_name, named), *chain.from_iterable(left_out)}
 
 
 def _missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
-def _example(given: Mapping[str, Any], source: str | None, line: int) -> Example:
+def _example(
+    given: Mapping[str, Any], origin: Origin | None, source: str | None, line: int
+) -> Example:
     text = given.get("text")
     if text is not None and not isinstance(text, str):
         raise InputError(
@@ -120,7 +172,7 @@ def _example(given: Mapping[str, Any], source: str | None, line: int) -> Example
     if text is not None and len(text) > MAX_RECORD:
         raise InputError(TOO_LONG)
     if text is not None and len(given) == 1:
-        return Example(text=text, source=source, line=line)
+        return Example(text=text, source=source, line=line, origin=origin)
 
     words, sentences, word_spans = _words(given, text)
     if text is None:
@@ -160,6 +212,7 @@ def _example(given: Mapping[str, Any], source: str | None, line: int) -> Example
         mentions=mentions,
         source=source,
         line=line,
+        origin=origin,
     )
 
 

@@ -1,5 +1,6 @@
 """Records in memory: a pandas frame, a Hugging Face or Ray dataset, or any iterable."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,8 @@ from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.readers.fields import Converter, find_fields
 from toolkit.readers.files import Fields, Record, attempt
+
+_MEDIA = re.compile(r"\b(Audio|Image|Nifti|Pdf|Video)\(")
 
 
 def check_source(source: Any) -> None:
@@ -38,17 +41,19 @@ def _rows(source: Any, fields: Fields) -> Iterable[Any]:
     if hasattr(source, "itertuples"):
         return _frame_rows(source, fields)
     if hasattr(source, "select_columns") and (names := getattr(source, "column_names", None)):
-        # Other columns may be images or sound, which are costly to decode.
-        used = dict.fromkeys(find_fields(names, fields).values())
-        return source.select_columns(list(used)).with_format(None)
+        find_fields(names, fields)
+        # Images and sound are costly to decode, so only their names are passed on.
+        media = [name for name in names if _MEDIA.search(repr((source.features or {}).get(name)))]
+        rows = source.remove_columns(media).with_format(None)
+        return (row | dict.fromkeys(media) for row in rows) if media else rows
     if hasattr(source, "iter_batches") and hasattr(source, "iter_rows"):
         return source.iter_rows()
     return source
 
 
 def _frame_rows(frame: Any, fields: Fields) -> Iterator[dict[Any, Any]]:
-    used = list(dict.fromkeys(find_fields(frame.columns, fields).values()))
+    find_fields(frame.columns, fields)
     for start in range(0, len(frame), 1024):
-        part = frame.iloc[start : start + 1024][used].astype(object)
+        part = frame.iloc[start : start + 1024].astype(object)
         for row in part.where(part.notna(), None).itertuples(index=False, name=None):
-            yield dict(zip(used, row, strict=True))
+            yield dict(zip(frame.columns, row, strict=True))

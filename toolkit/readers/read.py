@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from toolkit.readers import (
 )
 from toolkit.readers.fields import NAMES
 from toolkit.readers.files import BadRecord, Fields, File, Record
+from toolkit.readers.guessing import format_of
 
 FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "conllu": conllu.records,
@@ -45,16 +46,6 @@ _CHOICES = {
     "conceptnet": [],
     "text": [],
 }
-_SUFFIXES = {
-    "conllu": ".conllu",
-    "bio": ".conll .bio .iob .iob2 .bioes .bmes",
-    "brat": ".ann",
-    "json": ".json",
-    "jsonl": ".jsonl .ndjson .jsonlines",
-    "csv": ".csv",
-    "tsv": ".tsv .tab",
-    "text": ".txt .text .md",
-}
 
 
 def read(
@@ -74,7 +65,8 @@ def read(
         format: "conllu", "bio", "conll2012", "brat", "json", "jsonl", "csv", "tsv", "conceptnet"
             or "text". By default it is told from the file's name and first lines.
         fields: where to find an example's fields, if not under their usual names, as in
-            `{"text": "review", "labels": None}`. None leaves one out; a number is a column.
+            `{"text": "review", "labels": None}`. None leaves one out, or sets one of the record's
+            own fields aside, so that an audit does not warn of it. A number is a column.
         encoding: for a file that is not UTF-8 and has no byte-order mark.
     """
     fields = _checked_fields(fields)
@@ -98,21 +90,36 @@ def read(
             "to give a text itself, put it in a list."
         )
     file = File(path, encoding, fields)
-    format = format or _format_of(file)
+    if (format := format or format_of(file)) is None:
+        raise file.refuse(None, f"Its format is not clear. Give format= one of {list(FORMATS)}.")
     _check_choices(file, format)
     if format not in ("text", "brat") and file.head.startswith("```"):
         raise file.refuse(1, "The data is inside a Markdown code fence. Remove both ``` lines.")
-    return Corpus(partial(FORMATS[format], file), f"{path} as {format}")
+    paths = _with_partners([path]) if format == "brat" else [path]
+    return Corpus(partial(FORMATS[format], file), f"{path} as {format}", format, paths)
 
 
 class Corpus:
-    """Examples that are read only as they are asked for."""
+    """Examples that are read only as they are asked for.
 
-    def __init__(self, records: Callable[[], Iterator[Record]], description: str) -> None:
-        self._records, self._description = records, description
+    Attributes:
+        format: the format that was given or chosen; None for records in memory.
+        paths: the files that are read.
+        records: gives the examples, with each bad record in its place and not raised.
+    """
+
+    def __init__(
+        self,
+        records: Callable[[], Iterator[Record]],
+        description: str,
+        format: str | None = None,
+        paths: Sequence[str] = (),
+    ) -> None:
+        self.records, self._description = records, description
+        self.format, self.paths = format, paths
 
     def __iter__(self) -> Iterator[Example]:
-        for record in self._records():
+        for record in self.records():
             if isinstance(record, BadRecord):
                 raise InputError(str(record))
             yield record
@@ -123,37 +130,7 @@ class Corpus:
 
 def records_of(source: Any) -> Iterator[Record]:
     """Like `read`, but a bad record is yielded in its place."""
-    return read(source)._records()
-
-
-def _format_of(file: File) -> str:
-    suffix = Path(file.path.lower().removesuffix(".gz")).suffix
-    named = next((name for name, known in _SUFFIXES.items() if suffix in known.split()), None)
-    if named in ("conllu", "brat"):
-        return named
-    if named == "text" and brat.partner(file.path, ".ann"):
-        return "brat"
-    if named in ("json", "jsonl"):  # Each is often saved under the other's name.
-        if json.looks_like(file):
-            return "json"
-        return "jsonl" if len(file.head_lines()) > 1 and jsonl.looks_like(file) else named
-    if conceptnet.looks_like(file):
-        return "conceptnet"
-    if named == "csv":
-        return named
-    for name, looks_like in (
-        ("conll2012", conll2012.looks_like),
-        ("conllu", conllu.looks_like),
-        ("tsv", table.looks_like),
-        ("bio", bio.looks_like),
-        ("json", json.looks_like),
-        ("jsonl", jsonl.looks_like),
-    ):
-        if looks_like(file):
-            return name
-    if named is None and suffix:
-        raise file.refuse(None, f"Its format is not clear. Give format= one of {list(FORMATS)}.")
-    return named or "text"
+    return read(source).records()
 
 
 def _brat_folder(folder: File, format: str | None) -> Corpus:
@@ -169,7 +146,12 @@ def _brat_folder(folder: File, format: str | None) -> Corpus:
             except InputError as error:
                 yield BadRecord(path, None, str(error).removeprefix(f"{path}: "))
 
-    return Corpus(records, f"{folder.path} as brat")
+    return Corpus(records, f"{folder.path} as brat", "brat", _with_partners(paths))
+
+
+def _with_partners(paths: Sequence[str]) -> list[str]:
+    pairs = (brat.partner(path, suffix) for path in paths for suffix in (".txt", ".ann"))
+    return [*paths, *filter(None, pairs)]
 
 
 def _checked_fields(fields: Any) -> Fields:
@@ -179,13 +161,14 @@ def _checked_fields(fields: Any) -> Fields:
         isinstance(name, str | int | None) for name in fields.values()
     ):
         raise InputError(f'fields is {brief(fields)}. Give a mapping such as {{"text": "review"}}.')
-    for field in fields:
-        check_choice("A key of fields", field, list(NAMES))
+    for field, name in fields.items():
+        if name is not None:  # any of a record's own fields may be set aside
+            check_choice("A key of fields", field, list(NAMES))
     return dict(fields)
 
 
 def _check_choices(file: File, format: str) -> None:
-    if fixed := [field for field in file.fields if field not in _CHOICES.get(format, NAMES)]:
+    if fixed := [field for field in file.fields if field not in _CHOICES.get(format, file.fields)]:
         raise file.refuse(
             None,
             f"It is read as {format}, where {fixed[0]!r} cannot be chosen. Leave that out of "

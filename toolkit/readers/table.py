@@ -17,11 +17,12 @@ _MAX_TITLE = 30  # lines above the header
 
 
 @dataclass(frozen=True)
-class _Header:
-    line: int  # 0 when the columns are numbered, and no row names them
+class Header:
+    line: int  # its last; 0 when the columns are numbered, and no row names them
     separator: str
     names: Sequence[Any]
     spaced: bool = False  # whether a space follows each separator
+    title: Sequence[str] = ()  # the lines above it
 
 
 def looks_like(file: File) -> bool:
@@ -30,18 +31,29 @@ def looks_like(file: File) -> bool:
     return "\t" in first and _names_text(file, first.split("\t"))
 
 
+def has_commas(file: File) -> bool:
+    """Whether this starts as a table with another separator does: "id,text", then as many cells."""
+    lines = file.head_lines()[:2]
+    for mark in ",;|" if len(lines) == 2 else "":
+        names, cells = (_row([line], mark)[0] for line in lines)
+        if len(cells) == len(names) > 1 and " " not in lines[0] and _names_text(file, names):
+            return True
+    return False
+
+
 def records(file: File, separator: str = ",") -> Iterator[Record]:
     if not file.head.strip():
         return
     # The module has one limit for the whole process, and it is below the length of a long article.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-    header = _find_header(file, separator)
+    header = find_header(file, separator)
     convert = Converter(file.fields)
     try:
         found = find_fields(header.names, file.fields)
     except InputError as error:
         raise file.refuse(header.line or 1, str(error)) from error
-    columns = {key: header.names.index(key) for key in found.values()}
+    columns = {key: header.names.index(key) for key in header.names if key != ""}
+    columns |= {key: header.names.index(key) for key in found.values()}
     width = len(header.names)
     needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
 
@@ -58,6 +70,8 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
             key: cells[i] if cells[i] or key == found.get("text") else None
             for key, i in columns.items()
         }
+        if any(map(str.strip, header.title)):
+            record["the lines above the header"] = None
         if raw.endswith(("\r\n", "\r")) and any("\r" in (cell or "") for cell in record.values()):
             return _with_either_line_end(convert, record, source, line)
         return convert(record, source, line)
@@ -72,7 +86,7 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
             yield attempt(parse, (cells, raw), file.path, line)
 
 
-def _rows(file: File, header: _Header) -> Iterator[tuple[int, list[str] | None, str]]:
+def _rows(file: File, header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
     """Each row's first line, cells and spelling. A row with broken quotes has no cells."""
     lines = islice(file.lines(newline=""), header.line, None)
     again: deque[tuple[int, str]] = deque()  # lines that an unclosed quote ran over
@@ -137,11 +151,13 @@ def _marked(example: Example) -> list[str]:
     return [(example.text or "")[a:b] for a, b in (*(example.spans or ()), *ends)]
 
 
-def _split(line: str, separator: str, spaced: bool = False) -> list[str]:
+def _row(lines: Sequence[str], separator: str, spaced: bool = False) -> tuple[list[str], int]:
+    """The first row's cells, and how many lines it takes."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=spaced), [])
+        return next(reader, []), reader.line_num
     except csv.Error:
-        return [line]
+        return lines[0].rstrip("\n").split(separator), 1
 
 
 def _names_text(file: File, cells: Sequence[str]) -> bool:
@@ -152,32 +168,37 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 
-def _find_header(file: File, usual: str) -> _Header:
-    lines = [line.rstrip("\n") for _, line in islice(file.lines(), _MAX_TITLE)]
+def find_header(file: File, usual: str) -> Header:
+    lines = [line for _, line in islice(file.lines(), _MAX_TITLE)]
     separators = usual + _SEPARATORS  # On a tie, the first wins.
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     filled = [line for line in lines if line.strip()]
     widest = max(separators, key=lambda mark: sum(mark in line for line in filled))
     if any(isinstance(column, int) for column in file.fields.values()):
-        return _Header(0, widest, list(range(len(_split(lines[first], widest)))))
+        return Header(0, widest, list(range(len(_row(lines[first : first + 1], widest)[0]))))
 
     for index, line in enumerate(lines):
-        fitting = [mark for mark in separators if _names_text(file, _split(line, mark, True))]
+        rows = {mark: _row(lines[index:], mark, True)[0] for mark in separators}
+        fitting = [mark for mark, cells in rows.items() if _names_text(file, cells)]
         if not fitting:
             continue
-        separator = max(fitting, key=lambda mark: len(_split(line, mark, True)))
+        separator = max(fitting, key=lambda mark: len(rows[mark]))
         spaced = 0 < line.count(separator) == line.count(separator + " ")
-        names = _split(line, separator, spaced)
-        above = _split(lines[index - 1], separator) if index else []
+        names, height = _row(lines[index:], separator, spaced)
+        above = _row(lines[index - 1 : index], separator)[0] if index else []
         if _filled(above) >= max(_filled(names), 2):
             raise file.refuse(
                 index + 1,
                 "This looks like the header, but a full row stands above it. Remove the rows "
                 'above, or, if there is no header, number the column: fields={"text": 0}.',
             )
-        return _Header(index + 1, separator, names, spaced)
+        return Header(index + height, separator, names, spaced, lines[:index])
     # No row names a known field, so the message will list what the first row holds.
-    return _Header(first + 1, widest, _split(lines[first], widest))
+    return Header(first + 1, widest, _row(lines[first:], widest)[0])
+
+
+def first_rows(file: File, header: Header) -> list[list[str]]:
+    return [cells for _, cells, _ in islice(_rows(file, header), 200) if cells]
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -26,10 +26,10 @@ def as_list(value: Any, field: str) -> Sequence[Any]:
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, str):
-        value = _parse_cell(value, field)
+        value = parse_cell(value, field)
     elif hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, Mapping) and all(_is_list(column) for column in value.values()):
+    if isinstance(value, Mapping) and all(is_list(column) for column in value.values()):
         if len(set(map(len, value.values()))) <= 1:
             return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
     elif isinstance(value, list):
@@ -62,6 +62,28 @@ def as_spans(value: Any, field: str, within: Sequence[str]) -> list[Span]:
     return [_span(item, field, within) for item in as_list(value, field)]
 
 
+def are_spans(value: Any) -> bool:
+    """Whether a value is meant as a list of spans, whatever they count."""
+
+    def is_span(item: Any) -> bool:
+        edges: list[Any] = []
+        if isinstance(item, Mapping):
+            edges = [_first(item, _STARTS), _first(item, _ENDS)]
+        elif is_list(item) and (len(item) == 2 or (len(item) > 2 and isinstance(item[2], str))):
+            edges = list(item[:2])
+        return bool(edges) and None not in map(_whole, edges)
+
+    if isinstance(value, str) and not value.lstrip().startswith(("[", "{")):
+        return False
+    try:
+        items = (
+            as_list(value, "spans") if is_list(value) or isinstance(value, str | Mapping) else ()
+        )
+    except InputError:
+        return False
+    return len(items) > 0 and is_span(items[0])
+
+
 def as_clusters(value: Any, words: Sequence[str]) -> list[Span]:
     """The mentions of coreference clusters, which by custom name their last word."""
     pairs = (
@@ -73,7 +95,7 @@ def as_clusters(value: Any, words: Sequence[str]) -> list[Span]:
 def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
     """Relations. An end is a span, or the `id` of one of the record's `spans`."""
     if isinstance(value, str):
-        value = _parse_cell(value, "relations")
+        value = parse_cell(value, "relations")
     if isinstance(value, Mapping) and all(isinstance(tails, Mapping) for tails in value.values()):
         value = [(head, *tail) for head, tails in value.items() for tail in tails.items()]
     entities = [] if spans is None else as_list(spans, "spans")
@@ -91,7 +113,7 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
         parts: Sequence[Any] = ()
         if isinstance(item, Mapping):
             parts = [_first(item, names) for names in (_HEADS, _TAILS, _NAMES)]
-        elif _is_list(item):
+        elif is_list(item):
             parts = [item[:2], item[2:4], item[4]] if len(item) == 5 else item
         if len(parts) != 3 or not isinstance(parts[2], str):
             raise InputError(
@@ -107,7 +129,7 @@ def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False)
     if isinstance(item, Mapping):
         start, end = _whole(_first(item, _STARTS)), _whole(_first(item, _ENDS))
         quote = _first(item, _QUOTES)
-    elif _is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
+    elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
         start, end = _whole(item[0]), _whole(item[1])
     if start is None or end is None:
         raise InputError(
@@ -129,7 +151,7 @@ def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False)
     return start, end
 
 
-def _parse_cell(cell: str, field: str) -> Any:
+def parse_cell(cell: str, field: str) -> Any:
     """A list as JSON, Python or NumPy prints it, or with spaces between its items."""
     cell = cell.strip()
     if not (cell.startswith(("[", "{")) and (cell.endswith(("]", "}")) or cell[1:2] in "'\"[{")):
@@ -158,7 +180,7 @@ def _whole(value: Any) -> int | None:
     return None
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 

@@ -12,7 +12,7 @@ from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.inputs import as_batch, texts_of
 from toolkit.core.layout import Overflow, lay_out
 from toolkit.core.loading import load_tokenizer
-from toolkit.core.offsets import CHUNK, tokenize_ids
+from toolkit.core.offsets import CHUNK, tokenize, tokenize_ids
 from toolkit.core.panels import Bars, Series, Text
 from toolkit.core.places import Places
 from toolkit.core.probe import probe_of
@@ -38,7 +38,12 @@ def encode_batches(
     check_choice("padding", padding, ("longest", "max_length"))
     loaded = load_tokenizer(tokenizer)
     probe, plain = probe_of(loaded), texts_of(as_batch(texts, "texts")[0])
-    chunks = [tokenize_ids(probe, plain[i : i + CHUNK]) for i in range(0, len(plain) or 1, CHUNK)]
+    parts, offsets = [plain[i : i + CHUNK] for i in range(0, len(plain) or 1, CHUNK)], None
+    if probe.is_random:  # its offsets cannot be worked out later
+        tokens, _ = tokenize(probe, plain, refuse=False)
+        chunks, offsets = [tokens.ids], tokens.offsets
+    else:
+        chunks = [tokenize_ids(probe, part) for part in parts]
     sizes = np.concatenate([chunk.lengths for chunk in chunks])
     layout = lay_out(probe, sizes, max_length=max_length, overflow=overflow)
     if padding == "max_length":
@@ -59,6 +64,7 @@ def encode_batches(
         _probe=probe,
         _own_ids=Ragged.from_lengths(np.concatenate([chunk.values for chunk in chunks]), sizes),
         _layout=layout,
+        _offsets=offsets,
         _batch_size=int(batch_size),
     )
 

@@ -10,10 +10,11 @@ import numpy as np
 import regex
 import sentencex
 
+from toolkit.core.cutting import cutter_for
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.inputs import as_list, check_text, check_words
-from toolkit.core.offsets import tokenize, tokenize_pieces
+from toolkit.core.offsets import tokenize
 from toolkit.core.places import NONE
 from toolkit.core.pooling import chosen_tokens
 from toolkit.core.probe import Probe
@@ -96,7 +97,7 @@ def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
     spaced = [word and space + word for word in distinct]
     size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
     groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]
-    subwords = tokenize_pieces(probe, groups).take(kinds)
+    subwords = cutter_for(probe, text).tokenize(groups)[0].take(kinds)
     starts = running_total(lengths_of(distinct)[kinds] + 1)
     return Document(
         text=text,

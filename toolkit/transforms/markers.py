@@ -2,16 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
-from toolkit.core.findings import Finding
-from toolkit.core.inputs import as_list, check_text
-from toolkit.core.places import Place, Span
+from toolkit.core.inputs import as_list
+from toolkit.core.places import Span
 
 Markers = tuple[str, str]
 
@@ -29,6 +29,7 @@ class Prompt:
     cuts: tuple[int, ...]
     faults: tuple[tuple[str, int], ...] = ()
     messages: tuple[Span | None, ...] | None = None
+    absorbs: bool = False  # spaces were absorbed, and the tokenizer may add none at a cut
 
     def absorbing_spaces(self) -> "Prompt":
         """One space just before a secret moves into it: "is␣|Bo" becomes "is|␣Bo"."""
@@ -36,7 +37,17 @@ class Prompt:
         moved = {start: start - 1 for start, _ in self.secrets if text[start - 1 : start] == " "}
         secrets = tuple([(moved.get(start, start), end) for start, end in self.secrets])
         cuts = tuple([moved.get(cut, cut) for cut in self.cuts])
-        return Prompt(text, secrets, cuts, self.faults, self.messages)
+        return Prompt(text, secrets, cuts, self.faults, self.messages, True)
+
+    @cached_property
+    def _located(self) -> list[Span]:
+        return [span for span in self.messages or () if span]
+
+    def is_template_text(self, chars: Span) -> bool:
+        """Whether this is a chat, and these characters lie outside its messages."""
+        after = bisect_right(self._located, chars[0], key=itemgetter(1))
+        inside = after < len(self._located) and self._located[after][0] < chars[1]
+        return self.messages is not None and not inside
 
     def pieces(self) -> list[str]:
         return [self.text[start:end] for start, end in pairwise((0, *self.cuts, len(self.text)))]
@@ -76,7 +87,7 @@ def from_spans(text: str, spans: Iterable[Sequence[int]]) -> Prompt:
 
 def from_markers(marked: str, markers: Markers) -> Prompt:
     """The prompt `a <sensitive>b</sensitive>` gives the text "a b" with the secret (2, 3)."""
-    parts = _split(marked, markers)
+    parts = split_at_markers(marked, markers)
     text, cuts = "".join(parts[::2]), tuple(accumulate(map(len, parts[:-1:2])))
     opens = [marker == markers[0] for marker in parts[1::2]]
     secrets, faults = secret_ranges(zip(cuts, opens, strict=True), len(text))
@@ -87,66 +98,29 @@ def secret_ranges(
     markers: Iterable[tuple[int, bool]], size: int
 ) -> tuple[tuple[Span, ...], tuple[tuple[str, int], ...]]:
     """The secrets and the faults, from each marker's position and whether it opens."""
-    spans, faults, opened = [], [], None
+    spans, faults, opened, nested = [], [], None, 0
     for position, opens in markers:
         if opens and opened is None:
             opened = position
         elif not opens and opened is not None:
             spans.append((opened, position))
             opened = None
+        elif not opens and nested and position > spans[-1][1]:  # the outer one of a nested pair
+            faults.append(("nested_marker", position))
+            nested -= 1
         else:
             faults.append(("stray_marker", position))
+            nested = max(nested + (1 if opens else -1), 0)
     if opened is not None:
         spans.append((opened, size))
         faults.append(("unclosed_marker", opened))
     return tuple(span for span in merged(spans) if span[0] < span[1]), tuple(faults)
 
 
-def _split(marked: str, markers: Markers) -> list[str]:
+def split_at_markers(marked: str, markers: Markers) -> list[str]:
     """Text and markers in turn. The longer marker is tried first, since it may hold the other."""
     first, second = sorted(markers, key=len, reverse=True)
     return re.split(f"({re.escape(first)}|{re.escape(second)})", marked)
-
-
-def from_chat(
-    tokenizer: Any, messages: Sequence[Any], markers: Markers, generation: bool, example: int
-) -> Prompt:
-    if not tokenizer.chat_template:
-        raise InputError(
-            f"Example {example} is a chat, but this tokenizer has no chat template. "
-            "Use a chat model's tokenizer, set tokenizer.chat_template, or give plain text."
-        )
-    for number, message in enumerate(messages):
-        where = f"message {number} of example {example}"
-        if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():
-            raise InputError(f"The {where} is {brief(message)}. Give its 'role' and 'content'.")
-        check_text(message["content"], f"The content of {where}")
-    try:
-        rendered = tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=generation
-        )
-    except Exception as error:  # a template may raise anything
-        raise InputError(
-            f"The chat template refused example {example}: {error}. Change the messages to fit it."
-        ) from error
-    check_text(rendered, f"Example {example}")
-    contents = [message["content"] for message in messages]
-    if len(_split(rendered, markers)) < len(_split("\n".join(contents), markers)):
-        raise InputError(
-            f"The chat template dropped or rewrote a marker in example {example}, which could "
-            "leave a secret public. Render the chat yourself, and mark the rendered text."
-        )
-    prompt = from_markers(rendered, markers)
-    located: list[Span | None] = []
-    position = 0
-    for content in contents:
-        # Search the marked text, so that a secret such as "user" is not found in a role's header.
-        found = rendered.find(content.strip(), position)
-        if found >= 0:
-            position = found + len(content.strip())
-            start, end = (len(from_markers(rendered[:i], markers).text) for i in (found, position))
-        located.append((start, end) if found >= 0 else None)
-    return replace(prompt, messages=tuple(located))
 
 
 def with_markers(text: str, spans: Iterable[Span], markers: Markers, within: Span) -> str:
@@ -158,54 +132,3 @@ def with_markers(text: str, spans: Iterable[Span], markers: Markers, within: Spa
             parts += [text[position:start], markers[0], text[start:end], markers[1]]
             position = end
     return "".join(parts) + text[position : within[1]]
-
-
-def marker_faults(prompt: Prompt, markers: Markers, example: int) -> Iterator[Finding]:
-    for kind, position in prompt.faults:
-        if kind == "unclosed_marker":
-            end = len(prompt.text)
-            message = (
-                f"{markers[0]} at character {position} is never closed, so the rest of the text "
-                f"is sensitive. Add {markers[1]} where the secret ends."
-            )
-        else:
-            end = min(position + 1, len(prompt.text))
-            message = (
-                f"The marker at character {position} opens or closes nothing, and was ignored. "
-                "Markers do not nest: remove it, or add its partner."
-            )
-        start = max(min(position, end - 1), 0)
-        yield Finding(kind, "warning", message, Place(example, (start, end) if end else None))
-
-
-def near_misses(prompt: Prompt, markers: Markers, example: int) -> Iterator[Finding]:
-    """Text that looks like a marker: other case, spaces, a typo, a lost or escaped bracket."""
-    found: dict[int, int] = {}
-    for marker in markers:
-        # A marker with no bracket, or no word, cannot be told from ordinary text when misspelt.
-        if parts := re.fullmatch(r"([^\w\s/]+)/?(\w.*?\w)([^\w\s]*)", marker):
-            for start, end in _lookalikes(prompt.text, *parts.groups()):
-                found[start] = max(end, found.get(start, 0))
-    for start, end in sorted(found.items()):
-        message = (
-            f"{brief(prompt.text[start:end])} looks like a marker but is not one, so a secret "
-            f"may be left public. Write exactly {markers[0]} and {markers[1]}, or use spans=."
-        )
-        yield Finding("near_miss_marker", "error", message, Place(example, (start, end)))
-
-
-def _lookalikes(text: str, left: str, word: str, right: str) -> Iterator[Span]:
-    opening = {"<": "(?:<|&lt;|＜)"}.get(left, re.escape(left))
-    closing = {">": "(?:>|&gt;|＞)"}.get(right, re.escape(right))
-    gap, exact = r"[\s/\\\u200b-\u200d\ufeff]{0,8}", re.escape(word)
-    shapes = [
-        rf"{opening}{gap}{exact}\b(?:[^<>\n]{{0,40}}?{closing})?",
-        rf"{opening}{gap}(?P<typo>[^<>\n]{{{len(word) - 1},{len(word) + 1}}}?){gap}{closing}",
-        *([rf"\b{exact}{closing}"] if right else []),
-    ]
-    if not re.search(f"{opening}|{closing}", text):
-        return
-    for match in re.finditer("|".join(shapes), text, re.IGNORECASE):
-        typo = match["typo"]
-        if typo is None or SequenceMatcher(None, typo.lower(), word.lower()).ratio() > 0.85:
-            yield match.span()

@@ -15,7 +15,8 @@ import torch
 
 from toolkit.core.calls import Call, Edit
 from toolkit.core.encoded import Encoded
-from toolkit.core.findings import Finding
+from toolkit.core.example import Example
+from toolkit.core.findings import Finding, at_least
 from toolkit.core.layout import Overflow, Side, lay_out
 from toolkit.core.limits import check_size
 from toolkit.core.loading import load_tokenizer
@@ -23,9 +24,11 @@ from toolkit.core.panels import Tone
 from toolkit.core.places import Span
 from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
+from toolkit.core.read_only import read_only
 from toolkit.core.report import DIGESTED_CELLS, Step
 from toolkit.transforms import prompts as reading
-from toolkit.transforms.markers import Markers, Prompt, checked_markers, marker_faults, near_misses
+from toolkit.transforms.marker_findings import marker_findings, record_findings
+from toolkit.transforms.markers import Markers, Prompt, checked_markers
 from toolkit.transforms.privacy_steps import LAST, PADDING, PUBLIC, ROLES, SENSITIVE, privacy_steps
 
 
@@ -89,7 +92,7 @@ def privacy_masks(
         loaded, prompts, spans, markers, add_generation_prompt
     )
     cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
-    ids, sensitive = reading.tokenize_apart(probe, cut)
+    ids, sensitive, offsets = reading.tokenize_apart(probe, cut, with_offsets=probe.is_random)
     # A chat template writes the start token itself.
     framed = np.array([add_special_tokens and p.messages is None for p in read], bool)
     shared: dict[str, Any] = {
@@ -112,9 +115,11 @@ def privacy_masks(
         _probe=probe,
         _own_ids=ids,
         _layout=lay_out(probe, ids.lengths, framed=framed, **shared),
+        _offsets=offsets,
         _read=read,
         _cut=cut,
         _own_sensitive=sensitive,
+        _given=given,
         _markers=[markers if row is None else None for row in spans],
     )
 
@@ -126,13 +131,18 @@ class PrivacyMasks(Encoded):
     _read: list[Prompt]
     _cut: list[Prompt]  # the same, after spaces were absorbed
     _own_sensitive: Ragged
+    _given: list[Any]
     _markers: list[Markers | None]  # None where spans were given, and markers are plain text
 
     edits = (Edit("mark_sensitive", "Mark as sensitive", spans=1),)
 
-    @cached_property
+    @property
     def sensitive(self) -> torch.Tensor:
-        """B×T, true on the tokens of secrets."""
+        """B×T, true on the tokens of secrets. It is read-only: a write would hide nothing."""
+        return read_only(self._sensitive)
+
+    @cached_property
+    def _sensitive(self) -> torch.Tensor:
         return self._tensor(self._flags())
 
     def dense(self) -> torch.Tensor:
@@ -168,17 +178,19 @@ class PrivacyMasks(Encoded):
         return allows(0, 0, np.arange(ROLES)[:, None], np.arange(ROLES))
 
     def _errors(self) -> list[Finding]:
-        return [
-            finding
-            for example, markers in enumerate(self._markers)
-            for finding in (near_misses(self._read[example], markers, example) if markers else ())
-        ]
+        return at_least(self._marker_findings(), "error")
+
+    def _marker_findings(self) -> Iterator[Finding]:
+        rows = zip(self._given, self._read, self._markers, strict=True)
+        for example, (given, prompt, markers) in enumerate(rows):
+            if markers and isinstance(given, Example):
+                yield from record_findings(given, prompt, markers, example)
+            if markers and getattr(given, "spans", None) is None:
+                yield from marker_findings(prompt, markers, example)
 
     def _find(self) -> Iterable[Finding]:
         yield from super()._find()
-        yield from self._errors()
-        for example, markers in enumerate(self._markers):
-            yield from marker_faults(self._read[example], markers, example) if markers else ()
+        yield from self._marker_findings()
         yield from reading.differing_tokens(self._probe, self._cut, self._own_ids)
 
     def _edited(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
@@ -189,6 +201,8 @@ class PrivacyMasks(Encoded):
         return privacy_steps(self, example)
 
     def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
+        if self._offsets is not None:
+            return super()._chars_of(examples)
         return (reading.token_chars(self._probe, self._cut[example]) for example in examples)
 
     def _own_tones(self, example: int) -> Sequence[Tone]:
@@ -196,10 +210,7 @@ class PrivacyMasks(Encoded):
 
     def _is_expected(self, example: int, token: int, chars: Span) -> bool:
         """A chat template's own special tokens lie outside the messages."""
-        messages = self._read[example].messages
-        return messages is not None and not any(
-            span[0] < chars[1] and chars[0] < span[1] for span in messages if span
-        )
+        return self._read[example].is_template_text(chars)
 
     def _per_token(self) -> dict[str, np.ndarray]:
         return {"sensitive": self._flags()}

@@ -1,22 +1,26 @@
 """From the prompts of a call to tokens, cut so that no token holds both public and secret text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from toolkit.core.calls import Call
+from toolkit.core.cutting import cutter_for
 from toolkit.core.errors import InputError
+from toolkit.core.example import Example
 from toolkit.core.findings import Finding
 from toolkit.core.inputs import as_batch, as_list, checked_spans, for_each, is_listlike, texts_of
-from toolkit.core.offsets import tokenize_ids, tokenize_pieces
+from toolkit.core.offsets import tokenize_ids
 from toolkit.core.places import Place, Span
 from toolkit.core.probe import Probe
 from toolkit.core.ragged import Ragged, lengths_of, running_total
+from toolkit.transforms.marked_chats import from_chat
+from toolkit.transforms.marker_findings import record_findings
 from toolkit.transforms.markers import (
     Markers,
     Prompt,
-    from_chat,
     from_markers,
     from_spans,
     with_markers,
@@ -26,14 +30,17 @@ from toolkit.transforms.markers import (
 def read_prompts(
     tokenizer: Any, prompts: Any, spans: Any, markers: Markers, generation: bool
 ) -> tuple[list[Any], list[Any], list[Prompt]]:
-    """For each example: the text or chat as given, its spans or None, and what they say."""
+    """For each example: the text or chat as given, its spans or None, and what they say.
+
+    A record whose markers or spans would be ignored stays a record, so its call still says so.
+    """
     items, single = as_batch(prompts, "prompts")
     if items and isinstance(items[0], Mapping):
         items, single = [items], True
     chats = [as_list(item, "A chat") if is_listlike(item) else None for item in items]
     chats = [chat if chat and isinstance(chat[0], Mapping) else None for chat in chats]
     texts = texts_of(["" if chat else item for item, chat in zip(items, chats, strict=True)])
-    rows = for_each(items, single, "spans", spans)
+    rows, asked = (for_each(each, single, "spans", spans) for each in (items, texts))
     listed = [
         [] if row is None else as_list(row, f"spans of example {example}", "(start, end) pairs")
         for example, row in enumerate(rows)
@@ -57,32 +64,43 @@ def read_prompts(
             rows[example] = [tuple(span) for span in checked[example]]
             read.append(from_spans(text, rows[example]))
         given.append([dict(message) for message in chat] if chat else text)
+        if isinstance(item := items[example], Example) and asked[example] is None:
+            record = Example(text=text, spans=rows[example], origin=item.origin)
+            if any(record_findings(record, read[-1], markers, example)):
+                given[-1], rows[example] = record, None
     return given, rows, read
 
 
-def tokenize_apart(probe: Probe, prompts: Sequence[Prompt]) -> tuple[Ragged, Ragged]:
-    """Each prompt's ids, and a flag on the sensitive ones.
+def tokenize_apart(
+    probe: Probe, prompts: Sequence[Prompt], *, with_offsets: bool = False
+) -> tuple[Ragged, Ragged, Ragged | None]:
+    """Each prompt's ids, a flag on the sensitive ones, and if asked for, their characters.
 
     A token's piece decides, so sensitivity never rests on offsets.
     """
-    groups = [prompt.pieces() for prompt in prompts]
-    pieces = tokenize_pieces(probe, groups)
-    secret = np.array([flag for prompt in prompts for flag in prompt.secret_pieces()], bool)
+    cutter = cutter_for(probe, "".join([prompt.text for prompt in prompts]))
+    flags = [prompt.secret_pieces() for prompt in prompts]
+    groups = [
+        cutter.as_written(prompt.pieces(), secret) if prompt.absorbs else prompt.pieces()
+        for prompt, secret in zip(prompts, flags, strict=True)
+    ]
+    pieces, offsets = cutter.tokenize(groups, with_offsets=with_offsets)
+    secret = np.array([flag for row in flags for flag in row], bool)
     own = Ragged(pieces.values, pieces.bounds[running_total(lengths_of(groups))])
-    return own, own.like(np.repeat(secret, pieces.lengths))
+    sensitive = own.like(np.repeat(secret, pieces.lengths))
+    return own, sensitive, None if offsets is None else own.like(offsets)
 
 
 def token_chars(probe: Probe, prompt: Prompt) -> np.ndarray:
     """The characters of each token, for showing it."""
-    separator = probe.separator_for(prompt.text)
-    backend = probe.separated_by(separator)
-    encoding = backend.encode(separator.join(prompt.pieces()), add_special_tokens=False)
-    is_cut = np.array(encoding.ids, np.int64) == backend.token_to_id(separator)
-    offsets = np.array(encoding.offsets, np.int64).reshape(-1, 2)
-    return (offsets - np.cumsum(is_cut)[:, None])[~is_cut].clip(0, len(prompt.text))
+    _, _, offsets = tokenize_apart(probe, [prompt], with_offsets=True)
+    assert offsets is not None
+    return offsets.values
 
 
 def differing_tokens(probe: Probe, prompts: Sequence[Prompt], ids: Ragged) -> Iterator[Finding]:
+    if probe.is_random:  # then the plain text has no tokens of its own to differ from
+        return
     examples = [example for example, prompt in enumerate(prompts) if prompt.cuts]
     plain = tokenize_ids(probe, [prompts[example].text for example in examples])
     for row, example in enumerate(examples):
@@ -109,6 +127,9 @@ def with_secret(call: Call, example: int, prompt: Prompt, span: Span) -> Call:
     ]
     secrets, markers = [*prompt.secrets, (int(start), int(end))], call.arguments["markers"]
     prompts, spans = list(call.arguments["prompts"]), list(call.arguments["spans"] or [])
+    if isinstance(record := prompts[example], Example) and record.spans is not None:
+        prompts[example] = replace(record, spans=[*record.spans, secrets[-1]])
+        return call.with_arguments(prompts=prompts)
     if spans and spans[example] is not None:
         spans[example] = [*spans[example], secrets[-1]]
         return call.with_arguments(spans=spans)

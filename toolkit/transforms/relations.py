@@ -67,7 +67,7 @@ def relation_matrices(
     listed = [listed_relations(row, example) for example, row in enumerate(given)]
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
 
-    tokens, repaired = tokenize(probe, plain)
+    tokens, repaired = tokenize(probe, plain, with_words=collisions == "first")
     ranges = tokens.tokens_of(Ragged(chars.values.reshape(-1, 2), 2 * chars.bounds))
     shared: dict[str, Any] = {
         "padding_side": padding_side,
@@ -100,10 +100,9 @@ def relation_matrices(
 
 
 def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> list[np.ndarray]:
-    encodings = tokens.probe.backend.encode_batch(texts, add_special_tokens=False)
     return [
-        first_match(word_spans(tokens.offsets[n], encoding.word_ids, texts[n]), chars[n])
-        for n, encoding in enumerate(encodings)
+        first_match(word_spans(tokens.offsets[n], words, texts[n]), chars[n])
+        for n, words in enumerate(tokens.word_ids)
     ]
 
 

@@ -9,15 +9,15 @@ import html
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from string import Template
 
 import numpy as np
 
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError
 from toolkit.core.matrices import DenseMatrix, Matrix
 from toolkit.core.panels import Table
 from toolkit.core.report import Report
+from toolkit.core.saving import checked_path, write_file
 from toolkit.views import assets, pages
 from toolkit.views.packets import pack
 
@@ -26,9 +26,7 @@ LIMIT = 256 * 2**20  # bytes; browsers struggle to open larger pages
 
 def save_html(report: Report, path: str | os.PathLike[str]) -> None:
     """Write every step of every example to `path`. Nothing is written if it cannot all be held."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path is {brief(path)}. Give a file name, such as 'view.html'.")
-    target = Path(path).expanduser()
+    target = checked_path(path)
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
         raise InputError(f"Cannot write {target}: {cause}. Name a file in a folder that exists.")
@@ -45,12 +43,7 @@ def save_html(report: Report, path: str | os.PathLike[str]) -> None:
         packets="\n".join(stored),
         script=assets.script("export.js"),
     )
-    try:
-        target.write_text(document, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {target}: {error.strerror}. Choose another path."
-        ) from error
+    write_file(target, document.encode(errors="backslashreplace"))
 
 
 def _packets(report: Report) -> Iterator[tuple[str, bytes]]:

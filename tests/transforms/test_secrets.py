@@ -1,0 +1,219 @@
+"""Each way in which a secret could stay public: it is hidden, or it cannot reach a model."""
+
+import copy
+import pickle
+import traceback
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+import toolkit as tk
+from tests import slow_rules as slow
+from tests.support import TOKENIZERS, kinds
+
+OPEN, CLOSE = "<sensitive>", "</sensitive>"
+WORDS, MODEL = tk.samples.tokenizer(), tk.samples.model()
+
+
+def public_text(masks):
+    return masks.tokenizer.decode(masks.input_ids[0][~masks.sensitive[0]])
+
+
+def records(*rows, **fields):
+    return list(tk.read(rows, fields=fields))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "kind"),
+    [
+        (
+            records({"text": f"Ann has {OPEN}4417{CLOSE} ok", "entities": [[0, 3]]}),
+            "ignored_marker",
+        ),
+        (tk.Example(text=f"pin {OPEN}4417{CLOSE} ok", spans=[]), "ignored_marker"),
+        (tk.Example(text="pin <Sensitive>4417 ok", spans=[]), "near_miss_marker"),
+        (records({"text": "pin 4417 ok", "pii": [{"start": 4, "end": 8}]}), "ignored_spans"),
+        (f"{OPEN}Dr {OPEN}Ann{CLOSE} pin 4417{CLOSE} ok", "nested_marker"),
+        (f"{OPEN}a{OPEN}b{CLOSE} 4417 {OPEN}c{CLOSE} 4417{CLOSE}", "nested_marker"),
+        ("pin [sensitive]4417[/sensitive] ok", "near_miss_marker"),
+        ("pin {{SENSITIVE}}4417{{/SENSITIVE}} ok", "near_miss_marker"),
+        (f"pin [sensitive]4417{CLOSE} ok", "near_miss_marker"),
+    ],
+)
+def test_what_leaves_a_secret_public_never_reaches_a_model(prompt, kind):
+    masks = tk.privacy_masks(WORDS, prompt)
+    assert "4417" in public_text(masks)
+    for result in masks, masks[0], masks.call.run():
+        with pytest.raises(tk.InputError, match=f"error {kind}"):
+            result.model_inputs(MODEL)
+    with pytest.raises(tk.InputError, match=f"error {kind}"):
+        tk.collator(tk.privacy_masks, WORDS, MODEL)(prompt if type(prompt) is list else [prompt])
+
+
+def test_neither_an_edit_nor_the_copied_code_hides_an_ignored_marker():
+    masks = tk.privacy_masks(WORDS, tk.Example(text=f"Ann has {OPEN}4417{CLOSE}", spans=[]))
+    edited = masks.edit("mark_sensitive", 0, [(0, 3)])
+    again = eval(edited.call.source(), {"tk": tk, "tokenizer": WORDS})
+    assert "ignored_marker" in kinds(again) and "Ann" not in public_text(again)
+
+
+def test_spans_that_are_asked_for_or_set_aside_raise_no_alarm():
+    record = {"text": f"Ann has {OPEN}4417{CLOSE}", "entities": [[0, 3]]}
+    assert kinds(tk.privacy_masks(WORDS, records(record), spans=[[(0, 3)]])) == []
+    assert "4417" not in public_text(tk.privacy_masks(WORDS, records(record, spans=None)))
+    assert kinds(tk.privacy_masks(WORDS, records({"text": "a", "pii": [[0, 1]]}, pii=None))) == []
+    assert "nested_marker" not in kinds(tk.privacy_masks(WORDS, f"{OPEN}a{OPEN}b{CLOSE}{CLOSE} c"))
+
+
+@pytest.mark.parametrize("name", ["label", "labels"])
+@pytest.mark.parametrize("spans", [[[4, 8, "PIN"]], [{"start": 4, "end": 8}], '[[4, 8, "PIN"]]'])
+def test_spans_under_a_labels_name_are_hidden(name, spans):
+    masks = tk.privacy_masks(WORDS, records({"text": "pin 4417 ok", name: spans}))
+    assert public_text(masks) == "pin ok"
+
+
+def test_an_example_keeps_its_spans_beside_a_row_that_gives_its_own():
+    rows = [tk.Example(text="pin 4417 ok", spans=[(4, 8)]), {"text": "a b", "spans": [(0, 1)]}]
+    collate = tk.collator(tk.privacy_masks, WORDS, MODEL)
+    assert torch.equal(collate(rows)["attention_mask"][0], collate(rows[:1])["attention_mask"][0])
+
+
+def thinking_tokenizer():
+    tokenizer = tk.samples.tokenizer()
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.content.split('</think>')[-1] }}"
+        "{{ m.tool_calls | tojson if m.tool_calls }}{{ eos_token }}{% endfor %}"
+    )
+    return tokenizer
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": f"<think>{OPEN}hm</think> 4417{CLOSE}"},
+        {"content": f"4417{CLOSE}", "reasoning_content": f"{OPEN}hm"},
+    ],
+)
+def test_a_marker_that_the_template_drops_is_not_made_up_for_by_another(message):
+    call = {"function": {"name": "open", "arguments": {"code": f"{OPEN}9{CLOSE}"}}}
+    with pytest.raises(tk.InputError, match="dropped or rewrote a marker"):
+        tk.privacy_masks(
+            thinking_tokenizer(), [{"role": "assistant", "tool_calls": [call], **message}]
+        )
+
+
+def test_a_secret_that_is_dropped_whole_or_lies_in_a_tool_call_is_no_fault():
+    call = {"function": {"name": "open", "arguments": {"code": f"{OPEN}4417{CLOSE}"}}}
+    content = f"<think>{OPEN}4417{CLOSE}</think> Done."
+    chat = [{"role": "assistant", "content": content, "tool_calls": [call]}]
+    masks = tk.privacy_masks(thinking_tokenizer(), chat)
+    assert "4417" in masks.texts[0] and "4417" not in public_text(masks)
+
+
+def llama_like(prepend_in):
+    """SentencePiece's BPE as legacy Llama has it, with the space added in either place."""
+    pieces = ["▁", "B", "o", "Bo", "▁Bo", *(f"<0x{byte:02X}>" for byte in range(256))]
+    merges = [("B", "o"), ("▁", "Bo")]
+    backend = Tokenizer(
+        models.BPE({x: i for i, x in enumerate(pieces)}, merges, byte_fallback=True)
+    )
+    if prepend_in == "normalizer":
+        steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+        backend.normalizer = normalizers.Sequence(steps)
+    else:
+        backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="always", split=False)
+    backend.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="</s>")
+
+
+@pytest.fixture(scope="module", params=["normalizer", "pre_tokenizer", "gpt2", "t5", "xlmr"])
+def spacing(request):
+    """Tokenizers that put a space before a text."""
+    if request.param in TOKENIZERS:
+        return AutoTokenizer.from_pretrained(TOKENIZERS[request.param], add_prefix_space=True)
+    return llama_like(request.param)
+
+
+def test_a_prefix_space_tokenizer_is_fed_the_text_as_written(spacing):
+    prompt = f"I am {OPEN}Bo{CLOSE}, hi"
+    masks = tk.privacy_masks(spacing, prompt)
+    assert masks.input_ids[0].tolist() == spacing.encode("I am Bo, hi")
+    assert spacing.decode(masks.input_ids[masks.sensitive]).strip() == "Bo"
+    strip = masks.steps()[1].panels[-1]
+    assert strip.places[strip.labels.index(",")].chars == (7, 8)
+    released = tk.privacy_masks(spacing, prompt, absorb_space=False)
+    assert "Bo␣,␣" in "".join(released.to_frame().token)
+
+
+@slow.FEW
+@given(st.lists(st.text("aB,( \n", max_size=4), min_size=2, max_size=5), slow.TEXT.filter(bool))
+def test_cuts_add_no_space_and_tell_nothing_of_a_secret(spacing, parts, other):
+    def masks_of(pieces):
+        marked = (f"{OPEN}{x}{CLOSE}" if n % 2 else x for n, x in enumerate(pieces))
+        return tk.privacy_masks(spacing, "".join(marked), add_special_tokens=False)
+
+    masks = masks_of(parts)
+    fed = spacing.decode(masks.input_ids[0], clean_up_tokenization_spaces=False)
+    assert fed.split() == "".join(parts).split()
+    swapped = masks_of([x and other if n % 2 else x for n, x in enumerate(parts)])
+    assert (
+        masks.input_ids[~masks.sensitive].tolist() == swapped.input_ids[~swapped.sensitive].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda flags: flags.__setitem__((0, 1), True),
+        lambda flags: flags[0].__setitem__(1, True),
+        lambda flags: flags.view(-1).fill_(True),
+        lambda flags: flags.__ior__(~flags),
+        lambda flags: torch.logical_not(flags, out=flags),
+        lambda flags: flags.numpy().fill(True),
+    ],
+)
+def test_writing_into_the_flags_is_refused(write):
+    masks = tk.privacy_masks(WORDS, tk.samples.PROMPTS)
+    before = masks.sensitive.tolist()
+    for result in masks, copy.deepcopy(masks):
+        with pytest.raises(ValueError, match=r"change no mask|read-only"):
+            write(result.sensitive)
+        assert result.sensitive.tolist() == before
+
+
+def test_the_flags_read_as_a_plain_tensor():
+    masks = tk.privacy_masks(WORDS, tk.samples.PROMPTS)
+    flags, weights = masks.sensitive, torch.ones(masks.input_ids.shape, requires_grad=True)
+    assert repr(flags) == repr(torch.tensor(flags.tolist()))
+    torch.where(flags, weights, 0).sum().backward()
+    assert torch.equal(weights.grad.bool(), flags)
+    for own in flags.clone(), ~flags, copy.deepcopy(flags), pickle.loads(pickle.dumps(flags)):
+        assert type(own) is torch.Tensor
+    assert masks.input_ids.clone().masked_fill_(flags, -100).min() == -100
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        b"pin 4417",
+        [bytearray(b"pin 4417")],
+        {"text": "pin 4417"},
+        [["pin", "4417"]],
+        [{"content": "pin 4417"}],
+        [{"role": "user", "content": b"pin 4417"}],
+    ],
+)
+def test_an_error_does_not_echo_the_prompt(prompt):
+    with pytest.raises(tk.InputError) as caught:
+        tk.privacy_masks(WORDS, prompt)
+    assert "4417" not in "".join(traceback.format_exception_only(caught.value))
+
+
+def test_nor_does_an_error_about_a_prompt_in_the_wrong_place():
+    with pytest.raises(tk.InputError) as caught:
+        tk.leak_test(MODEL, f"pin {OPEN}4417{CLOSE}")
+    assert "4417" not in str(caught.value)

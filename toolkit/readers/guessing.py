@@ -1,0 +1,96 @@
+"""Telling a file's format from its name and first lines. A file with two readings is refused."""
+
+from pathlib import Path
+from typing import NoReturn
+
+from toolkit.readers import bio, brat, conceptnet, conll2012, conllu, json, jsonl, table
+from toolkit.readers.fields import NAMES, plain_name
+from toolkit.readers.files import File
+
+_SUFFIXES = {
+    "conllu": ".conllu",
+    "bio": ".conll .bio .iob .iob2 .bioes .bmes",
+    "brat": ".ann",
+    "json": ".json",
+    "jsonl": ".jsonl .ndjson .jsonlines",
+    "csv": ".csv",
+    "tsv": ".tsv .tab",
+    "text": ".txt .text .md",
+}
+
+
+def format_of(file: File) -> str | None:
+    """None if nothing tells."""
+    suffix = Path(file.path.lower().removesuffix(".gz")).suffix
+    named = next((name for name, known in _SUFFIXES.items() if suffix in known.split()), None)
+    format = _likeliest(file, named) or named or (None if suffix else "text")
+    if format in ("csv", "tsv") and file.head.strip():
+        _check_table(file, format, named)
+    elif format == "text" and bio.has_columns(file):
+        _refuse(file, "a word and its label on each line", "bio", "a text on each line", "text")
+    elif format == "text" and table.has_commas(file):
+        _refuse(file, "a table with a header", "csv", "a text on each line", "text")
+    return format
+
+
+def _likeliest(file: File, named: str | None) -> str | None:
+    if named in ("conllu", "brat"):
+        return named
+    if named == "text" and brat.partner(file.path, ".ann"):
+        return "brat"
+    if named in ("json", "jsonl"):  # Each is often saved under the other's name.
+        if json.looks_like(file):
+            return "json"
+        return "jsonl" if len(file.head_lines()) > 1 and jsonl.looks_like(file) else named
+    if conceptnet.looks_like(file):
+        return "conceptnet"
+    if named == "csv":
+        return named
+    tagged = bio.looks_like(file)
+    signs = {
+        "conll2012": conll2012.looks_like(file),
+        "conllu": conllu.looks_like(file),
+        "tsv": table.looks_like(file)
+        and not (tagged and (named == "bio" or bio.starts_with_a_word(file))),
+        "bio": tagged,
+        "json": json.looks_like(file),
+        "jsonl": jsonl.looks_like(file),
+    }
+    return next((name for name, fits in signs.items() if fits), None)
+
+
+def _check_table(file: File, format: str, named: str | None) -> None:
+    if file.head.startswith("```"):
+        return
+    header = table.find_header(file, "\t" if format == "tsv" else ",")
+    title = [line for line in header.title if not line.startswith("sep=")]
+    if "".join(title).strip() and (header.spaced or (len(header.names) == 1 and title[-1].strip())):
+        as_table = f"a table whose header is line {header.line}"
+        _refuse(file, as_table, format, "a text on each line", "text")
+
+    rows = [row for row in table.first_rows(file, header) if len(row) == len(header.names)]
+    columns = dict(zip(map(plain_name, header.names), zip(*rows, strict=True), strict=False))
+    words = next(
+        (columns[name] for name in (*NAMES["words"], *NAMES["text"]) if name in columns), ()
+    )
+    one_word_a_row = len(words) > 1 and not any(" " in x or x[:2] in ("['", '["') for x in words)
+    tagged = any(
+        all(map(bio.is_tag, cells)) and "-" in "".join(cells) for cells in columns.values()
+    )
+    if named == "bio" or (one_word_a_row and (tagged or columns.keys() & {*NAMES["words"]})):
+        if header.separator == "\t":
+            _refuse(file, "one word on each line", "bio", "one example in each row", format)
+        raise file.refuse(
+            None,
+            "Each row seems to hold one word, not one example. Group the rows into sentences, as "
+            'pandas.read_csv(path, keep_default_na=False).groupby("sentence_id").agg(list) does, '
+            f'and read that frame. If each row is an example, give format="{format}".',
+        )
+
+
+def _refuse(file: File, one: str, its_format: str, other: str, other_format: str) -> NoReturn:
+    raise file.refuse(
+        None,
+        f'It has two readings. For {one}, give format="{its_format}". '
+        f'For {other}, give format="{other_format}".',
+    )

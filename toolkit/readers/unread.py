@@ -1,0 +1,77 @@
+"""What a field that was not read may hold, so that an audit can say what it left unchecked."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Integral
+from typing import Any
+
+import regex
+
+from toolkit.core.errors import InputError
+from toolkit.readers import values
+
+# Under these names even one word is fed to a model.
+_INPUT = re.compile(
+    r"(^|_)(answer|chosen|completion|content|context|hypothesis|input|instruction|output|passage"
+    r"|premise|prompt|query|question|rejected|response|sentence|summary|system|text|translation)"
+    r"s?_?[12ab]?$"
+)
+_ABOUT = re.compile(r"(^|_)(id|idx|uid|uuid|url|uri|link|label|class|category|split|type|name)s?$")
+_TAGS = re.compile(r"(^|_)(label|tag|ner|pos|upos)s?(_ids)?$")
+_FOR_EACH_TOKEN = re.compile(r"mask|(input|token|type|position)_ids")
+_TAG = re.compile(r"[BIESLU]-.+")
+# Four words in a row, or a run of a script that has no spaces.
+_PROSE = regex.compile(
+    r"(?:\p{L}[\p{M}\p{P}]{0,3}+\s++\p{P}?[\p{L}\p{M}'’-]*?){3}\p{L}"
+    r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{8}"
+)
+_DEEPEST = 8
+
+
+def may_hold(name: str, value: Any, words: int, depth: int = 0) -> str:
+    """One of "text", "spans", "tags", "numbers" and "records"; "" for an id, a URL or a class.
+
+    `name` is in lower case, and `words` counts the record's words, if it has any.
+    """
+    if isinstance(value, str):
+        return _in_string(name, value, words, depth)
+    if depth > _DEEPEST or not (isinstance(value, Mapping) or values.is_list(value)):
+        return ""
+    if values.are_spans(value):
+        return "spans"
+    if isinstance(value, Mapping):
+        inner = (may_hold(str(key).lower(), x, words, depth + 1) for key, x in value.items())
+        return "records" if any(inner) else "text" if _INPUT.search(name) and value else ""
+    if not len(value):
+        return ""
+    if isinstance(value[0], str | Integral):
+        if words and (len(value) == words > 1 or _TAGS.search(name)):
+            return "tags"
+        if isinstance(value[0], Integral):
+            return "numbers" if _FOR_EACH_TOKEN.search(name) else ""
+        if any(isinstance(item, str) and _TAG.fullmatch(item) for item in value):
+            return "tags"
+    return next(filter(None, (may_hold(name, x, words, depth + 1) for x in value)), "")
+
+
+def _in_string(name: str, value: str, words: int, depth: int) -> str:
+    if value.startswith(("[", "{")) and not depth:  # a table's cell
+        with suppress(InputError):
+            return may_hold(name, values.parse_cell(value, name), words, 1)
+    if words and not depth and _TAGS.search(name):
+        items = value.split()
+        if len(items) == words > 1 or any(map(_TAG.fullmatch, items)):
+            return "tags"
+    if _ABOUT.search(name) or not value.strip():
+        return ""
+    return "text" if _INPUT.search(name) or _PROSE.search(value, 0, 2000) else ""
+
+
+def unread_message(name: str, holds: str) -> str:
+    field = {"text": "text", "spans": "spans", "tags": "labels"}.get(holds)
+    reading = f'Read it with fields={{"{field}": "{name}"}}' if field else "Audit it by itself"
+    return (
+        f"The field {name!r} was not read, and may hold {holds}, so no count or length covers it. "
+        f'{reading}, or set it aside with fields={{"{name}": None}}.'
+    )
