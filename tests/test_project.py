@@ -5,9 +5,13 @@ import inspect
 import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import nbformat
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import toolkit as tk
 from tests.support import ROOT
@@ -56,6 +60,19 @@ def test_importing_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert "toolkit" in loaded
     assert not {"torch", "transformers", "matplotlib", "pandas"} & set(loaded)
+
+
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["ray"]]
+    declared = {canonicalize_name(Requirement(line).name) for line in wanted}
+    sources = "\n".join(path.read_text(encoding="utf-8") for path in ROOT.glob("toolkit/**/*.py"))
+    imports = r"(?m)^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"
+    imported = {first or second for first, second in re.findall(imports, sources)}
+    providers = packages_distributions()
+    for name in imported - sys.stdlib_module_names - {"toolkit"}:
+        assert declared & set(map(canonicalize_name, providers[name])), name
+    assert "unittest" not in imported
 
 
 def signature(function):

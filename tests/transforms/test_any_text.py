@@ -1,7 +1,9 @@
 """Any Unicode text gives the right answer or an InputError, and never another exception."""
 
-from contextlib import suppress
+import re
+from contextlib import contextmanager
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,6 +58,20 @@ VALID = st.lists(PART, max_size=5).map("".join)
 ANY = VALID | st.lists(PART | st.just("\ud800"), max_size=3).map("".join)
 
 
+@contextmanager
+def refused_only_for_a_cause(tokenizer, text):
+    """A lone surrogate must be refused, and bytes that the vocabulary drops may be."""
+    if re.search("[\ud800-\udfff]", text):
+        with pytest.raises(tk.InputError, match="lone surrogate"):
+            yield
+        return
+    try:
+        yield
+    except tk.InputError as error:
+        assert "SmolLM2" in tokenizer.name_or_path and "cannot be repaired" in str(error)
+        assert tokenizer.decode(tokenizer.encode(text)) != text
+
+
 def look_at(result):
     assert repr(result).startswith(type(result).__name__)
     assert len(result.to_dict(check=False)["input_ids"]) == len(result.texts)
@@ -76,7 +92,7 @@ def test_every_transform_keeps_the_tokenizers_ids(tokenizer, parts):
         lambda: tk.relation_matrices(tokenizer, text, relations, collisions="first", **limit),
         lambda: tk.encode_batches(tokenizer, text, **limit),
     ):
-        with suppress(tk.InputError):
+        with refused_only_for_a_cause(tokenizer, text):
             look_at(result := build())
             assert result.input_ids[0].tolist() == tokenizer.encode(text, verbose=False)
     for build in (
@@ -84,7 +100,7 @@ def test_every_transform_keeps_the_tokenizers_ids(tokenizer, parts):
         lambda: tk.segment_document(tokenizer, text, max_length=40, overlap=3),
         lambda: tk.segment_document(tokenizer, [parts], max_length=40, mentions=[(0, 1)]),
     ):
-        with suppress(tk.InputError):
+        with refused_only_for_a_cause(tokenizer, text):
             look_at(build())
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.views import made
 from toolkit.core.matrices import ClassMatrix, DenseMatrix
-from toolkit.core.windows import extremes, peaks, salience_order, visible_kinds, visible_pieces
+from toolkit.core.rectangles import visible_pieces
+from toolkit.core.windows import extremes, peaks, salience_order, visible_kinds
 
 
 def random_window(random, shape):

@@ -5,13 +5,12 @@ column among thousands, so a block keeps its most and its least salient kind. It
 they differ.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from toolkit.core.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, RectangleMatrix
+from toolkit.core.rectangles import visible_pieces
 
 Stride = tuple[int, int]  # rows and columns in one block
 
@@ -78,40 +77,6 @@ def visible_kinds(matrix: Matrix) -> list[int]:
         return list(range(len(matrix.legend)))
     used = set(matrix.rectangles[visible_pieces(matrix.rectangles)[:, 4], 4].tolist())
     return [i for i, kind in enumerate(matrix.legend) if i in used or kind.tone != "category"]
-
-
-def visible_pieces(rectangles: np.ndarray) -> np.ndarray:
-    """What shows of rectangles painted in order, as rectangles that do not overlap.
-
-    Each row is (top, bottom, left, right, index of the painted rectangle).
-    """
-    boxes = rectangles[:, :4].tolist()
-    changes: dict[int, set[int]] = defaultdict(set)
-    for index, (top, bottom, left, right) in enumerate(boxes):
-        if top < bottom and left < right:
-            changes[top].add(index)
-            changes[bottom].add(index)
-    pieces: list[tuple[int, ...]] = []
-    active: set[int] = set()
-    tops: dict[tuple[int, int, int], int] = {}
-    for row in sorted(changes):
-        active ^= changes[row]
-        runs = _visible_runs([(boxes[i][2], boxes[i][3], i) for i in sorted(active)])
-        continued = {run: tops.pop(run, row) for run in runs}
-        pieces += [(top, row, *run) for run, top in tops.items()]
-        tops = continued
-    return np.array(pieces, np.int64).reshape(-1, 5)
-
-
-def _visible_runs(runs: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
-    """What shows of (left, right, index) runs painted in order along one row."""
-    edges = sorted({edge for left, right, _ in runs for edge in (left, right)})
-    position = {edge: i for i, edge in enumerate(edges)}
-    owners = [-1] * len(edges)
-    for left, right, index in runs:
-        owners[position[left] : position[right]] = [index] * (position[right] - position[left])
-    cuts = [i for i, owner in enumerate(owners) if i == 0 or owner != owners[i - 1]]
-    return [(edges[a], edges[b], owners[a]) for a, b in pairwise(cuts) if owners[a] >= 0]
 
 
 def _blocks(rows: range, columns: range, stride: Stride) -> tuple[int, int]:

@@ -26,7 +26,8 @@ from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
 from toolkit.core.report import Step
 from toolkit.transforms.alignment_steps import alignment_steps
-from toolkit.transforms.words import inside_ids, label_ids, read_sentences
+from toolkit.transforms.tags import Tags
+from toolkit.transforms.words import label_ids, read_sentences
 
 
 def align_words(
@@ -113,7 +114,7 @@ class Alignment(Encoded):
     def token_labels(self, how: str = "first") -> torch.Tensor:
         """B×T label ids, on the "first", the "last" or "all" subwords of each word.
 
-        With "all", a B- tag continues as I-, which takes `label_names` to know.
+        With "all", B- continues as I-, and S- becomes B-, I-, E-. That needs `label_names`.
         """
         check_choice("how", how, ("first", "last", "all"))
         return self._tensor(self._token_labels(how))
@@ -122,7 +123,7 @@ class Alignment(Encoded):
         """One label for each word, from B×T label ids or B×T×C scores.
 
         Labels are names if there are `label_names`, with None for a word that has no token;
-        otherwise they are ids, with -100. "all" reads the first subword, which holds the B- tag.
+        otherwise they are ids, with -100. "all" undoes `token_labels("all")`.
         """
         check_choice("how", how, ("first", "last", "all"))
         shape = self._layout.real.shape
@@ -135,10 +136,19 @@ class Alignment(Encoded):
                 f"predictions is {brief(predictions)}. Give {shape[0]} × {shape[1]} label ids, or "
                 f"{shape[0]} × {shape[1]} × C scores, padded as input_ids is."
             )
+        if given.ndim == 3 and self.label_names and given.shape[2] != len(self.label_names):
+            raise InputError(
+                f"predictions has {counted(given.shape[2], 'score')} for each token, and there are "
+                f"{len(self.label_names)} label_names. Give the names that the model knows."
+            )
         chosen = (given.argmax(-1) if given.ndim == 3 else given).cpu().numpy()
-        tokens = chosen_tokens(self._cells, "last" if how == "last" else "first")
-        ids = np.full(len(tokens), NONE)
-        ids[tokens.rows] = chosen.ravel()[tokens.values]
+        first, last = np.full((2, len(self._cells)), NONE)
+        kept = self._cells[:, 0] < self._cells[:, 1]
+        first[kept], last[kept] = chosen.ravel()[self._cells[kept] - [0, 1]].T
+        ids = last if how == "last" else first
+        if how == "all" and self.label_names:
+            joined = map(Tags(self.label_names).of_word, first.tolist(), last.tolist())
+            ids = np.fromiter(joined, np.int64, len(first))
         if self.label_names is None:
             return self._word_chars.like(ids).tolist()
         names = {NONE: None, **dict(enumerate(self.label_names))}
@@ -206,8 +216,8 @@ class Alignment(Encoded):
         cells, words = self._claims(how)
         ids = label_ids(self._labels, self.label_names)[words]
         if how == "all" and self.label_names is not None:
-            later = (cells > self._cells[words, 0]) & (ids != NONE)
-            ids[later] = inside_ids(ids[later], self.label_names)
+            start, end = self._cells[words].T
+            ids = Tags(self.label_names).over_subwords(ids, cells == start, cells == end - 1)
         return self._painted(cells, ids)
 
     def _find(self) -> Iterable[Finding]:

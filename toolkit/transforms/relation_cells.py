@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolkit.core.places import Span
-from toolkit.core.ragged import expand
 
 
 def areas(rectangles: np.ndarray) -> np.ndarray:
@@ -16,27 +15,6 @@ def areas(rectangles: np.ndarray) -> np.ndarray:
 def narrowest_last(rectangles: np.ndarray) -> np.ndarray:
     """The order to paint in, so that the fewest cells win, and then the earliest given."""
     return np.argsort(areas(rectangles), kind="stable")[::-1]
-
-
-def contest(rectangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For rectangles painted in order: the cells each keeps, and one that covers it, or -1.
-
-    It works on the grid of the rectangles' own edges, so long texts cost no more than short ones.
-    """
-    count = len(rectangles)
-    row_edges, rows = np.unique(rectangles[:, :2].ravel(), return_inverse=True)
-    column_edges, columns = np.unique(rectangles[:, 2:].ravel(), return_inverse=True)
-    strips = expand(rows[::2], rows[1::2])
-    blocks = expand(columns[::2][strips.rows], columns[1::2][strips.rows])
-    owner, row, column = strips.rows[blocks.rows], strips.values[blocks.rows], blocks.values
-    _, block = np.unique(row * len(column_edges) + column, return_inverse=True)
-    top = np.zeros(len(block), np.int64)
-    np.maximum.at(top, block, owner)
-    won = top[block] == owner
-    size = np.diff(row_edges)[row] * np.diff(column_edges)[column]
-    rivals = np.full(count, -1)
-    rivals[owner[~won]] = top[block][~won]
-    return np.bincount(owner[won], size[won], count).astype(np.int64), rivals
 
 
 def word_spans(offsets: np.ndarray, words: Sequence[int | None], text: str | None) -> np.ndarray:

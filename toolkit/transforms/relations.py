@@ -25,10 +25,10 @@ from toolkit.core.offsets import tokenize
 from toolkit.core.places import Span
 from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.rectangles import contest
 from toolkit.core.report import DIGESTED_CELLS, Step
 from toolkit.transforms.relation_cells import (
     areas,
-    contest,
     first_match,
     narrowest_last,
     word_spans,
@@ -213,10 +213,11 @@ class RelationMatrices(Encoded):
     def _outcome(self) -> tuple[np.ndarray, np.ndarray]:
         """For each relation: the cells that it keeps, and one that it competes with, or -1."""
         order = narrowest_last(self._spans.values)
-        stacked = self._spans.values + np.outer(self._chars.rows, [self._layout.width] * 2 + [0, 0])
+        by_example = self._spans.like(order[np.argsort(self._spans.rows[order], kind="stable")])
         kept, rivals = np.zeros((2, len(order)), np.int64)
-        kept[order], over = contest(stacked[order])
-        rivals[order] = np.where(over >= 0, order[over], -1)
+        for relations in map(by_example.__getitem__, np.flatnonzero(by_example.lengths)):
+            kept[relations], over = contest(self._spans.values[relations])
+            rivals[relations] = np.where(over >= 0, relations[over], -1)
         if self._matches is not None:
             found = self._rectangles
             kept = np.bincount(found[:, 5], areas(found[:, 1:5]), len(order)).astype(np.int64)

@@ -14,8 +14,9 @@ import torch
 from toolkit.core.calls import Call
 from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.inputs import as_list, checked_spans
+from toolkit.core.inputs import as_list, checked_spans, is_listlike
 from toolkit.core.layout import lay_out
 from toolkit.core.loading import load_tokenizer
 from toolkit.core.lookup import Intervals
@@ -83,7 +84,10 @@ def segment_document(
             f"overlap is {overlap}, but a segment has room for only {counted(room, 'subword')}. "
             "Give a smaller overlap, or a larger max_length."
         )
-    plain, own_mentions = plain_document(document)
+    items = as_list(document, "document") if is_listlike(document) else document
+    plain, own_mentions = plain_document(items)
+    examples = items if isinstance(items, list) else [items]
+    labels = sum(len(x.labels) for x in examples if isinstance(x, Example) and x.labels is not None)
     if isinstance(plain, str):
         read = from_text(probe, plain, splitter)
     elif splitter is None:
@@ -114,6 +118,7 @@ def segment_document(
         _document=read,
         _cuts=cuts,
         _mentions=tuple(map(tuple, spans.tolist())),
+        _labels_left_out=labels,
     )
 
 
@@ -124,6 +129,7 @@ class Segments(Encoded):
     _document: Document
     _cuts: np.ndarray  # for each segment: context start, start and end, in the document's subwords
     _mentions: tuple[Span, ...]
+    _labels_left_out: int
 
     @property
     def text(self) -> str:
@@ -212,6 +218,13 @@ class Segments(Encoded):
 
     def _find(self) -> Iterable[Finding]:
         yield from super()._find()
+        if self._labels_left_out:
+            message = (
+                f"Segments hold no labels, so {counted(self._labels_left_out, 'label')} of this "
+                "document will not be trained on. Use tk.align_words, or train on this result's "
+                ".pool(hidden), which has a vector for each word."
+            )
+            yield Finding("label_lost", "warning", message, Place(0))
         document = self._document
         start, end = document.word_subwords.T
         before = np.maximum.accumulate(end)

@@ -172,18 +172,3 @@ def label_ids(labels: Sequence[Sequence[Any]] | None, names: Sequence[str] | Non
         )
     ids = {name: number for number, name in enumerate(names or ())}
     return np.array([ids.get(label, label) for label in flat], np.int64)
-
-
-def inside_ids(ids: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """The labels of a word's later subwords: a B- tag continues as I-."""
-    table = np.arange(len(names))
-    for number in np.unique(ids).tolist():
-        if names[number].startswith("B-"):
-            inside = f"I-{names[number][2:]}"
-            if inside not in names:
-                raise InputError(
-                    f"With how='all', {names[number]!r} continues as {inside!r}, which is not in "
-                    "label_names. Add it, or use how='first'."
-                )
-            table[number] = names.index(inside)
-    return table[ids]

@@ -16,6 +16,7 @@ from toolkit.core.findings import Finding, by_kind
 from toolkit.core.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
 from toolkit.core.panels import Bars, Strip, Table, Text
 from toolkit.core.places import Places
+from toolkit.core.rectangles import visible_pieces
 from toolkit.core.report import Panel, Report, Step
 from toolkit.core.windows import (
     extremes,
@@ -23,7 +24,6 @@ from toolkit.core.windows import (
     peaks,
     salience_order,
     visible_kinds,
-    visible_pieces,
 )
 from toolkit.views.links import finding_places, severities
 from toolkit.views.palette import THEMES, category_colours, kind_colours
