@@ -25,7 +25,7 @@ from transformers import AutoTokenizer
 import toolkit as tk
 from tests.benchmarks import recipes
 from tests.support import DATA, TOKENIZERS
-from toolkit.transforms.markers import with_markers
+from toolkit.transforms.privacy.markers import with_markers
 
 MARKERS = ("<sensitive>", "</sensitive>")
 

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 import toolkit as tk
-from toolkit.checks import audit as audit_module
-from toolkit.core.panels import Bars, Strip, Table, Text
+from toolkit.checks.audit import corpus as audit_module
+from toolkit.reports.panels import Bars, Strip, Table, Text
 
 TEXTS = ["a plain text", "a <Sensitive>secret</sensitive>", "a 🦩 and a 🦩", "word " * 20, "kettle"]
 

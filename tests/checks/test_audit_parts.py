@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import toolkit as tk
-from toolkit.checks import audit as audit_module
-from toolkit.checks import audit_ray
-from toolkit.checks.audit import load_audit
+from toolkit.checks.audit import cluster
+from toolkit.checks.audit import corpus as audit_module
+from toolkit.checks.audit.corpus import load_audit
 
 STORED = Path(__file__).with_name("audit_version_1.json")
 RECORDS = [
@@ -194,7 +194,7 @@ def test_a_ray_that_cannot_be_kept_private_is_not_started(load, monkeypatch, nam
 def test_a_cluster_that_does_not_start_is_a_clear_error(load, monkeypatch):
     ray, release, stopped = pytest.importorskip("ray"), threading.Event(), threading.Event()
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    monkeypatch.setattr(audit_ray, "START_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "START_SECONDS", 0.2)
     monkeypatch.setattr(ray, "init", lambda **_: release.wait() / 0)
     monkeypatch.setattr(ray, "shutdown", stopped.set)
     with pytest.raises(tk.InputError, match=r'within 0\.2 seconds.*engine="local"'):

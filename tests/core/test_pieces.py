@@ -1,7 +1,7 @@
 import pytest
 
 import toolkit as tk
-from toolkit.core.pieces import piece_bytes, readable
+from toolkit.tokens.pieces import piece_bytes, readable
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from transformers import (
 import toolkit as tk
 from tests.models.zoo import PROMPTS, SIDES, TEXTS, WORDS, shared_tiny, tiny
 from tests.support import plain
-from toolkit.core.encoded import Encoded
+from toolkit.transforms.result import Result
 
 NAMES = tk.samples.LABEL_NAMES
 SENTENCES = [tk.samples.WORDS, ["To", "Hirtshals"]]
@@ -241,8 +241,8 @@ def test_error_findings_stop_the_batch_unless_unchecked():
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Shouted(Encoded):
-    def _steps(self, example):
+class Shouted(Result):
+    def story(self, example):
         return []
 
 
@@ -253,7 +253,7 @@ class OwnInputs(Shouted):
 
 def shout(tokenizer, lines, *, kind=Shouted):
     batch = tk.encode_batches(tokenizer, [line.upper() for line in lines])
-    return kind(**{field.name: getattr(batch, field.name) for field in fields(Encoded)})
+    return kind(**{field.name: getattr(batch, field.name) for field in fields(Result)})
 
 
 def test_a_sixth_transform_can_be_collated():

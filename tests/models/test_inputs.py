@@ -23,7 +23,7 @@ from tests.models.zoo import (
     tiny,
     trained,
 )
-from toolkit.core.encoded import Encoded
+from toolkit.transforms.result import Result
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
 
@@ -143,8 +143,8 @@ def test_every_result_runs_on_the_models_device(device):
     model = tk.samples.model().to(device)
 
     @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-    class Sixth(Encoded):
-        def _steps(self, example):
+    class Sixth(Result):
+        def story(self, example):
             return []
 
     batches = tk.encode_batches(WORDS, TEXTS, batch_size=2)
@@ -154,7 +154,7 @@ def test_every_result_runs_on_the_models_device(device):
         tk.segment_document(WORDS, tk.samples.DOCUMENT, max_length=40),
         batches,
         batches[1],
-        Sixth(**{field.name: getattr(batches, field.name) for field in fields(Encoded)}),
+        Sixth(**{field.name: getattr(batches, field.name) for field in fields(Result)}),
     ]
     for result in results:
         inputs = result.model_inputs(model)

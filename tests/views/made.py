@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolkit.core.findings import Finding
-from toolkit.core.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, RectangleMatrix
-from toolkit.core.panels import Bars, Series, Strip, Table, Text
 from toolkit.core.places import Place, Places, unit_ranges
-from toolkit.core.report import Panel, Report, Step
+from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, RectangleMatrix
+from toolkit.reports.panels import Bars, Series, Strip, Table, Text
+from toolkit.reports.report import Panel, Report, Step
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>$a_b$ $\\frac{$"
 LEGEND = [
@@ -32,22 +32,22 @@ class Made(Report):
     ):
         self.stories, self.found, self.name = stories, findings, name
 
-    def _example_names(self) -> list[str]:
+    def example_names(self) -> list[str]:
         return [f"{self.name} {index}" for index in range(len(self.stories))]
 
-    def _steps(self, example: int) -> list[Step]:
+    def story(self, example: int) -> list[Step]:
         return [
             Step(f"{self.name} step {index}", f"{self.name} sentence {index}.", panels)
             for index, panels in enumerate(self.stories[example])
         ]
 
-    def _summary(self) -> list[str]:
+    def summary(self) -> list[str]:
         return [self.name]
 
-    def _columns(self) -> dict[str, list[str]]:
-        return {"example": self._example_names()}
+    def table(self) -> dict[str, list[str]]:
+        return {"example": self.example_names()}
 
-    def _find(self) -> Sequence[Finding]:
+    def find(self) -> Sequence[Finding]:
         return self.found
 
 

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 import toolkit as tk
 from tests.views import made
-from toolkit.core.matrices import ClassMatrix
+from toolkit.reports.matrices import ClassMatrix
 from toolkit.views.palette import CATEGORIES, colour
 
 STEPS = range(6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from toolkit.core.matrices import Kind
+from toolkit.reports.matrices import Kind
 from toolkit.views.palette import THEMES, colour, kind_colours
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

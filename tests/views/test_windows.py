@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.views import made
-from toolkit.core.matrices import ClassMatrix, DenseMatrix
 from toolkit.core.rectangles import visible_pieces
-from toolkit.core.windows import extremes, peaks, salience_order, visible_kinds
+from toolkit.reports.matrices import ClassMatrix, DenseMatrix
+from toolkit.reports.windows import extremes, peaks, salience_order, visible_kinds
 
 
 def random_window(random, shape):

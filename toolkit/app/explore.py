@@ -14,8 +14,8 @@ from toolkit.app import samples
 from toolkit.app.controls import Control, control_for
 from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.report import Report
 from toolkit.readers.read import read
+from toolkit.reports.report import Report
 from toolkit.views.display import show
 from toolkit.views.widget import View
 

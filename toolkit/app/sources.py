@@ -10,7 +10,7 @@ from toolkit.app import samples
 from toolkit.app.controls import STYLE
 from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
-from toolkit.core.loading import load_tokenizer, quiet_hub
+from toolkit.tokens.loading import load_tokenizer, quiet_hub
 
 TOKENIZERS = (
     "distilbert/distilgpt2",

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.core.arguments import as_list, example_words, is_listlike, texts_of
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.inputs import as_list, example_words, is_listlike, texts_of
-from toolkit.core.layout import NO_LIMIT
-from toolkit.core.panels import Bars, Series, Strip, Table, Text, Tone
-from toolkit.core.pieces import visible
 from toolkit.core.places import Places, unit_ranges
-from toolkit.core.report import Report, Step
-from toolkit.transforms.alignment import Alignment, align_words
-from toolkit.transforms.documents import WORD
+from toolkit.reports.panels import Bars, Series, Strip, Table, Text, Tone
+from toolkit.reports.report import Report, Step
+from toolkit.tokens.layout import NO_LIMIT
+from toolkit.tokens.pieces import visible
+from toolkit.transforms.alignment.result import Alignment, align_words
+from toolkit.transforms.segments.documents import WORD
 
 
 def compare_tokenizers(tokenizers: Any, text_or_words: Any) -> "Comparison":
@@ -72,10 +72,10 @@ class Comparison(Report):
         self._results = results
         self._first = next(iter(results.values()))
 
-    def _example_names(self) -> Sequence[str]:
-        return self._first._example_names()
+    def example_names(self) -> Sequence[str]:
+        return self._first.example_names()
 
-    def _columns(self) -> Mapping[str, Any]:
+    def table(self) -> Mapping[str, Any]:
         ids = [result._own_ids.values for result in self._results.values()]
         sizes = np.array([len(row) for row in ids])
         unknown = np.array(
@@ -91,7 +91,7 @@ class Comparison(Report):
             "unknown_rate": unknown / sizes.clip(1),
         }
 
-    def _find(self) -> Iterable[Finding]:
+    def find(self) -> Iterable[Finding]:
         for name, result in self._results.items():
             for found in result.findings:
                 place = replace(found.place, tokens=None)  # each tokenizer counts its own
@@ -110,7 +110,7 @@ class Comparison(Report):
         places = replace(strip.places, tokens=np.zeros_like(strip.places.tokens))
         return replace(strip, tones=tones, places=places)
 
-    def _steps(self, example: int) -> list[Step]:
+    def story(self, example: int) -> list[Step]:
         words, chars = self._first.words[example], self._first._word_chars[example]
         numbers = np.arange(len(words))
         places = Places.of(len(words), example, chars=chars, words=unit_ranges(numbers))
@@ -123,7 +123,7 @@ class Comparison(Report):
             runs = (result._word_columns[example] - result._layout.begin[example]).clip(0)
             columns[strip.title] = [strip.labels[a:b] for a, b in runs.tolist()]
 
-        figures, names = self._columns(), list(self._results)
+        figures, names = self.table(), list(self._results)
         nowhere = Places.of(len(names), example)
         per_word = Series("subwords per word", "accent", figures["subwords_per_word"].round(2))
         unknown = Series("unknown", "alert", (100 * figures["unknown_rate"]).round(1))
@@ -145,8 +145,8 @@ class Comparison(Report):
             ),
         ]
 
-    def _summary(self) -> list[str]:
-        figures = self._columns()
+    def summary(self) -> list[str]:
+        figures = self.table()
         rows = zip(
             self._results, figures["subwords_per_word"], figures["unknown_rate"], strict=True
         )
@@ -156,7 +156,7 @@ class Comparison(Report):
             *(f"{name}: {a:.2f} subwords a word, {b:.1%} unknown" for name, a, b in rows),
         ]
 
-    def _arrays(self) -> Mapping[str, np.ndarray]:
+    def digested(self) -> Mapping[str, np.ndarray]:
         return {
             name: np.column_stack([result._own_ids.values, result._own_ids.rows])
             for name, result in self._results.items()

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.matrices import DenseMatrix, Kind
-from toolkit.core.panels import Strip, Table, Tone
 from toolkit.core.places import Place, Places
-from toolkit.core.report import Panel, Report, Step
+from toolkit.reports.matrices import DenseMatrix, Kind
+from toolkit.reports.panels import Strip, Table, Tone
+from toolkit.reports.report import Panel, Report, Step
+from toolkit.transforms.result import Result
 
 _SHOWN = 8
 _LEGEND = [
@@ -33,7 +33,7 @@ _LEGEND = [
 def diff(a: Any, b: Any) -> "Diff":
     """Compare two results, example by example. The diff is false when nothing differs."""
     for name, result in ("a", a), ("b", b):
-        if not isinstance(result, Encoded):
+        if not isinstance(result, Result):
             raise InputError(
                 f"{name} is {brief(result)}. Give a result, such as that of tk.align_words."
             )
@@ -53,7 +53,7 @@ class _Change:
 class _Pair:
     """One example of each result, and which of their tokens match."""
 
-    def __init__(self, a: Encoded, b: Encoded, example: int) -> None:
+    def __init__(self, a: Result, b: Result, example: int) -> None:
         self.results = [result._take(np.array([example])) for result in (a, b)]
         self.strips = [a._strip(example, "a"), b._strip(example, "b")]
         labels = [list(strip.labels) for strip in self.strips]
@@ -84,7 +84,7 @@ class _Pair:
 class Diff(Report):
     """`to_frame()` has a row for each difference. Positions count in `a`."""
 
-    def __init__(self, a: Encoded, b: Encoded) -> None:
+    def __init__(self, a: Result, b: Result) -> None:
         self._a, self._b = a, b
         self._shared = min(len(a.texts), len(b.texts))
 
@@ -108,7 +108,7 @@ class Diff(Report):
                     _Change(what, "whole result", str(values[0]), str(values[1]), Place())
                 )
         if not changes:  # whatever else the results hold, such as padding or mention spans
-            ours, theirs = a._arrays(), b._arrays()
+            ours, theirs = a.digested(), b.digested()
             for name in {**ours, **theirs}:
                 if name not in ours.keys() & theirs or not np.array_equal(ours[name], theirs[name]):
                     shown = [
@@ -151,10 +151,10 @@ class Diff(Report):
                 ours, theirs = (str(int(matrix[row, column])) for matrix in cells)
                 yield _Change("cells", where, ours, theirs, a.places[index], count)
 
-    def _example_names(self) -> Sequence[str]:
-        return self._a._example_names()[: self._shared]
+    def example_names(self) -> Sequence[str]:
+        return self._a.example_names()[: self._shared]
 
-    def _steps(self, example: int) -> list[Step]:
+    def story(self, example: int) -> list[Step]:
         pair, changes = _Pair(self._a, self._b, example), self._changes
         touched = {
             c.place.tokens[0] for c in changes if c.place.example == example and c.place.tokens
@@ -172,7 +172,7 @@ class Diff(Report):
             [change.place.example for change in changes],
             tokens=[change.place.tokens or (0, 0) for change in changes],
         )
-        table = Table("Differences in all examples", self._columns(), places)
+        table = Table("Differences in all examples", self.table(), places)
         panels: list[Panel] = [a, b, table] if changes else [a, b]
         steps = [Step("Tokens", f"Over all examples, {self._verdict()}.", panels)]
         if cells := pair.cells():
@@ -191,7 +191,7 @@ class Diff(Report):
             steps = [replace(steps[0], main=not count), Step("Cells", sentence, [a, b, matrix])]
         return steps
 
-    def _columns(self) -> Mapping[str, Any]:
+    def table(self) -> Mapping[str, Any]:
         names = [field.name for field in fields(_Change) if field.name != "place"]
         return {
             "example": [change.place.example for change in self._changes],
@@ -202,7 +202,7 @@ class Diff(Report):
         total = sum(change.count for change in self._changes)
         return f"a and b differ in {counted(total, 'place')}" if total else "nothing differs"
 
-    def _summary(self) -> list[str]:
+    def summary(self) -> list[str]:
         lines = [
             f"example {c.place.example}, {c.what} at {c.where}: {c.a or 'none'} → {c.b or 'none'}"
             for c in islice(self._changes, _SHOWN)
@@ -210,7 +210,7 @@ class Diff(Report):
         more = len(self._changes) - _SHOWN
         return [f"Diff: {self._verdict()}", *lines, *([f"… and {more:,} more rows"] * (more > 0))]
 
-    def _arrays(self) -> Mapping[str, np.ndarray]:
+    def digested(self) -> Mapping[str, np.ndarray]:
         spelled = "".join(map(repr, self._changes)).encode()
         return {"differences": np.frombuffer(spelled, np.uint8)} if spelled else {}
 

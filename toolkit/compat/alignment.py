@@ -10,14 +10,14 @@ import torch
 from tokenizers.processors import Sequence as InTurn
 from tokenizers.processors import TemplateProcessing
 
+from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_choice
-from toolkit.core.inputs import as_list
-from toolkit.core.loading import checked_tokenizer, fresh_tokenizer
 from toolkit.core.places import NONE
-from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
-from toolkit.transforms.alignment import align_words
-from toolkit.transforms.words import read_sentences
+from toolkit.tokens.loading import checked_tokenizer, fresh_tokenizer
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.alignment.result import align_words
+from toolkit.transforms.alignment.sentences import read_sentences
 
 
 def retokenize(

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.core.arguments import as_list, is_listlike
 from toolkit.core.devices import resolve_device
 from toolkit.core.errors import InputError, check_integer
-from toolkit.core.inputs import as_list, is_listlike
-from toolkit.core.layout import NO_LIMIT, lay_out
 from toolkit.core.limits import check_size
-from toolkit.core.loading import checked_tokenizer
-from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
-from toolkit.transforms.markers import checked_markers, secret_ranges
-from toolkit.transforms.privacy import dense_mask, privacy_masks, token_roles
+from toolkit.tokens.layout import NO_LIMIT, lay_out
+from toolkit.tokens.loading import checked_tokenizer
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.privacy.markers import checked_markers, secret_ranges
+from toolkit.transforms.privacy.result import dense_mask, privacy_masks, token_roles
 
 
 def prepare_tokenizer(

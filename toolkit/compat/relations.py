@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from transformers import BartTokenizer
 
+from toolkit.core.arguments import as_list, checked_names, for_each
 from toolkit.core.errors import InputError, brief
-from toolkit.core.inputs import as_list, checked_names, for_each
-from toolkit.core.layout import NO_LIMIT
 from toolkit.core.limits import check_size
-from toolkit.transforms.relation_cells import first_match, word_spans
-from toolkit.transforms.relation_input import checked_relations, listed_relations
-from toolkit.transforms.relations import on_heads, painted
+from toolkit.tokens.layout import NO_LIMIT
+from toolkit.transforms.relations.cells import first_match, word_spans
+from toolkit.transforms.relations.checking import checked_relations, listed_relations
+from toolkit.transforms.relations.result import on_heads, painted
 from toolkit.transforms.utilities import with_special_tokens
 
 _MATRIX = "input_commonsense_relations"

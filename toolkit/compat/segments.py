@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from toolkit.core.errors import InputError, check_integer
-from toolkit.core.loading import load_tokenizer
-from toolkit.core.probe import probe_of
 from toolkit.core.ragged import running_total
-from toolkit.transforms.documents import from_words, plain_document
-from toolkit.transforms.segments import cut_points
+from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.segments.documents import from_words, plain_document
+from toolkit.transforms.segments.result import cut_points
 
 
 class DocumentState:

@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from toolkit.core.arguments import as_batch, as_list, texts_of
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.core.inputs import as_batch, as_list, texts_of
-from toolkit.core.loading import load_tokenizer
+from toolkit.tokens.loading import load_tokenizer
 from toolkit.transforms.utilities import add_tokens, special_tokens_mask, tokenizer_info
 
 

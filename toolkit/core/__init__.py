@@ -1,1 +1,1 @@
-"""What every other layer shares: reports, panels, places, findings and tokenizer access."""
+"""What every layer shares: errors, argument checks, examples, places and findings."""

@@ -1,1 +1,1 @@
-"""Model-ready inputs, collators, proofs on the real model, and generation."""
+"""What a model can honour, and inputs, collators and generation that respect it."""

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.core.arguments import as_list, checked_names
 from toolkit.core.errors import InputError, brief, check_choice, check_integer, counted
-from toolkit.core.inputs import as_list, checked_names
-from toolkit.core.layout import Layout
-from toolkit.core.loading import load_tokenizer
 from toolkit.core.places import NONE
-from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
 from toolkit.models.counting import counting
-from toolkit.models.habits import Habits, habits_of, mask_form_of
 from toolkit.models.inputs import check_causal, padded, private
-from toolkit.models.masks import MaskForm
+from toolkit.models.mask_forms import MaskForm
 from toolkit.models.rows import KEEP_COLUMNS, Row, encoded_rows
 from toolkit.models.steering import Steering, steering_of
-from toolkit.transforms.privacy import privacy_masks, token_roles
-from toolkit.transforms.relations import painted, relation_matrices
+from toolkit.models.traits import Traits, mask_form_of, traits_of
+from toolkit.tokens.layout import Layout
+from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.privacy.result import privacy_masks, token_roles
+from toolkit.transforms.relations.result import painted, relation_matrices
 
 _INDICES = ("word_ids", "sentence_ids", "first_subword", "last_subword")
 _NEEDS_MODEL = (
@@ -62,20 +62,20 @@ def collator(
     bound.apply_defaults()
     settings, tokenizer = bound.arguments | options, load_tokenizer(tokenizer)
     check_choice("padding_side", settings.get("padding_side"), ("left", "right", None))
-    habits = None if model is None else habits_of(model)
+    traits = None if model is None else traits_of(model)
     form = steering = names = None
     if function is privacy_masks:
-        if habits is None:
+        if traits is None:
             raise InputError(_NEEDS_MODEL)
         form = mask_form_of(model).require()
-        check_causal(habits)
+        check_causal(traits)
     elif function is relation_matrices:
         names = _relation_names(settings)
-        if habits is not None:
+        if traits is not None:
             steering, form = _steering(model, names, steer), mask_form_of(model)
         elif steer:
             raise InputError(f"{next(iter(steer))} steers a model. Pass model= to tk.collator.")
-    return Collator(transform, tokenizer, options, settings, check, habits, form, steering, names)
+    return Collator(transform, tokenizer, options, settings, check, traits, form, steering, names)
 
 
 def _relation_names(settings: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -94,7 +94,7 @@ def _steering(model: Any, names: Sequence[str] | None, steer: Mapping[str, Any])
     steering = steering_of(
         model, ["any relation"] if names is None else names, heads, bias, restrict
     )
-    if habits_of(model).encoder_decoder or steering.biases.requires_grad:
+    if traits_of(model).encoder_decoder or steering.biases.requires_grad:
         raise InputError(
             "A trainable bias, or an encoder-decoder, is steered inside the training step, which "
             "a collator is not. Call relations.model_inputs(model, ...) there."
@@ -109,14 +109,14 @@ class Collator:
     _options: Mapping[str, Any]
     _settings: Mapping[str, Any]  # the options, with the transform's defaults
     _check: bool
-    _habits: Habits | None
+    _traits: Traits | None
     _form: MaskForm | None
     _steering: Steering | None
     _names: tuple[str, ...] | None
 
     def __repr__(self) -> str:
         name = getattr(self._function, "__name__", "a transform")
-        return f"Collator of {name}" + (f" for {self._habits.name}" if self._habits else "")
+        return f"Collator of {name}" + (f" for {self._traits.name}" if self._traits else "")
 
     @property
     def _function(self) -> Any:
@@ -138,7 +138,7 @@ class Collator:
         if (labels := self._labels(rows, present, ids, layout)) is not None:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
-        if self._habits is None:
+        if self._traits is None:
             for key in filter(present.__contains__, _INDICES):
                 batch[key] = torch.from_numpy(_column(rows, key).padded(NONE))
         return batch
@@ -162,7 +162,7 @@ class Collator:
     def _inputs(
         self, rows: Sequence[Row], present: set[str], ids: np.ndarray, layout: Layout
     ) -> dict[str, Any]:
-        habits, form, real = self._habits, self._form, layout.real
+        traits, form, real = self._traits, self._form, layout.real
         for key, owner in ("sensitive", privacy_masks), ("relation_cells", relation_matrices):
             if key in present and self._function is not owner:
                 raise InputError(
@@ -170,11 +170,11 @@ class Collator:
                     f"Make it with tk.collator(tk.{owner.__name__}, ...)."
                 )
         if self._function is privacy_masks:
-            assert habits is not None and form is not None
+            assert traits is not None and form is not None
             roles = token_roles(real, _spread(rows, "sensitive", layout, 0) != 0)
-            return private(ids, roles, habits, form, "cpu")
+            return private(ids, roles, traits, form, "cpu")
         cells = self._cells(rows, layout) if self._function is relation_matrices else None
-        if habits is None:
+        if traits is None:
             if layout.begin.any():
                 raise InputError(
                     "Left padding needs position ids, which differ from model to model. "
@@ -189,8 +189,8 @@ class Collator:
             return batch
         if self._steering is not None:
             assert cells is not None and form is not None
-            return self._steering.inputs(ids, real, cells, habits, form)
-        return padded(ids, real, habits, "cpu")
+            return self._steering.inputs(ids, real, cells, traits, form)
+        return padded(ids, real, traits, "cpu")
 
     def _cells(self, rows: Sequence[Row], layout: Layout) -> torch.Tensor:
         """B×T×T: one more than the index of each relation's name."""
@@ -212,8 +212,8 @@ class Collator:
     def _labels(
         self, rows: Sequence[Row], present: set[str], ids: np.ndarray, layout: Layout
     ) -> torch.Tensor | None:
-        habits = self._habits
-        predicts_next = habits is not None and habits.predicts_next
+        traits = self._traits
+        predicts_next = traits is not None and traits.predicts_next
         if "labels" in present:
             given = [_entry(row, number, "labels") for number, row in enumerate(rows)]
             if predicts_next and ("first_subword" in present or not isinstance(given[0], list)):
@@ -223,7 +223,7 @@ class Collator:
                 )
             if not isinstance(given[0], list) or any(type(x) is float for x in given[0]):
                 return _targets(given)
-            if habits is not None and habits.encoder_decoder:
+            if traits is not None and traits.encoder_decoder:
                 return torch.from_numpy(_column(rows, "labels").padded(NONE))
             labels = _spread(rows, "labels", layout, NONE)
         elif predicts_next:

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 
 from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.models.habits import back_end, habits_of, mask_form_of
+from toolkit.models.forward import evaluating, progress, run, unwrapped
 from toolkit.models.inputs import checked_masks, first_columns, masked_inputs, plain_inputs
-from toolkit.models.running import evaluating, progress, run, unwrapped
-from toolkit.transforms.privacy import PrivacyMasks
+from toolkit.models.traits import back_end, mask_form_of, traits_of
+from toolkit.transforms.privacy.result import PrivacyMasks
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
 _REFUSED = (
@@ -33,14 +33,14 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
     model, masks = unwrapped(model), checked_masks(masks)
     masks._check(check)
     masks = replace(masks, _layout=replace(masks._layout, padding_side="left"))
-    if masks._layout.begin.any() and habits_of(model).causal and not habits_of(model).pads_left:
+    if masks._layout.begin.any() and traits_of(model).causal and not traits_of(model).pads_left:
         raise InputError(
             f"Generating a batch needs left padding, which changes what {type(model).__name__} "
             "computes. Give one prompt at a time, as masks[i]."
         )
     private, plain = masked_inputs(masks, model), plain_inputs(masks, model)
     width, options = masks._layout.width, _checked_options(model, masks, options)
-    if habits_of(model).first_position:
+    if traits_of(model).first_position:
         plain["position_ids"] = private["position_ids"]
     else:
         plain.pop("position_ids", None)  # generate counts them from the padding mask
@@ -116,9 +116,9 @@ def _setting(model: Any, options: dict[str, Any], name: str) -> Any:
 
 
 def _checked_options(model: Any, masks: PrivacyMasks, options: dict[str, Any]) -> dict[str, Any]:
-    habits, width = habits_of(model), masks._layout.width
-    if not habits.predicts_next:
-        raise InputError(f"{habits.name} cannot generate. Load it with AutoModelForCausalLM.")
+    traits, width = traits_of(model), masks._layout.width
+    if not traits.predicts_next:
+        raise InputError(f"{traits.name} cannot generate. Load it with AutoModelForCausalLM.")
     for example in np.flatnonzero(masks._layout.lengths == 0):
         raise InputError(f"Example {example} has no token to continue. Give it some text.")
     values = {name: _setting(model, options, name) for name in _REFUSED}
@@ -131,10 +131,10 @@ def _checked_options(model: Any, masks: PrivacyMasks, options: dict[str, Any]) -
             "its own cache, and returns only the new ids. Leave that option out."
         )
     if (most := _setting(model, options, "max_new_tokens")) is not None:
-        room = np.inf if habits.capacity is None else habits.capacity - width + 1
+        room = np.inf if traits.capacity is None else traits.capacity - width + 1
         if check_integer("max_new_tokens", most, 1) > room:
             raise InputError(
-                f"{habits.name} holds {habits.capacity:,} positions and the prompt takes "
+                f"{traits.name} holds {traits.capacity:,} positions and the prompt takes "
                 f"{width:,}, so {most:,} new tokens do not fit. Pass max_new_tokens={room}."
             )
     own: dict[str, Any] = {"use_cache": True, "cache_implementation": None}

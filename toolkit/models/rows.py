@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from toolkit.core.encoded import Encoded
 from toolkit.core.errors import InputError, brief
-from toolkit.transforms.privacy import PrivacyMasks
-from toolkit.transforms.relations import RelationMatrices
+from toolkit.transforms.privacy.result import PrivacyMasks
+from toolkit.transforms.relations.result import RelationMatrices
+from toolkit.transforms.result import Result
 
 Row = dict[str, Any]
 KEEP_COLUMNS = "With the Trainer, set remove_unused_columns=False, or it drops such columns."
@@ -20,7 +20,7 @@ _SINGULAR = {
     "document": ("sentences", "text"),
 }
 _FOR_EACH_ROW = ("spans", "labels", "relations", "mentions", "space_after", "text", "word_spans")
-_KNOWN_INPUTS = (Encoded.model_inputs, PrivacyMasks.model_inputs, RelationMatrices.model_inputs)
+_KNOWN_INPUTS = (Result.model_inputs, PrivacyMasks.model_inputs, RelationMatrices.model_inputs)
 
 
 def encoded_rows(
@@ -55,7 +55,7 @@ def encoded_rows(
 
 
 def _rows_of(result: Any, check: bool) -> list[Row]:
-    if not isinstance(result, Encoded):
+    if not isinstance(result, Result):
         raise InputError(
             f"The transform gave {brief(result)}. Give a transform such as tk.align_words."
         )

@@ -9,12 +9,12 @@ import torch
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
-from toolkit.models.given import runnable
-from toolkit.models.habits import Habits, back_end, habits_of, mask_form_of
+from toolkit.masks.user_batch import runnable
+from toolkit.models.forward import device_of, evaluating, reader_of, states
 from toolkit.models.inputs import first_columns, padded
-from toolkit.models.masks import MaskForm
-from toolkit.models.running import device_of, evaluating, reader_of, states
-from toolkit.transforms.relations import RelationMatrices, on_heads, painted
+from toolkit.models.mask_forms import MaskForm
+from toolkit.models.traits import Traits, back_end, mask_form_of, traits_of
+from toolkit.transforms.relations.result import RelationMatrices, on_heads, painted
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +26,12 @@ class Steering:
     restrict: bool
 
     def inputs(
-        self, ids: np.ndarray, real: np.ndarray, kinds: torch.Tensor, habits: Habits, form: MaskForm
+        self, ids: np.ndarray, real: np.ndarray, kinds: torch.Tensor, traits: Traits, form: MaskForm
     ) -> dict[str, Any]:
         """`kinds` is B×T×T: 0 for no relation, else one more than the index of its name."""
         device, (batch, width) = kinds.device, ids.shape
-        inputs = padded(ids, real, habits, device, always_number=True)
-        check_size((batch, habits.heads, width, width), form.dtype.itemsize)
+        inputs = padded(ids, real, traits, device, always_number=True)
+        check_size((batch, traits.heads, width, width), form.dtype.itemsize)
         chosen = self.chosen.to(device)[:, None, None]
         table = torch.nn.functional.pad(self.biases.to(device), (1, 0))
         bias = torch.where(chosen, table[kinds].to(form.dtype)[:, None], 0)
@@ -48,17 +48,17 @@ def steered_inputs(
 ) -> dict[str, Any]:
     """With an encoder-decoder this runs the encoder, so that the bias reaches nothing else."""
     steering = steering_of(model, result.names, heads, bias, restrict)
-    ids, real, habits = result._ids(), result._layout.real, habits_of(model)
+    ids, real, traits = result._ids(), result._layout.real, traits_of(model)
     kinds = named_cells(result, device_of(model))
-    inputs = steering.inputs(ids, real, kinds, habits, mask_form_of(model))
-    if habits.rebuilds_itself:
+    inputs = steering.inputs(ids, real, kinds, traits, mask_form_of(model))
+    if traits.rebuilds_itself:
         with evaluating(model):
             states(reader_of(model), runnable(inputs, kinds.device))
-    if not habits.encoder_decoder:
+    if not traits.encoder_decoder:
         return inputs
     inputs.pop("decoder_input_ids", None)
     encoded = reader_of(model)(**inputs, return_dict=True)
-    return padded(ids, real, habits, kinds.device) | {"encoder_outputs": encoded}
+    return padded(ids, real, traits, kinds.device) | {"encoder_outputs": encoded}
 
 
 def named_cells(result: RelationMatrices, device: Any) -> torch.Tensor:
@@ -71,10 +71,10 @@ def named_cells(result: RelationMatrices, device: Any) -> torch.Tensor:
 def steering_of(model: Any, names: Sequence[str], heads: Any, bias: Any, restrict: Any) -> Steering:
     """The options, checked against the model."""
     mask_form_of(model).require()
-    habits = habits_of(model)
-    if habits.causal:
+    traits = traits_of(model)
+    if traits.causal:
         raise InputError(
-            f"{habits.name} is causal, so every relation to a later token would be lost. "
+            f"{traits.name} is causal, so every relation to a later token would be lost. "
             "Steer an encoder, such as BERT, RoBERTa or BART's."
         )
     if back_end(model) not in ("eager", "sdpa"):
@@ -83,7 +83,7 @@ def steering_of(model: Any, names: Sequence[str], heads: Any, bias: Any, restric
             "Call model.set_attn_implementation('sdpa') first."
         )
     flag = torch.ones((1, 1, 1), dtype=torch.bool)
-    chosen = on_heads(flag, habits.heads, [0] if heads is None else heads).flatten()
+    chosen = on_heads(flag, traits.heads, [0] if heads is None else heads).flatten()
     if bias is None:
         bias = 0.0 if restrict else 1.0
     return Steering(chosen, _biases(bias, names, mask_form_of(model).dtype), bool(restrict))

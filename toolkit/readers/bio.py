@@ -8,8 +8,8 @@ from functools import cached_property
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin
+from toolkit.core.words import join_words
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
-from toolkit.readers.words import join_words
 
 _TAG = re.compile(r"O|[BIESLUM](-.+)?")
 # Words can start with #, so only these forms are comments: "# key = value" and "# id 7".

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example
+from toolkit.core.words import join_words
 from toolkit.readers.files import File, Record, attempt, check_raw
-from toolkit.readers.words import join_words
 
 _NODE = r"((?:/c/|http)[^\t\n]*)"
 _ASSERTION = re.compile(rf"/a/[^\t]*\t(/r/\S+) *\t{_NODE}\t{_NODE}")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin
 from toolkit.core.places import Span
+from toolkit.core.words import join_words
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
-from toolkit.readers.words import join_words
 
 _BEGIN = re.compile(r"# ?begin document")
 _END = re.compile(r"# ?end document")

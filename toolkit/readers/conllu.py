@@ -11,8 +11,8 @@ from functools import partial
 from toolkit.core.errors import brief, check_choice, counted
 from toolkit.core.example import Example, Origin
 from toolkit.core.places import Span
+from toolkit.core.words import locate_words
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
-from toolkit.readers.words import locate_words
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NUMBERS = [str(number) for number in range(1000)]

@@ -7,10 +7,10 @@ from typing import Any
 
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example, Origin
+from toolkit.core.words import join_words, locate_words
 from toolkit.readers import values
 from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
 from toolkit.readers.unread import may_hold
-from toolkit.readers.words import join_words, locate_words
 
 # The first name that a record has is the one that is read.
 NAMES = {

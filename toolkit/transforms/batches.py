@@ -6,18 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from toolkit.core.calls import Call
-from toolkit.core.encoded import Encoded
+from toolkit.core.arguments import as_batch, texts_of
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
-from toolkit.core.inputs import as_batch, texts_of
-from toolkit.core.layout import Overflow, lay_out
-from toolkit.core.loading import load_tokenizer
-from toolkit.core.offsets import CHUNK, tokenize, tokenize_ids
-from toolkit.core.panels import Bars, Series, Text
 from toolkit.core.places import Places
-from toolkit.core.probe import probe_of
 from toolkit.core.ragged import Ragged
-from toolkit.core.report import Step
+from toolkit.reports.calls import Call
+from toolkit.reports.panels import Bars, Series, Text
+from toolkit.reports.report import Step
+from toolkit.tokens.layout import Overflow, lay_out
+from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.offsets import CHUNK, tokenize, tokenize_ids
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.result import Result
 
 
 def encode_batches(
@@ -70,7 +70,7 @@ def encode_batches(
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Batches(Encoded):
+class Batches(Result):
     """`len`, indexing and iteration count batches. Findings and steps count texts.
 
     `input_ids` and `model_inputs` on the whole treat all of its texts as one batch.
@@ -106,7 +106,7 @@ class Batches(Encoded):
         total = self._widths().sum()
         return float(1 - self._layout.lengths.sum() / total) if total else 0.0
 
-    def _steps(self, example: int) -> list[Step]:
+    def story(self, example: int) -> list[Step]:
         layout, batch = self._layout, example // self._batch_size
         rows = self._rows(batch)
         lengths, cut = layout.lengths[rows], (layout.sizes - layout.kept)[rows]
@@ -153,7 +153,7 @@ class Batches(Encoded):
             ),
         ]
 
-    def _columns(self) -> Mapping[str, Any]:
+    def table(self) -> Mapping[str, Any]:
         """One row for each text."""
         layout, examples = self._layout, np.arange(len(self.texts))
         return {
@@ -165,11 +165,11 @@ class Batches(Encoded):
             "padding": self._widths() - layout.lengths,
         }
 
-    def _summary(self) -> list[str]:
+    def summary(self) -> list[str]:
         batches = counted(-(-len(self.texts) // self._batch_size), "batch", "batches")
-        return [*super()._summary(), f"{batches}; padding is {self._waste():.0%} of all tokens"]
+        return [*super().summary(), f"{batches}; padding is {self._waste():.0%} of all tokens"]
 
-    def _arrays(self) -> Mapping[str, np.ndarray]:
+    def digested(self) -> Mapping[str, np.ndarray]:
         # The padded table of a whole corpus could be huge, and these fix it.
         layout = self._layout
         frame = [*layout.prefix, -1, *layout.suffix, self._probe.pad_id or 0]
@@ -182,5 +182,5 @@ class Batches(Encoded):
 class Batch(Batches):
     """One batch of `encode_batches`. `len` and indexing count its examples."""
 
-    __len__ = Encoded.__len__
-    __getitem__ = Encoded.__getitem__
+    __len__ = Result.__len__
+    __getitem__ = Result.__getitem__

@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from toolkit.core.arguments import as_list, check_text
 from toolkit.core.errors import InputError, brief, check_integer
-from toolkit.core.inputs import as_list, check_text
-from toolkit.core.loading import checked_tokenizer, load_tokenizer
-from toolkit.core.pieces import piece_bytes
-from toolkit.core.probe import Probe, probe_of
+from toolkit.tokens.loading import checked_tokenizer, load_tokenizer
+from toolkit.tokens.pieces import piece_bytes
+from toolkit.tokens.probe import Probe, probe_of
 
 _ROLES = ("pad", "unk", "sep", "cls", "mask", "bos", "eos")
 

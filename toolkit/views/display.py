@@ -15,7 +15,7 @@ from IPython.display import display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from toolkit.core.report import Report
+from toolkit.reports.report import Report
 from toolkit.views.figure import plot_step
 from toolkit.views.widget import View
 

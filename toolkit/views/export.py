@@ -14,10 +14,10 @@ from string import Template
 import numpy as np
 
 from toolkit.core.errors import InputError
-from toolkit.core.matrices import DenseMatrix, Matrix
-from toolkit.core.panels import Table
-from toolkit.core.report import Report
 from toolkit.core.saving import checked_path, write_file
+from toolkit.reports.matrices import DenseMatrix, Matrix
+from toolkit.reports.panels import Table
+from toolkit.reports.report import Report
 from toolkit.views import assets, pages
 from toolkit.views.packets import pack
 
@@ -52,7 +52,7 @@ def _packets(report: Report) -> Iterator[tuple[str, bytes]]:
     findings = defaultdict(list)
     for finding in report.findings:
         findings[finding.example].append(finding)
-    for example in range(max(len(report._example_names()), 1)):
+    for example in range(max(len(report.example_names()), 1)):
         steps = report.steps(example)
         story = []
         for step in range(max(len(steps), 1)):

@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from toolkit.core.errors import InputError, brief
-from toolkit.core.matrices import Matrix
-from toolkit.core.panels import Bars, Strip, Table, Text
-from toolkit.core.report import Report, Step
+from toolkit.reports.matrices import Matrix
+from toolkit.reports.panels import Bars, Strip, Table, Text
+from toolkit.reports.report import Report, Step
 from toolkit.views.drawings import bars, lines, matrix
 from toolkit.views.drawings.common import Drawing, room
 from toolkit.views.lettering import lettered

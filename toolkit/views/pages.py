@@ -13,12 +13,12 @@ import numpy as np
 
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.findings import Finding, by_kind
-from toolkit.core.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
-from toolkit.core.panels import Bars, Strip, Table, Text
 from toolkit.core.places import Places
 from toolkit.core.rectangles import visible_pieces
-from toolkit.core.report import Panel, Report, Step
-from toolkit.core.windows import (
+from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
+from toolkit.reports.panels import Bars, Strip, Table, Text
+from toolkit.reports.report import Panel, Report, Step
+from toolkit.reports.windows import (
     extremes,
     is_heat_map,
     peaks,
@@ -47,13 +47,13 @@ def choose_step(steps: Sequence[Step], step: int | None) -> int:
 
 
 def headline(report: Report) -> str:
-    return report._summary()[0]
+    return report.summary()[0]
 
 
 def outline(report: Report) -> Data:
     return {
         "headline": headline(report),
-        "examples": list(report._example_names()),
+        "examples": list(report.example_names()),
         "edits": [asdict(edit) for edit in report.edits],
         "findings": [
             {

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from toolkit.core.matrices import Kind, Matrix
-from toolkit.core.panels import Bars, Strip, Text
-from toolkit.core.report import Step
-from toolkit.core.windows import MARKS
+from toolkit.reports.matrices import Kind, Matrix
+from toolkit.reports.panels import Bars, Strip, Text
+from toolkit.reports.report import Step
+from toolkit.reports.windows import MARKS
 
 Theme = Literal["light", "dark"]
 THEMES: tuple[Theme, ...] = ("light", "dark")

@@ -13,7 +13,7 @@ import traitlets
 
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.places import Place
-from toolkit.core.report import Report, Step
+from toolkit.reports.report import Report, Step
 from toolkit.views import assets, pages
 from toolkit.views.packets import pack
 
@@ -95,7 +95,7 @@ class View(anywidget.AnyWidget):
         return story[2]
 
     def _nearest_example(self, report: Report) -> int:
-        return min(self.example, max(len(report._example_names()) - 1, 0))
+        return min(self.example, max(len(report.example_names()) - 1, 0))
 
     def _pack_outline(self, report: Report) -> bytes:
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
@@ -150,7 +150,7 @@ class View(anywidget.AnyWidget):
         example = self._nearest_example(report)
         steps = self._steps(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
-        kept = self.step < len(steps) and len(self._drawn[0]._example_names()) > 0
+        kept = self.step < len(steps) and len(self._drawn[0].example_names()) > 0
         step = self.step if kept else pages.choose_step(steps, None)
         if not fresh and (example, step) == self._drawn[1:]:
             return

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from toolkit.core.panels import Bars
+from toolkit.reports.panels import Bars
 from toolkit.views.drawings.common import (
     FONT_SIZE,
     Drawing,

@@ -12,7 +12,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from toolkit.core.panels import Strip, Table, Text
+from toolkit.reports.panels import Strip, Table, Text
 from toolkit.views.drawings.common import FONT_SIZE, Drawing, room, tone_colour
 from toolkit.views.lettering import MONO, MONO_WIDTH, is_right_to_left, lettered, shortened, width
 from toolkit.views.pages import cell_text, is_numeric

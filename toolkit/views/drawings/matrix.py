@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from toolkit.core.matrices import DenseMatrix, Kind, Matrix
-from toolkit.core.panels import Strip
-from toolkit.core.windows import MARKS, Stride, extremes, is_heat_map, peaks, visible_kinds
+from toolkit.reports.matrices import DenseMatrix, Kind, Matrix
+from toolkit.reports.panels import Strip
+from toolkit.reports.windows import MARKS, Stride, extremes, is_heat_map, peaks, visible_kinds
 from toolkit.views.drawings.common import (
     FONT_SIZE,
     Drawing,

@@ -1,0 +1,175 @@
+"""The tally of one chunk of records. What it says of a record never depends on its neighbours."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toolkit.checks.audit.plan import Plan, joins_words_once, kinds_checked, plan_for, run
+from toolkit.checks.audit.tally import (
+    BAD_RECORD,
+    UNREAD_FIELD,
+    Case,
+    Coverage,
+    Tally,
+    earliest,
+    worst,
+)
+from toolkit.core.errors import InputError
+from toolkit.core.example import Example, Origin
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place, Span
+from toolkit.readers.files import BadRecord, Record
+from toolkit.readers.unread import unread_message
+from toolkit.tokens.layout import Layout
+from toolkit.transforms.alignment.result import Alignment
+from toolkit.transforms.relations.result import relation_matrices
+from toolkit.transforms.segments.documents import from_words
+from toolkit.transforms.segments.result import Segments, segment_document
+
+
+def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Record]) -> Tally:
+    bad: list[BadRecord] = []
+    groups: dict[Plan, list[Example]] = defaultdict(list)
+    for record in records:
+        if isinstance(record, BadRecord):
+            bad.append(record)
+            continue
+        try:
+            groups[plan_for(record)].append(record)
+        except TypeError:
+            message = "The example's sentences or relations have no length. Give lists."
+            bad.append(BadRecord(record.source, record.line, message))
+
+    batches = [
+        (plan, batch)
+        for plan, group in groups.items()
+        for batch in ([[document] for document in group] if segment_document in plan else [group])
+    ]
+    total = Tally(keep)
+    while batches:
+        plan, batch = batches.pop()
+        try:
+            total += _tally(tokenizer, limit, keep, plan, batch)
+        except InputError as error:
+            if half := len(batch) // 2:  # Narrow it down to the examples at fault.
+                batches += [(plan, batch[:half]), (plan, batch[half:])]
+            else:
+                message = re.sub(r"\bexample 0\b", "the example", str(error))
+                message = message.replace("Example 0", "The example")
+                bad.append(BadRecord(batch[0].source, batch[0].line, message))
+    counts = Counter({BAD_RECORD: len(bad)})
+    return total + Tally(keep, findings=counts, affected=counts, bad_records=earliest(bad, keep))
+
+
+def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example]) -> Tally:
+    first = run(plan[0], tokenizer, limit, batch)
+    texts, layout = _texts(first), first._layout
+    lengths = layout.sizes + layout.added
+    if isinstance(first, Segments):
+        lengths = lengths.sum(keepdims=True)
+
+    found: dict[int, list[Finding]] = defaultdict(list)
+    for row, finding in _findings(first):
+        found[row].append(finding)
+    for transform in plan[1:]:
+        rows: Sequence[int] = range(len(batch))
+        if transform is relation_matrices and isinstance(first, Alignment):
+            rows = [row for row in rows if row in found or not joins_words_once(batch[row])]
+        if not rows:
+            continue
+        result = run(transform, tokenizer, limit, [batch[row] for row in rows])
+        # An unknown token is one fault, however many transforms meet it.
+        known = {(row, finding.kind) for row, findings in found.items() for finding in findings}
+        their_texts = _texts(result)
+        for index, finding in _findings(result):
+            if ((row := rows[index]), finding.kind) not in known:
+                same = their_texts[index] == texts[row]
+                place = Place(0, finding.place.chars if same else None, None, finding.place.words)
+                found[row].append(replace(finding, place=place))
+
+    origins = {id(example.origin): example.origin for example in batch if example.origin}
+    unread = {key: list(_unread_fields(origin)) for key, origin in origins.items()}
+    for row, example in enumerate(batch) if any(unread.values()) else ():
+        if findings := unread.get(id(example.origin)):
+            found[row] += findings
+
+    longest = np.flatnonzero(lengths >= np.sort(lengths)[-keep:][0]).tolist()
+    cases = [
+        Case(batch[row], texts[row], int(lengths[row]), found.get(row, []))
+        for row in {*found, *longest}
+    ]
+    histogram = Counter(lengths.tolist())
+    return Tally(
+        keep,
+        lengths=Counter() if isinstance(first, Segments) else histogram,
+        document_lengths=histogram if isinstance(first, Segments) else Counter(),
+        subwords=_subwords(first),
+        transforms=Counter({transform.__name__: len(batch) for transform in plan}),
+        findings=Counter((f.severity, f.kind) for case in cases for f in case.findings),
+        affected=Counter(
+            kind for case in cases for kind in {(f.severity, f.kind) for f in case.findings}
+        ),
+        cases=[
+            replace(case, findings=[_alone(finding, layout) for finding in case.findings])
+            for case in worst(cases, keep)
+        ],
+        coverage=Coverage(
+            fields=frozenset(
+                f"{field} from {name!r}" for x in origins.values() for field, name in x.fields
+            ),
+            unread=frozenset(name for origin in origins.values() for name, _ in origin.unread),
+            checked=kinds_checked((transform.__name__ for transform in plan), limit),
+        ),
+    )
+
+
+def _unread_fields(origin: Origin) -> Iterator[Finding]:
+    severity, kind = UNREAD_FIELD
+    for name, holds in origin.unread:
+        if holds:
+            yield Finding(kind, severity, unread_message(name, holds), Place())
+
+
+def _texts(result: Any) -> list[str]:
+    return [result.text] if isinstance(result, Segments) else result.texts
+
+
+def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
+    """Each finding, with its row of the batch."""
+    for finding in result.findings:
+        place = finding.place
+        if isinstance(result, Segments):  # Its examples are the segments of one document.
+            chars = place.chars and _shifted(place.chars, result._char_start(place.example))
+            yield 0, replace(finding, place=Place(0, chars, None, place.words))
+        else:
+            yield place.example, finding
+
+
+def _alone(finding: Finding, layout: Layout) -> Finding:
+    """The finding as it would be, were its example the whole batch and so not padded."""
+    place = finding.place
+    tokens = place.tokens and _shifted(place.tokens, -int(layout.begin[place.example]))
+    return replace(finding, place=Place(0, place.chars, tokens, place.words))
+
+
+def _shifted(span: Span, by: int) -> Span:
+    return span[0] + by, span[1] + by
+
+
+def _subwords(result: Any) -> Counter[int]:
+    """How many words have each number of subwords."""
+    weights = None
+    if isinstance(result, Alignment):
+        ranges = result._word_tokens.values
+    elif isinstance(result, Segments):
+        ranges = result._document.word_subwords
+    else:
+        words = Counter(" ".join(result.texts).split())
+        ranges = from_words(result._probe, [list(words)]).word_subwords
+        weights = np.fromiter(words.values(), np.int64, len(words))
+    counts = np.bincount(ranges[:, 1] - ranges[:, 0], weights)
+    return Counter({size: int(counts[size]) for size in np.flatnonzero(counts).tolist()})

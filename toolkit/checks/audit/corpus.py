@@ -1,0 +1,149 @@
+"""`audit`: run the transforms over a whole corpus, a chunk at a time, and keep only a tally."""
+
+import gc
+import os
+from collections.abc import Callable, Generator, Iterator, Sized
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from toolkit.checks.audit import files
+from toolkit.checks.audit.chunk import tally_of
+from toolkit.checks.audit.cluster import map_on_ray
+from toolkit.checks.audit.report import Audit, fingerprint
+from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
+from toolkit.core.errors import InputError, check_choice, check_integer
+from toolkit.core.example import Example
+from toolkit.readers.files import BadRecord, Record
+from toolkit.readers.read import read
+from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.probe import probe_of
+
+_MOST_RECORDS = 4096  # in a chunk
+_MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
+
+
+def audit(
+    tokenizer: Any,
+    corpus: Any,
+    *,
+    max_length: int | None = None,
+    keep: int = 20,
+    engine: str = "local",
+    progress: bool = True,
+) -> Audit:
+    """Find the broken examples of a corpus, in constant memory.
+
+    Each example goes through the transforms that fit what it holds. A bad record is listed with its
+    line, and the rest goes on. An interrupt returns the audit so far.
+
+    Args:
+        corpus: anything that `read` takes, or what it returns.
+        max_length: the length that examples would be cut to; by default the tokenizer's limit.
+        keep: how many of the worst examples, and of the bad records, to list. All are counted.
+        engine: "local", or "ray" for the cluster that you have joined, or else a private one.
+        progress: whether to show a bar, once the audit has taken a second.
+    """
+    check_choice("engine", engine, ["local", "ray"])
+    keep = check_integer("keep", keep, 1)
+    source = read([corpus] if isinstance(corpus, Example) else corpus)
+    formats = frozenset([source.format or "records in memory"])
+    total = Tally(keep, coverage=Coverage(formats, checked=frozenset([BAD_RECORD[1]])))
+    records = source.records()
+    tokenizer = load_tokenizer(tokenizer)
+    probe = probe_of(tokenizer)
+    limit = probe.max_length
+    if max_length is not None:
+        least = len(probe.prefix + probe.suffix) + 1
+        limit = check_integer("max_length, which counts the special tokens,", max_length, least)
+    work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
+    parts = map_on_ray(work, chunks) if engine == "ray" else _map_here(work, chunks)
+    # A path's length says nothing, and a Ray dataset refuses to give one.
+    has_length = isinstance(corpus, Sized) and not hasattr(corpus, "iter_rows")
+    size = len(corpus) if has_length and not isinstance(corpus, str) else None
+    bar = tqdm(
+        total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
+    )
+    try:
+        with bar, closing(parts):
+            for part in parts:
+                total += part
+                bar.update(part.examples + part.findings[BAD_RECORD])
+    except KeyboardInterrupt:
+        total = replace(total, interrupted=True)
+    return Audit(total, limit, tokenizer)
+
+
+def load_audit(path: str | os.PathLike[str], tokenizer: Any = None) -> Audit:
+    """Open what `save_json` wrote. With its tokenizer, the examples show their steps again."""
+    settings, tally = files.load_json(path)
+    if tokenizer is not None:
+        tokenizer = load_tokenizer(tokenizer)
+        if fingerprint(tokenizer) != settings.fingerprint:
+            raise InputError(
+                f"{path} was made with {settings.tokenizer!r}, and this tokenizer differs. "
+                "Give that one, or none."
+            )
+    return Audit(tally, settings.max_length, tokenizer, settings)
+
+
+def _map_here(
+    work: Callable[[list[Record]], Tally], chunks: Iterator[list[Record]]
+) -> Generator[Tally, None, None]:
+    """Each chunk's tally, with the cycle collector paused while the chunk is read and run.
+
+    A chunk's many small objects would set off full collections, which find nothing and take a
+    fifth of the time.
+    """
+    tallies = map(work, chunks)
+    while True:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            part = next(tallies, None)
+        finally:
+            if collecting:
+                gc.enable()
+        if part is None:
+            return
+        yield part
+
+
+def _to_the_end(records: Iterator[Record]) -> Iterator[Record]:
+    """A fault that stops the reader becomes a last bad record, so that the work done is kept."""
+    last = None
+    try:
+        for last in records:
+            yield last
+    except InputError as error:
+        if last is None:
+            raise
+        yield BadRecord(last.source, None, f"The rest is unread. {error}")
+
+
+def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
+    chunk: list[Record] = []
+    longest = 0
+    try:
+        for record in records:
+            text = getattr(record, "text", "")
+            size = len(text) if isinstance(text, str) else _rough_size(record)
+            if size > longest:
+                longest = size
+            if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
+                yield chunk
+                chunk, longest = [], size
+            chunk.append(record)
+    except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
+        yield chunk
+        raise
+    if chunk:
+        yield chunk
+
+
+def _rough_size(example: Any) -> int:
+    """The characters of an example that has only words."""
+    return 6 * len(example.words) if isinstance(example.words, Sized) else 0

@@ -1,0 +1,93 @@
+"""Which transforms fit an example, and running them as an audit does."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from toolkit.core.example import Example
+from toolkit.transforms.alignment.result import align_words
+from toolkit.transforms.batches import encode_batches
+from toolkit.transforms.privacy.findings import near_misses
+from toolkit.transforms.privacy.markers import from_markers
+from toolkit.transforms.privacy.result import privacy_masks
+from toolkit.transforms.relations.result import relation_matrices
+from toolkit.transforms.result import Result
+from toolkit.transforms.segments.result import segment_document
+
+Transform = Callable[..., Result]
+Plan = tuple[Transform, ...]
+
+_MARKERS = inspect.signature(privacy_masks).parameters["markers"].default
+_BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a marker.
+_KINDS = {
+    "encode_batches": "",
+    "align_words": "erased_word label_lost offsets_repaired shared_token",
+    "privacy_masks": "ignored_marker ignored_spans near_miss_marker nested_marker stray_marker "
+    "tokens_differ unclosed_marker",
+    "relation_matrices": "offsets_repaired relation_collision relation_lost",
+    "segment_document": "erased_word mention_split offsets_repaired word_cut",
+}
+
+
+def kinds_checked(transforms: Iterable[str], limit: int | None) -> frozenset[str]:
+    """The kinds of finding that an audit looks for when it runs these transforms."""
+    kinds = {"bad_record"}
+    for name in transforms:
+        kinds |= {"special_token_in_text", "unknown_token", "unread_field", *_KINDS[name].split()}
+        if limit is not None and name != "segment_document":
+            kinds.add("truncated")
+    return frozenset(kinds)
+
+
+def plan_for(example: Example) -> Plan:
+    """The transforms for what the example holds. The first gives its length."""
+    plan: list[Transform] = []
+    sentences = example.sentences
+    has_words = example.words is not None or sentences is not None
+    is_document = example.mentions is not None or (sentences is not None and len(sentences) > 1)
+    if has_words and (example.labels is not None or not is_document):
+        plan.append(align_words)
+    if example.mentions is not None or (is_document and not plan):
+        plan.append(segment_document)
+    if example.spans is not None or (not has_words and _has_markers(example.text)):
+        plan.append(privacy_masks)
+    if example.relations is not None and len(example.relations):
+        plan.append(relation_matrices)
+    return tuple(plan) or (encode_batches,)
+
+
+def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence[Example]) -> Any:
+    """The transform's result. A document is a batch by itself."""
+    if transform is segment_document:
+        (document,) = batch
+        # Its labels are not lost: align_words takes them.
+        return segment_document(tokenizer, replace(document, labels=None), max_length=limit)
+    return transform(tokenizer, batch, max_length=limit, overflow="truncate")
+
+
+def joins_words_once(example: Example) -> bool:
+    """Whether each relation is between two words, and no two are between the same.
+
+    Such relations, as in a parse, each have cells of their own if each word has tokens of its own.
+    """
+    if example.word_spans is None or not isinstance(relations := example.relations, list):
+        return False
+    try:
+        words = set(example.word_spans)
+        pairs = {
+            (head, tail)
+            for head, tail, name in relations
+            if head in words and tail in words and type(name) is str
+        }
+    except (TypeError, ValueError):
+        return False
+    return len(pairs) == len(relations)
+
+
+def _has_markers(text: Any) -> bool:
+    if not isinstance(text, str) or not _BRACKET.search(text):
+        return False
+    prompt = from_markers(text, _MARKERS)
+    return bool(prompt.cuts) or any(near_misses(prompt, _MARKERS, 0))

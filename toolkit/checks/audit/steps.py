@@ -1,0 +1,206 @@
+"""The steps of an audit that show the whole corpus."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolkit.checks.audit.tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
+from toolkit.core.errors import counted
+from toolkit.core.places import Places, unit_ranges
+from toolkit.readers.files import Record, location
+from toolkit.reports.panels import Bars, Series, Table
+from toolkit.reports.report import Panel, Step
+
+_BARS = 24
+_FAR = 2**30  # past any example's tokens
+_MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
+
+
+def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
+    """Rows and bars that stand for no one example are placed in `example`, the one in view."""
+    steps = [_findings(tally, example)]
+    if tally.examples:
+        steps.append(_lengths(tally, limit, example))
+    if tally.subwords:
+        steps.append(_subwords(tally, example))
+    if tally.bad_records:
+        steps.append(_bad_records(tally, example))
+    return steps
+
+
+def listing(tally: Tally) -> str:
+    """What the list of examples holds, and what it leaves out."""
+    listed = sum(len(case.findings) for case in tally.cases)
+    found = tally.findings.total() - tally.findings[BAD_RECORD]
+    if not found:
+        return f"Listed: the {len(tally.cases):,} longest of {counted(tally.examples, 'example')}."
+    rest = f" Raise keep to list the other {found - listed:,}." if found > listed else ""
+    return (
+        f"Listed: the {len(tally.cases):,} worst of {counted(tally.examples, 'example')}, with "
+        f"{listed:,} of {counted(found, 'finding')}.{rest}"
+    )
+
+
+def cut_sentence(tally: Tally, limit: int | None) -> str:
+    if limit is None:
+        return "There is no max_length, so nothing is cut off."
+    examples, tokens = tally.cut_at(limit)
+    if not examples:
+        partly = " the fields that were read" if tally.findings[UNREAD_FIELD] else ""
+        return f"max_length={limit} cuts nothing off{partly}."
+    return (
+        f"max_length={limit} cuts {counted(tokens, 'token')} off {counted(examples, 'example')} "
+        f"({examples / tally.examples:.1%})."
+    )
+
+
+def excerpt(case: Case, size: int = 80) -> str:
+    return case.text if len(case.text) <= size else f"{case.text[: size - 1]}…"
+
+
+def _unlinked(count: int, example: int | Sequence[int]) -> Places:
+    """Places that link to nothing. One with no range would stand for its whole example."""
+    return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
+
+
+def _findings(tally: Tally, example: int) -> Step:
+    cases, kinds = tally.cases, tally.kinds()
+    panels: list[Panel] = []
+    if kinds:
+        columns: dict[str, Sequence[object]] = {
+            "kind": [kind for _, kind in kinds],
+            "severity": [severity for severity, _ in kinds],
+            "findings": [tally.findings[kind] for kind in kinds],
+            "records": [tally.affected[kind] for kind in kinds],
+        }
+        first = [next((i for i, c in enumerate(cases) if k in c.kinds), example) for k in kinds]
+        panels.append(Table("Counts by kind", columns, _unlinked(len(kinds), first)))
+    columns = {
+        "where": [short_location(case.example) for case in cases],
+        "tokens": [case.length for case in cases],
+        "findings": [
+            ", ".join(f"{kind} ×{count}" for (_, kind), count in case.kinds.items())
+            for case in cases
+        ],
+        "text": [excerpt(case) for case in cases],
+    }
+    panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
+    partial = "The audit was interrupted, so it covers only a part. " if tally.interrupted else ""
+    read = " ".join(coverage_sentences(tally)[:2])
+    sentence = f"{partial}{read} {listing(tally)} Choose a row to open it."
+    return Step("Findings", sentence, panels, main=True)
+
+
+def coverage_sentences(tally: Tally) -> list[str]:
+    formats, fields, unread, checked = (", ".join(sorted(x)) for x in vars(tally.coverage).values())
+    looked_for = f"Looked for: {checked}."
+    if not formats:
+        return [
+            "This audit was saved without its format.",
+            "Unread fields are unknown.",
+            looked_for,
+        ]
+    return [
+        f"Read as {formats}{fields and ': '}{fields}.",
+        f"Not read: {unread}." if unread else "No field was left unread.",
+        looked_for,
+    ]
+
+
+def coverage_step(tally: Tally, example: int) -> Step:
+    kinds = sorted(tally.coverage.checked)
+    counts = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
+    columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": counts}
+    table = Table("Only these kinds were looked for", columns, _unlinked(len(kinds), example))
+    return Step("What was checked", " ".join(coverage_sentences(tally)[:2]), [table])
+
+
+def short_location(record: Record) -> str:
+    name = record.source and record.source.replace("\\", "/").rpartition("/")[2]
+    return location(name, record.line)
+
+
+def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
+    longest = max(tally.lengths + tally.document_lengths)
+    width = 1 << max(-(-longest // _BARS) - 1, 0).bit_length()  # so that 512 ends a bar
+    count = max(-(-longest // width), 1)
+
+    def binned(lengths: Counter[int]) -> np.ndarray:
+        bars = np.zeros(count, np.int64)
+        for length, examples in lengths.items():
+            bars[max(length - 1, 0) // width] += examples
+        return bars
+
+    cut = Counter({size: n for size, n in tally.lengths.items() if limit and size > limit})
+    series = [
+        Series("fits", "plain", binned(tally.lengths - cut)),
+        Series("cut off", "alert", binned(cut)),
+        Series("segmented", "accent", binned(tally.document_lengths)),
+    ]
+    ends = range(width, (count + 1) * width, width)
+    labels = [f"{end - width + 1}–{end}" if width > 1 else f"{end}" for end in ends]
+    if 0 in tally.lengths + tally.document_lengths:
+        labels[0] = f"0–{width}"
+    panels: list[Panel] = [
+        Bars(
+            "Examples by length in tokens",
+            labels,
+            [each for each in series if each.values.any()],
+            _unlinked(count, example),
+            "examples",
+        )
+    ]
+    sentence = f"The longest example has {counted(longest, 'token')}. "
+    if not tally.lengths:
+        return Step(
+            "Corpus lengths", f"{sentence}Documents are segmented, and lose nothing.", panels
+        )
+    enough = max(max(tally.lengths) - 1, 1).bit_length()
+    limits = sorted(
+        {2**power for power in range(max(enough - 4, 2), enough + 1)} | {limit or 0} - {0}
+    )
+    cuts = [tally.cut_at(each) for each in limits]
+    total = max(sum(length * examples for length, examples in tally.lengths.items()), 1)
+    columns: dict[str, Sequence[object]] = {
+        "max_length": limits,
+        "examples cut": [examples for examples, _ in cuts],
+        "tokens lost": [tokens for _, tokens in cuts],
+        "share lost": [f"{tokens / total:.1%}" for _, tokens in cuts],
+    }
+    table = Table("What a max_length would cut off", columns, _unlinked(len(limits), example))
+    return Step("Corpus lengths", sentence + cut_sentence(tally, limit), [table, *panels])
+
+
+def mean(histogram: Counter[int]) -> float:
+    return sum(size * count for size, count in histogram.items()) / max(histogram.total(), 1)
+
+
+def _subwords(tally: Tally, example: int) -> Step:
+    sizes = range(min(*tally.subwords, 1), min(max(tally.subwords), _MOST_SUBWORDS) + 1)
+    words: Counter[int] = Counter()
+    for size, count in tally.subwords.items():
+        words[min(size, _MOST_SUBWORDS)] += count
+    bars = Bars(
+        "Words by number of subwords",
+        [f"{size}+" if size == _MOST_SUBWORDS else f"{size}" for size in sizes],
+        [Series("words", "plain", np.array([words[size] for size in sizes]))],
+        _unlinked(len(sizes), example),
+        "words",
+    )
+    sentence = (
+        f"A word has {mean(tally.subwords):.2f} subwords on average. Where the corpus gives no "
+        "words, they are what white space separates."
+    )
+    return Step("Subwords per word", sentence, [bars])
+
+
+def _bad_records(tally: Tally, example: int) -> Step:
+    listed, total = tally.bad_records, tally.findings[BAD_RECORD]
+    columns = {
+        "where": [short_location(record) for record in listed],
+        "cause": [record.message for record in listed],
+    }
+    rest = f" Raise keep to list the other {total - len(listed):,}." if total > len(listed) else ""
+    table = Table("Bad records", columns, _unlinked(len(listed), example))
+    return Step("Bad records", f"{counted(total, 'record')} could not be used.{rest}", [table])

@@ -1,0 +1,246 @@
+"""What a model does with its inputs, found by running it on eight tokens and never from its name.
+
+The answers are plain data, so a collator can take them to another process without the model.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from toolkit.core.errors import InputError
+from toolkit.models.forward import (
+    TOLERANCE,
+    changes,
+    configured,
+    device_of,
+    embeddings_of,
+    evaluating,
+    is_encoder_decoder,
+    other_ids,
+    reader_of,
+    states,
+    takes,
+    unwrapped,
+)
+from toolkit.models.mask_forms import CHUNKED, FULL, SLIDING, MaskForm
+from toolkit.tokens.loading import quiet_hub
+
+_LENGTH, _SHORT_WINDOW, _PADDING = 8, 3, 2
+_WINDOWS = {SLIDING: "sliding_window", CHUNKED: "attention_chunk_size"}
+_Answer = TypeVar("_Answer")
+
+
+@dataclass(frozen=True)
+class Traits:
+    name: str
+    vocabulary: int
+    capacity: int | None  # the most positions that it holds
+    heads: int
+    causal: bool
+    predicts_next: bool  # it has a language-model head, and shifts its labels
+    first_position: int | None  # None if it takes no position ids
+    pads_left: bool  # left padding, with those position ids, changes nothing
+    encoder_decoder: bool
+    decoder_start: int | None  # None unless it needs decoder inputs
+    rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
+
+
+def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
+    """Ask a model once, and again when its configuration, type or vocabulary changes."""
+    answers: WeakKeyDictionary[Any, dict[Any, _Answer]] = WeakKeyDictionary()
+
+    @wraps(find)
+    def ask(model: Any) -> _Answer:
+        model = unwrapped(model)
+        if not hasattr(model, "config") or not hasattr(model, "get_input_embeddings"):
+            raise InputError(
+                f"{type(model).__name__} is not a transformers model. If it wraps one, give that."
+            )
+        state = repr(vars(model.config)), model.dtype, len(embeddings_of(model))
+        known = answers.setdefault(model, {})
+        if state not in known:
+            # FlexAttention would be compiled anew for these few tokens.
+            flex = back_end(model) == "flex_attention"
+            eager = configured(model, _attn_implementation="eager") if flex else nullcontext()
+            # What a model says about these few tokens would mislead about the caller's own.
+            quiet = warnings.catch_warnings(action="ignore")
+            with evaluating(model), eager, quiet, quiet_hub(), torch.random.fork_rng(devices=[]):
+                known[state] = find(model)
+        return known[state]
+
+    return ask
+
+
+def back_end(model: Any) -> str:
+    config = getattr(unwrapped(model), "config", None)
+    return getattr(config, "_attn_implementation", None) or "eager"
+
+
+def mean_change(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> float:
+    """The mean change over tokens, in the layer where it is largest."""
+    return float(np.nan_to_num(changes(before, after), nan=np.inf).mean(axis=(0, 2)).max())
+
+
+def rounding(model: Any) -> float:
+    """The mean_change that summing in another order can cause, with room for mixed precision."""
+    return 0.03 if embeddings_of(model).dtype.itemsize > 2 else 0.1
+
+
+class _Trial:
+    """One row of ordinary tokens, and the model's own states for it."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.device = reader_of(model), device_of(model)
+        ids = other_ids(np.arange(_LENGTH), model)
+        self.ids, self.others = (
+            torch.as_tensor(row[None], device=self.device) for row in (ids, other_ids(ids, model))
+        )
+        self.columns = torch.arange(_LENGTH, device=self.device)
+        self.stock = self.states()
+
+    def states(self, ids: torch.Tensor | None = None, **inputs: Any) -> list[torch.Tensor]:
+        ids = self.ids if ids is None else ids
+        plain = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        return states(self.model, plain | {k: v for k, v in inputs.items() if v is not None})
+
+    def mean_change(self, ids: torch.Tensor | None = None, **inputs: Any) -> float:
+        """How far the last eight states are from the model's own; infinite if it fails."""
+        try:
+            return mean_change(
+                self.stock, [layer[:, -_LENGTH:] for layer in self.states(ids, **inputs)]
+            )
+        except InputError:
+            return np.inf
+
+    def moved_by(self, column: int, **inputs: Any) -> np.ndarray:
+        """For each token, whether swapping the one at `column` changes it."""
+        swapped = torch.where(self.columns == column, self.others, self.ids)
+        before = self.states(**inputs) if inputs else self.stock
+        moved = changes(before, self.states(swapped, **inputs))
+        return ~(moved[0] <= TOLERANCE).all(axis=0)
+
+
+@_remembered
+def traits_of(model: Any) -> Traits:
+    modules = list(model.modules())
+    trial, config = _Trial(model), model.config.get_text_config()
+    first = _first_position(trial)
+    padded = torch.cat([torch.full_like(trial.ids[:, :_PADDING], _pad_id(model)), trial.ids], 1)
+    count = torch.arange(-_PADDING, _LENGTH, device=trial.device)[None]
+    positions = None if first is None else count.clamp(min=0) + first
+    padding_change = trial.mean_change(
+        padded, attention_mask=(count >= 0).long(), position_ids=positions
+    )
+    # A tuned prompt takes positions too.
+    taken = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None) or 0
+    stated = _stated_positions(config)
+    both = is_encoder_decoder(model)
+    causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
+    return Traits(
+        name=type(model).__name__,
+        vocabulary=len(embeddings_of(model)),
+        capacity=stated - (first or 0) - taken if stated > 0 else None,
+        heads=getattr(config, "num_attention_heads", 0),
+        causal=causal,
+        predicts_next=causal and not both and model.can_generate(),
+        first_position=first,
+        pads_left=padding_change <= rounding(model),
+        encoder_decoder=both,
+        decoder_start=_decoder_start(model, trial.ids) if both else None,
+        rebuilds_itself=modules != list(model.modules()),
+    )
+
+
+def _stated_positions(config: Any) -> int:
+    """The positions that a configuration claims, with its RoPE scaling; 0 for no limit."""
+    stated = getattr(config, "max_position_embeddings", None) or 0
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "dynamic":  # it rescales itself to any length
+        return 0
+    if rope.get("rope_type") in ("linear", "yarn"):  # often set with no change to the stated limit
+        trained = rope.get("original_max_position_embeddings") or stated
+        return max(stated, int(trained * (rope.get("factor") or 1)))
+    return stated
+
+
+def _pad_id(model: Any) -> int:
+    pad_id = getattr(model.config, "pad_token_id", None) or 0
+    return pad_id if 0 <= pad_id < len(embeddings_of(model)) else 0
+
+
+def _first_position(trial: _Trial) -> int | None:
+    """The first position id that gives the model's own states. RoBERTa's is 2."""
+    count = trial.columns[None]
+    named = takes(trial.model, "position_ids")
+    if not named and not TOLERANCE < trial.mean_change(position_ids=count.flip(1)) < np.inf:
+        return None
+    starts = (0, _pad_id(trial.model) + 1)
+    return next((x for x in starts if trial.mean_change(position_ids=count + x) <= TOLERANCE), None)
+
+
+def _decoder_start(model: Any, ids: torch.Tensor) -> int | None:
+    """BART makes its decoder's inputs from `input_ids`, and T5 fails without them."""
+    end = getattr(model.config, "eos_token_id", None)
+    ids = torch.cat([ids[:, 1:], ids.new_full((1, 1), end)], 1) if isinstance(end, int) else ids
+    try:
+        model(input_ids=ids, attention_mask=torch.ones_like(ids))
+    except (ValueError, TypeError, AttributeError):
+        sources = (model.config, getattr(model, "generation_config", None))
+        starts = (getattr(source, "decoder_start_token_id", None) for source in sources)
+        return next((start for start in starts if start is not None), _pad_id(model))
+    return None
+
+
+def mask_form_of(model: Any) -> MaskForm:
+    """The 4D mask that gives this model's own states back, and whose closed cells really close."""
+    if "flash" in back_end(model):
+        fault = (
+            f"The attention back end {back_end(model)!r} takes only a padding mask, so it would "
+            "ignore this one. Call model.set_attn_implementation with 'sdpa' or 'eager' first."
+        )
+        return MaskForm(embeddings_of(model).dtype, causal=True, fault=fault)
+    return _mask_form(model)
+
+
+@_remembered
+def _mask_form(model: Any) -> MaskForm:
+    traits, config = traits_of(model), model.config.get_text_config()
+    sizes = {kind: size for kind, name in _WINDOWS.items() if (size := getattr(config, name, 0))}
+    listed = [kind for kind in (FULL, *sizes) if kind in (getattr(config, "layer_types", ()) or ())]
+    choices = [(FULL,), *((kind,) for kind in sizes), *([tuple(listed)] if listed[1:] else [])]
+    base = MaskForm(model.dtype, traits.causal)
+
+    # A real window is far longer than the trial, so shorten it to see which layers use it.
+    with configured(model, **{_WINDOWS[kind]: _SHORT_WINDOW for kind in sizes}):
+        trial = _Trial(model)
+        first, columns = traits.first_position, trial.columns
+        positions = None if first is None else columns[None] + first
+        own = (columns <= columns[:, None]) | (not traits.causal)
+
+        def inputs(kinds: tuple[str, ...], allowed: torch.Tensor) -> dict[str, Any]:
+            form = replace(base, reaches=tuple((kind, _SHORT_WINDOW) for kind in kinds))
+            mask = form.additive(allowed[None, None], columns[:1])
+            return {"attention_mask": mask, "position_ids": positions}
+
+        changes_by_form = {kinds: trial.mean_change(**inputs(kinds, own)) for kinds in choices}
+        best = min(changes_by_form, key=changes_by_form.__getitem__)
+        if changes_by_form[best] > rounding(model):
+            fault = "fails on" if changes_by_form[best] == np.inf else "misreads"
+            cause = f"it {fault} a mask with a row for each token"
+        elif trial.moved_by(1, **inputs(best, own & (columns != 1)))[2:].any():
+            cause = "in a trial, a hidden token still changed the tokens after it"
+        else:
+            return replace(base, reaches=tuple((kind, sizes.get(kind, 0)) for kind in best))
+    fault = (
+        f"{traits.name} cannot honour an attention mask: {cause}. Recurrent and convolutional "
+        "layers, and ALiBi built from the padding mask, have this effect. Use a model that mixes "
+        "tokens only by attention, such as Llama or BERT, with attn_implementation='sdpa'."
+    )
+    return replace(base, fault=fault)

@@ -1,0 +1,1 @@
+"""Measurements of what a real model does with its inputs."""

@@ -1,0 +1,1 @@
+"""Reports, and the steps and panels that they tell their story in."""

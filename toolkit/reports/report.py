@@ -1,0 +1,152 @@
+"""Reports: everything that can be looked at. A report tells its story as steps of panels."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolkit.core.errors import InputError, check_integer, counted
+from toolkit.core.findings import Finding, at_least, summarize
+from toolkit.core.places import Span
+from toolkit.reports.calls import Call, Edit
+from toolkit.reports.matrices import Matrix
+from toolkit.reports.panels import Bars, Strip, Table, Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Panel = Text | Strip | Table | Bars | Matrix
+# Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
+DIGESTED_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One plain sentence, and the panels that show it. A figure draws the last panel.
+
+    `main` marks the step that a view opens on and `plot` draws; without one, that is the last.
+    """
+
+    title: str
+    sentence: str
+    panels: Sequence[Panel]
+    main: bool = False
+
+
+class Report(ABC):
+    """A subclass gives its steps, summary and table. Drawing and display come from here."""
+
+    call: Call | None = None
+    edits: Sequence[Edit] = ()
+
+    @abstractmethod
+    def example_names(self) -> Sequence[str]:
+        """A short name for each example that `steps` can show, such as the start of its text."""
+
+    @abstractmethod
+    def story(self, example: int) -> list[Step]: ...
+
+    @abstractmethod
+    def summary(self) -> list[str]:
+        """A headline, then a few short lines. The same on every run and device: round floats."""
+
+    @abstractmethod
+    def table(self) -> Mapping[str, Any]:
+        """The columns of `to_frame`."""
+
+    def digested(self) -> Mapping[str, np.ndarray]:
+        """The integer and boolean arrays that fix the report's content, for `repr` to digest."""
+        return {}
+
+    def find(self) -> Iterable[Finding]:
+        return ()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is suspect, in the order of the examples."""
+        return sorted(self.find(), key=lambda finding: finding.example)
+
+    def steps(self, example: int = 0) -> list[Step]:
+        """The story of one example. A report with no examples has no steps."""
+        count = len(self.example_names())
+        if check_integer("example", example, 0) >= max(count, 1):
+            raise InputError(
+                f"There is no example {example}: this report has {counted(count, 'example')}, "
+                "numbered from 0."
+            )
+        return self.story(int(example)) if count else []
+
+    def edit(self, name: str, example: int, spans: Sequence[Span], label: str = "") -> "Report":
+        """A new report, with one of `edits` applied to character spans of one example."""
+        allowed = {edit.name: edit for edit in self.edits}
+        if name not in allowed:
+            raise InputError(f"There is no edit {name!r}. This report allows {list(allowed)}.")
+        if len(spans) != allowed[name].spans or (allowed[name].needs_label and not label):
+            needs = counted(allowed[name].spans, "span")
+            raise InputError(
+                f"{name} needs {needs}{' and a name' if allowed[name].needs_label else ''}."
+            )
+        if check_integer("example", example, 0) >= len(self.example_names()):
+            raise InputError(f"There is no example {example} to edit. They are numbered from 0.")
+        return self.edited_call(name, example, spans, label).run()
+
+    def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+        """The call that gives the edited report. Needed only by a report that lists `edits`."""
+        raise NotImplementedError
+
+    def assert_clean(self, level: str = "warning") -> None:
+        """Raise AssertionError if there is a finding of that severity or worse."""
+        if found := at_least(self.findings, level):
+            headline = f"{counted(len(found), 'finding')} of severity {level} or worse:"
+            raise AssertionError("\n  ".join([headline, *summarize(found)]))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The report as a pandas table."""
+        import pandas as pd
+
+        return pd.DataFrame(self.table())
+
+    def plot(
+        self, ax: "Axes | None" = None, *, example: int = 0, step: int | None = None
+    ) -> "Figure":
+        """A matplotlib figure of one step; by default the main one."""
+        from toolkit.views.figure import plot
+
+        return plot(self, ax, example=example, step=step)
+
+    def view(self, *, example: int = 0, step: int | None = None) -> Any:
+        """The interactive widget."""
+        from toolkit.views.widget import View
+
+        return View(self, example=example, step=step)
+
+    def save_html(self, path: str | PathLike[str]) -> None:
+        """Write one offline page that stays interactive with no kernel."""
+        from toolkit.views.export import save_html
+
+        save_html(self, path)
+
+    def _ipython_display_(self) -> None:
+        from toolkit.views.display import show
+
+        show(self)
+
+    def __repr__(self) -> str:
+        digests = [
+            f"{name} {'×'.join(map(str, array.shape))} #{digest(array)}"
+            for name, array in self.digested().items()
+        ]
+        findings = summarize(self.findings) or ["no findings"]
+        return "\n  ".join([*self.summary(), *digests, *findings])
+
+
+def digest(array: np.ndarray) -> str:
+    """A short hash of an integer or boolean array's values, the same on every platform."""
+    return hashlib.sha256(np.ascontiguousarray(array, "<i8").data).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""The token batch and its layout, and all that is asked of a tokenizer."""

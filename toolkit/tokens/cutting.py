@@ -1,0 +1,112 @@
+"""Tokenizing a text in pieces, so that no token crosses a cut.
+
+A separator token stands at each cut, which costs half as much as making each piece a text. Some
+tokenizers put a space before every piece, as before a text: "Bo|," would read "Bo ,". For those, a
+rare letter is glued to the piece's start. It takes that space, and both are removed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+
+from toolkit.core.errors import InputError
+from toolkit.core.ragged import Ragged, running_total
+from toolkit.tokens.lookup import Characters
+from toolkit.tokens.pieces import piece_bytes
+from toolkit.tokens.probe import Probe
+
+_UNASSIGNED, _RARE_LETTERS = range(0x10FFFF, 0x3FFFF, -1), range(0x2A6D6, 0x1FFFF, -1)
+_cutters: WeakKeyDictionary[Probe, dict[str, "Cutter"]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """A tokenizer that cuts at `separator`. The other marks are empty where it needs none."""
+
+    backend: Tokenizer
+    separator: str
+    glue: str = ""  # starts a piece that must get no space
+    guard: str = ""  # ends a piece whose last space would be dropped
+
+    def as_written(self, pieces: Sequence[str], secret: Sequence[bool]) -> Sequence[str]:
+        """Pieces that spell the text with no added space. None depends on a secret neighbour."""
+        if not self.glue:
+            return pieces
+        marked, filled = list(pieces), [n for n, piece in enumerate(pieces) if piece]
+        for before, after in pairwise(filled):
+            loses_space = bool(self.guard) and pieces[before][-1].isspace()
+            if loses_space and secret[before]:
+                marked[before] += self.guard
+            if secret[before] or not loses_space:  # else the added space stands for the lost one
+                marked[after] = self.glue + marked[after]
+        return marked
+
+    def tokenize(
+        self, groups: Sequence[Sequence[str]], *, with_offsets: bool = False
+    ) -> tuple[Ragged, np.ndarray | None]:
+        """A row of ids for every piece, and each token's characters in its group's text."""
+        texts = [self.separator.join(pieces) + self.separator for pieces in groups]
+        encode = self.backend.encode_batch if with_offsets else self.backend.encode_batch_fast
+        encodings = encode(texts, add_special_tokens=False)
+        ids = Ragged.from_lists([encoding.ids for encoding in encodings])
+        is_end = ids.values == self.backend.token_to_id(self.separator)
+        ends = np.flatnonzero(is_end)
+        if len(ends) != sum(map(len, groups)):
+            raise InputError(
+                "This tokenizer cannot be made to cut a text at given places. "
+                "Use another tokenizer."
+            )
+        pieces = Ragged(ids.values[~is_end], np.append(0, ends - np.arange(len(ends))))
+        if not with_offsets:
+            return pieces, None
+        characters = Characters(texts)
+        pairs = np.array([pair for each in encodings for pair in each.offsets], np.int64)
+        marks = [ord(mark) for mark in self.separator + self.glue + self.guard]
+        before = running_total(~np.isin(characters.codes.values, marks))
+        starts = before[characters.codes.bounds[ids.rows], None]
+        offsets = before[characters.absolute(ids.like(pairs.reshape(-1, 2)))] - starts
+        return pieces, offsets[~is_end]
+
+
+def cutter_for(probe: Probe, text: str) -> Cutter:
+    """A cutter whose marks are in neither the text nor the vocabulary."""
+
+    def unused(codes: range, count: int) -> str:
+        free = (
+            c for c in map(chr, codes) if c not in text and probe.backend.token_to_id(c) is None
+        )
+        return "".join(islice(free, count))
+
+    marks, known = unused(_UNASSIGNED, 1) + unused(_RARE_LETTERS, 2), _cutters.setdefault(probe, {})
+    if marks not in known:
+        known[marks] = _cutter(probe, *marks)
+    return known[marks]
+
+
+def _cutter(probe: Probe, separator: str, glue: str, guard: str) -> Cutter:
+    def cutting() -> Tokenizer:
+        backend = probe.backend_copy()
+        backend.add_tokens([AddedToken(separator, normalized=False, special=False)])
+        return backend
+
+    def adds_space(backend: Tokenizer, piece: str) -> bool:
+        after_cut = backend.encode(separator + piece, add_special_tokens=False).tokens[1:]
+        return piece_bytes("".join(after_cut), probe.byte_level).startswith(b" ")
+
+    def spelled(mark: str) -> str:
+        """The mark as the vocabulary would meet it, after the added space."""
+        text, splitter = probe.normalized(mark), probe.backend.pre_tokenizer
+        return text if splitter is None else "".join(x for x, _ in splitter.pre_tokenize_str(text))
+
+    if adds_space(plain := cutting(), ","):
+        glued, pattern = cutting(), Regex(f"{spelled(glue)}|{spelled(guard)[1:]}")
+        own = [] if glued.pre_tokenizer is None else [glued.pre_tokenizer]
+        removal = pre_tokenizers.Split(pattern, "removed")
+        glued.pre_tokenizer = pre_tokenizers.Sequence([*own, removal])
+        if not adds_space(glued, f"{glue},"):
+            return Cutter(glued, separator, glue, guard * (probe.ids("a ") == probe.ids("a")))
+    return Cutter(plain, separator)

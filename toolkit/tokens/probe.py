@@ -1,0 +1,176 @@
+"""What a tokenizer does, found by trying it and never from its class name.
+
+Calling a transformers tokenizer rewrites its truncation and padding settings, so a probe works
+on a private copy. The copy shares the vocabulary, and is made again when the original changes.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from toolkit.tokens.pieces import BYTE_OF, piece_bytes, readable
+
+_PARTS = ("normalizer", "pre_tokenizer", "post_processor")
+_SAMPLING = ("dropout", "alpha")  # of BPE and of Unigram
+_NO_REAL_LIMIT = 10**9  # transformers reports 1e30 when a tokenizer states none
+_probes: WeakKeyDictionary[Any, tuple[Any, "Probe"]] = WeakKeyDictionary()
+
+
+def probe_of(tokenizer: Any) -> "Probe":
+    state = _state(tokenizer)
+    known = _probes.get(tokenizer)
+    if known is None or known[0] != state:
+        known = _probes[tokenizer] = state, Probe(tokenizer)
+    return known[1]
+
+
+def _state(tokenizer: Any) -> tuple[Any, ...]:
+    backend = tokenizer.backend_tokenizer
+    settings = ("padding_side", "truncation_side", "model_max_length", "split_special_tokens")
+    return (
+        id(backend),
+        backend.get_vocab_size(with_added_tokens=False),
+        {i: repr(token) for i, token in backend.get_added_tokens_decoder().items()},
+        _samples(backend),
+        [_description(getattr(backend, part)) for part in _PARTS],
+        [getattr(tokenizer, name) for name in (*settings, "name_or_path")],
+        tokenizer.special_tokens_map,
+        tokenizer.all_special_tokens,
+    )
+
+
+def _description(part: Any) -> Any:
+    try:
+        return part.__getstate__()
+    except Exception:  # a part written in Python cannot describe itself, so never trust the copy
+        return object()
+
+
+def _samples(backend: Tokenizer) -> bool:
+    return any(getattr(backend.model, name, None) for name in _SAMPLING)
+
+
+def _copy(backend: Tokenizer) -> Tokenizer:
+    copy = Tokenizer(backend.model)
+    for part in _PARTS:
+        if getattr(backend, part) is not None:
+            setattr(copy, part, getattr(backend, part))
+    added = backend.get_added_tokens_decoder()
+    copy.add_tokens([added[i] for i in sorted(added)])
+    if copy.get_added_tokens_decoder().keys() != added.keys():  # the ids have gaps
+        copy = Tokenizer.from_str(backend.to_str())
+        copy.no_padding()
+        copy.no_truncation()
+    copy.encode_special_tokens = backend.encode_special_tokens
+    return copy
+
+
+class Probe:
+    """A snapshot of one tokenizer. `prefix` and `suffix` are the ids that it adds to a text."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        original = tokenizer.backend_tokenizer
+        self.backend = _copy(original)
+        self.splits_special_tokens = bool(tokenizer.split_special_tokens)
+        self.backend.encode_special_tokens = self.splits_special_tokens
+        self.is_random = _samples(original)  # a text may get other tokens each time
+        self.name: str = tokenizer.name_or_path or type(tokenizer).__name__
+        self.padding_side: str = tokenizer.padding_side
+        self.truncation_side: str = tokenizer.truncation_side
+        stated = tokenizer.model_max_length
+        self.max_length: int | None = int(stated) if stated and stated < _NO_REAL_LIMIT else None
+        self.eos_id: int | None = tokenizer.eos_token_id
+        self.unk_id: int | None = tokenizer.unk_token_id
+        own_padding = tokenizer.pad_token_id
+        self.pad_id: int | None = self.eos_id if own_padding is None else own_padding
+
+        added = original.get_added_tokens_decoder()
+        self.added_ids = frozenset(added)
+        flagged = {i for i, token in added.items() if token.special}
+        self.special_ids = sorted(flagged.union(tokenizer.all_special_ids) - {None})
+        self.byte_level = "ByteLevel" in f"{original.decoder!r}{original.pre_tokenizer!r}"
+
+        sample = self.backend.encode("a")
+        own = [i for i, flag in enumerate(sample.special_tokens_mask) if not flag]
+        own = own or [len(sample.ids)]
+        self.prefix: tuple[int, ...] = tuple(sample.ids[: own[0]])
+        self.suffix: tuple[int, ...] = tuple(sample.ids[own[-1] + 1 :])
+
+        self._blank = np.full(0, -1, np.int8)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name not in ("steady", "untrimmed")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.backend.encode_special_tokens = self.splits_special_tokens  # pickling forgets it
+
+    def backend_copy(self) -> Tokenizer:
+        """A copy to change, which shares the vocabulary."""
+        return _copy(self.backend)
+
+    @cached_property
+    def steady(self) -> Tokenizer:
+        """The tokenizer without dropout or sampling, for questions that need one answer."""
+        if not self.is_random:
+            return self.backend
+        copy, model = _copy(self.backend), deepcopy(self.backend.model)
+        for name in _SAMPLING:
+            if hasattr(model, name):
+                setattr(model, name, None)
+        copy.model = model
+        return copy
+
+    def ids(self, text: str) -> list[int]:
+        return self.steady.encode(text, add_special_tokens=False).ids
+
+    def normalized(self, text: str) -> str:
+        normalizer = self.backend.normalizer
+        return text if normalizer is None else normalizer.normalize_str(text)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """Tokens as the vocabulary spells them."""
+        return [(i >= 0 and self.backend.id_to_token(i)) or f"‹id {i}›" for i in ids]
+
+    def labels(self, ids: Sequence[int]) -> list[str]:
+        """A run of tokens as people read it."""
+        return readable(self._bytes(ids))
+
+    def _bytes(self, ids: Sequence[int]) -> list[bytes]:
+        spelled = {
+            i: piece.encode() if i in self.added_ids else piece_bytes(piece, self.byte_level)
+            for distinct in [list(set(ids))]
+            for i, piece in zip(distinct, self.pieces(distinct), strict=True)
+        }
+        return [spelled[i] for i in ids]
+
+    def blank(self, ids: np.ndarray) -> np.ndarray:
+        """True on tokens whose piece is only white space. Each id is judged once."""
+        missing = int(ids.max(initial=0)) + 1 - len(self._blank)
+        table = (
+            np.pad(self._blank, (0, missing), constant_values=-1) if missing > 0 else self._blank
+        )
+        flags = table[ids]
+        if flags.min(initial=0) < 0:
+            new = np.unique(ids[flags < 0])
+            table[new] = [b.decode(errors="replace").isspace() for b in self._bytes(new.tolist())]
+            self._blank, flags = table, table[ids]
+        return flags.view(bool)
+
+    @cached_property
+    def missing_bytes(self) -> frozenset[int]:
+        """Bytes that a byte-level vocabulary lacks, and drops from the text."""
+        spelled = BYTE_OF.items() if self.byte_level else ()
+        return frozenset(byte for piece, byte in spelled if self.backend.token_to_id(piece) is None)
+
+    @cached_property
+    def untrimmed(self) -> Tokenizer:
+        """A copy that leaves offsets as they are, where RoBERTa's trims spaces off them."""
+        copy = _copy(self.steady)
+        copy.post_processor = None
+        return copy

@@ -1,0 +1,1 @@
+"""Privacy masks. Start with `rule`."""

@@ -1,0 +1,163 @@
+"""Reading a document: from sentences of words, or raw text, to one run of subwords."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count, pairwise
+from typing import Any
+
+import numpy as np
+import regex
+import sentencex
+
+from toolkit.core.arguments import as_list, check_text, check_words
+from toolkit.core.errors import InputError, brief
+from toolkit.core.example import Example
+from toolkit.core.places import NONE
+from toolkit.core.ragged import Ragged, lengths_of, running_total
+from toolkit.tokens.cutting import cutter_for
+from toolkit.tokens.offsets import tokenize
+from toolkit.tokens.pooling import chosen_tokens
+from toolkit.tokens.probe import Probe
+
+_WORDS_A_TEXT = 128
+# Letters and digits that run together; a Chinese character or anything else stands alone.
+_LETTERS = r"[\w--\p{Han}--\p{Hiragana}]+"
+WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|(?![\s\x1c-\x1f])\X")
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    """A document's words and subwords. The arrays have one entry a word, or one a subword."""
+
+    text: str
+    words: list[str]
+    word_chars: np.ndarray
+    word_sentences: np.ndarray
+    word_subwords: np.ndarray  # ranges; empty for an erased word
+    ids: np.ndarray
+    subword_words: np.ndarray
+    word_ends: np.ndarray  # true on a subword after which no word goes on
+    offsets: np.ndarray | None = None  # None where words were tokenized one by one
+    repaired: bool = False
+
+    def chars(self, start: int, end: int) -> np.ndarray:
+        """The characters of a run of subwords; without offsets, those of each one's word."""
+        if self.offsets is None:
+            return self.word_chars[self.subword_words[start:end]]
+        return self.offsets[start:end]
+
+    def subword_sentences(self) -> np.ndarray:
+        return np.append(self.word_sentences, NONE)[self.subword_words.clip(-1)]
+
+    def sentence_ends(self) -> np.ndarray:
+        return self.word_ends & (np.diff(self.subword_sentences(), append=-1) != 0)
+
+
+def plain_document(document: Any) -> tuple[str | list[list[Any]], list[Any]]:
+    """Raw text or sentences of words, and the mentions that any Examples bring."""
+    if isinstance(document, str):
+        return document, []
+    expected = "raw text, or a list of sentences that are each a list of words"
+    items = [document] if isinstance(document, Example) else as_list(document, "document", expected)
+    sentences: list[list[Any]] = []
+    mentions: list[Any] = []
+    for number, item in enumerate(items):
+        if type(item) is list:
+            sentences.append(item[:])
+        elif not isinstance(item, Example):
+            sentences.append(as_list(item, f"Sentence {number}", f"the document as {expected}"))
+        elif item.sentences is not None or item.words is not None:
+            if item.mentions:
+                before = sum(map(len, sentences))
+                mentions += [(start + before, end + before) for start, end in item.mentions]
+            sentences += [list(words) for words in item.sentences or [item.words or []]]
+        elif len(items) == 1:
+            check_text(item.text, "The example's text")
+            return item.text or "", list(item.mentions or ())
+        else:
+            raise InputError(f"Example {number} has no words. Segment one text at a time.")
+    return sentences, mentions
+
+
+def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
+    """Each word is tokenized as it would be after a space, and each distinct word only once."""
+    words = list(chain.from_iterable(sentences))
+    try:
+        text = " ".join(words)
+        text.encode()
+    except (TypeError, UnicodeEncodeError):
+        check_words(sentences, "sentence")
+        raise
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    kinds = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
+    distinct = list(numbers)
+    # Some tokenizers put the space there themselves, and would then have two.
+    space = " " if probe.ids("a b") == probe.ids("a") + probe.ids(" b") else ""
+    spaced = [word and space + word for word in distinct]
+    size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
+    groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]
+    subwords = cutter_for(probe, text).tokenize(groups)[0].take(kinds)
+    starts = running_total(lengths_of(distinct)[kinds] + 1)
+    return Document(
+        text=text,
+        words=words,
+        word_chars=np.stack([starts[:-1], starts[1:] - 1], axis=1),
+        word_sentences=np.repeat(np.arange(len(sentences)), lengths_of(sentences)),
+        word_subwords=np.stack([subwords.bounds[:-1], subwords.bounds[1:]], axis=1),
+        ids=subwords.values,
+        subword_words=subwords.rows,
+        word_ends=np.diff(subwords.rows, append=-1) != 0,
+    )
+
+
+def from_text(probe: Probe, text: str, splitter: Any) -> Document:
+    """The text is tokenized as written. A token between words goes with the word after it."""
+    check_text(text, "The document")
+    sentences = _default_split(text) if splitter is None else _spacy_split(text, splitter)
+    chars = np.array(list(chain.from_iterable(sentences)), np.int64).reshape(-1, 2)
+    tokens, repaired = tokenize(probe, [text])
+    ranges = tokens.tokens_of(Ragged.from_lengths(chars, [len(chars)])).values
+    claimed = chosen_tokens(ranges, "all")
+    size = len(tokens.ids.values)
+    owners = np.full(size, len(chars))
+    np.minimum.at(owners, claimed.values, claimed.rows)
+    owners = np.minimum.accumulate(owners[::-1])[::-1]
+    owners[owners == len(chars)] = claimed.rows.max(initial=NONE)
+    word_ends = np.diff(owners, append=-1) != 0
+    word_ends[claimed.values[claimed.values + 1 < ranges[claimed.rows, 1]]] = False
+    return Document(
+        text=text,
+        words=[text[start:end] for start, end in chars.tolist()],
+        word_chars=chars,
+        word_sentences=np.repeat(np.arange(len(sentences)), lengths_of(sentences)),
+        word_subwords=ranges,
+        ids=tokens.ids.values,
+        subword_words=owners,
+        word_ends=word_ends,
+        offsets=tokens.offsets.values,
+        repaired=bool(repaired[0]),
+    )
+
+
+def _default_split(text: str) -> list[list[Any]]:
+    """Each sentence's word spans. Only the splitter's cuts are used, so it can drop no text."""
+    # The English rules add abbreviations to the sentence marks of every script.
+    found = sentencex.get_sentence_boundaries("en", text)
+    edges = sorted({0, len(text), *(sentence["end_index"] for sentence in found)})
+    spans = ([word.span() for word in WORD.finditer(text, a, b)] for a, b in pairwise(edges))
+    return [words for words in spans if words]
+
+
+def _spacy_split(text: str, splitter: Any) -> list[list[Any]]:
+    try:
+        spans = [
+            [(word.idx, word.idx + len(word.text)) for word in sentence if word.text.strip()]
+            for sentence in splitter(text).sents
+        ]
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The splitter {brief(splitter)} gave no sentences. Pass a spaCy pipeline that sets "
+            f"them, for instance after nlp.add_pipe('sentencizer'). The cause: {error}"
+        ) from error
+    return [words for words in spans if words]

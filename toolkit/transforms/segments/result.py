@@ -1,0 +1,292 @@
+"""Document segmentation: windows that a model can hold, cut at sentence ends where possible.
+
+`documents` turns the input into subwords; `segment_steps` tells the story.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from toolkit.core.arguments import as_list, checked_spans, is_listlike
+from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.example import Example
+from toolkit.core.findings import Finding
+from toolkit.core.places import NONE, Place, Span, unit_ranges
+from toolkit.core.ragged import expand
+from toolkit.reports.calls import Call
+from toolkit.reports.panels import Tone
+from toolkit.reports.report import Step
+from toolkit.tokens.layout import lay_out
+from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.lookup import Intervals
+from toolkit.tokens.pooling import pool
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.result import Result
+from toolkit.transforms.segments.documents import Document, from_text, from_words, plain_document
+from toolkit.transforms.segments.steps import segment_steps
+
+DEFAULT_LENGTH = 4096
+
+
+def cut_points(
+    sentence_ends: np.ndarray, word_ends: np.ndarray, room: int, overlap: int = 0
+) -> np.ndarray:
+    """Rows of (context start, start, end), from one flag a subword for each kind of end.
+
+    A segment ends at the last sentence end that fits, else at the last word end, else where its
+    room runs out. Its context is the whole words, up to `overlap` subwords, just before it.
+    """
+    size = len(word_ends)
+    sentences, words = (np.flatnonzero(np.r_[True, flags]) for flags in (sentence_ends, word_ends))
+    words = np.append(words, size)
+    rows, context, start = [], 0, 0
+    while start < size:
+        # Context gives way to the first new word, which it must never force to be cut.
+        word_end = words[np.searchsorted(words, start, side="right")]
+        earliest = max(start - overlap, word_end - room, context)
+        context = min(words[np.searchsorted(words, earliest)], start)
+        limit = min(context + room, size)
+        fitting = (
+            ends[np.searchsorted(ends, limit, side="right") - 1] for ends in (sentences, words)
+        )
+        end = next((end for end in fitting if end > start), limit)
+        rows.append((context, start, end))
+        start = end
+    return np.array(rows, np.int64).reshape(-1, 3)
+
+
+def segment_document(
+    tokenizer: Any,
+    document: Any,
+    *,
+    max_length: int | None = None,
+    overlap: int = 0,
+    mentions: Any = None,
+    splitter: Any = None,
+) -> "Segments":
+    """Cut raw text, or a list of sentences of words, into segments of at most `max_length` tokens.
+
+    With BERT and max_length=6, [["I", "ran", "."], ["You", "sat", "."]] gives a segment for each
+    sentence. `overlap` repeats up to that many subwords as context. `mentions` are ranges of word
+    numbers. `splitter` is a spaCy pipeline, to find the sentences and words of raw text.
+    """
+    loaded = load_tokenizer(tokenizer)
+    probe = probe_of(loaded)
+    added = len(probe.prefix) + len(probe.suffix)
+    limit = (probe.max_length or DEFAULT_LENGTH) if max_length is None else max_length
+    room = check_integer("max_length, which counts the special tokens,", limit, added + 1) - added
+    if check_integer("overlap", overlap, 0) >= room:
+        raise InputError(
+            f"overlap is {overlap}, but a segment has room for only {counted(room, 'subword')}. "
+            "Give a smaller overlap, or a larger max_length."
+        )
+    items = as_list(document, "document") if is_listlike(document) else document
+    plain, own_mentions = plain_document(items)
+    examples = items if isinstance(items, list) else [items]
+    labels = sum(len(x.labels) for x in examples if isinstance(x, Example) and x.labels is not None)
+    if isinstance(plain, str):
+        read = from_text(probe, plain, splitter)
+    elif splitter is None:
+        read = from_words(probe, plain)
+    else:
+        raise InputError("This document is split already. Give raw text, or leave splitter out.")
+    listed = own_mentions if mentions is None else as_list(mentions, "mentions")
+    spans = checked_spans([listed], [len(read.words)], "mention", "word").values
+
+    cuts = cut_points(read.sentence_ends(), read.word_ends, room, overlap)
+    subwords = expand(cuts[:, 0], cuts[:, 2])
+    chars = [(read.chars(a, a + 1)[0, 0], read.chars(b - 1, b)[0, 1]) for a, _, b in cuts.tolist()]
+    arguments = {
+        "document": plain,
+        "max_length": max_length,
+        "overlap": overlap,
+        "mentions": listed or None,
+        "splitter": splitter,
+    }
+    return Segments(
+        tokenizer=loaded,
+        texts=[read.text[start:end] for start, end in chars],
+        call=Call(segment_document, tokenizer, arguments),
+        _probe=probe,
+        _own_ids=subwords.like(read.ids[subwords.values]),
+        _layout=lay_out(probe, subwords.lengths, max_length=limit, overflow="error"),
+        _repaired=(cuts[:, 1] == 0) & read.repaired,
+        _document=read,
+        _cuts=cuts,
+        _mentions=tuple(map(tuple, spans.tolist())),
+        _labels_left_out=labels,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Segments(Result):
+    """A document in windows. Its examples are the segments; the maps cover the whole document."""
+
+    _document: Document
+    _cuts: np.ndarray  # for each segment: context start, start and end, in the document's subwords
+    _mentions: tuple[Span, ...]
+    _labels_left_out: int
+
+    @property
+    def text(self) -> str:
+        """The whole document: as written, or its words joined by spaces."""
+        return self._document.text
+
+    @property
+    def words(self) -> list[str]:
+        """The document's words, which `subtoken_map` and mentions number."""
+        return self._document.words
+
+    @cached_property
+    def segments(self) -> list[list[int]]:
+        """Each segment's ids, with its context but without special tokens."""
+        return self._own_ids.tolist()
+
+    @cached_property
+    def subtoken_map(self) -> torch.Tensor:
+        """The word of each of the document's subwords."""
+        return self._tensor(self._document.subword_words.copy())
+
+    @cached_property
+    def sentence_map(self) -> torch.Tensor:
+        """The sentence of each of the document's subwords."""
+        return self._tensor(self._document.subword_sentences())
+
+    @cached_property
+    def subtoken_spans(self) -> torch.Tensor:
+        """N×2: each subword's characters in `text`; its whole word's, if words were given."""
+        return self._tensor(self._document.chars(0, len(self._document.ids)).copy())
+
+    @cached_property
+    def mention_spans(self) -> torch.Tensor:
+        """M×2: each mention's range of the document's subwords; -100 if it has none."""
+        return self._tensor(self._mention_subwords())
+
+    def mention_words(self, spans: Any) -> torch.Tensor:
+        """The way back: M×2 ranges of words, from ranges of the document's subwords."""
+        listed = as_list(spans, "spans", "a list of (start, end) pairs")
+        listed = [(0, 0) if np.array_equal(span, [NONE, NONE]) else span for span in listed]
+        ranges = checked_spans([listed], [len(self._document.ids)], "span", "subword").values
+        words = self._word_intervals.overlapping(ranges)
+        return self._tensor(np.where(words[:, 1:] > 0, words, NONE))
+
+    def pool(self, hidden: torch.Tensor, how: str = "first") -> torch.Tensor:
+        """W×D vectors for the document's words: the "first" subword, the "last", or their "mean".
+
+        A repeated word is read from the segment that owns it. An erased word gets zeros.
+        """
+        context, start, end = self._cuts.T
+        owned, cells = expand(start, end), np.full(len(self._document.ids), -1)
+        shift = np.arange(len(self)) * self._layout.width + self._layout.text_begin - context
+        cells[owned.values] = owned.values + shift[owned.rows]
+        return pool(hidden, self._layout.real.shape, self._document.word_subwords, cells, how)
+
+    def _take(self, rows: np.ndarray) -> Self:
+        # No call gives just some of a document's segments.
+        return Result._take(replace(self, call=None), rows)
+
+    @cached_property
+    def _word_intervals(self) -> Intervals:
+        return Intervals(self._document.word_subwords, np.ones(len(self.words), bool))
+
+    def _mention_subwords(self) -> np.ndarray:
+        words, mentions = self._word_intervals, np.array(self._mentions, np.int64).reshape(-1, 2)
+        first, end = np.searchsorted(words.numbers, mentions).T
+        spans = np.stack([np.append(words.starts, 0)[first], np.append(0, words.ends)[end]], axis=1)
+        return np.where((first < end)[:, None], spans, NONE)
+
+    def _char_start(self, example: int) -> int:
+        context = self._cuts[example, 0]
+        return int(self._document.chars(context, context + 1)[0, 0])
+
+    def _word_place(self, example: int, first: int, end: int) -> Place:
+        """Where a range of words lies in one segment."""
+        document, size = self._document, len(self.texts[example])
+        chars = document.word_chars[[first, end - 1], [0, 1]] - self._char_start(example)
+        own = document.word_subwords[[first, end - 1], [0, 1]] - self._cuts[example, 0]
+        tokens = self._layout.columns(example, own[None])[0]
+        return self._place(example, chars.clip(0, size), tokens, (first, end))
+
+    def _owner(self, subword: int) -> int | None:
+        """The segment that owns a subword, if it is in this result."""
+        owners = np.flatnonzero((self._cuts[:, 1] <= subword) & (subword < self._cuts[:, 2]))
+        return int(owners[0]) if len(owners) else None
+
+    def find(self) -> Iterable[Finding]:
+        yield from super().find()
+        if self._labels_left_out:
+            message = (
+                f"Segments hold no labels, so {counted(self._labels_left_out, 'label')} of this "
+                "document will not be trained on. Use tk.align_words, or train on this result's "
+                ".pool(hidden), which has a vector for each word."
+            )
+            yield Finding("label_lost", "warning", message, Place(0))
+        document = self._document
+        start, end = document.word_subwords.T
+        before = np.maximum.accumulate(end)
+        for word in np.flatnonzero(start == end).tolist():
+            example = self._owner(max(before[word] - 1, 0))
+            if example is not None or not len(document.ids):
+                message = (
+                    f"Word {word}, {brief(self.words[word])}, is erased by the tokenizer. It keeps "
+                    "its number, but has no subword. Clean the text."
+                )
+                place = Place(0) if example is None else self._word_place(example, word, word + 1)
+                yield Finding("erased_word", "warning", message, place)
+        for example in np.flatnonzero(~document.word_ends[self._cuts[:, 2] - 1]).tolist():
+            word = int(document.subword_words[self._cuts[example, 2] - 1])
+            subject = f"Word {word}, {brief(self.words[word])}," if word >= 0 else "White space"
+            message = f"{subject} is longer than a segment, so it is cut. Raise max_length."
+            place = self._word_place(example, word, word + 1) if word >= 0 else Place(example)
+            yield Finding("word_cut", "warning", message, place)
+        for (first, last), (a, b) in zip(self._mentions, self._mention_subwords(), strict=True):
+            if (owner := self._owner(a)) is not None and b > self._cuts[owner, 2]:
+                whole = ((self._cuts[:, 0] <= a) & (b <= self._cuts[:, 2])).any()
+                advice = (
+                    "A later segment holds it whole, thanks to the overlap."
+                    if whole
+                    else "Raise max_length, or set an overlap so that one segment holds it whole."
+                )
+                message = (
+                    f"The mention {brief(' '.join(self.words[first:last]))} (words {first} to "
+                    f"{last}) is split by the cut after segment {owner}. {advice}"
+                )
+                place = self._word_place(owner, first, last)
+                yield Finding("mention_split", "warning", message, place)
+
+    def story(self, example: int) -> list[Step]:
+        return segment_steps(self, example)
+
+    def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
+        return (self._document.chars(*self._cuts[n, ::2]) - self._char_start(n) for n in examples)
+
+    def _own_words(self, example: int) -> np.ndarray:
+        return unit_ranges(self._document.subword_words[slice(*self._cuts[example, ::2])])
+
+    def _own_tones(self, example: int) -> Sequence[Tone]:
+        context, start, end = self._cuts[example].tolist()
+        return ["muted" if subword < start else "plain" for subword in range(context, end)]
+
+    def _is_expected(self, example: int, token: int, chars: Span) -> bool:
+        """Context is reported by the segment that owns it."""
+        return bool(self._cuts[example, 0] + token < self._cuts[example, 1])
+
+    def _per_token(self) -> dict[str, np.ndarray]:
+        subwords = expand(self._cuts[:, 0], self._cuts[:, 2])
+        index, spread = subwords.values, self._layout.spread
+        return {
+            "word_ids": spread(subwords.like(self._document.subword_words[index]), NONE),
+            "sentence_ids": spread(subwords.like(self._document.subword_sentences()[index]), NONE),
+            "context": spread(subwords.like(index < self._cuts[subwords.rows, 1]), False),
+        }
+
+    def digested(self) -> Mapping[str, np.ndarray]:
+        return {
+            **super().digested(),
+            "subtoken_spans": self._document.chars(0, len(self._document.ids)),
+            "mention_spans": self._mention_subwords(),
+        }
