@@ -8,6 +8,7 @@ dependencies:
   - anywidget>=0.9
   - ipywidgets>=8.1
   - jupyterlab>=4.2
+  - lazy-loader>=0.4
   - matplotlib-base>=3.8
   - nbclient>=0.10
   - numpy>=1.26

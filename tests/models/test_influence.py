@@ -65,8 +65,9 @@ def test_leaks_between_packed_documents_are_marked(more, leaks):
 
 
 def test_future_tokens_seen_by_a_causal_model_are_marked():
-    for mask in torch.zeros(1, 1, 8, 8), CAUSAL[None, None].float():
-        report = tk.influence(shared_tiny("gpt2"), {"input_ids": IDS, "attention_mask": mask})
+    for mask, allowed in (torch.zeros(1, 1, 8, 8), CAUSAL), (CAUSAL[None, None].float(), None):
+        inputs = {"input_ids": IDS, "attention_mask": mask}
+        report = tk.influence(shared_tiny("gpt2"), inputs, allowed=allowed)
         assert kinds(report) == ["future_influence"]
         assert torch.equal(marked(report), ~CAUSAL)
 

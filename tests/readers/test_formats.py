@@ -6,7 +6,6 @@ import pytest
 
 import toolkit as tk
 from toolkit.readers.files import BadRecord
-from toolkit.readers.read import records_of
 
 
 def marked(example, spans):
@@ -155,7 +154,7 @@ DOCUMENT = BEGIN + "d 0 0 a -\n" + END
 )
 def test_a_bad_record_names_its_line_and_the_rest_goes_on(save, name, text, line, cause):
     path = save(name, text)
-    records = list(records_of(path))
+    records = list(tk.read(path).records())
     (bad,) = [record for record in records if isinstance(record, BadRecord)]
     assert (bad.line, len(records)) == (line, 3)
     assert cause in bad.message

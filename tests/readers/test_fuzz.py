@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import toolkit as tk
 from toolkit.readers.files import BadRecord
-from toolkit.readers.read import FORMATS, records_of
+from toolkit.readers.read import FORMATS
 
 seeded = settings(
     max_examples=120,
@@ -65,7 +65,7 @@ def test_damaged_files(sample, save, tmp_path):
             save(each, damaged(clean, rng) if each == victim else clean)
         form = rng.choice(list(FORMATS)) if rng.random() < 0.2 else None
         try:
-            check_sound(records_of(tk.read(tmp_path / name, format=form)))
+            check_sound(tk.read(tk.read(tmp_path / name, format=form).records()))
             read += 1
         except tk.InputError:
             pass
@@ -85,7 +85,7 @@ VALUES = st.recursive(
 def test_any_value_in_any_field(value):
     fields = "text words sentences labels spans relations mentions clusters word_spans"
     records = [{"text": "a 1", "words": ["a", "1"], field: value} for field in fields.split()]
-    check_sound(records_of([value, *records]))
+    check_sound(tk.read([value, *records]).records())
 
 
 TEXTS = st.lists(

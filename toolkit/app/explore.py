@@ -14,12 +14,15 @@ from toolkit.app import samples
 from toolkit.app.controls import Control, control_for
 from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.example import Example
 from toolkit.readers.read import read
+from toolkit.reports.calls import declaration_of
 from toolkit.reports.report import Report
 from toolkit.views.display import show
 from toolkit.views.widget import View
 
 _UPLOADED = 200  # examples of an uploaded file that a transform shows; an audit reads them all
+_EXAMPLE_FIELDS = ("space_after", *inspect.get_annotations(Example))
 _SAMPLES: dict[str, dict[str, Any]] = {
     "prompts": {"prompts": samples.PROMPTS},
     "sentences": {"sentences": samples.WORDS},
@@ -28,23 +31,17 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "relations": {"texts": samples.RELATION_TEXT, "relations": samples.RELATIONS},
     "corpus": {"corpus": samples.TEXTS},
 }
-_BROUGHT_BY_A_FILE = (
-    "spans",
-    "labels",
-    "relations",
-    "mentions",
-    "space_after",
-    "text",
-    "word_spans",
-)
 
 
-def explore(transform: Callable[..., Any], **start: Any) -> "Explorer":
+def explore(transform: Callable[..., Any], **start: object) -> "Explorer":
     """Controls for a transform's text, tokenizer, options and device, above its view.
 
-    `start` gives the arguments to begin with, by name; `tokenizer` and `device` too. Any function
-    that returns a report will do, and one with a `model` argument may be given a hub name for it.
     If a listed name cannot be downloaded, the controls use the tiny samples and say so.
+
+    Args:
+        transform: any function that returns a report. If it has a `model` argument, that may be
+            given as a hub name.
+        start: the arguments to begin with, by name; `tokenizer` and `device` too.
     """
     return Explorer(transform, start)
 
@@ -56,6 +53,8 @@ class Explorer(widgets.VBox):
         if not callable(transform):
             raise InputError(f"transform is {brief(transform)}. Give one such as tk.align_words.")
         self._transform = transform
+        declared = declaration_of(transform).per_example
+        self._brought_by_a_file = _EXAMPLE_FIELDS if declared is None else declared
         self.view: View | None = None
         parameters = {
             name: parameter
@@ -113,7 +112,7 @@ class Explorer(widgets.VBox):
         for name, value in self._values.items():
             if self._file and name == self._input:
                 arguments[name] = self._examples(self._file, notes)
-            elif not (self._file and name in _BROUGHT_BY_A_FILE):
+            elif not (self._file and name in self._brought_by_a_file):
                 arguments[name] = (
                     self._controls[name].read(arguments) if name in self._controls else value
                 )

@@ -63,8 +63,8 @@ _TEMPLATE = (
 )
 
 
-def check(answer: Any, expected: Any, hint: str) -> None:
-    """Say whether an exercise's answer is right. Tensors and arrays count as lists."""
+def check(answer: object, expected: object, hint: str) -> None:
+    """Say whether an `answer` is the `expected` one, or print the `hint`. Arrays count as lists."""
     answer, expected = (x.tolist() if hasattr(x, "tolist") else x for x in (answer, expected))
     if answer is None:
         print("Not answered yet. Replace None, and run the cell again.")

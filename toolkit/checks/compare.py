@@ -15,17 +15,23 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Places, unit_ranges
 from toolkit.reports.panels import Bars, Series, Strip, Table, Text, Tone
 from toolkit.reports.report import Report, Step
+from toolkit.reports.strips import token_strip, word_strip
 from toolkit.tokens.layout import NO_LIMIT
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.pieces import visible
 from toolkit.transforms.alignment.result import Alignment, align_words
 from toolkit.transforms.segments.documents import WORD
 
 
-def compare_tokenizers(tokenizers: Any, text_or_words: Any) -> "Comparison":
+def compare_tokenizers(
+    tokenizers: TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike],
+    text_or_words: str | Example | Iterable[str | Iterable[str] | Example],
+) -> "Comparison":
     """Show how each tokenizer cuts the same words, and how many subwords and unknowns it needs.
 
-    `tokenizers` is a list, or a dictionary from the name to show. The input is a text, a list of
-    words, a `tk.Example`, or a list of word lists or examples.
+    Args:
+        tokenizers: a list of them, or a dictionary from the name to show.
+        text_or_words: a text, a list of words, a `tk.Example`, or a list of word lists or examples.
     """
     if isinstance(tokenizers, Mapping):
         given = list(tokenizers.values())
@@ -36,7 +42,7 @@ def compare_tokenizers(tokenizers: Any, text_or_words: Any) -> "Comparison":
         raise InputError("There are no tokenizers to compare. Give at least one.")
     sentences = _sentences(text_or_words)
     results = [align_words(tokenizer, sentences, max_length=NO_LIMIT) for tokenizer in given]
-    own_names = [PurePath(result._probe.name).name for result in results]
+    own_names = [PurePath(result.tokens.probe.name).name for result in results]
     names = list(map(str, tokenizers)) if isinstance(tokenizers, Mapping) else own_names
     taken = [*names, "#", "word"]
     unique = [
@@ -76,12 +82,12 @@ class Comparison(Report):
         return self._first.example_names()
 
     def table(self) -> Mapping[str, Any]:
-        ids = [result._own_ids.values for result in self._results.values()]
+        ids = [result.tokens.own_ids.values for result in self._results.values()]
         sizes = np.array([len(row) for row in ids])
         unknown = np.array(
             [sum(f.kind == "unknown_token" for f in r.findings) for r in self._results.values()]
         )
-        words = len(self._first._word_chars.values)
+        words = sum(map(len, self._first.words))
         return {
             "tokenizer": list(self._results),
             "words": [words] * len(sizes),
@@ -99,7 +105,7 @@ class Comparison(Report):
 
     def _strip(self, name: str, example: int) -> Strip:
         result = self._results[name]
-        strip = result._strip(example, name)
+        strip = token_strip(result.tokens, example, name)
         unknown = {
             found.place.tokens[0]
             for found in result.findings
@@ -111,7 +117,10 @@ class Comparison(Report):
         return replace(strip, tones=tones, places=places)
 
     def story(self, example: int) -> list[Step]:
-        words, chars = self._first.words[example], self._first._word_chars[example]
+        words, chars = (
+            self._first.words[example],
+            word_strip(self._first.tokens, example).places.chars,
+        )
         numbers = np.arange(len(words))
         places = Places.of(len(words), example, chars=chars, words=unit_ranges(numbers))
         text = Text(
@@ -120,7 +129,9 @@ class Comparison(Report):
         strips = [self._strip(name, example) for name in self._results]
         columns: dict[str, Any] = {"#": numbers, "word": [visible(word) for word in words]}
         for strip, result in zip(strips, self._results.values(), strict=True):
-            runs = (result._word_columns[example] - result._layout.begin[example]).clip(0)
+            runs = (result.tokens.word_columns[example] - result.tokens.layout.begin[example]).clip(
+                0
+            )
             columns[strip.title] = [strip.labels[a:b] for a, b in runs.tolist()]
 
         figures, names = self.table(), list(self._results)
@@ -158,6 +169,6 @@ class Comparison(Report):
 
     def digested(self) -> Mapping[str, np.ndarray]:
         return {
-            name: np.column_stack([result._own_ids.values, result._own_ids.rows])
+            name: np.column_stack([result.tokens.own_ids.values, result.tokens.own_ids.rows])
             for name, result in self._results.items()
         }

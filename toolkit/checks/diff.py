@@ -1,26 +1,25 @@
-"""What differs between two results: tokens, what is known about each, and matrix cells.
-
-Tokens are matched as lines are in a text diff, and values and cells are compared between matched
-tokens. So one inserted token is one difference, and not a shift of all that follows.
-"""
+"""What differs between two results: tokens, what is known about each, matrix cells and padding."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from toolkit.checks.matching import Pair, relations_at
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.places import Place, Places
 from toolkit.reports.matrices import DenseMatrix, Kind
 from toolkit.reports.panels import Strip, Table, Tone
 from toolkit.reports.report import Panel, Report, Step
+from toolkit.reports.strips import token_strip
 from toolkit.transforms.result import Result
 
 _SHOWN = 8
+_MOST_DRAWN = 2048  # tokens; of a longer example, only those with a differing cell are drawn
+_OPTIONS = ("batch_size", "start_stop", "mentions")  # they change a result, but not its tokens
 _LEGEND = [
     Kind("unset in both", "off", 0, "The cell is unset in both results."),
     Kind("the same", "on", 1, "The cell has the same value in both results."),
@@ -30,8 +29,8 @@ _LEGEND = [
 ]
 
 
-def diff(a: Any, b: Any) -> "Diff":
-    """Compare two results, example by example. The diff is false when nothing differs."""
+def diff(a: Result, b: Result) -> "Diff":
+    """Compare the results `a` and `b`, example by example. It is false when nothing differs."""
     for name, result in ("a", a), ("b", b):
         if not isinstance(result, Result):
             raise InputError(
@@ -50,37 +49,6 @@ class _Change:
     count: int = 1
 
 
-class _Pair:
-    """One example of each result, and which of their tokens match."""
-
-    def __init__(self, a: Result, b: Result, example: int) -> None:
-        self.results = [result._take(np.array([example])) for result in (a, b)]
-        self.strips = [a._strip(example, "a"), b._strip(example, "b")]
-        labels = [list(strip.labels) for strip in self.strips]
-        same = labels[0] == labels[1]
-        # Matching takes quadratic time at worst, so equal runs go round it.
-        self.blocks: Sequence[Any] = (
-            [("equal", 0, len(labels[0]), 0, len(labels[0]))]
-            if same
-            else SequenceMatcher(None, labels[0], labels[1], autojunk=False).get_opcodes()
-        )
-        equal: list[Any] = [block for block in self.blocks if block[0] == "equal"]
-        self.matched = [
-            np.array(
-                [token for block in equal for token in range(block[at], block[at + 1])], np.int64
-            )
-            for at in (1, 3)
-        ]
-
-    def cells(self) -> list[np.ndarray] | None:
-        """Both matrices, between matched tokens."""
-        dense = [getattr(result, "dense", None) for result in self.results]
-        if None in dense:
-            return None
-        pairs: Any = zip(dense, self.matched, strict=True)
-        return [build()[0].cpu().numpy()[np.ix_(kept, kept)] for build, kept in pairs]
-
-
 class Diff(Report):
     """`to_frame()` has a row for each difference. Positions count in `a`."""
 
@@ -94,75 +62,66 @@ class Diff(Report):
     @cached_property
     def _changes(self) -> list[_Change]:
         a, b = self._a, self._b
-        tables = [result._per_token() for result in (a, b)]
-        changes = [c for example in range(self._shared) for c in self._compare(example, tables)]
-        facts: dict[str, list[Any]] = {
-            "kind of result": [type(result).__name__ for result in (a, b)],
-            "number of examples": [len(result.texts) for result in (a, b)],
-            "relation names": [getattr(result, "names", None) for result in (a, b)],
-            "label names": [getattr(result, "label_names", None) for result in (a, b)],
-        }
-        for what, values in facts.items():
-            if values[0] != values[1]:
-                changes.append(
-                    _Change(what, "whole result", str(values[0]), str(values[1]), Place())
-                )
-        if not changes:  # whatever else the results hold, such as padding or mention spans
-            ours, theirs = a.digested(), b.digested()
-            for name in {**ours, **theirs}:
-                if name not in ours.keys() & theirs or not np.array_equal(ours[name], theirs[name]):
-                    shown = [
-                        brief(x[name].tolist()) if name in x else "none" for x in (ours, theirs)
-                    ]
-                    changes.append(_Change(name, "whole result", shown[0], shown[1], Place()))
+        changes = [change for example in range(self._shared) for change in self._compare(example)]
+        changes += _whole(_facts(a), _facts(b))
+        if changes:
+            padded = [bool((x.tokens.layout.lengths < x.tokens.layout.width).any()) for x in (a, b)]
+            settings = (_settings(x, any(padded), all(padded)) for x in (a, b))
+            return changes + _whole(*settings) * (type(a) is type(b))
+        ours, theirs = a.digested(), b.digested()  # whatever else they hold
+        for name in {**ours, **theirs}:
+            if name not in ours.keys() & theirs or not np.array_equal(ours[name], theirs[name]):
+                shown = [brief(x[name].tolist()) if name in x else "none" for x in (ours, theirs)]
+                changes.append(_Change(name, "whole result", shown[0], shown[1], Place()))
         return changes
 
-    def _compare(self, example: int, tables: Sequence[Mapping[str, Any]]) -> Iterator[_Change]:
-        pair = _Pair(self._a, self._b, example)
-        a, b = pair.strips
-        begins = [int(result._layout.begin[example]) for result in (self._a, self._b)]
+    def _compare(self, example: int) -> Iterator[_Change]:
+        pair, begin = Pair(self._a, self._b, example), int(self._a.tokens.layout.begin[example])
+        places = cache(lambda: token_strip(self._a.tokens, example).places)
+        a, b = pair.labels
+        values = [_values(result) for result in pair.results]
+        if any(getattr(result, "position_ids", None) is not None for result in pair.results):
+            for own, result, feed in zip(values, pair.results, pair.feeds, strict=True):
+                own["position_ids"] = (
+                    feed.positions.values if feed.positions else result.tokens.ids.positions
+                )
+        names = sorted(values[0].keys() & values[1].keys())
 
         def token(index: int) -> str:
-            return f"token {begins[0] + index} “{a.labels[index]}”"
+            return f"token {begin + index} “{a[index]}”"
 
-        for tag, i, j, k, m in pair.blocks:
-            if tag != "equal":
-                place = Place(example, tokens=(begins[0] + i, begins[0] + j) if i < j else None)
-                texts = " ".join(a.labels[i:j]), " ".join(b.labels[k:m])
-                yield _Change("tokens", f"token {begins[0] + i}", *texts, place)
+        for i, j, k, m in (block[1:] for block in pair.blocks if block[0] != "equal"):
+            place = Place(example, tokens=(begin + i, begin + j) if i < j else None)
+            yield _Change("tokens", f"token {begin + i}", " ".join(a[i:j]), " ".join(b[k:m]), place)
+            ours, theirs = _carried(pair, 0, values[0], i, j), _carried(pair, 1, values[1], k, m)
+            for name in (x for x in ours if x in theirs and ours[x] != theirs[x]):
+                yield _Change(name, f"token {begin + i}", ours[name], theirs[name], place)
 
-        values: dict[str, Any] = {"id": [a.ids, b.ids]}
-        for name in tables[0].keys() & tables[1].keys():
-            values[name] = [
-                t[name][example, begin:] for t, begin in zip(tables, begins, strict=True)
-            ]
-        for name in sorted(values):
-            ours, theirs = (row[kept] for row, kept in zip(values[name], pair.matched, strict=True))
-            for n in np.flatnonzero(ours != theirs).tolist():
+        for name in names:
+            old, new = (own[name][kept] for own, kept in zip(values, pair.matched, strict=True))
+            for n in np.flatnonzero(old != new).tolist():
                 index = int(pair.matched[0][n])
-                yield _Change(name, token(index), str(ours[n]), str(theirs[n]), a.places[index])
+                yield _Change(name, token(index), str(old[n]), str(new[n]), places()[index])
 
-        if cells := pair.cells():
-            differing = cells[0] != cells[1]
-            for row in np.flatnonzero(differing.any(axis=1)).tolist():
-                column, count = int(differing[row].argmax()), int(differing[row].sum())
-                index, more = int(pair.matched[0][row]), f" and {count - 1:,} more" * (count > 1)
-                where = f"row of {token(index)}, column of {token(pair.matched[0][column])}{more}"
-                ours, theirs = (str(int(matrix[row, column])) for matrix in cells)
-                yield _Change("cells", where, ours, theirs, a.places[index], count)
+        for row, column, count, *both in pair.differing_rows() if pair.has_cells else ():
+            index, more = int(pair.matched[0][row]), f" and {count - 1:,} more" * (count > 1)
+            where = f"row of {token(index)}, column of {token(pair.matched[0][column])}{more}"
+            yield _Change("cells", where, str(both[0]), str(both[1]), places()[index], count)
 
     def example_names(self) -> Sequence[str]:
         return self._a.example_names()[: self._shared]
 
     def story(self, example: int) -> list[Step]:
-        pair, changes = _Pair(self._a, self._b, example), self._changes
+        pair, changes = Pair(self._a, self._b, example), self._changes
+        strips = [
+            token_strip(self._a.tokens, example, "a"),
+            token_strip(self._b.tokens, example, "b"),
+        ]
         touched = {
             c.place.tokens[0] for c in changes if c.place.example == example and c.place.tokens
         }
-        hit = np.isin(pair.strips[0].places.tokens[pair.matched[0], 0], list(touched))
-        a, b = (
-            _lit(strip, kept[~hit]) for strip, kept in zip(pair.strips, pair.matched, strict=True)
-        )
+        hit = np.isin(strips[0].places.tokens[pair.matched[0], 0], list(touched))
+        a, b = (_lit(strip, kept[~hit]) for strip, kept in zip(strips, pair.matched, strict=True))
         # Links follow a's positions, so b's tokens borrow their partners'.
         tokens = np.zeros_like(b.places.tokens)
         tokens[pair.matched[1]] = a.places.tokens[pair.matched[0]]
@@ -175,10 +134,15 @@ class Diff(Report):
         table = Table("Differences in all examples", self.table(), places)
         panels: list[Panel] = [a, b, table] if changes else [a, b]
         steps = [Step("Tokens", f"Over all examples, {self._verdict()}.", panels)]
-        if cells := pair.cells():
-            ours, theirs = cells
+        if pair.has_cells:
+            shown = np.arange(len(pair.matched[0]))
+            if len(shown) > _MOST_DRAWN:
+                shown = np.unique([row[:2] for row in pair.differing_rows()])[:_MOST_DRAWN].astype(
+                    int
+                )
+            ours, theirs = pair.cells(shown, shown)
             kinds = np.select([ours == theirs, theirs == 0, ours == 0], [ours != 0, 2, 3], 4)
-            axis = _picked(pair.strips[0], pair.matched[0])
+            axis = _picked(strips[0], pair.matched[0][shown])
             matrix = DenseMatrix(
                 title="Cells between matched tokens",
                 rows=replace(axis, title="row"),
@@ -186,7 +150,7 @@ class Diff(Report):
                 legend=_LEGEND,
                 values=kinds.astype(np.uint8),
             )
-            count = int((kinds > 1).sum())
+            count = sum(c.count for c in changes if (c.what, c.place.example) == ("cells", example))
             sentence = f"This example's matrices differ in {counted(count, 'cell')}."
             steps = [replace(steps[0], main=not count), Step("Cells", sentence, [a, b, matrix])]
         return steps
@@ -213,6 +177,54 @@ class Diff(Report):
     def digested(self) -> Mapping[str, np.ndarray]:
         spelled = "".join(map(repr, self._changes)).encode()
         return {"differences": np.frombuffer(spelled, np.uint8)} if spelled else {}
+
+
+def _facts(result: Result) -> dict[str, Any]:
+    return {
+        "kind of result": type(result).__name__,
+        "number of examples": len(result.texts),
+        "relation names": getattr(result, "names", None),
+        "label names": getattr(result, "label_names", None),
+    }
+
+
+def _settings(result: Result, side_matters: bool, token_matters: bool) -> dict[str, Any]:
+    """What no comparison of real tokens shows."""
+    tokens, arguments = result.tokens, result.call.arguments if result.call else {}
+    return {
+        "padding side": side_matters and tokens.layout.padding_side,
+        "padding token": token_matters and tokens.probe.labels([tokens.pad_id])[0],
+        "padded to": tokens.layout.min_width or "the longest",
+        **dict.fromkeys(tokens.columns, "given"),
+        **{name: brief(arguments.get(name)) for name in _OPTIONS},
+    }
+
+
+def _whole(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[_Change]:
+    return [
+        _Change(what, "whole result", str(a.get(what)), str(b.get(what)), Place())
+        for what in {**a, **b}
+        if a.get(what) != b.get(what)
+    ]
+
+
+def _values(result: Result) -> dict[str, np.ndarray]:
+    tokens = result.tokens
+    return {"id": tokens.ids.values} | {name: tokens.real(name).values for name in tokens.columns}
+
+
+def _carried(
+    pair: Pair, side: int, values: Mapping[str, np.ndarray], start: int, end: int
+) -> dict[str, str]:
+    """The labels, flags and relations of a run of changed tokens. Ids and numbers change anyway."""
+    carried = {}
+    for name, column in pair.results[side].tokens.columns.items():
+        marked = [x for x in values[name][start:end].tolist() if x != column.fill]
+        if not name.endswith("_ids"):
+            carried[name] = " ".join(map(str, marked[:1] if column.fill is False else marked))
+    if pair.has_cells:
+        carried["relations"] = ", ".join(relations_at(pair.feeds[side], start, end))
+    return carried
 
 
 def _lit(strip: Strip, unchanged: np.ndarray) -> Strip:

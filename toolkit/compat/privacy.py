@@ -7,15 +7,17 @@ import numpy as np
 import torch
 
 from toolkit.core.arguments import as_list, is_listlike
-from toolkit.core.devices import resolve_device
 from toolkit.core.errors import InputError, check_integer
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
+from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.layout import NO_LIMIT, lay_out
 from toolkit.tokens.loading import checked_tokenizer
 from toolkit.tokens.probe import probe_of
+from toolkit.transforms.masked import Masked
 from toolkit.transforms.privacy.markers import checked_markers, secret_ranges
-from toolkit.transforms.privacy.result import dense_mask, privacy_masks, token_roles
+from toolkit.transforms.privacy.result import privacy_masks
+from toolkit.transforms.privacy.rule import privacy_rule
 
 
 def prepare_tokenizer(
@@ -50,11 +52,11 @@ def generate_custom_mask(
         padding_side=padding_side,
         max_length=NO_LIMIT,
     ).to(device)
-    for finding in masks._marker_findings():
+    for finding in (found for found in masks.findings if found.kind.endswith("_marker")):
         if finding.severity == "error" and finding.kind != "nested_marker":
             raise InputError(f"In example {finding.example}, {finding.message}")
         warnings.warn(str(finding), stacklevel=2)
-    return _as_established(masks.input_ids, masks._roles())
+    return _as_established(masks)
 
 
 def generate_custom_mask_input_ids(
@@ -89,17 +91,17 @@ def generate_custom_mask_input_ids(
         padding_side=padding_side,
         framed=False,
     )
-    roles = token_roles(layout.real, layout.spread(own.like(np.array(flags, bool)), False))
-    padded = torch.as_tensor(layout.input_ids(own, probe.pad_id), device=resolve_device(device))
-    return _as_established(padded, roles), torch.as_tensor(
-        layout.real, device=padded.device
-    ).float()
+    tokens = TokenBatch.of_ids(probe, own, layout).with_column(
+        "sensitive", np.array(flags, bool), False
+    )
+    masks = Masked(tokenizer=tokenizer, tokens=tokens, rule=privacy_rule()).to(device)
+    return _as_established(masks), masks.token_mask.float()
 
 
-def _as_established(ids: torch.Tensor, roles: np.ndarray) -> dict[str, torch.Tensor]:
+def _as_established(masks: Masked) -> dict[str, torch.Tensor]:
+    ids = masks.input_ids
     check_size((*ids.shape, ids.shape[1]), 8)
-    mask = dense_mask(torch.as_tensor(roles, device=ids.device))
-    return {"input_ids": ids, "attention_mask": mask.long()}
+    return {"input_ids": ids, "attention_mask": masks.dense().long()}
 
 
 def _marker_ids(tokenizer: Any) -> list[int]:

@@ -11,10 +11,10 @@ from transformers import BartTokenizer
 from toolkit.core.arguments import as_list, checked_names, for_each
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
+from toolkit.masks.bias import on_heads, paint
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.transforms.relations.cells import first_match, word_spans
 from toolkit.transforms.relations.checking import checked_relations, listed_relations
-from toolkit.transforms.relations.result import on_heads, painted
 from toolkit.transforms.utilities import with_special_tokens
 
 _MATRIX = "input_commonsense_relations"
@@ -137,7 +137,7 @@ class BartCustomTokenizerFast(BartTokenizer):
                 )
         shape = len(encodings), max(map(len, encodings))
         check_size((*shape, shape[1]), 8)
-        return painted(shape, np.concatenate(rectangles))
+        return paint(shape, np.concatenate(rectangles))
 
 
 def _text_size(encoding: Any) -> int:

@@ -13,7 +13,7 @@ from toolkit.core.ragged import running_total
 from toolkit.tokens.loading import load_tokenizer
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.segments.documents import from_words, plain_document
-from toolkit.transforms.segments.result import cut_points
+from toolkit.transforms.segments.rule import cut_points
 
 
 class DocumentState:

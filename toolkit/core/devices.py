@@ -8,8 +8,11 @@ from types import CellType, FunctionType
 from typing import Any
 
 import torch
+from torch.nn.attention.flex_attention import BlockMask
 
 from toolkit.core.errors import InputError, brief
+
+Device = torch.device | str | int | None
 
 
 def available_devices() -> list[str]:
@@ -30,7 +33,7 @@ def resolve_device(device: Any) -> torch.device:
         ) from error
 
 
-def to_device(batch: Any, device: Any = None) -> Any:
+def to_device(batch: object, device: Device = None) -> Any:
     """A copy of a batch or a result with its tensors, at any depth, on the device.
 
     A mapping comes back as a dictionary, except a model's output, which keeps its class. A
@@ -51,12 +54,18 @@ def _moved(value: Any, device: torch.device) -> Any:
         return getattr(value, "_make", type(value))([_moved(item, device) for item in value])
     if isinstance(value, FunctionType | partial):
         return _moved_function(value, device)
-    if isinstance(value, torch.nn.Module) or not callable(getattr(value, "to", None)):
-        return value  # a module would move in place
+    if not _can_move(value):
+        return value
     moved = value.to(device)
-    if isinstance(getattr(moved, "mask_mod", None), FunctionType | partial):
-        moved.mask_mod = _moved_function(moved.mask_mod, device)
+    if isinstance(moved, BlockMask):
+        moved.mask_mod = _moved(moved.mask_mod, device)
     return moved
+
+
+def _can_move(value: Any) -> bool:
+    """A module or a tokenizer's output has `to` as well, but would move in place."""
+    in_place = isinstance(value, torch.nn.Module | Mapping | type)
+    return not in_place and callable(getattr(value, "to", None))
 
 
 def _moved_function(function: Any, device: torch.device, outer: tuple[Any, ...] = ()) -> Any:
@@ -68,7 +77,7 @@ def _moved_function(function: Any, device: torch.device, outer: tuple[Any, ...] 
         if type(value) in (list, tuple):
             items = [move(item) for item in value]
             return value if all(map(is_, items, value)) else type(value)(items)
-        return value.to(device) if isinstance(value, torch.Tensor) else value
+        return value.to(device) if _can_move(value) else value
 
     if isinstance(function, partial):
         keywords = {name: move(value) for name, value in function.keywords.items()}

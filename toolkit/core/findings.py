@@ -1,10 +1,10 @@
 """Findings: input that has a meaning but is suspect."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from toolkit.core.errors import check_choice
+from toolkit.core.errors import InputError, check_choice
 from toolkit.core.places import Place
 
 Severity = Literal["info", "warning", "error"]
@@ -13,7 +13,14 @@ SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
 @dataclass(frozen=True)
 class Finding:
-    """One suspect thing. The message says what happened and what to do about it."""
+    """One suspect thing.
+
+    Attributes:
+        kind: a short name that stays the same, such as "unknown_token".
+        severity: "info", "warning" or "error".
+        message: what happened, and what to do about it.
+        place: where it is.
+    """
 
     kind: str
     severity: Severity
@@ -49,3 +56,11 @@ def summarize(findings: Iterable[Finding]) -> list[str]:
         f"{group[0]}" + (f" (and {len(group) - 1:,} more)" if len(group) > 1 else "")
         for group in by_kind(findings).values()
     ]
+
+
+def refuse_errors(errors: Sequence[Finding]) -> None:
+    if errors:
+        raise InputError(
+            f"This result must not reach a model: {' '.join(summarize(errors))} "
+            "Fix the input, or pass check=False."
+        )

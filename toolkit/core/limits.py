@@ -9,7 +9,7 @@ _limit = 2 * 2**30
 
 
 def set_memory_limit(size: int) -> int:
-    """Set the most bytes that one dense array may take (2 GiB at first). Returns the old limit."""
+    """Set the largest `size` of one dense array, in bytes (2 GiB at first). Returns the old one."""
     global _limit
     previous, _limit = _limit, check_integer("The memory limit in bytes", size, 1)
     return previous

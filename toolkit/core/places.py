@@ -1,6 +1,7 @@
 """Places: where something lies in an example. They link panels, findings and selections."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +14,23 @@ NONE = -100  # "none" in an index array
 class Place:
     """End-exclusive ranges in one example; None where a range does not apply.
 
-    `tokens` counts columns of the padded batch, so `input_ids[example, slice(*tokens)]` holds them.
+    Attributes:
+        example: its number, from 0.
+        chars: characters of its text.
+        tokens: columns of the padded batch, so `input_ids[example, slice(*tokens)]` holds them.
+        words: word numbers.
     """
 
     example: int = 0
     chars: Span | None = None
     tokens: Span | None = None
     words: Span | None = None
+
+
+def place_of(example: int, chars: Any = (0, 0), tokens: Any = (0, 0), words: Any = (0, 0)) -> Place:
+    """A place from plain ranges; an empty range does not apply."""
+    ranges = ((int(a), int(b)) if a < b else None for a, b in (chars, tokens, words))
+    return Place(example, *ranges)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,10 @@
 """Rows of unequal length in one flat array, so that a whole batch is one NumPy operation."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,3 +88,23 @@ def expand(starts: np.ndarray, ends: np.ndarray) -> Ragged:
     """The numbers in each range: starts [5, 0] and ends [7, 1] give the rows [5, 6] and [0]."""
     bounds = running_total(ends - starts)
     return Ragged(np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], ends - starts), bounds)
+
+
+def take_rows(value: Any, rows: np.ndarray) -> Any:
+    """Those rows of a list, an array, or whatever has `take`. Anything else is shared by all."""
+    if isinstance(value, list):
+        return [value[row] for row in rows.tolist()]
+    if isinstance(value, np.ndarray):
+        return value[rows]
+    if isinstance(value, dict):
+        return {name: take_rows(item, rows) for name, item in value.items()}
+    return value.take(rows) if is_dataclass(value) and hasattr(value, "take") else value
+
+
+class ByRow:
+    """A dataclass whose lists, arrays and ragged fields hold one entry for each row."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The same with only these rows."""
+        own: Any = self
+        return replace(own, **{x.name: take_rows(getattr(own, x.name), rows) for x in fields(own)})

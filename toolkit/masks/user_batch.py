@@ -1,4 +1,4 @@
-"""Reading a batch that someone else made: its ids, what its mask means, and its documents."""
+"""Reading a batch that someone else made: its ids, and what its mask means."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,19 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch.nn.attention.flex_attention import create_mask
 
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
+from toolkit.core.ragged import Ragged
+from toolkit.masks.mask import BAND
+from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.probe import Probe
 
 CLOSED = -1000  # an additive value at or below this hides its key; -10,000 is an old favourite
+UserBatch = Mapping[str, Any] | ArrayLike  # model arguments, or only the ids
 Coding = Literal["bool", "0/1", "additive", "rule"]
 _FOR_EACH_TOKEN = ("input_ids", "attention_mask", "labels", "position_ids", "token_type_ids")
 _CACHES = ("cache", "past_key_values", "encoder_outputs", "inputs_embeds")
@@ -78,6 +85,13 @@ class UserMask:
     keys: np.ndarray
     cells: np.ndarray | None = None
 
+    @property
+    def alone(self) -> np.ndarray:
+        """B×T, true on tokens that see no other, and that no other sees."""
+        if self.cells is None:
+            return np.zeros(self.keys.shape, bool)
+        return (self.cells.sum(axis=1) <= 1) & (self.cells.sum(axis=2) <= 1)
+
     def of(self, example: int) -> np.ndarray:
         """T×T, before a causal model hides later tokens."""
         if self.cells is not None:
@@ -132,41 +146,37 @@ def _coding(mask: torch.Tensor) -> Coding:
 
 
 def _cells_of_rule(rule: Any, shape: tuple[int, int], device: torch.device) -> np.ndarray:
-    from torch.nn.attention.flex_attention import create_mask
+    batch, width = shape
+    check_size((batch, width, width), 1)
+    check_size((width, width), 8)  # the checks keep several tables of this size
+    cells, height = np.empty((*shape, width), bool), max(BAND // (batch * width), 1)
+    for top in range(0, width, height):
 
-    check_size((*shape, shape[1]), 1)
-    try:
-        return create_mask(rule, shape[0], 1, shape[1], shape[1], device)[:, 0].bool().cpu().numpy()
-    except Exception as error:  # the function is the caller's
-        raise InputError(
-            f"The attention_mask function failed ({brief(error)}). Give a mask_mod(batch, head, "
-            "query, key) whose tensors are on the device of input_ids."
-        ) from error
+        def band(b: Any, h: Any, q: Any, k: Any, top: int = top) -> Any:
+            return rule(b, h, q + top, k)
 
-
-def positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
-    """B×T position ids, if there are any."""
-    positions, shape = inputs.get("position_ids"), tuple(inputs["input_ids"].shape)
-    if positions is None or positions.ndim > 2:  # more dimensions number images and video
-        return None
-    try:
-        return np.broadcast_to(positions.long().cpu().numpy(), shape)
-    except ValueError:
-        raise InputError(
-            f"position_ids has shape {tuple(positions.shape)}, and input_ids has {shape}. "
-            "Give one position for each token."
-        ) from None
+        try:
+            made = create_mask(band, batch, 1, min(height, width - top), width, device)
+        except Exception as error:  # the function is the caller's
+            raise InputError(
+                f"The attention_mask function failed ({brief(error)}). Give a mask_mod(batch, "
+                "head, query, key) whose tensors are on the device of input_ids."
+            ) from error
+        cells[:, top : top + height] = made[:, 0].bool().cpu().numpy()
+    return cells
 
 
-def documents_of(inputs: Mapping[str, Any], real: np.ndarray) -> np.ndarray:
-    """B×T document numbers. One starts where positions start again, or a 2D mask counts on."""
-    starts, positions = np.zeros(real.shape, bool), positions_of(inputs)
-    mask = inputs.get("attention_mask")
-    numbered = isinstance(mask, torch.Tensor) and mask.shape == real.shape and (mask > 1).any()
-    for example, row in enumerate(real):
-        columns = np.flatnonzero(row)
-        if positions is not None:
-            starts[example, columns[1:]] = np.diff(positions[example, columns]) <= 0
-        if numbered and mask is not None:
-            starts[example, columns[1:]] |= np.diff(mask[example].long().cpu().numpy()[columns]) > 0
-    return starts.cumsum(axis=1)
+def user_tokens(probe: Probe, ids: np.ndarray, real: np.ndarray) -> TokenBatch:
+    """B×T ids as they are. Padding may be anywhere in such a batch, so a column marks it."""
+    rows = Ragged.from_lengths(ids.ravel(), np.full(len(ids), ids.shape[1]))
+    names = [
+        "".join(probe.labels(row[flags][:12].tolist())).replace("␣", " ")
+        if probe.size
+        else f"example {example}"
+        for example, (row, flags) in enumerate(zip(ids, real, strict=True))
+    ]
+    return (
+        TokenBatch.of_ids(probe, rows, texts=names)
+        .with_column("special", np.isin(rows.values, probe.special_ids), False, "special")
+        .with_column("padding", ~real.ravel(), True, "padding")
+    )

@@ -4,54 +4,65 @@ A collator keeps what it learned about the model, never the model, so workers ca
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from toolkit.core.arguments import as_list, checked_names
-from toolkit.core.errors import InputError, brief, check_choice, check_integer, counted
+from toolkit.core.errors import InputError, brief, check_choice, check_integer
 from toolkit.core.places import NONE
-from toolkit.core.ragged import Ragged
+from toolkit.masks.bias import Bias, paint
+from toolkit.masks.feed import Feed
+from toolkit.masks.mask import Mask
+from toolkit.masks.mask_mods import leaves, opened
 from toolkit.models.counting import counting
-from toolkit.models.inputs import check_causal, padded, private
+from toolkit.models.inputs import masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
-from toolkit.models.rows import KEEP_COLUMNS, Row, encoded_rows
-from toolkit.models.steering import Steering, steering_of
+from toolkit.models.refusals import check_causal, check_label_names
+from toolkit.models.rows import Row, encoded_rows
+from toolkit.models.steering import checked_steering
+from toolkit.models.stored_rows import column_of, entry_of, feed_of_rows, for_each_token
 from toolkit.models.traits import Traits, mask_form_of, traits_of
-from toolkit.tokens.layout import Layout
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.reports.calls import declaration_of
+from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.layout import unframed
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.privacy.result import privacy_masks, token_roles
-from toolkit.transforms.relations.result import painted, relation_matrices
 
 _INDICES = ("word_ids", "sentence_ids", "first_subword", "last_subword")
 _NEEDS_MODEL = (
-    "A privacy mask is right only for a given model, and a wrong one leaks in silence. "
+    "A mask is right only for a given model, and a wrong one leaks in silence. "
     "Pass model= to tk.collator."
 )
 
 
 def collator(
     transform: Callable[..., Any],
-    tokenizer: Any,
-    model: Any = None,
+    tokenizer: TokenizerLike,
+    model: torch.nn.Module | None = None,
     *,
     check: bool = True,
-    **options: Any,
+    **options: object,
 ) -> "Collator":
     """A collate function for a DataLoader or the Trainer. Its batches are on the CPU.
 
     Rows are what the transform takes (strings, word lists, chats, tk.Examples), dictionaries of
-    its arguments, or rows made by `to_dict`. `options` go to the transform, except that `heads`,
-    `bias` and `restrict` steer a model by relations. A causal language model gets its labels.
+    its arguments, or rows made by `to_dict`. A causal language model gets its labels.
+
+    Args:
+        transform: a function such as `tk.privacy_masks` or `tk.align_words`.
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        model: the model that will read the batches. Masks, steering and left padding need it.
+        check: whether to refuse rows with an error finding, and labels that the model numbers
+            otherwise.
+        options: the transform's own. With relations, also `heads`, `bias` and `restrict`.
     """
-    function = getattr(transform, "func", transform)
-    steer: dict[str, Any] = {}
-    if function is relation_matrices:
-        steer = {x: options.pop(x) for x in ("heads", "bias", "restrict") if x in options}
+    declaration = declaration_of(transform)
+    steering = [x for x in ("heads", "bias", "restrict") if declaration.steers and x in options]
+    steer: dict[str, Any] = {name: options.pop(name) for name in steering}
     try:
         bound = inspect.signature(transform).bind(tokenizer, [], **options)
     except (TypeError, ValueError) as error:
@@ -60,22 +71,35 @@ def collator(
             "as tk.align_words, then the tokenizer, then that transform's own options."
         ) from None
     bound.apply_defaults()
-    settings, tokenizer = bound.arguments | options, load_tokenizer(tokenizer)
+    settings: dict[str, Any] = bound.arguments | options
     check_choice("padding_side", settings.get("padding_side"), ("left", "right", None))
-    traits = None if model is None else traits_of(model)
-    form = steering = names = None
-    if function is privacy_masks:
-        if traits is None:
+    if callable(rule := settings.get("rule")):
+        _check_same_for_all(rule)
+    names = _relation_names(settings) if declaration.steers else None
+    made = Collator(transform, load_tokenizer(tokenizer), options, settings, check, names)
+    if model is None:
+        if declaration.rule is not None:
             raise InputError(_NEEDS_MODEL)
-        form = mask_form_of(model).require()
-        check_causal(traits)
-    elif function is relation_matrices:
-        names = _relation_names(settings)
-        if traits is not None:
-            steering, form = _steering(model, names, steer), mask_form_of(model)
-        elif steer:
+        if steer:
             raise InputError(f"{next(iter(steer))} steers a model. Pass model= to tk.collator.")
-    return Collator(transform, tokenizer, options, settings, check, traits, form, steering, names)
+        return made
+    traits, form = traits_of(model), mask_form_of(model)
+    if check:
+        check_label_names(settings.get("label_names"), traits)
+    if declaration.rule is not None and form.require() and declaration.rule().hides_secrets:
+        check_causal(traits)
+    if declaration.steers:
+        steer = _fixed_steering(steer, names, traits, form)
+    # A BlockMask holds a function, which a worker could not send back.
+    return replace(made, _traits=traits, _form=replace(form, back_end="sdpa"), _steer=steer)
+
+
+def _check_same_for_all(rule: Any) -> None:
+    if any(getattr(leaf, "per_example", False) for leaf in leaves(opened(rule))):
+        raise InputError(
+            "This rule has lengths for certain examples, and a collator gets other ones in each "
+            "batch. Encode the examples first, and collate the rows of .to_dict()."
+        )
 
 
 def _relation_names(settings: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -89,134 +113,112 @@ def _relation_names(settings: Mapping[str, Any]) -> tuple[str, ...] | None:
     return None
 
 
-def _steering(model: Any, names: Sequence[str] | None, steer: Mapping[str, Any]) -> Steering:
-    heads, bias, restrict = map(steer.get, ("heads", "bias", "restrict"))
-    steering = steering_of(
-        model, ["any relation"] if names is None else names, heads, bias, restrict
+def _fixed_steering(
+    steer: Mapping[str, Any], names: tuple[str, ...] | None, traits: Traits, form: MaskForm
+) -> dict[str, Any]:
+    """The steering options, checked, and as a copy that later changes do not reach."""
+    heads, weights, restrict = map(steer.get, ("heads", "bias", "restrict"))
+    bias = Bias(np.zeros((0, 6)), ("any relation",) if names is None else names)
+    chosen, numbers = checked_steering(
+        replace(bias, heads=heads, weights=weights, restrict=bool(restrict)), traits, form
     )
-    if traits_of(model).encoder_decoder or steering.biases.requires_grad:
+    if traits.encoder_decoder or numbers.requires_grad:
         raise InputError(
             "A trainable bias, or an encoder-decoder, is steered inside the training step, which "
             "a collator is not. Call relations.model_inputs(model, ...) there."
         )
-    return Steering(steering.chosen, steering.biases.cpu().clone(), steering.restrict)
+    return {"heads": chosen.nonzero()[:, 0], "bias": numbers.cpu().clone(), "restrict": restrict}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Collator:
+    """What `collator` gives. Call it with a list of rows."""
+
     _transform: Callable[..., Any]
     _tokenizer: Any
     _options: Mapping[str, Any]
     _settings: Mapping[str, Any]  # the options, with the transform's defaults
     _check: bool
-    _traits: Traits | None
-    _form: MaskForm | None
-    _steering: Steering | None
     _names: tuple[str, ...] | None
+    _traits: Traits | None = None
+    _form: MaskForm | None = None
+    _steer: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
-        name = getattr(self._function, "__name__", "a transform")
+        name = getattr(getattr(self._transform, "func", self._transform), "__name__", "a transform")
         return f"Collator of {name}" + (f" for {self._traits.name}" if self._traits else "")
 
-    @property
-    def _function(self) -> Any:
-        return getattr(self._transform, "func", self._transform)
-
-    def __call__(self, rows: Any) -> dict[str, Any]:
+    def __call__(self, rows: Iterable[Any]) -> dict[str, Any]:
         listed = as_list(rows, "The batch", "a list of rows")
         rows = encoded_rows(self._transform, self._tokenizer, listed, self._options, self._check)
         if not rows:
             raise InputError("The batch is empty. Give at least one row with some text.")
-        layout, present = self._layout(rows), {key for row in rows for key in row}
-        pad_id = probe_of(self._tokenizer).pad_id
-        ids = layout.input_ids(_column(rows, "input_ids"), pad_id)
-        batch = self._inputs(rows, present, ids, layout)
-        if self._form is not None:
-            batch["attention_mask"] = counting(batch["attention_mask"], int(layout.lengths.sum()))
+        present = {key for row in rows for key in row}
+        feed = feed_of_rows(rows, self._tokens(rows), declaration_of(self._transform), self._names)
+        batch, layout = self._inputs(feed), feed.tokens.layout
         if "token_type_ids" in present:
-            batch["token_type_ids"] = torch.from_numpy(_spread(rows, "token_type_ids", layout, 0))
-        if (labels := self._labels(rows, present, ids, layout)) is not None:
+            types = for_each_token(rows, "token_type_ids", layout)
+            batch["token_type_ids"] = torch.from_numpy(layout.padded(types, 0))
+        if (labels := self._labels(rows, present, feed)) is not None:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
         if self._traits is None:
             for key in filter(present.__contains__, _INDICES):
-                batch[key] = torch.from_numpy(_column(rows, key).padded(NONE))
+                batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
         return batch
 
-    def _layout(self, rows: Sequence[Row]) -> Layout:
+    def _tokens(self, rows: Sequence[Row]) -> TokenBatch:
         probe, settings = probe_of(self._tokenizer), self._settings
-        lengths = _column(rows, "input_ids").lengths
+        ids = column_of(rows, "input_ids")
         for number, row in enumerate(rows):
             if not all(row.get("attention_mask") or ()):
                 raise InputError(f"Row {number} is padded already. Give rows without padding.")
         limit = settings.get("max_length")
-        if limit is not None and lengths.max() > check_integer("max_length", limit, 1):
+        if limit is not None and ids.lengths.max() > check_integer("max_length", limit, 1):
             raise InputError(
-                f"Row {lengths.argmax()} has {lengths.max():,} tokens, over the max_length of "
-                f"{limit:,}. Rows that are encoded already are not cut: encode them with it."
+                f"Row {ids.lengths.argmax()} has {ids.lengths.max():,} tokens, over the max_length "
+                f"of {limit:,}. Rows that are encoded already are not cut: encode them with it."
             )
         width = (limit or probe.max_length or 0) if settings.get("padding") == "max_length" else 0
         side = settings.get("padding_side") or probe.padding_side
-        return Layout(lengths, np.zeros(len(rows), bool), (), (), None, side, min_width=width)
+        return TokenBatch.of_ids(probe, ids, unframed(ids.lengths, side, width))
 
-    def _inputs(
-        self, rows: Sequence[Row], present: set[str], ids: np.ndarray, layout: Layout
-    ) -> dict[str, Any]:
-        traits, form, real = self._traits, self._form, layout.real
-        for key, owner in ("sensitive", privacy_masks), ("relation_cells", relation_matrices):
-            if key in present and self._function is not owner:
+    def _inputs(self, feed: Feed) -> dict[str, Any]:
+        traits, form, layout = self._traits, self._form, feed.tokens.layout
+        if traits is not None and form is not None:
+            if feed.mask is None and feed.bias is None:
+                return padded_inputs(feed, traits, "cpu")
+            batch = masked_inputs(feed.steered(**self._steer or {}), traits, form, "cpu")
+            if traits.encoder_decoder:
                 raise InputError(
-                    f"These rows hold {key!r}, which this collator would ignore. "
-                    f"Make it with tk.collator(tk.{owner.__name__}, ...)."
+                    "An encoder-decoder's encoder is masked inside the training step, which a "
+                    "collator is not. Call masks.model_inputs(model) there."
                 )
-        if self._function is privacy_masks:
-            assert traits is not None and form is not None
-            roles = token_roles(real, _spread(rows, "sensitive", layout, 0) != 0)
-            return private(ids, roles, traits, form, "cpu")
-        cells = self._cells(rows, layout) if self._function is relation_matrices else None
-        if traits is None:
-            if layout.begin.any():
-                raise InputError(
-                    "Left padding needs position ids, which differ from model to model. "
-                    "Pass model= to tk.collator, or pad on the right."
-                )
-            batch = {
-                "input_ids": torch.from_numpy(ids),
-                "attention_mask": torch.tensor(real).long(),
-            }
-            if cells is not None:
-                batch["relation_ids"] = cells.clamp(max=1) if self._settings["binary"] else cells
-            return batch
-        if self._steering is not None:
-            assert cells is not None and form is not None
-            return self._steering.inputs(ids, real, cells, traits, form)
-        return padded(ids, real, traits, "cpu")
-
-    def _cells(self, rows: Sequence[Row], layout: Layout) -> torch.Tensor:
-        """B×T×T: one more than the index of each relation's name."""
-        rectangles = []
-        for number, row in enumerate(rows):
-            cells, names = (
-                _entry(row, number, key) for key in ("relation_cells", "relation_names")
+            tokens = int(layout.lengths.sum())
+            return batch | {"attention_mask": counting(batch["attention_mask"], tokens)}
+        if feed.mask is not None:
+            raise InputError(_NEEDS_MODEL)
+        if layout.begin.any():
+            raise InputError(
+                "Left padding needs position ids, which differ from model to model. "
+                "Pass model= to tk.collator, or pad on the right."
             )
-            for cell, name in zip(cells, names, strict=True):
-                if self._names is not None and name not in self._names:
-                    raise InputError(
-                        f"Row {number} has the relation name {name!r}, which is not among the "
-                        f"names {brief(self._names)}. Add it to them."
-                    )
-                value = 1 if self._names is None else self._names.index(name) + 1
-                rectangles.append([number, *np.add(cell, layout.begin[number]), value])
-        return painted(layout.real.shape, np.array(rectangles, np.int64))
+        batch = {
+            "input_ids": torch.from_numpy(feed.tokens.padded_ids()),
+            "attention_mask": torch.tensor(layout.real).long(),
+        }
+        if feed.bias is not None:
+            cells = paint(layout.shape, feed.bias.rectangles)
+            batch["relation_ids"] = cells.clamp(max=1) if self._settings["binary"] else cells
+        return batch
 
-    def _labels(
-        self, rows: Sequence[Row], present: set[str], ids: np.ndarray, layout: Layout
-    ) -> torch.Tensor | None:
-        traits = self._traits
+    def _labels(self, rows: Sequence[Row], present: set[str], feed: Feed) -> torch.Tensor | None:
+        traits, layout = self._traits, feed.tokens.layout
         predicts_next = traits is not None and traits.predicts_next
         if "labels" in present:
-            given = [_entry(row, number, "labels") for number, row in enumerate(rows)]
-            if predicts_next and ("first_subword" in present or not isinstance(given[0], list)):
+            given = [entry_of(row, number, "labels") for number, row in enumerate(rows)]
+            of_words = "word_ids" in present and "context" not in present
+            if predicts_next and (of_words or not isinstance(given[0], list)):
                 raise InputError(
                     "These labels are classes, and a language model would read them as next "
                     "tokens. Load the model with a classification head, or leave the labels out."
@@ -224,44 +226,31 @@ class Collator:
             if not isinstance(given[0], list) or any(type(x) is float for x in given[0]):
                 return _targets(given)
             if traits is not None and traits.encoder_decoder:
-                return torch.from_numpy(_column(rows, "labels").padded(NONE))
-            labels = _spread(rows, "labels", layout, NONE)
+                return torch.from_numpy(column_of(rows, "labels").padded(NONE))
+            labels = for_each_token(rows, "labels", layout)
         elif predicts_next:
-            labels = np.where(layout.real, ids, NONE)
+            labels = feed.tokens.ids.like(feed.tokens.ids.values.copy())
             if "context" in present:  # the segment before this one trains on those tokens
-                labels[_spread(rows, "context", layout, 0) != 0] = NONE
+                labels.values[for_each_token(rows, "context", layout).values != 0] = NONE
+            if feed.mask is not None and "attention_runs" in present:
+                labels.values[~_predictable(feed.mask)] = NONE
         else:
             return None
         if predicts_next:  # a row's first token would be predicted from padding
-            labels[np.arange(layout.width) == layout.begin[:, None]] = NONE
-        return torch.from_numpy(labels)
+            labels.values[labels.positions == 0] = NONE
+        return torch.from_numpy(layout.padded(labels, NONE))
 
 
-def _entry(row: Row, number: int, key: str) -> Any:
-    if row.get(key) is None:
-        raise InputError(f"Row {number} has no {key!r}, which the batch needs. {KEEP_COLUMNS}")
-    return row[key]
-
-
-def _column(rows: Sequence[Row], key: str) -> Ragged:
-    lists = [_entry(row, number, key) for number, row in enumerate(rows)]
-    for number, values in enumerate(lists):
-        if not isinstance(values, list | tuple) or set(map(type, values)) - {int, bool}:
-            raise InputError(
-                f"{key} of row {number} is {brief(values)}. Give a list of whole numbers."
-            )
-    return Ragged.from_lists(lists)
-
-
-def _spread(rows: Sequence[Row], key: str, layout: Layout, fill: int) -> np.ndarray:
-    column = _column(rows, key)
-    for number in np.flatnonzero(column.lengths != layout.sizes):
-        raise InputError(
-            f"Row {number} has {counted(layout.sizes[number], 'token')} but "
-            f"{counted(column.lengths[number], 'entry', 'entries')} in {key}. Give one for each "
-            "token; tk.align_words places the labels of words."
-        )
-    return layout.spread(column, fill)
+def _predictable(mask: Mask) -> np.ndarray:
+    """Whether each real token follows on from the one before, and is hidden from all before it."""
+    reach, flags = mask.reach(), []
+    for row, runs in enumerate(mask.all_runs()):
+        (query, start, end), size = runs.T, len(reach[row])
+        follows = np.zeros(size, bool)
+        follows[query[(start < query) & (query <= end)]] = True
+        seen_so_far = np.append(0, np.maximum.accumulate(reach[row]))[:-1]
+        flags.append(follows & (seen_so_far <= np.arange(size)))
+    return np.concatenate(flags)
 
 
 def _targets(given: list[Any]) -> torch.Tensor:

@@ -4,17 +4,18 @@ All but the last token of each prompt are read here, under the privacy mask, int
 cache. The last token and the new ones see everything, which is what `generate` does by itself.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 
 from toolkit.core.errors import InputError, check_integer, counted
+from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.models.forward import evaluating, progress, run, unwrapped
-from toolkit.models.inputs import checked_masks, first_columns, masked_inputs, plain_inputs
-from toolkit.models.traits import back_end, mask_form_of, traits_of
-from toolkit.transforms.privacy.result import PrivacyMasks
+from toolkit.models.inputs import model_inputs
+from toolkit.models.traits import traits_of
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
 _REFUSED = (
@@ -25,21 +26,40 @@ _REFUSED = (
 )
 
 
-def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: Any) -> Any:
-    """The new ids, B×N. `options` are those of `model.generate`, such as max_new_tokens.
+def generate(
+    model: torch.nn.Module, masks: Source, *, check: bool = True, **options: object
+) -> torch.Tensor:
+    """The new ids, B×N. New tokens see the secrets, and may repeat them.
 
-    New tokens see the secrets, and may repeat them. Rows that stop early are padded.
+    Args:
+        model: a causal language model.
+        masks: the result of `tk.privacy_masks`.
+        check: whether to refuse masks that have an error finding.
+        options: those of `model.generate`, such as max_new_tokens. Rows that stop early are padded.
     """
-    model, masks = unwrapped(model), checked_masks(masks)
-    masks._check(check)
-    masks = replace(masks, _layout=replace(masks._layout, padding_side="left"))
-    if masks._layout.begin.any() and traits_of(model).causal and not traits_of(model).pads_left:
+    return _generate(unwrapped(model), masks, check, options)
+
+
+def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
+    feed = private_feed(masks, check).padded_left()
+    if feed.mask is None or not feed.mask.rule.from_columns:
+        raise InputError(
+            f"{type(masks).__name__} does not say what new tokens may see. Give the result of "
+            "tk.privacy_masks itself."
+        )
+    if (
+        feed.tokens.layout.begin.any()
+        and traits_of(model).causal
+        and not traits_of(model).pads_left
+    ):
         raise InputError(
             f"Generating a batch needs left padding, which changes what {type(model).__name__} "
             "computes. Give one prompt at a time, as masks[i]."
         )
-    private, plain = masked_inputs(masks, model), plain_inputs(masks, model)
-    width, options = masks._layout.width, _checked_options(model, masks, options)
+    private, plain = model_inputs(feed, model), model_inputs(Feed(feed.tokens), model)
+    width, options = feed.tokens.layout.width, _checked_options(model, feed, options)
+    if _setting(model, options, "stop_strings"):
+        options.setdefault("tokenizer", masks.tokenizer)
     if traits_of(model).first_position:
         plain["position_ids"] = private["position_ids"]
     else:
@@ -49,7 +69,7 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
     with evaluating(model), progress(most, "Generating", "token") as bar:
         watch = _Watch(type(model).__name__, width, bar, options.get("negative_prompt_ids"))
         if width > 1:
-            output = run(model, _without_last(private, masks, model), use_cache=True)
+            output = run(model, _without_last(private), use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
             if output.get(name) is None:
                 raise InputError(
@@ -59,7 +79,7 @@ def generate(model: Any, masks: PrivacyMasks, *, check: bool = True, **options: 
             plain[name] = output[name]
             if copies > 1:
                 plain[name].batch_repeat_interleave(copies)
-        if masks._flags().any():  # `evaluating` takes these hooks off again
+        if feed.tokens.real("sensitive").values.any():  # `evaluating` takes these hooks off again
             for module in model, model.get_input_embeddings():
                 module.register_forward_pre_hook(watch.check_pass, prepend=True, with_kwargs=True)
         options["logits_processor"] = [watch.count_token, *(options.get("logits_processor") or ())]
@@ -95,17 +115,15 @@ class _Watch:
         )
 
 
-def _without_last(inputs: dict[str, Any], masks: PrivacyMasks, model: Any) -> dict[str, Any]:
-    mask, device = inputs["attention_mask"], inputs["input_ids"].device
-    if back_end(model) == "flex_attention":
-        begin, rule = first_columns(masks._layout.real, device), masks.to(device).mask_mod()
-        mask = mask_form_of(model).blocks(rule, begin, masks._layout.width - 1)
-    elif isinstance(mask, dict):
-        mask = {kind: each[..., :-1, :-1].contiguous() for kind, each in mask.items()}
-    else:
-        mask = mask[..., :-1, :-1].contiguous()
-    rows = {name: x[:, :-1].contiguous() for name, x in inputs.items() if name != "attention_mask"}
-    return rows | {"attention_mask": mask}
+def _without_last(value: Any) -> Any:
+    """Model inputs, or one of them, without the last column."""
+    if isinstance(value, dict):
+        return {name: _without_last(item) for name, item in value.items()}
+    if isinstance(value, BlockMask):
+        batch, _, width, _ = value.shape
+        device = value.kv_indices.device
+        return create_block_mask(value.mask_mod, batch, None, width - 1, width - 1, device)
+    return (value[:, :-1] if value.ndim == 2 else value[..., :-1, :-1]).contiguous()
 
 
 def _setting(model: Any, options: dict[str, Any], name: str) -> Any:
@@ -115,11 +133,11 @@ def _setting(model: Any, options: dict[str, Any], name: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _checked_options(model: Any, masks: PrivacyMasks, options: dict[str, Any]) -> dict[str, Any]:
-    traits, width = traits_of(model), masks._layout.width
+def _checked_options(model: Any, feed: Feed, options: dict[str, Any]) -> dict[str, Any]:
+    traits, width = traits_of(model), feed.tokens.layout.width
     if not traits.predicts_next:
         raise InputError(f"{traits.name} cannot generate. Load it with AutoModelForCausalLM.")
-    for example in np.flatnonzero(masks._layout.lengths == 0):
+    for example in np.flatnonzero(feed.tokens.layout.lengths == 0):
         raise InputError(f"Example {example} has no token to continue. Give it some text.")
     values = {name: _setting(model, options, name) for name in _REFUSED}
     values["cache_implementation"] = options.get("cache_implementation")  # a default is overruled
@@ -139,7 +157,5 @@ def _checked_options(model: Any, masks: PrivacyMasks, options: dict[str, Any]) -
             )
     own: dict[str, Any] = {"use_cache": True, "cache_implementation": None}
     if _setting(model, options, "pad_token_id") is None:
-        own["pad_token_id"] = masks._probe.pad_id
-    if _setting(model, options, "stop_strings") and "tokenizer" not in options:
-        own["tokenizer"] = masks.tokenizer
+        own["pad_token_id"] = feed.tokens.probe.pad_id
     return options | own

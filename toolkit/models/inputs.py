@@ -1,107 +1,97 @@
-"""Keyword arguments that a model reads correctly. They hold no labels: collators add those."""
+"""From a feed to the keyword arguments that a model reads correctly. Collators add the labels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from toolkit.core.errors import InputError, brief
-from toolkit.models.forward import device_of
+from toolkit.core.errors import InputError
+from toolkit.masks.feed import Feed
+from toolkit.models.forward import device_of, evaluating, reader_of, states
 from toolkit.models.mask_forms import MaskForm
-from toolkit.models.traits import Traits, back_end, mask_form_of, traits_of
-from toolkit.transforms.privacy.result import PrivacyMasks, dense_mask
-from toolkit.transforms.result import Result
+from toolkit.models.refusals import check_fit, check_label_names, check_mask
+from toolkit.models.steering import steered_mask
+from toolkit.models.traits import Traits, mask_form_of, traits_of
 
 
-def plain_inputs(result: Result, model: Any) -> dict[str, Any]:
-    """Ids and a padding mask, with position ids and decoder inputs where they are needed."""
-    return padded(result._ids(), result._layout.real, traits_of(model), device_of(model))
+def model_inputs(feed: Feed, model: Any, *, check: bool = True) -> dict[str, Any]:
+    """With a mask and an encoder-decoder, this runs the encoder, so that nothing else is masked."""
+    traits, device = traits_of(model), device_of(model)
+    if check:
+        check_label_names(feed.label_names, traits)
+    if feed.mask is None and feed.bias is None:
+        return padded_inputs(feed, traits, device)
+    inputs = reader_inputs(feed, model)
+    if traits.rebuilds_itself:  # only a run shows whether it takes a mask at this length
+        with evaluating(model):
+            states(reader_of(model), inputs)
+    if not traits.encoder_decoder:
+        return inputs
+    encoded = reader_of(model)(**inputs, return_dict=True)
+    return padded_inputs(Feed(feed.tokens), traits, device) | {"encoder_outputs": encoded}
 
 
-def masked_inputs(masks: PrivacyMasks, model: Any) -> dict[str, Any]:
-    """The same, with the privacy mask in the form that this model honours."""
-    form, traits = mask_form_of(model).require(), traits_of(model)
-    ids, real, device = masks._ids(), masks._layout.real, device_of(model)
-    if back_end(model) != "flex_attention":
-        return private(ids, masks._roles(), traits, form, device)
-    check_causal(traits)
-    inputs = padded(ids, real, traits, device, always_number=True)
-    begin, rule = first_columns(real, device), masks.to(device).mask_mod()
-    return inputs | {"attention_mask": form.blocks(rule, begin, real.shape[1])}
+def reader_inputs(feed: Feed, model: Any, *, trusting: bool = False) -> dict[str, Any]:
+    """The arguments of the part that reads `input_ids`: the encoder, if there is a decoder too.
+
+    `trusting` takes it that the model can look ahead, for a proof that will measure it.
+    """
+    traits, device = replace(traits_of(model), decoder_start=None), device_of(model)
+    if feed.mask is None and feed.bias is None:
+        return padded_inputs(feed, traits, device)
+    form = mask_form_of(model)
+    return masked_inputs(
+        feed, traits, replace(form, looks_ahead=True) if trusting else form, device
+    )
 
 
-def padded(
-    ids: np.ndarray, real: np.ndarray, traits: Traits, device: Any, *, always_number: bool = False
+def masked_inputs(feed: Feed, traits: Traits, form: MaskForm, device: Any) -> dict[str, Any]:
+    """Inputs with the feed's mask or bias, in the form that the model honours."""
+    if feed.mask is not None:
+        check_mask(feed.mask, traits, form)
+    # Some models count positions from the 2D mask, which a 4D one replaces.
+    inputs = padded_inputs(feed, traits, device, always_number=True)
+    layout = feed.tokens.layout
+    begin = torch.tensor(layout.begin, device=device)
+    if feed.bias is not None:
+        real = inputs["attention_mask"].bool()[:, None]
+        allowed = real if feed.mask is None else feed.mask.dense(device)
+        return inputs | {"attention_mask": steered_mask(feed.bias, allowed, begin, traits, form)}
+    assert feed.mask is not None
+    if form.back_end == "flex_attention":
+        empty = torch.tensor(layout.padded(feed.mask.reach(), 0) == 0, device=device)
+        return inputs | {"attention_mask": form.blocks(feed.mask.mask_mod(device), begin, empty)}
+    return inputs | {"attention_mask": form.additive(feed.mask.dense(device)[:, None], begin)}
+
+
+def padded_inputs(
+    feed: Feed, traits: Traits, device: Any, *, always_number: bool = False
 ) -> dict[str, Any]:
-    """Some models count positions from the 2D mask, so `always_number` goes with a 4D one."""
-    check_fit(ids, traits)
-    arrays = {"input_ids": ids, "attention_mask": real}
-    left = np.flatnonzero(real.argmax(axis=1))
+    """Ids and a padding mask, with position ids and decoder inputs where they are needed."""
+    tokens, layout = feed.tokens, feed.tokens.layout
+    check_fit(ids := tokens.padded_ids(), traits)
+    arrays = {"input_ids": ids, "attention_mask": layout.real}
+    left = np.flatnonzero(layout.real.argmax(axis=1))
     if len(left) and not traits.pads_left:
         raise InputError(
             f"Example {left[0]} is padded on the left, which changes what {traits.name} computes "
             "for its real tokens. Pad on the right, with padding_side='right'."
         )
-    if traits.first_position is not None and (len(left) or always_number):
-        arrays["position_ids"] = (real.cumsum(axis=1) - 1) * real + traits.first_position
+    positions = feed.positions or tokens.ids.like(tokens.ids.positions)
+    own = not np.array_equal(positions.values, tokens.ids.positions)
+    if own and traits.first_position is None:
+        raise InputError(
+            f"{traits.name} takes no position ids, so it would ignore these. Use another model, or "
+            "pass position_ids that count on from 0."
+        )
+    if own and positions.values.max() >= (traits.capacity or np.inf):
+        raise InputError(
+            f"One position is {positions.values.max():,}, and {traits.name} holds "
+            f"{traits.capacity:,}. Count position_ids from 0."
+        )
+    if traits.first_position is not None and (own or len(left) or always_number):
+        arrays["position_ids"] = layout.padded(positions, 0) + traits.first_position
     if traits.decoder_start is not None:
         arrays["decoder_input_ids"] = np.full((len(ids), 1), traits.decoder_start)
     return {name: torch.tensor(x, dtype=torch.long, device=device) for name, x in arrays.items()}
-
-
-def private(
-    ids: np.ndarray, roles: np.ndarray, traits: Traits, form: MaskForm, device: Any
-) -> dict[str, Any]:
-    check_causal(traits)
-    real = roles != 0
-    inputs = padded(ids, real, traits, device, always_number=True)
-    allowed = dense_mask(torch.as_tensor(roles, device=device))[:, None]
-    return inputs | {"attention_mask": form.additive(allowed, first_columns(real, device))}
-
-
-def first_columns(real: np.ndarray, device: Any) -> torch.Tensor:
-    return torch.as_tensor(real.argmax(axis=1), device=device)
-
-
-def check_causal(traits: Traits) -> None:
-    if traits.encoder_decoder or not traits.causal:
-        cause = (
-            "has a decoder that reads every token of the prompt, secrets too"
-            if traits.encoder_decoder
-            else "reads in both directions, and this mask would cut each token off from later ones"
-        )
-        raise InputError(
-            f"A privacy mask is for causal models. {traits.name} {cause}. Use a decoder-only "
-            "model, such as one loaded with AutoModelForCausalLM."
-        )
-
-
-def check_fit(ids: np.ndarray, traits: Traits) -> None:
-    """Refuse what would crash the model, or run it at positions that it never learned."""
-    if not ids.size:
-        raise InputError("There are no tokens to give the model. Give a text that is not empty.")
-    if traits.capacity is not None and ids.shape[1] > traits.capacity:
-        raise InputError(
-            f"The batch is {ids.shape[1]:,} tokens wide, and {traits.name} holds "
-            f"{traits.capacity:,} positions. Pass max_length={traits.capacity} with "
-            "overflow='truncate', or split the text with tk.segment_document."
-        )
-    check_ids(ids, traits.vocabulary)
-
-
-def check_ids(ids: np.ndarray, vocabulary: int) -> None:
-    for example, column in np.argwhere((ids < 0) | (ids >= vocabulary))[:1].tolist():
-        raise InputError(
-            f"Token {column} of example {example} has the id {ids[example, column]}, and the model "
-            f"has embeddings for ids 0 to {vocabulary - 1}. Use the model's own tokenizer, or call "
-            "model.resize_token_embeddings(len(tokenizer)) after adding tokens."
-        )
-
-
-def checked_masks(masks: Any) -> PrivacyMasks:
-    if not isinstance(masks, PrivacyMasks):
-        given = type(masks).__name__ if isinstance(masks, Result) else brief(masks)
-        raise InputError(
-            f"masks is {given}. Give the model first, then the result of tk.privacy_masks."
-        )
-    return masks

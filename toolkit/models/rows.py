@@ -6,21 +6,11 @@ from numbers import Real
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
-from toolkit.transforms.privacy.result import PrivacyMasks
-from toolkit.transforms.relations.result import RelationMatrices
-from toolkit.transforms.result import Result
+from toolkit.masks.feed import is_source, makes_own_inputs
+from toolkit.reports.calls import Declaration, declaration_of
 
 Row = dict[str, Any]
 KEEP_COLUMNS = "With the Trainer, set remove_unused_columns=False, or it drops such columns."
-# A row holds one example, so the transform's first argument may be named in the singular.
-_SINGULAR = {
-    "prompts": ("prompt", "messages", "text"),
-    "sentences": ("words", "tokens", "sentence"),
-    "texts": ("text",),
-    "document": ("sentences", "text"),
-}
-_FOR_EACH_ROW = ("spans", "labels", "relations", "mentions", "space_after", "text", "word_spans")
-_KNOWN_INPUTS = (Result.model_inputs, PrivacyMasks.model_inputs, RelationMatrices.model_inputs)
 
 
 def encoded_rows(
@@ -39,10 +29,11 @@ def encoded_rows(
             f"Row {made.index(False)} has no input_ids, and others do. Encode all or none."
         )
     first, *names = list(inspect.signature(transform).parameters)[1:]
-    split = [_arguments(row, number, first, names) for number, row in enumerate(rows)]
+    declaration = declaration_of(transform)
+    split = [_arguments(row, number, first, names, declaration) for number, row in enumerate(rows)]
     for name in sorted({name for _, own, _ in split for name in own} & options.keys()):
         raise InputError(f"{name} is both an option of the collator and in a row. Give it once.")
-    if first == "document":  # each row becomes several, which share its target
+    if declaration.one_at_a_time:  # each row becomes several, which share its target
         results = [transform(tokenizer, item, **own, **options) for item, own, _ in split]
         return [
             row | target
@@ -55,11 +46,11 @@ def encoded_rows(
 
 
 def _rows_of(result: Any, check: bool) -> list[Row]:
-    if not isinstance(result, Result):
+    if not is_source(result):
         raise InputError(
             f"The transform gave {brief(result)}. Give a transform such as tk.align_words."
         )
-    if type(result).model_inputs not in _KNOWN_INPUTS:
+    if makes_own_inputs(result):
         raise InputError(
             f"{type(result).__name__} makes its own model inputs, which a collator would skip. "
             "Call its model_inputs in your training step."
@@ -68,12 +59,14 @@ def _rows_of(result: Any, check: bool) -> list[Row]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _arguments(row: Any, number: int, first: str, names: Sequence[str]) -> tuple[Any, Row, Row]:
+def _arguments(
+    row: Any, number: int, first: str, names: Sequence[str], declaration: Declaration
+) -> tuple[Any, Row, Row]:
     """A row's input, its other arguments, and its `labels` if the transform does not place them."""
     if not isinstance(row, Mapping):
         return row, {}, {}
     own = {key: _plain(value) for key, value in row.items()}
-    keys = (first, *_SINGULAR.get(first, ("text",)))
+    keys = (first, *declaration.input_names)
     key = next((key for key in keys if key in own), None)
     if key is None:
         raise InputError(
@@ -83,7 +76,7 @@ def _arguments(row: Any, number: int, first: str, names: Sequence[str]) -> tuple
     item, own = own.pop(key), _targets_renamed(own)
     placed = "labels" in names and not isinstance(own.get("labels"), Real)
     target = {"labels": own.pop("labels")} if "labels" in own and not placed else {}
-    accepted = [name for name in names if name in _FOR_EACH_ROW or first not in _SINGULAR]
+    accepted = names if declaration.per_example is None else declaration.per_example
     if odd := [name for name in own if name not in accepted]:
         raise InputError(
             f"Row {number} has the key {odd[0]!r}, which would be ignored. Remove it, or rename "

@@ -4,7 +4,7 @@ The answers are plain data, so a collator can take them to another process witho
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -49,6 +49,7 @@ class Traits:
     pads_left: bool  # left padding, with those position ids, changes nothing
     encoder_decoder: bool
     decoder_start: int | None  # None unless it needs decoder inputs
+    label_ids: Mapping[str, int]  # empty without a classification head
     rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
 
 
@@ -66,9 +67,9 @@ def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
         state = repr(vars(model.config)), model.dtype, len(embeddings_of(model))
         known = answers.setdefault(model, {})
         if state not in known:
-            # FlexAttention would be compiled anew for these few tokens.
-            flex = back_end(model) == "flex_attention"
-            eager = configured(model, _attn_implementation="eager") if flex else nullcontext()
+            # FlexAttention would be compiled anew for these few tokens, and flash needs a GPU.
+            plain = "flex" not in back_end(model) and "flash" not in back_end(model)
+            eager = nullcontext() if plain else configured(model, _attn_implementation="eager")
             # What a model says about these few tokens would mislead about the caller's own.
             quiet = warnings.catch_warnings(action="ignore")
             with evaluating(model), eager, quiet, quiet_hub(), torch.random.fork_rng(devices=[]):
@@ -154,8 +155,18 @@ def traits_of(model: Any) -> Traits:
         pads_left=padding_change <= rounding(model),
         encoder_decoder=both,
         decoder_start=_decoder_start(model, trial.ids) if both else None,
+        label_ids=_label_ids(model),
         rebuilds_itself=modules != list(model.modules()),
     )
+
+
+def _label_ids(model: Any) -> dict[str, int]:
+    if not hasattr(model, "num_labels"):
+        return {}
+    by_name = {name: int(number) for name, number in (model.config.label2id or {}).items()}
+    named = {name: int(number) for number, name in model.config.id2label.items()}
+    # Often only one of the two was set, and the other still says LABEL_0.
+    return by_name if all(name.startswith("LABEL_") for name in named) and by_name else named
 
 
 def _stated_positions(config: Any) -> int:
@@ -205,8 +216,8 @@ def mask_form_of(model: Any) -> MaskForm:
             f"The attention back end {back_end(model)!r} takes only a padding mask, so it would "
             "ignore this one. Call model.set_attn_implementation with 'sdpa' or 'eager' first."
         )
-        return MaskForm(embeddings_of(model).dtype, causal=True, fault=fault)
-    return _mask_form(model)
+        return MaskForm(embeddings_of(model).dtype, True, fault=fault, back_end=back_end(model))
+    return replace(_mask_form(model), back_end=back_end(model))
 
 
 @_remembered
@@ -237,7 +248,10 @@ def _mask_form(model: Any) -> MaskForm:
         elif trial.moved_by(1, **inputs(best, own & (columns != 1)))[2:].any():
             cause = "in a trial, a hidden token still changed the tokens after it"
         else:
-            return replace(base, reaches=tuple((kind, sizes.get(kind, 0)) for kind in best))
+            opened = inputs(best, torch.ones_like(own))
+            ahead = not traits.causal or bool(trial.moved_by(_LENGTH - 1, **opened)[-2])
+            reaches = tuple((kind, sizes.get(kind, 0)) for kind in best)
+            return replace(base, reaches=reaches, looks_ahead=ahead)
     fault = (
         f"{traits.name} cannot honour an attention mask: {cause}. Recurrent and convolutional "
         "layers, and ALiBi built from the padding mask, have this effect. Use a model that mixes "

@@ -1,10 +1,9 @@
 """A model's real attention weights, with the mask or the relations laid over them."""
 
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,60 +11,92 @@ import torch
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
-from toolkit.core.places import Places, unit_ranges
-from toolkit.models.forward import configured, evaluating, reader_of, run, unwrapped
-from toolkit.models.inputs import plain_inputs
-from toolkit.models.traits import traits_of
-from toolkit.reports.matrices import DenseMatrix, Matrix
+from toolkit.core.places import Places
+from toolkit.masks.bias import paint
+from toolkit.masks.feed import Feed, Source, feed_of, is_source
+from toolkit.masks.mask import additive
+from toolkit.masks.user_batch import UserBatch, read_mask
+from toolkit.models.forward import configured, device_of, evaluating, reader_of, run, unwrapped
+from toolkit.models.inputs import reader_inputs
+from toolkit.models.traits import back_end, traits_of
+from toolkit.proofs.subject import subject_of
+from toolkit.reports.matrices import DenseMatrix, Kind, Matrix
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Panel, Report, Step
-from toolkit.transforms.alignment.result import Alignment
-from toolkit.transforms.privacy.result import PrivacyMasks
-from toolkit.transforms.relations.result import RelationMatrices
-from toolkit.transforms.result import Result
+from toolkit.reports.strips import row_names, token_strip, word_strip
+from toolkit.tokens.loading import TokenizerLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_OVERLAY = [
+    Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
+    Kind("masked", "hidden", 0, "The mask hides this key from this query."),
+    Kind("later token", "off", 0, "The key comes after the query, and the mask hides it."),
+]
 
 
-def attention(model: Any, result: Result, **options: Any) -> "Attention":
-    """Run the model on `result.model_inputs(model, **options)` and keep its attention weights.
+def attention(
+    model: torch.nn.Module,
+    result: Source | UserBatch,
+    *,
+    tokenizer: TokenizerLike | None = None,
+    **options: object,
+) -> "Attention":
+    """Run a model and keep its attention weights. SDPA returns none, so the run is eager.
 
-    SDPA returns no weights, so the run is eager. An encoder-decoder gives its encoder's.
+    Args:
+        model: a transformers model. An encoder-decoder gives its encoder's weights.
+        result: a transform's result, or a dictionary of model arguments.
+        tokenizer: for a dictionary, so that its tokens can be read and its padding told.
+        options: those of the result's `model_inputs`.
     """
-    model = unwrapped(model)
-    if not isinstance(result, Result):
+    model, source = unwrapped(model), result if is_source(result) else None
+    if source is None and not isinstance(result, Mapping):
         raise InputError(
             f"result is {brief(result)}. Give the model first, then a transform's result, such "
-            "as that of tk.privacy_masks or tk.align_words."
+            "as that of tk.privacy_masks, or a dictionary of model arguments."
         )
-    known = list(inspect.signature(result.model_inputs).parameters)[1:]
-    if odd := [name for name in options if name not in known]:
-        raise InputError(f"{type(result).__name__} has no option {odd[0]}. It takes {known}.")
-    result._check(options.get("check", True))
+    adds_bool_masks = back_end(model) == "eager"
     with evaluating(model), configured(model, _attn_implementation="eager"):
-        traits, (batch, width) = traits_of(model), result._layout.real.shape
-        layers = getattr(model.config.get_text_config(), "num_hidden_layers", 1)
-        check_size((batch, layers, traits.heads, width, width), 4)
-        unsteered = None
-        if isinstance(result, RelationMatrices):
-            unsteered = _weights(model, plain_inputs(result, model), result)
+        traits, unsteered = traits_of(model), None
+        if source is not None and (feed := feed_of(source, bool(options.get("check", True)))).bias:
+            unsteered = _weights(model, feed, reader_inputs(Feed(feed.tokens), model))
             if traits.causal and not options.keys() - {"check"}:  # it can be watched, not steered
-                return Attention(result, traits.name, unsteered, None)
-        # For a whole encoder-decoder, steering would give the encoder's output, not its inputs.
-        fed = model if unsteered is None else reader_of(model)
-        weights = _weights(model, result.model_inputs(fed, **options), result)
-    return Attention(result, traits.name, weights, unsteered)
+                return Attention(source, feed, traits.name, unsteered, None)
+        feed = subject_of(model, result, tokenizer, trusting=False, **options)
+        inputs = dict(feed.inputs or {})
+        if "attention_mask" in inputs:
+            inputs["attention_mask"] = _for_eager(
+                inputs["attention_mask"], feed, model, adds_bool_masks
+            )
+        return Attention(source, feed, traits.name, _weights(model, feed, inputs), unsteered)
 
 
-def _weights(model: Any, inputs: Mapping[str, Any], result: Result) -> np.ndarray:
-    kept = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
-    layers = run(reader_of(model), kept, output_attentions=True).get("attentions") or [None]
-    real = result._layout.real
-    if any(x is None or x.shape[2:] != real.shape[1:] * 2 for x in layers):
+def _for_eager(mask: Any, feed: Feed, model: Any, adds_bool_masks: bool) -> Any:
+    """The mask that means to eager attention what this one means to the model's own back end."""
+    if isinstance(mask, Mapping):
+        return {kind: _for_eager(x, feed, model, adds_bool_masks) for kind, x in mask.items()}
+    if not isinstance(mask, torch.Tensor):
+        cells = read_mask(mask, feed.tokens.layout.shape, device_of(model)).cells
+        return additive(torch.tensor(cells, device=device_of(model))[:, None], model.dtype)
+    is_read = mask.ndim == 4 and mask.dtype == torch.bool and not adds_bool_masks
+    return additive(mask, model.dtype) if is_read else mask
+
+
+def _weights(model: Any, feed: Feed, inputs: Mapping[str, Any]) -> np.ndarray:
+    batch, width = feed.real.shape
+    count = getattr(model.config.get_text_config(), "num_hidden_layers", 1)
+    check_size((batch, count, traits_of(model).heads, width, width), 4)
+    layers = run(reader_of(model), inputs, output_attentions=True).get("attentions") or [None]
+    if any(x is None or x.shape[2:] != (width, width) for x in layers):
         raise InputError(
             f"{type(model).__name__} gives no attention weights from token to token. "
             "tk.influence measures what reaches each token in any model."
         )
     weights = np.stack([layer.float().cpu().numpy() for layer in layers], axis=1)
-    np.copyto(weights, 0, where=~real[:, None, None, :, None])
+    np.copyto(weights, 0, where=~feed.real[:, None, None, :, None])
     return weights
 
 
@@ -73,7 +104,8 @@ def _weights(model: Any, inputs: Mapping[str, Any], result: Result) -> np.ndarra
 class Attention(Report):
     """Weights by layer and head. They show where a head looks, which is not what matters to it."""
 
-    _result: Result
+    _source: Source | None
+    _feed: Feed
     _model_name: str
     _weights: np.ndarray
     _unsteered: np.ndarray | None
@@ -90,23 +122,21 @@ class Attention(Report):
 
         A row falls short of 1 by the weight on tokens of no word, such as [CLS].
         """
-        if not isinstance(self._result, Alignment):
+        if (words := self._feed.tokens.words) is None:
             raise InputError("Only an alignment has words. Give tk.attention tk.align_words(...).")
-        width = max(map(len, self._result.words))
-        return torch.from_numpy(
-            np.stack([self._pooled(n, width) for n in range(len(self._result))])
-        )
+        width = max(map(len, words.texts))
+        return torch.from_numpy(np.stack([self._pooled(n, width) for n in range(len(words.texts))]))
 
     def plot(
         self,
-        ax: Any = None,
+        ax: "Axes | None" = None,
         *,
         example: int = 0,
         step: int | None = None,
         layer: int = 0,
         head: int = 0,
-    ) -> Any:
-        """A matplotlib figure of one layer and head."""
+    ) -> "Figure":
+        """A figure of one `layer` and `head`, with the usual `ax`, `example` and `step`."""
         for name, number, count in (
             ("layer", layer, self._weights.shape[1]),
             ("head", head, self._weights.shape[2]),
@@ -116,37 +146,38 @@ class Attention(Report):
         return Report.plot(replace(self, _plane=(layer, head)), ax, example=example, step=step)
 
     def _pooled(self, example: int, words: int) -> np.ndarray:
-        assert isinstance(self._result, Alignment)
-        owns = self._result._word_ids()[example, :, None] == np.arange(words)
+        owns = self._feed.tokens.padded("word_ids")[example, :, None] == np.arange(words)
         sums = owns.astype(np.float32)
         return (sums / sums.sum(axis=0).clip(1)).T @ self._weights[example] @ sums
 
     @cached_property
     def _marked(self) -> tuple[str, np.ndarray] | None:
         """What the overlay marks, and its B×T×T cells."""
-        result = self._result
-        if isinstance(result, RelationMatrices):
-            return "related tokens", result.dense().cpu().numpy() > 0
-        if isinstance(result, PrivacyMasks):
-            return "masked cells", ~result.dense().cpu().numpy()
-        return None
+        feed, shape = self._feed, self._feed.tokens.layout.shape
+        if feed.bias is not None:
+            return "related tokens", paint(shape, feed.bias.rectangles).numpy() > 0
+        if feed.mask is not None:
+            return "masked cells", ~feed.mask.dense().numpy()
+        given = (feed.inputs or {}).get("attention_mask")
+        cells = read_mask(given, shape, (feed.inputs or {})["input_ids"].device).cells
+        return None if cells is None else ("masked cells", ~cells)
 
     def _shares(self, weights: np.ndarray, examples: slice = slice(None)) -> np.ndarray:
         """L×H: the mean weight on marked cells, over the real queries that have one."""
         assert self._marked is not None
-        cells = self._marked[1][examples] & self._result._layout.real[examples, :, None]
+        cells = self._marked[1][examples] & self._feed.real[examples, :, None]
         total = np.einsum("blhqk,bqk->lh", weights[examples], cells.astype(np.float32))
         return total / max(cells.any(axis=2).sum(), 1)
 
     def find(self) -> Iterable[Finding]:
-        return self._result.findings
+        return () if self._source is None else self._source.findings
 
     def example_names(self) -> Sequence[str]:
-        return self._result.example_names()
+        return row_names(self._feed.tokens)
 
     def story(self, example: int) -> list[Step]:
-        result, (_, layers, heads, *_) = self._result, self._weights.shape
-        strip, begin = result._strip(example), int(result._layout.begin[example])
+        tokens, (_, layers, heads, *_) = self._feed.tokens, self._weights.shape
+        strip, begin = token_strip(tokens, example), int(tokens.layout.begin[example])
         real = slice(begin, begin + len(strip))
         shown_layers, shown_heads = (
             [[number] for number in self._plane] if self._plane else (range(layers), range(heads))
@@ -164,7 +195,7 @@ class Attention(Report):
                 overlay=over,
             )
 
-        overlay, steps = self._overlay(example, len(strip)), []
+        overlay, steps = self._overlay(example, strip), []
         panels: list[Panel] = [
             heat_map("Attention", self._weights[example, ..., real, real], strip, overlay)
         ]
@@ -176,20 +207,24 @@ class Attention(Report):
             panels.insert(0, self._effect(example, self._unsteered))
             sentence = "The relations steer the chosen heads, and later layers feel the change."
         steps.append(Step("Attention", sentence, panels))
-        if isinstance(result, Alignment):
-            words = _word_strip(result, example)
+        if tokens.words is not None:
+            words = word_strip(tokens, example)
             shown = heat_map("Between words", self._pooled(example, len(words)), words)
             sentence = "A word's subwords are averaged as queries, and summed as keys."
             steps.append(Step("Words", sentence, [shown]))
         return steps
 
-    def _overlay(self, example: int, size: int) -> Matrix | None:
-        """The matrix that the result's own story is about."""
-        main = [
-            step.panels[-1] for step in self._result.steps(example) if step.main and step.panels
-        ]
-        fitting = (x for x in main if isinstance(x, Matrix) and x.shape == (size, size))
-        return next(fitting, None)
+    def _overlay(self, example: int, strip: Strip) -> Matrix | None:
+        """The matrix that the result's own story is about, or the mask of a user's batch."""
+        if self._source is not None:
+            main = [x.panels[-1] for x in self._source.steps(example) if x.main and x.panels]
+            fitting = (x for x in main if isinstance(x, Matrix) and x.shape == (len(strip),) * 2)
+            return next(fitting, None)
+        if self._marked is None:
+            return None
+        hidden = self._marked[1][example]
+        values = hidden.astype(np.uint8) + np.triu(hidden, 1)
+        return DenseMatrix(title="Mask", rows=strip, columns=strip, legend=_OVERLAY, values=values)
 
     def _effect(self, example: int, unsteered: np.ndarray) -> Table:
         before, after = (
@@ -206,7 +241,7 @@ class Attention(Report):
         logs = np.log(self._weights, out=np.zeros_like(self._weights), where=self._weights > 0)
         entropy = -np.einsum("blhqk,blhqk->lh", self._weights, logs)
         layer, head = np.indices(entropy.shape).reshape(2, -1)
-        queries = self._result._layout.real.sum()
+        queries = self._feed.real.sum()
         columns = {"layer": layer, "head": head, "entropy": entropy.ravel() / queries}
         if self._marked is not None:
             name = f"on_{self._marked[0].replace(' ', '_')}"
@@ -235,16 +270,4 @@ class Attention(Report):
         ]
 
     def digested(self) -> Mapping[str, np.ndarray]:
-        return {"input_ids": self._result._ids()}
-
-
-def _word_strip(result: Alignment, example: int) -> Strip:
-    words = result.words[example]
-    places = Places.of(
-        len(words),
-        example,
-        chars=result._word_chars[example],
-        tokens=result._word_columns[example],
-        words=unit_ranges(np.arange(len(words))),
-    )
-    return Strip("Words", words, ["plain"] * len(words), places)
+        return {"input_ids": self._feed.tokens.padded_ids()}

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
-from toolkit.masks.user_batch import UserMask, as_tensors, documents_of, read_mask, runnable
+from toolkit.masks.feed import Feed, Source
+from toolkit.masks.mask_mods import MaskMod
+from toolkit.masks.user_batch import UserBatch
 from toolkit.models.forward import (
     TOLERANCE,
     changes,
@@ -25,49 +28,65 @@ from toolkit.models.forward import (
     states,
     unwrapped,
 )
-from toolkit.models.inputs import check_ids
-from toolkit.models.traits import traits_of
-from toolkit.proofs.influence_steps import FAULTS, Cell, influence_steps
-from toolkit.reports.panels import Strip
+from toolkit.proofs.claims import Cell, Claim, claim_of
+from toolkit.proofs.influence_steps import FAULTS, influence_steps
+from toolkit.proofs.subject import subject_of
 from toolkit.reports.report import Report, Step
-from toolkit.reports.strips import row_names, token_strip
-from toolkit.tokens.loading import load_tokenizer
-from toolkit.tokens.probe import Probe, probe_of
-from toolkit.transforms.privacy.result import PrivacyMasks
-from toolkit.transforms.result import Result
+from toolkit.reports.strips import row_names, whole_strip
+from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.loading import TokenizerLike
 
 MOST_TOKENS = 2**20  # examples × positions × width: one row of 1,024 tokens, or 64 of 128
 _TOKENS_AT_ONCE = 1024
 
 
-def influence(model: Any, inputs: Any, tokenizer: Any = None, positions: Any = None) -> "Influence":
-    """Which input positions really change which outputs, beside what the mask allows.
+def influence(
+    model: torch.nn.Module,
+    inputs: Source | UserBatch,
+    tokenizer: TokenizerLike | None = None,
+    positions: Iterable[int] | None = None,
+    *,
+    allowed: MaskMod | ArrayLike | None = None,
+) -> "Influence":
+    """Which input positions really change which outputs, beside what is claimed.
 
-    `inputs` is a dictionary of model arguments, or a transform's result. Each of `positions`
-    (default: all) costs a pass for each example. An encoder-decoder's encoder is measured.
+    Args:
+        model: a model of text. An encoder-decoder's encoder is measured.
+        inputs: a transform's result, or a dictionary of model arguments.
+        tokenizer: for a dictionary, so that its tokens can be read and its padding told.
+        positions: the columns to swap, by default all. Each costs a pass for each example.
+        allowed: the claim, as a rule over each example's real tokens or a B×T×T bool tensor. By
+            default it is the mask that is fed: with a 2D mask or none, the model's own.
     """
     model = unwrapped(model)
-    result = inputs if isinstance(inputs, Result) else None
-    if result is not None:
-        tokenizer = result.tokenizer if tokenizer is None else tokenizer
-        inputs = result.model_inputs(
-            model if isinstance(result, PrivacyMasks) else reader_of(model)
-        )
-    probe = None if tokenizer is None else probe_of(load_tokenizer(tokenizer))
-    device, given = device_of(model), as_tensors(inputs, "inputs")
-    ids = given["input_ids"].cpu().numpy().astype(np.int64)
-    columns = _checked_positions(positions, ids.shape)
-    check_ids(ids, len(embeddings_of(model)))
-    causal = _is_meant_to_be_causal(model)
-    given = runnable(given, device)
-    mask = read_mask(given.get("attention_mask"), ids.shape, device)
-    vocabulary = (probe.special_ids, probe.backend.get_vocab_size()) if probe else ()
-    others, real = other_ids(ids, model, *vocabulary), _real(ids, mask, probe)
+    feed = subject_of(model, inputs, tokenizer, trusting=True)
+    columns = _checked_positions(positions, feed.tokens.layout.shape)
+    claim = claim_of(feed, model, allowed)
+    shares, hops = _measure(model, feed, claim.real, columns)
+    cells = np.stack([claim.cells(example, columns, hops) for example in range(len(shares))])
+    is_precise = embeddings_of(model).dtype.itemsize > 2 and not torch.is_autocast_enabled(
+        device_of(model).type
+    )
+    return Influence(
+        _model_name=type(model).__name__,
+        _tokens=feed.tokens,
+        _positions=columns,
+        _cells=cells,
+        _moved=shares > TOLERANCE,
+        _ignored=_ignored(claim, cells, shares, columns, is_precise),
+    )
 
+
+def _measure(
+    model: Any, feed: Feed, real: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """B×T×P: the most that each swap moved each real output. And the number of layers."""
+    given, ids, probe = dict(feed.inputs or {}), feed.tokens.padded_ids(), feed.tokens.probe
+    others, device = other_ids(ids, model, probe.special_ids, probe.size), device_of(model)
     # Offsets of packed documents describe one row, so such a batch cannot be repeated.
     copies = 1 if "cu_seq_lens_q" in given else max(_TOKENS_AT_ONCE // ids.shape[1], 1)
     copies = min(copies, len(columns))
-    moved, reader = np.zeros((*ids.shape, len(columns)), bool), reader_of(model)
+    moved, reader = np.zeros((*ids.shape, len(columns)), np.float32), reader_of(model)
     with evaluating(model), progress(len(ids) * len(columns), "Influence", "position") as bar:
         for example in range(len(ids)):
             # Every run has one shape, so that states which nothing reaches agree bit for bit.
@@ -78,31 +97,32 @@ def influence(model: Any, inputs: Any, tokenizer: Any = None, positions: Any = N
                 swapped = np.tile(ids[example], (copies, 1))
                 swapped[np.arange(len(chunk)), chunk] = others[example, chunk]
                 after = states(reader, row | {"input_ids": torch.as_tensor(swapped, device=device)})
-                shares = changes(before, after)[: len(chunk)]
-                _check_finite(shares[..., real[example]], example)
-                moved[example, :, start : start + copies] = (shares > TOLERANCE).any(axis=1).T
+                shares = changes(before, after)[: len(chunk), :, real[example]]
+                _check_finite(shares, example)
+                moved[example, real[example], start : start + copies] = shares.max(axis=1).T
                 bar.update(len(chunk))
-    return Influence(
-        _model_name=type(model).__name__,
-        _probe=probe,
-        _result=result,
-        _ids=ids,
-        _real=real,
-        _mask=mask,
-        _documents=documents_of(given, real),
-        _causal=causal,
-        _hops=len(before) - 1 or ids.shape[1],
-        _positions=columns,
-        _moved=moved & real[..., None],
-    )
+    return moved, len(before) - 1 or ids.shape[1]
 
 
-def _real(ids: np.ndarray, mask: UserMask, probe: Probe | None) -> np.ndarray:
-    """Padding is what nothing may see, even if it sees itself to keep its row from being empty."""
-    if probe is None or mask.cells is None:
-        return mask.keys
-    alone = (mask.cells.sum(axis=1) <= 1) & (mask.cells.sum(axis=2) <= 1)
-    return mask.keys & ~(alone & (ids == probe.pad_id))
+def _ignored(
+    claim: Claim, cells: np.ndarray, shares: np.ndarray, columns: np.ndarray, is_precise: bool
+) -> np.ndarray:
+    """The allowed cells with no influence at all, where rounding cannot explain that."""
+    expected, distances = cells == Cell.DIRECT, columns - np.arange(cells.shape[1])[:, None]
+    if claim.firm is not None:
+        expected &= claim.firm[..., columns]
+    # A mixture of experts regroups its sums, so even what nothing reaches moves a little.
+    noise = shares.max(initial=0, where=(cells < Cell.PADDING) & (shares <= TOLERANCE))
+    felt = shares > noise
+    if not claim.is_explicit:  # then a window that the model does not state is no fault
+        farthest = np.abs(distances).max(initial=0, where=felt.any(axis=0))
+        expected &= (np.abs(distances) <= farthest) & (claim.form is not None)
+    if not is_precise:  # any one cell may round to nothing, but not a whole side of the diagonal
+        sides = [
+            side for side in (distances < 0, distances > 0) if not (expected & felt & side).any()
+        ]
+        expected &= np.any([np.zeros_like(distances, bool), *sides], axis=0)
+    return expected & ~felt
 
 
 def _checked_positions(positions: Any, shape: tuple[int, int]) -> np.ndarray:
@@ -121,14 +141,6 @@ def _checked_positions(positions: Any, shape: tuple[int, int]) -> np.ndarray:
             "examples."
         )
     return np.array(columns)
-
-
-def _is_meant_to_be_causal(model: Any) -> bool:
-    """A model that generates must not see later tokens, whether or not it does."""
-    if not hasattr(model, "can_generate"):
-        return False
-    traits = traits_of(model)
-    return not traits.encoder_decoder and (traits.causal or model.can_generate())
 
 
 def _check_finite(shares: np.ndarray, example: int) -> None:
@@ -163,86 +175,65 @@ class Influence(Report):
     """Which inputs moved which outputs. The outputs of padding are left out."""
 
     _model_name: str
-    _probe: Probe | None
-    _result: Result | None
-    _ids: np.ndarray
-    _real: np.ndarray
-    _mask: UserMask
-    _documents: np.ndarray
-    _causal: bool
-    _hops: int  # each layer carries information one step
+    _tokens: TokenBatch
     _positions: np.ndarray
-    _moved: np.ndarray  # B×T×P, for the measured positions
+    _cells: np.ndarray  # B×T×P, for the measured positions: a `Cell`
+    _moved: np.ndarray
+    _ignored: np.ndarray
+
+    @property
+    def passed(self) -> bool:
+        """Nothing flows where it should not, and something flows wherever it should."""
+        return not (self._unexpected.any() or self._ignored.any())
 
     def dense(self) -> torch.Tensor:
         """B×T×T bool, `[example, output, input]`, on the CPU; false where not measured."""
-        shape = (*self._ids.shape, self._ids.shape[1])
+        shape = (*self._tokens.layout.shape, self._tokens.layout.width)
         check_size(shape, 1)
         dense = np.zeros(shape, bool)
         dense[..., self._positions] = self._moved
         return torch.from_numpy(dense)
 
     @cached_property
-    def _rules(self) -> np.ndarray:
-        """B×T×P: why each input may or may not reach each output."""
-        return np.stack([self._rule(example) for example in range(len(self._ids))])
-
-    def _rule(self, example: int) -> np.ndarray:
-        real, documents = self._real[example], self._documents[example]
-        width, inputs = len(real), self._positions
-        check_size((width, width), 4)
-        outputs = np.arange(width)[:, None]
-        later, apart = (outputs < outputs.T) & self._causal, documents[:, None] != documents
-        direct = (self._mask.of(example) & ~later & ~apart) | (outputs == outputs.T)
-        reached, step = direct[:, inputs], direct.astype(np.float32)
-        for _ in range(self._hops - 1):
-            further = step @ reached.astype(np.float32) > 0
-            if np.array_equal(further, reached):
-                break
-            reached = further
-        cases = {
-            Cell.PADDING: ~real[:, None] | ~real[inputs],
-            Cell.DIRECT: direct[:, inputs],
-            Cell.INDIRECT: reached,
-            Cell.LATER: later[:, inputs],
-            Cell.APART: apart[:, inputs],
-        }
-        return np.select(list(cases.values()), list(cases), Cell.MASKED).astype(np.uint8)
-
-    @cached_property
     def _unexpected(self) -> np.ndarray:
-        return self._moved & np.isin(self._rules, list(FAULTS))
-
-    def _strip(self, example: int) -> Strip:
-        if self._result is not None:
-            return self._result._strip(example, padded=True)
-        return token_strip(self._probe, self._ids[example], self._real[example], example)
+        return self._moved & np.isin(self._cells, list(FAULTS))
 
     def find(self) -> Iterable[Finding]:
-        for example in np.flatnonzero(self._unexpected.any(axis=(1, 2))).tolist():
-            strip = self._strip(example)
-            for cell, (kind, subject, fix) in FAULTS.items():
-                found = np.argwhere(self._moved[example] & (self._rules[example] == cell))
-                if len(found):
+        faults = [
+            (kind, self._moved & (self._cells == cell), f"depends on {subject}", fix)
+            for cell, (kind, subject, fix) in FAULTS.items()
+        ]
+        fix = (
+            "The model does not honour this mask: some, such as GPT-Neo, hide later or distant "
+            "tokens whatever it says. Use result.model_inputs(model), or another model."
+        )
+        faults.append(
+            ("mask_ignored", self._ignored, "is not moved by a token that it may see", fix)
+        )
+        for example in np.flatnonzero((self._unexpected | self._ignored).any(axis=(1, 2))).tolist():
+            strip = whole_strip(self._tokens, example)
+            for kind, cells, fault, fix in faults:
+                if len(found := np.argwhere(cells[example])):
                     output, source = found[0, 0], self._positions[found[0, 1]]
                     message = (
-                        f"Token {output} ({strip.labels[output]}) depends on {subject}, token "
-                        f"{source} ({strip.labels[source]}); {counted(len(found), 'such cell')} "
-                        f"in all. {fix}"
+                        f"Token {output} ({strip.labels[output]}) {fault}, token {source} "
+                        f"({strip.labels[source]}); {counted(len(found), 'such cell')} in all. "
+                        f"{fix}"
                     )
                     yield Finding(kind, "error", message, strip.places[output])
 
     def example_names(self) -> Sequence[str]:
-        return row_names(self._probe, self._ids, self._real)
+        return row_names(self._tokens)
 
     def story(self, example: int) -> list[Step]:
-        rules, moved = self._rules[example], self._moved[example]
-        return influence_steps(self._strip(example), self._positions, rules, moved)
+        arrays = (array[example] for array in (self._cells, self._moved, self._ignored))
+        return influence_steps(whole_strip(self._tokens, example), self._positions, *arrays)
 
     def table(self) -> Mapping[str, Any]:
         """One row for each input that moved an output."""
         examples, outputs, measured = np.nonzero(self._moved)
-        labels = np.array([self._strip(row).labels for row in range(len(self._ids))], object)
+        rows = self._tokens.padded_ids().tolist()
+        labels = np.array([self._tokens.probe.labels(row) for row in rows], object)
         return {
             "example": examples,
             "output": outputs,
@@ -253,14 +244,16 @@ class Influence(Report):
         }
 
     def summary(self) -> list[str]:
-        batch, width = self._ids.shape
+        (batch, width), missing = self._tokens.layout.shape, int(self._ignored.sum())
         return [
             f"Influence: {counted(batch, 'example')} × {counted(width, 'token')}, "
             f"{self._model_name}",
             f"{counted(len(self._positions), 'position')} measured; "
             f"{counted(int(self._moved.sum()), 'cell')} with influence, of which "
-            f"{int(self._unexpected.sum()):,} should not be there",
+            f"{int(self._unexpected.sum()):,} should not be there"
+            + f"; {missing:,} missing"
+            * (missing > 0),
         ]
 
     def digested(self) -> Mapping[str, np.ndarray]:
-        return {"input_ids": self._ids, "influence": self._moved}
+        return {"input_ids": self._tokens.padded_ids(), "influence": self._moved}

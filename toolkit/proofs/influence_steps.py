@@ -1,27 +1,14 @@
 """The story of measured influence: what may flow, and then what does."""
 
 from dataclasses import replace
-from enum import IntEnum
 
 import numpy as np
 
 from toolkit.core.errors import counted
-from toolkit.reports.matrices import DenseMatrix, Kind
+from toolkit.proofs.claims import Cell
+from toolkit.reports.matrices import DenseMatrix, Kind, in_use
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Step
-from toolkit.reports.strips import in_use
-
-
-class Cell(IntEnum):
-    """Why an input may or may not reach an output."""
-
-    LATER = 0
-    APART = 1
-    MASKED = 2
-    PADDING = 3
-    DIRECT = 4
-    INDIRECT = 5
-
 
 # For influence where there should be none: the finding's kind, what the input is, and the fix.
 FAULTS = {
@@ -54,11 +41,12 @@ _RULES = [
     ),
 ]
 _QUIET = Kind("allowed, but no change", "special", 0, "The mask allows it, but nothing moved.")
+_MISSING = Kind("missing", "hidden", 0, "The mask allows it, and the model does not look.", True)
 _WRONG = Kind("should not be there", "alert", 1, "The input moved this output, and should not.")
 
 
 def influence_steps(
-    strip: Strip, positions: np.ndarray, rules: np.ndarray, moved: np.ndarray
+    strip: Strip, positions: np.ndarray, rules: np.ndarray, moved: np.ndarray, ignored: np.ndarray
 ) -> list[Step]:
     chosen = positions.tolist()
     inputs = Strip(
@@ -76,7 +64,9 @@ def influence_steps(
     allowed = matrix("What the mask allows", _RULES, rules)
     may = rules >= Cell.DIRECT
     wrong = moved & ~may
-    kinds = np.select([wrong, may & ~moved], [len(_RULES) + 1, len(_RULES)], rules.astype(int))
+    kinds = np.select(
+        [ignored, wrong, may & ~moved], len(_RULES) + np.array([2, 1, 0]), rules.astype(int)
+    )
     legend = [
         replace(kind, name=f"changes {kind.name}", reason=f"It moved. {kind.reason}")
         if kind.value
@@ -84,8 +74,12 @@ def influence_steps(
         for kind in _RULES
     ]
     count = counted(int(wrong.sum()), "cell")
-    title = f"Measured influence: {count} should not be there"
-    measured = matrix(title, [*legend, _QUIET, replace(_WRONG, changed=True)], kinds)
+    verdict = f"{count} should not be there" + f", {ignored.sum():,} missing" * ignored.any().item()
+    measured = matrix(
+        f"Measured influence: {verdict}",
+        [*legend, _QUIET, replace(_WRONG, changed=True), _MISSING],
+        kinds,
+    )
     return [
         Step(
             "Allowed",
@@ -94,8 +88,7 @@ def influence_steps(
         ),
         Step(
             "Measured",
-            f"Swapping each input in turn moves {counted(int(moved.sum()), 'cell')}, and {count} "
-            "should not be there.",
+            f"Swapping each input moves {counted(int(moved.sum()), 'cell')}, and {verdict}.",
             [allowed, measured],
         ),
     ]

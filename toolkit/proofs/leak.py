@@ -15,6 +15,7 @@ import torch
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Places
+from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.masks.user_batch import as_tensors, runnable
 from toolkit.models.forward import (
     TOLERANCE,
@@ -26,13 +27,14 @@ from toolkit.models.forward import (
     states,
     unwrapped,
 )
-from toolkit.models.inputs import check_causal, checked_masks, masked_inputs, plain_inputs
+from toolkit.models.inputs import model_inputs
+from toolkit.models.refusals import check_causal
 from toolkit.models.traits import back_end, mask_form_of, rounding, traits_of
+from toolkit.proofs.subject import subject_of
 from toolkit.reports.matrices import DenseMatrix, Kind
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step
-from toolkit.transforms.privacy.result import PrivacyMasks
-from toolkit.transforms.privacy.steps import PUBLIC
+from toolkit.reports.strips import row_names, token_strip, whole_strip
 
 _CLEAR = 10 * TOLERANCE  # a control that barely shows could hide a leak below the tolerance
 _CELLS = [
@@ -41,20 +43,29 @@ _CELLS = [
 ]
 
 
-def leak_test(model: Any, masks: PrivacyMasks, inputs: Any = None) -> "LeakTest":
+def leak_test(
+    model: torch.nn.Module, masks: Source, inputs: Mapping[str, Any] | None = None
+) -> "LeakTest":
     """Measure whether public tokens depend on the secrets, at each position and layer.
 
-    `inputs`, a dictionary of model arguments, tests your own way of passing the mask. The control
-    is the same swap with only a padding mask: it shows that the test can see a leak.
+    The control is the same swap with only a padding mask: it shows that the test can see a leak.
+
+    Args:
+        model: a causal language model.
+        masks: the result of `tk.privacy_masks`.
+        inputs: a dictionary of model arguments, to test your own way of passing the mask.
     """
-    model, masks = unwrapped(model), checked_masks(masks)
-    tested = masked_inputs(masks, model) if inputs is None else _own_inputs(inputs, masks, model)
-    ids, probe = masks._ids(), masks._probe
-    others = other_ids(ids, model, probe.special_ids, probe.backend.get_vocab_size())
-    swapped = np.where(masks._flags(), others, ids)
-    runs = [tested, plain_inputs(masks, model)]
+    model, feed = unwrapped(model), private_feed(masks, check=False)
+    ids, probe = feed.tokens.padded_ids(), feed.tokens.probe
+    if inputs is None:
+        tested = dict(subject_of(model, masks, None, check=False).inputs or {})
+    else:
+        tested = _own_inputs(inputs, ids, model)
+    others = other_ids(ids, model, probe.special_ids, probe.size)
+    swapped = np.where(feed.tokens.padded("sensitive"), others, ids)
+    runs = [tested, model_inputs(Feed(feed.tokens), model)]
     if inputs is not None and traits_of(model).causal and not mask_form_of(model).fault:
-        runs.append(masked_inputs(masks, model))  # what the caller's inputs should amount to
+        runs.append(model_inputs(feed, model))  # what the caller's inputs should amount to
     shares, sizes, originals = [], [], []
     with evaluating(model), progress(len(runs), "Leak test", "swap") as bar:
         for arguments in runs:
@@ -72,17 +83,18 @@ def leak_test(model: Any, masks: PrivacyMasks, inputs: Any = None) -> "LeakTest"
     misread = []
     if len(runs) > 2:
         differs = changes(originals[2], originals[0])[:, 0] > rounding(model)
-        misread = list(_misreadings(masks, shares[0], shares[2], differs))
+        misread = list(_misreadings(feed.real, shares[0], shares[2], differs))
     source = "model_inputs" if inputs is None else "your inputs"
     subject = f"{type(model).__name__} ({back_end(model)}) on {source}"
-    return LeakTest(masks, subject, swapped, np.stack(shares[:2]), np.stack(sizes[:2]), misread)
+    return LeakTest(
+        masks, feed, subject, swapped, np.stack(shares[:2]), np.stack(sizes[:2]), misread
+    )
 
 
 def _misreadings(
-    masks: PrivacyMasks, tested: np.ndarray, right: np.ndarray, differs: np.ndarray
+    real: np.ndarray, tested: np.ndarray, right: np.ndarray, differs: np.ndarray
 ) -> Iterable[Finding]:
     """A mask that hides too much leaks nothing either, so it needs a check of its own."""
-    real = masks._layout.real
     blind = (right > _CLEAR).any(axis=1) & (tested <= TOLERANCE).all(axis=1) & real
     for example in range(len(real)):
         if blind[example].any():
@@ -99,7 +111,7 @@ def _misreadings(
             yield Finding("states_differ", "warning", message, Place(example))
 
 
-def _own_inputs(inputs: Any, masks: PrivacyMasks, model: Any) -> dict[str, Any]:
+def _own_inputs(inputs: Any, ids: np.ndarray, model: Any) -> dict[str, Any]:
     if not isinstance(inputs, Mapping):
         raise InputError(
             f"inputs is {brief(inputs)}. Give a dictionary of model arguments, such as "
@@ -107,8 +119,8 @@ def _own_inputs(inputs: Any, masks: PrivacyMasks, model: Any) -> dict[str, Any]:
         )
     if traits_of(model).encoder_decoder:
         check_causal(traits_of(model))
-    tensors = as_tensors({"input_ids": masks.input_ids, **inputs}, "inputs")
-    if not np.array_equal(tensors["input_ids"].cpu().numpy(), masks._ids()):
+    tensors = as_tensors({"input_ids": ids, **inputs}, "inputs")
+    if not np.array_equal(tensors["input_ids"].cpu().numpy(), ids):
         raise InputError(
             "The input_ids in inputs are not those of the masks, so there is no telling which "
             "tokens are secret. Use masks.input_ids, or leave input_ids out."
@@ -120,7 +132,8 @@ def _own_inputs(inputs: Any, masks: PrivacyMasks, model: Any) -> dict[str, Any]:
 class LeakTest(Report):
     """How far each hidden state moved when the secrets were swapped."""
 
-    _masks: PrivacyMasks
+    _masks: Source
+    _feed: Feed
     _subject: str
     _swapped: np.ndarray
     _shares: np.ndarray  # 2×B×L×T, tested then control: the change as a share of the state's length
@@ -144,7 +157,10 @@ class LeakTest(Report):
 
     @cached_property
     def _public(self) -> np.ndarray:
-        return (self._masks._roles() == PUBLIC)[:, None, :]
+        tokens = self._feed.tokens
+        before_last = tokens.ids.positions < (tokens.ids.lengths - 1)[tokens.ids.rows]
+        public = tokens.ids.like(before_last & ~tokens.real("sensitive").values)
+        return tokens.layout.padded(public, False)[:, None, :]
 
     @cached_property
     def _leaks(self) -> np.ndarray:
@@ -168,7 +184,7 @@ class LeakTest(Report):
     def _verdict(self) -> str:
         if self._leaks.any():
             return "LEAKS"
-        if self._masks._errors():
+        if self._masks.errors():
             return "FAILED, the masks have an error"
         if any(finding.severity == "error" for finding in self._misread):
             return "FAILED, the mask is misread"
@@ -178,7 +194,7 @@ class LeakTest(Report):
         yield from (finding for finding in self._masks.findings if finding.severity != "info")
         for example in np.flatnonzero(self._leaks.any(axis=(1, 2))).tolist():
             columns = np.flatnonzero(self._leaks[example].any(axis=0))
-            strip, first = self._masks._strip(example, padded=True), int(columns[0])
+            strip, first = whole_strip(self._feed.tokens, example), int(columns[0])
             message = (
                 f"The secret changes {counted(len(columns), 'public token')}, from token {first} "
                 f"({strip.labels[first]}) on. Pass the mask as masks.model_inputs(model) does."
@@ -191,13 +207,13 @@ class LeakTest(Report):
             yield Finding("inconclusive", "warning", self._doubt, Place(0))
 
     def example_names(self) -> Sequence[str]:
-        return self._masks.example_names()
+        return row_names(self._feed.tokens)
 
     def story(self, example: int) -> list[Step]:
-        masks, real = self._masks, self._masks._layout.real[example]
-        strip, secret = masks._strip(example), masks._flags()[example, real]
+        tokens, real = self._feed.tokens, self._feed.real[example]
+        strip, secret = token_strip(tokens, example), tokens.row("sensitive", example)
         ids = self._swapped[example, real]
-        labels, pieces = masks._probe.labels(ids.tolist()), masks._probe.pieces(ids.tolist())
+        labels, pieces = tokens.probe.labels(ids.tolist()), tokens.probe.pieces(ids.tolist())
         swapped = replace(
             strip, title="Swapped", labels=labels, pieces=pieces, ids=ids, changed=secret
         )
@@ -246,7 +262,7 @@ class LeakTest(Report):
 
     def table(self) -> Mapping[str, Any]:
         """One row for each real token and layer; layer 0 is the embeddings."""
-        real, layers = self._masks._layout.real, self._shares.shape[2]
+        real, layers = self._feed.real, self._shares.shape[2]
         tokens = self._masks.table()
         measured = {"change": self._sizes[0], "control_change": self._sizes[1], "leak": self._leaks}
         return {
@@ -271,4 +287,4 @@ class LeakTest(Report):
         ]
 
     def digested(self) -> Mapping[str, np.ndarray]:
-        return {"input_ids": self._masks._ids(), "leaks": self._leaks.max(axis=1)}
+        return {"input_ids": self._feed.tokens.padded_ids(), "leaks": self._leaks.max(axis=1)}

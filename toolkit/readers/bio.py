@@ -8,7 +8,7 @@ from functools import cached_property
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin
-from toolkit.core.words import join_words
+from toolkit.core.words import words_as_text
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 
 _TAG = re.compile(r"O|[BIESLUM](-.+)?")
@@ -93,7 +93,7 @@ class _Layout:
                 f"The tag is {brief(labels[index])}, where the others are O or start with B- or "
                 "I-. Correct it, or remove the line if it is no word.",
             )
-        text, spans = join_words(words)
+        text, spans = words_as_text(words)
         return Example(
             text=text,
             words=words,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example
-from toolkit.core.words import join_words
+from toolkit.core.words import words_as_text
 from toolkit.readers.files import File, Record, attempt, check_raw
 
 _NODE = r"((?:/c/|http)[^\t\n]*)"
@@ -42,5 +42,5 @@ def name_of(uri: str) -> str:
 
 def _example(raw: str, source: str, line: int) -> Example:
     head, relation, tail = map(name_of, assertion(raw, line))
-    text, spans = join_words([head, tail])
+    text, spans = words_as_text([head, tail])
     return Example(text=text, relations=[(spans[0], spans[1], relation)], source=source, line=line)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin
 from toolkit.core.places import Span
-from toolkit.core.words import join_words
+from toolkit.core.words import words_as_text
 from toolkit.readers.files import File, LineError, Record, attempt, check_raw
 
 _BEGIN = re.compile(r"# ?begin document")
@@ -74,7 +74,7 @@ def _document(block: str, source: str, line: int) -> Example:
             raise LineError(
                 unclosed[0][1], f"({cluster} is never closed. Add {cluster}) at its end."
             )
-    text, spans = join_words(words)
+    text, spans = words_as_text(words)
     return Example(
         text=text,
         words=words,

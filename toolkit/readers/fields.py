@@ -7,7 +7,7 @@ from typing import Any
 
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example, Origin
-from toolkit.core.words import join_words, locate_words
+from toolkit.core.words import locate_words, words_as_text
 from toolkit.readers import values
 from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
 from toolkit.readers.unread import may_hold
@@ -178,7 +178,7 @@ def _example(
     if text is None:
         if words is None or any(field in given for field in _NEED_TEXT):
             raise InputError("The record's text is missing. Fill it in, or remove the record.")
-        text, word_spans = join_words(words)
+        text, word_spans = words_as_text(words)
     elif words is not None and word_spans is None:
         word_spans = locate_words(words, text)
 

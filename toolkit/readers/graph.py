@@ -16,6 +16,7 @@ import regex  # type: ignore[import-untyped, unused-ignore]
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, Relation
 from toolkit.core.places import Span
+from toolkit.core.types import FilePath
 from toolkit.readers import conceptnet
 from toolkit.readers.fields import plain_name
 from toolkit.readers.files import File
@@ -34,7 +35,7 @@ _loaded: list[tuple[Any, Any, "_Graph"]] = []  # the latest: (triples, their sta
 
 
 def find_relations(
-    text: str | Example, triples: Any, *, language: str | None = None
+    text: str | Example, triples: Iterable[Sequence[str]] | FilePath, *, language: str | None = None
 ) -> list[Relation]:
     """The graph's edges between concepts that `text` mentions, as `(head span, tail span, name)`.
 
@@ -42,6 +43,7 @@ def find_relations(
     [((0, 9), (15, 22), 'IsA')]
 
     Args:
+        text: a string or a `tk.Example`.
         triples: `(head, relation, tail)` in a list or a frame, or the path of ConceptNet's
             assertions file. They are indexed on first use, and the index is kept. After replacing
             a triple in place in a list or frame of more than 256, pass a copy.

@@ -9,6 +9,7 @@ from typing import Any
 
 from toolkit.core.errors import InputError, brief, check_choice
 from toolkit.core.example import Example
+from toolkit.core.types import CorpusLike
 from toolkit.readers import (
     bio,
     brat,
@@ -49,7 +50,7 @@ _CHOICES = {
 
 
 def read(
-    source: Any,
+    source: CorpusLike,
     *,
     format: str | None = None,
     fields: Mapping[str, str | int | None] | None = None,
@@ -126,11 +127,6 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"<examples from {self._description}>"
-
-
-def records_of(source: Any) -> Iterator[Record]:
-    """Like `read`, but a bad record is yielded in its place."""
-    return read(source).records()
 
 
 def _brat_folder(folder: File, format: str | None) -> Corpus:

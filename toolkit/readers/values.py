@@ -11,13 +11,11 @@ from typing import Any
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Relation
 from toolkit.core.places import Span
+from toolkit.core.relations import as_triple, first_of, from_nested, spelled_span
 
 _STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
 _ENDS = ("end", "end_position", "end_offset", "end_char")
 _QUOTES = ("entity_value", "text", "value")
-_HEADS = ("head_span", "head", "from_id", "source", "subject")
-_TAILS = ("child_span", "tail", "to_id", "target", "object")
-_NAMES = ("name", "label", "type", "relation")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
 
 
@@ -68,7 +66,7 @@ def are_spans(value: Any) -> bool:
     def is_span(item: Any) -> bool:
         edges: list[Any] = []
         if isinstance(item, Mapping):
-            edges = [_first(item, _STARTS), _first(item, _ENDS)]
+            edges = [first_of(item, _STARTS), first_of(item, _ENDS)]
         elif is_list(item) and (len(item) == 2 or (len(item) > 2 and isinstance(item[2], str))):
             edges = list(item[:2])
         return bool(edges) and None not in map(_whole, edges)
@@ -96,8 +94,6 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
     """Relations. An end is a span, or the `id` of one of the record's `spans`."""
     if isinstance(value, str):
         value = parse_cell(value, "relations")
-    if isinstance(value, Mapping) and all(isinstance(tails, Mapping) for tails in value.values()):
-        value = [(head, *tail) for head, tails in value.items() for tail in tails.items()]
     entities = [] if spans is None else as_list(spans, "spans")
     by_id = {
         str(item["id"]): item for item in entities if isinstance(item, Mapping) and "id" in item
@@ -105,17 +101,12 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
 
     def span(end: Any) -> Span:
         if isinstance(end, str | int):
-            end = by_id.get(str(end)) or re.findall(r"-?\d+", str(end))  # JSON's "(0, 5)" keys
+            end = by_id.get(str(end)) or spelled_span(end)
         return _span(end, "relations", text)
 
     relations = []
-    for item in as_list(value, "relations"):
-        parts: Sequence[Any] = ()
-        if isinstance(item, Mapping):
-            parts = [_first(item, names) for names in (_HEADS, _TAILS, _NAMES)]
-        elif is_list(item):
-            parts = [item[:2], item[2:4], item[4]] if len(item) == 5 else item
-        if len(parts) != 3 or not isinstance(parts[2], str):
+    for item in as_list(from_nested(value), "relations"):
+        if (parts := as_triple(item)) is None or not isinstance(parts[2], str):
             raise InputError(
                 f"One of the relations is {brief(item)}. Give [[start, end], [start, end], name]. "
                 + _ignore("relations")
@@ -127,8 +118,8 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
 def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
     start = end = quote = None
     if isinstance(item, Mapping):
-        start, end = _whole(_first(item, _STARTS)), _whole(_first(item, _ENDS))
-        quote = _first(item, _QUOTES)
+        start, end = _whole(first_of(item, _STARTS)), _whole(first_of(item, _ENDS))
+        quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
         start, end = _whole(item[0]), _whole(item[1])
     if start is None or end is None:
@@ -182,13 +173,6 @@ def _whole(value: Any) -> int | None:
 
 def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-
-
-def _first(item: Mapping[str, Any], names: Sequence[str]) -> Any:
-    for name in names:
-        if name in item:
-            return item[name]
-    return None
 
 
 def _ignore(field: str) -> str:

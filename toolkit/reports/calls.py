@@ -1,13 +1,56 @@
-"""A result keeps the call that made it, so that an edit can give a new result and its code."""
+"""A transform's arguments: what it declares about them, and the call that a result keeps.
+
+With its call, a result can be sliced or edited, and can give its own code.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeVar
 
 import numpy as np
 
 from toolkit.core.example import Example
+from toolkit.core.ragged import take_rows
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What slicing, collators, audits and controls need to know about a transform.
+
+    Attributes:
+        per_example: the arguments, besides the input, that have a value for each example. None
+            where the transform does not say.
+        input_names: other keys under which a collator's row may hold the input.
+        one_at_a_time: it takes one example, which becomes several rows.
+        kinds: its findings, besides those on odd tokens and truncation.
+        rule: gives its mask rule, where that reads only the columns of `to_dict`.
+        steers: its rows hold relations, which `heads`, `bias` and `restrict` steer by.
+    """
+
+    per_example: tuple[str, ...] | None = None
+    input_names: tuple[str, ...] = ("text",)
+    one_at_a_time: bool = False
+    kinds: tuple[str, ...] = ()
+    rule: Callable[[], Any] | None = None
+    steers: bool = False
+
+
+def declared(**facts: Any) -> Callable[[Function], Function]:
+    """A decorator that gives a transform its `Declaration`."""
+
+    def declare(function: Function) -> Function:
+        vars(function)["declaration"] = Declaration(**facts)
+        return function
+
+    return declare
+
+
+def declaration_of(transform: Any) -> Declaration:
+    return getattr(getattr(transform, "func", transform), "declaration", Declaration())
 
 
 @dataclass(frozen=True)
@@ -29,10 +72,20 @@ class Call:
     arguments: Mapping[str, Any]
 
     def run(self) -> Any:
+        """Make the call again."""
         return self.function(self.tokenizer, **self.arguments)
 
-    def with_arguments(self, **changes: Any) -> "Call":
+    def with_arguments(self, **changes: object) -> "Call":
+        """The same call, with `changes` to its arguments."""
         return replace(self, arguments={**self.arguments, **changes})
+
+    def take(self, rows: np.ndarray) -> "Call | None":
+        """The call that gives only these `rows`; None if no call does."""
+        declaration, (first, *others) = declaration_of(self.function), self.arguments
+        if declaration.one_at_a_time:
+            return None
+        names = [first, *(others if declaration.per_example is None else declaration.per_example)]
+        return self.with_arguments(**{x: take_rows(self.arguments[x], rows) for x in names})
 
     def source(self) -> str:
         """Python that repeats the call. A tokenizer that was not given by name is `tokenizer`."""
@@ -61,6 +114,10 @@ def _plain(value: Any) -> Any:
             f"{k}={_plain(x)!r}" for k, x in vars(value).items() if k != "origin" and x is not None
         )
         return _Code(f"tk.Example({', '.join(given)})")
+    if isinstance(value, FunctionType):
+        return _Code(value.__name__ if value.__name__.isidentifier() else "rule")
+    if hasattr(value, "call"):  # another result
+        return _Code(value.call.source() if value.call else "result")
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     if isinstance(value, list):

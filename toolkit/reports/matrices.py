@@ -37,6 +37,13 @@ class Matrix(ABC):
     def kinds(self, rows: range, columns: range) -> np.ndarray:
         """Each cell's index in the legend, for a window of neighbouring rows and columns."""
 
+    def band_extremes(
+        self, band: range, columns: range, ranks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's highest and lowest rank of a kind, over a band of rows."""
+        cells = ranks[self.kinds(band, columns)]
+        return cells.max(0), cells.min(0)
+
     def reason(self, row: int, column: int) -> str:
         """Why the cell has its value."""
         return self.legend[self.kinds(range(row, row + 1), range(column, column + 1))[0, 0]].reason
@@ -58,6 +65,20 @@ class ClassMatrix(Matrix):
         row, column = np.asarray(rows, np.int64)[:, None], np.asarray(columns, np.int64)
         kinds = self.table[self.row_classes[row], self.column_classes[column]]
         return kinds if self.future is None else np.where(column > row, self.future, kinds)
+
+    def band_extremes(
+        self, band: range, columns: range, ranks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        table = ranks[self.table[np.unique(self.row_classes[band.start : band.stop])]]
+        classes = self.column_classes[columns.start : columns.stop]
+        most, least = table.max(0)[classes], table.min(0)[classes]
+        if self.future is not None:
+            # Only the columns that the diagonal crosses need their cells looked at.
+            first, last = (max(edge - columns.start, 0) for edge in (band.start, band.stop))
+            crossed = ranks[self.kinds(band, columns[first:last])]
+            most[first:last], least[first:last] = crossed.max(0), crossed.min(0)
+            most[last:] = least[last:] = ranks[self.future]
+        return most, least
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,3 +128,10 @@ class DenseMatrix(Matrix):
         value = self.kinds(range(row, row + 1), range(column, column + 1), choice)[0, 0]
         own = self.legend[value].reason if self.legend else f"The {self.unit} is {value:.3g}."
         return f"{own} {self.overlay.reason(row, column)}" if self.overlay else own
+
+
+def in_use(legend: Sequence[Kind], values: np.ndarray) -> tuple[list[Kind], np.ndarray]:
+    """The legend without the kinds that no cell has, and the cells numbered to match."""
+    used = np.bincount(values.ravel(), minlength=len(legend)) > 0
+    kept = [kind for kind, flag in zip(legend, used, strict=True) if flag]
+    return kept, (used.cumsum() - 1).astype(np.uint8)[values]

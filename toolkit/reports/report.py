@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.core.findings import Finding, at_least, summarize
+from toolkit.core.findings import Finding, Severity, at_least, summarize
 from toolkit.core.places import Span
 from toolkit.reports.calls import Call, Edit
 from toolkit.reports.matrices import Matrix
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from toolkit.views.widget import View
 
 Panel = Text | Strip | Table | Bars | Matrix
 # Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
@@ -51,7 +53,8 @@ class Report(ABC):
         """A short name for each example that `steps` can show, such as the start of its text."""
 
     @abstractmethod
-    def story(self, example: int) -> list[Step]: ...
+    def story(self, example: int) -> list[Step]:
+        """The steps of one example, whose number is known to be right."""
 
     @abstractmethod
     def summary(self) -> list[str]:
@@ -66,6 +69,7 @@ class Report(ABC):
         return {}
 
     def find(self) -> Iterable[Finding]:
+        """Look for findings, in any order. `findings` keeps them."""
         return ()
 
     @cached_property
@@ -73,9 +77,13 @@ class Report(ABC):
         """What is suspect, in the order of the examples."""
         return sorted(self.find(), key=lambda finding: finding.example)
 
+    @cached_property
+    def _count(self) -> int:
+        return len(self.example_names())
+
     def steps(self, example: int = 0) -> list[Step]:
-        """The story of one example. A report with no examples has no steps."""
-        count = len(self.example_names())
+        """The story of one `example`, counted from 0. A report with no examples has no steps."""
+        count = self._count
         if check_integer("example", example, 0) >= max(count, 1):
             raise InputError(
                 f"There is no example {example}: this report has {counted(count, 'example')}, "
@@ -84,7 +92,14 @@ class Report(ABC):
         return self.story(int(example)) if count else []
 
     def edit(self, name: str, example: int, spans: Sequence[Span], label: str = "") -> "Report":
-        """A new report, with one of `edits` applied to character spans of one example."""
+        """A new report, with an edit applied.
+
+        Args:
+            name: that of one of `edits`.
+            example: the example to change, from 0.
+            spans: the character ranges that the edit takes.
+            label: the name of what is added, where the edit needs one.
+        """
         allowed = {edit.name: edit for edit in self.edits}
         if name not in allowed:
             raise InputError(f"There is no edit {name!r}. This report allows {list(allowed)}.")
@@ -93,7 +108,7 @@ class Report(ABC):
             raise InputError(
                 f"{name} needs {needs}{' and a name' if allowed[name].needs_label else ''}."
             )
-        if check_integer("example", example, 0) >= len(self.example_names()):
+        if check_integer("example", example, 0) >= self._count:
             raise InputError(f"There is no example {example} to edit. They are numbered from 0.")
         return self.edited_call(name, example, spans, label).run()
 
@@ -101,8 +116,8 @@ class Report(ABC):
         """The call that gives the edited report. Needed only by a report that lists `edits`."""
         raise NotImplementedError
 
-    def assert_clean(self, level: str = "warning") -> None:
-        """Raise AssertionError if there is a finding of that severity or worse."""
+    def assert_clean(self, level: Severity = "warning") -> None:
+        """Raise AssertionError if there is a finding whose severity is `level` or worse."""
         if found := at_least(self.findings, level):
             headline = f"{counted(len(found), 'finding')} of severity {level} or worse:"
             raise AssertionError("\n  ".join([headline, *summarize(found)]))
@@ -116,19 +131,25 @@ class Report(ABC):
     def plot(
         self, ax: "Axes | None" = None, *, example: int = 0, step: int | None = None
     ) -> "Figure":
-        """A matplotlib figure of one step; by default the main one."""
+        """A matplotlib figure of one step.
+
+        Args:
+            ax: the axes to draw on. By default, a new figure of a fitting size.
+            example: the example to draw, from 0.
+            step: the step's number. By default, the main one.
+        """
         from toolkit.views.figure import plot
 
         return plot(self, ax, example=example, step=step)
 
-    def view(self, *, example: int = 0, step: int | None = None) -> Any:
-        """The interactive widget."""
+    def view(self, *, example: int = 0, step: int | None = None) -> "View":
+        """The interactive widget, opened on that `example` and `step`; by default the main step."""
         from toolkit.views.widget import View
 
         return View(self, example=example, step=step)
 
     def save_html(self, path: str | PathLike[str]) -> None:
-        """Write one offline page that stays interactive with no kernel."""
+        """Write one offline page to `path`, which stays interactive with no kernel."""
         from toolkit.views.export import save_html
 
         save_html(self, path)
@@ -149,4 +170,7 @@ class Report(ABC):
 
 def digest(array: np.ndarray) -> str:
     """A short hash of an integer or boolean array's values, the same on every platform."""
-    return hashlib.sha256(np.ascontiguousarray(array, "<i8").data).hexdigest()[:8]
+    values, hashed = array.reshape(-1), hashlib.sha256()
+    for start in range(0, len(values), 2**20):  # in parts, since flags grow eightfold
+        hashed.update(np.ascontiguousarray(values[start : start + 2**20], "<i8").data)
+    return hashed.hexdigest()[:8]

@@ -1,38 +1,102 @@
-"""Panel parts for batches that no transform made."""
+"""Rows of a token batch as panels, and the step on padding that every result ends with."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from toolkit.core.errors import counted
 from toolkit.core.places import Places, unit_ranges
-from toolkit.reports.matrices import Kind
-from toolkit.reports.panels import Strip, Tone
-from toolkit.tokens.probe import Probe
+from toolkit.core.ragged import expand
+from toolkit.reports.panels import Bars, Series, Strip, Tone
+from toolkit.reports.report import Step
+from toolkit.tokens.batch import TokenBatch
+
+_NEIGHBOURS = 24
+_MOST_PADDING, _SOME_PADDING = 256, 32  # past the first number, only the second is drawn
 
 
-def token_strip(probe: Probe | None, ids: np.ndarray, real: np.ndarray, example: int) -> Strip:
-    """One row of a batch. Without a tokenizer, tokens are shown by their ids."""
-    listed, special = ids.tolist(), set(probe.special_ids if probe else ())
-    tones: list[Tone] = [
-        "padding" if not flag else "special" if token in special else "plain"
-        for token, flag in zip(listed, real.tolist(), strict=True)
+def token_strip(tokens: TokenBatch, row: int, title: str = "Tokens", *, padding: int = 0) -> Strip:
+    """A row's real tokens, and that many tokens of its padding."""
+    layout, length = tokens.layout, int(tokens.layout.lengths[row])
+    before = padding * (layout.padding_side == "left")
+    columns = np.arange(length + padding) + layout.begin[row] - before
+    ids = np.full(len(columns), tokens.pad_id if padding else 0)
+    ids[before : before + length] = tokens.ids[row]
+    own = columns - layout.text_begin[row]
+    own = np.where((own >= 0) & (own < layout.kept[row]), own + layout.skipped[row], -1)
+
+    tones = np.full(len(columns), "padding", object)
+    tones[before : before + length] = "special"
+    tones[own >= 0] = "plain"
+    for column in tokens.columns.values():
+        if column.tone:
+            tones[np.append(column.values[row], False)[own]] = column.tone
+    chars, words = (np.vstack([x, [0, 0]])[own] for x in (tokens.chars(row), _words(tokens, row)))
+    places = Places.of(len(ids), row, chars=chars, tokens=unit_ranges(columns), words=words)
+    labels, pieces = tokens.probe.labels(ids.tolist()), tokens.probe.pieces(ids.tolist())
+    return Strip(title, labels, tones.tolist(), places, ids, pieces)
+
+
+def whole_strip(tokens: TokenBatch, row: int) -> Strip:
+    """A row with all of its padding, so that token n is column n."""
+    return token_strip(tokens, row, padding=tokens.layout.width - int(tokens.layout.lengths[row]))
+
+
+def padded_strip(tokens: TokenBatch, row: int, width: int) -> Strip:
+    """A row as it is in a batch of that width. Of very much padding, only the nearest is drawn."""
+    padding, title = width - int(tokens.layout.lengths[row]), "This row of the batch"
+    if padding > _MOST_PADDING:
+        padding, title = (
+            _SOME_PADDING,
+            f"{title}, with {_SOME_PADDING} of its {padding:,} of padding",
+        )
+    strip = token_strip(tokens, row, title, padding=padding)
+    return replace(strip, changed=np.array(strip.tones) == "padding")
+
+
+def _words(tokens: TokenBatch, row: int) -> np.ndarray:
+    """Each own token's range of words."""
+    ranges = np.zeros((tokens.layout.sizes[row], 2), np.int64)
+    if tokens.words is not None:
+        claimed = expand(*tokens.words.tokens[row].T)
+        ranges[claimed.values[::-1]] = unit_ranges(claimed.rows[::-1])
+        np.maximum.at(ranges[:, 1], claimed.values, claimed.rows + 1)
+    elif "word_ids" in tokens.columns:
+        ranges = unit_ranges(tokens.columns["word_ids"].values[row])
+    return ranges
+
+
+def word_strip(tokens: TokenBatch, row: int) -> Strip:
+    assert tokens.words is not None
+    words, chars = tokens.words.texts[row], tokens.words.chars[row]
+    numbers = unit_ranges(np.arange(len(words)))
+    places = Places.of(len(words), row, chars=chars, tokens=tokens.word_columns[row], words=numbers)
+    tones: list[Tone] = ["plain"] * len(words)
+    return Strip("Words", words, tones, places)
+
+
+def padding_step(tokens: TokenBatch, row: int) -> Step:
+    """Its last panel is the padded row."""
+    layout, first = tokens.layout, row - row % _NEIGHBOURS
+    rows = np.arange(first, min(first + _NEIGHBOURS, len(tokens)))
+    lengths = layout.lengths[rows]
+    series = [
+        Series("real", "accent", lengths),
+        Series("padding", "padding", layout.width - lengths),
     ]
-    places = Places.of(len(listed), example, tokens=unit_ranges(np.arange(len(listed))))
-    if probe is None:
-        return Strip("Tokens", [f"#{token}" for token in listed], tones, places, ids)
-    return Strip("Tokens", probe.labels(listed), tones, places, ids, probe.pieces(listed))
+    bars = Bars(
+        f"Rows {rows[0]} to {rows[-1]} of {counted(len(tokens), 'row')}",
+        [f"example {number}" for number in rows],
+        series[::-1] if layout.padding_side == "left" else series,
+        Places.of(len(rows), rows),
+        "tokens",
+    )
+    sentence = (
+        f"Padding on the {layout.padding_side} makes every row {counted(layout.width, 'token')} "
+        f"long, and this row needs {layout.width - int(layout.lengths[row]) or 'none'}."
+    )
+    return Step("Padded batch", sentence, [bars, padded_strip(tokens, row, layout.width)])
 
 
-def row_names(probe: Probe | None, ids: np.ndarray, real: np.ndarray) -> list[str]:
-    """The first few tokens of each row."""
-    if probe is None:
-        return [f"example {example}" for example in range(len(ids))]
-    rows = (row[flags][:12].tolist() for row, flags in zip(ids, real, strict=True))
-    return ["".join(probe.labels(row)).replace("␣", " ") for row in rows]
-
-
-def in_use(legend: Sequence[Kind], values: np.ndarray) -> tuple[list[Kind], np.ndarray]:
-    """The legend without the kinds that no cell has, and the cells numbered to match."""
-    used = np.bincount(values.ravel(), minlength=len(legend)) > 0
-    kept = [kind for kind, flag in zip(legend, used, strict=True) if flag]
-    return kept, (used.cumsum() - 1).astype(np.uint8)[values]
+def row_names(tokens: TokenBatch) -> list[str]:
+    return [text if len(text) <= 60 else f"{text[:59]}…" for text in tokens.texts]

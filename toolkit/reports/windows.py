@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from toolkit.core.rectangles import visible_pieces
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, RectangleMatrix
+from toolkit.reports.matrices import DenseMatrix, Kind, Matrix, RectangleMatrix
 
 Stride = tuple[int, int]  # rows and columns in one block
 
@@ -43,11 +43,11 @@ def extremes(
     elif high.size:
         starts = np.arange(0, len(columns), stride[1])
         for index, band in enumerate(_bands(rows, stride)):
-            if isinstance(matrix, ClassMatrix):
-                most, least = _class_extremes(matrix, band, columns, ranks)
-            else:
-                cells = ranks[_cells(matrix, band, columns, choice).astype(np.intp)]
+            if isinstance(matrix, DenseMatrix):
+                cells = ranks[matrix.kinds(band, columns, choice).astype(np.intp)]
                 most, least = cells.max(0), cells.min(0)
+            else:
+                most, least = matrix.band_extremes(band, columns, ranks)
             high[index] = np.maximum.reduceat(most, starts)
             low[index] = np.minimum.reduceat(least, starts)
     return order[high], order[low]
@@ -85,28 +85,6 @@ def _blocks(rows: range, columns: range, stride: Stride) -> tuple[int, int]:
 
 def _bands(rows: range, stride: Stride) -> Iterator[range]:
     return (rows[start : start + stride[0]] for start in range(0, len(rows), stride[0]))
-
-
-def _cells(matrix: Matrix, rows: range, columns: range, choice: Sequence[int]) -> np.ndarray:
-    if isinstance(matrix, DenseMatrix):
-        return matrix.kinds(rows, columns, choice)
-    return matrix.kinds(rows, columns)
-
-
-def _class_extremes(
-    matrix: ClassMatrix, band: range, columns: range, ranks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's highest and lowest rank over a band of rows."""
-    table = ranks[matrix.table[np.unique(matrix.row_classes[band.start : band.stop])]]
-    classes = matrix.column_classes[columns.start : columns.stop]
-    most, least = table.max(0)[classes], table.min(0)[classes]
-    if matrix.future is not None:
-        # Only the columns that the diagonal crosses need their cells looked at.
-        first, last = (max(edge - columns.start, 0) for edge in (band.start, band.stop))
-        crossed = ranks[matrix.kinds(band, columns[first:last])]
-        most[first:last], least[first:last] = crossed.max(0), crossed.min(0)
-        most[last:] = least[last:] = ranks[matrix.future]
-    return most, least
 
 
 def _rectangle_extremes(

@@ -1,31 +1,45 @@
 """Findings that any tokenized text can have, whichever transform made it."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding
-from toolkit.core.places import Place
+from toolkit.core.places import Place, Span, place_of
+from toolkit.tokens.batch import TokenBatch
 
-if TYPE_CHECKING:
-    from toolkit.transforms.result import Result
+Expected = Callable[[int, int, Span], bool]
 
 
-def odd_tokens(result: "Result") -> Iterator[Finding]:
+def token_findings(
+    batch: TokenBatch,
+    *,
+    expected: Expected = lambda row, token, chars: False,
+    also_lost: Callable[[int], Sequence[str]] = lambda row: (),
+) -> list[Finding]:
+    """Odd tokens, repaired offsets and truncation.
+
+    Args:
+        expected: whether a special or unknown token at that place needs no finding.
+        also_lost: what truncation cost a row besides tokens, such as "3 words".
+    """
+    return [*_odd_tokens(batch, expected), *_repairs(batch), *_truncations(batch, also_lost)]
+
+
+def _odd_tokens(batch: TokenBatch, expected: Expected) -> Iterator[Finding]:
     """Unknown tokens, and text that spells a special token."""
-    ids, probe, layout = result._own_ids, result._probe, result._layout
+    ids, probe, layout = batch.own_ids, batch.probe, batch.layout
     odd: dict[int, list[int]] = {}
     for example, token in ids.where(np.isin(ids.values, probe.special_ids)):
         odd.setdefault(example, []).append(token)
     pieces = dict(zip(probe.special_ids, probe.pieces(probe.special_ids), strict=True))
-    for (example, tokens), offsets in zip(odd.items(), result._chars_of(list(odd)), strict=True):
+    for (example, tokens), offsets in zip(odd.items(), batch.chars_of(list(odd)), strict=True):
         skipped, kept = int(layout.skipped[example]), int(layout.kept[example])
-        shift, text = int(layout.text_begin[example]) - skipped, result.texts[example]
+        shift, text = int(layout.text_begin[example]) - skipped, batch.texts[example]
         hits = zip(tokens, ids[example][tokens].tolist(), offsets[tokens].tolist(), strict=True)
         for token, token_id, (start, end) in hits:
-            if not 0 <= token - skipped < kept or result._is_expected(example, token, (start, end)):
+            if not 0 <= token - skipped < kept or expected(example, token, (start, end)):
                 continue
             written, piece = text[start:end], pieces[token_id]
             chars = (start, end) if start < end else None
@@ -44,26 +58,26 @@ def odd_tokens(result: "Result") -> Iterator[Finding]:
                 yield Finding("special_token_in_text", "warning", message, place)
 
 
-def repairs(result: "Result") -> Iterator[Finding]:
+def _repairs(batch: TokenBatch) -> Iterator[Finding]:
     message = (
         "The tokenizer's offsets for this text are wrong and were repaired here. Other code that "
         "reads them will pick the wrong tokens."
     )
-    for example in [] if result._repaired is None else np.flatnonzero(result._repaired).tolist():
-        place = result._place(example, (0, len(result.texts[example])))
+    for example in [] if batch.repaired is None else np.flatnonzero(batch.repaired).tolist():
+        place = place_of(example, (0, len(batch.texts[example])))
         yield Finding("offsets_repaired", "warning", message, place)
 
 
-def truncations(result: "Result") -> Iterator[Finding]:
-    layout = result._layout
+def _truncations(batch: TokenBatch, also_lost: Callable[[int], Sequence[str]]) -> Iterator[Finding]:
+    layout = batch.layout
     examples = np.flatnonzero(layout.kept < layout.sizes).tolist()
-    for example, offsets in zip(examples, result._chars_of(examples), strict=True):
+    for example, offsets in zip(examples, batch.chars_of(examples), strict=True):
         kept = layout.kept[example]
         lost = offsets[: len(offsets) - kept] if layout.skipped[example] else offsets[kept:]
-        counts = ", ".join([counted(len(lost), "token"), *result._also_cut_off(example)])
+        counts = ", ".join([counted(len(lost), "token"), *also_lost(example)])
         message = (
             f"Truncating to a length of {layout.limit:,} lost {counts}. "
             "Raise max_length, or split the text with tk.segment_document."
         )
-        place = result._place(example, (lost[0, 0], lost[-1, 1]))
+        place = place_of(example, (lost[0, 0], lost[-1, 1]))
         yield Finding("truncated", "warning", message, place)

@@ -1,22 +1,20 @@
 """Where each text's tokens go in the B×T batch: truncation, added tokens and padding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
-from toolkit.core.ragged import Ragged, expand
+from toolkit.core.ragged import ByRow, Ragged, expand, running_total
 from toolkit.tokens.probe import Probe
 
 NO_LIMIT = 2**62  # a max_length that nothing reaches
-Side = Literal["left", "right", None]
-Overflow = Literal["error", "truncate"]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(ByRow):
     """A row is [padding] prefix, the text's kept tokens, suffix [padding].
 
     `sizes` counts each text's own tokens before truncation. `framed` is false for a text that gets
@@ -32,8 +30,9 @@ class Layout:
     truncation_side: str = "right"
     min_width: int = 0
 
-    def take(self, rows: np.ndarray) -> "Layout":
-        return replace(self, sizes=self.sizes[rows], framed=self.framed[rows])
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.sizes), self.width
 
     @cached_property
     def added(self) -> np.ndarray:
@@ -71,35 +70,34 @@ class Layout:
         """B×T, false on padding."""
         return self._between(self.begin, self.lengths)
 
-    @cached_property
-    def _from_text(self) -> np.ndarray:
-        return self._between(self.text_begin, self.kept)
-
-    def _between(self, begin: np.ndarray, count: np.ndarray) -> np.ndarray:
-        runs = np.stack([begin, count, self.width - begin - count], axis=1)
+    def _between(self, begin: np.ndarray, count: np.ndarray, ends: Any = None) -> np.ndarray:
+        runs = np.stack([begin, count, (self.width if ends is None else ends) - begin - count], 1)
         flags = np.repeat(np.tile([False, True, False], len(begin)), runs.ravel())
-        return flags.reshape(len(begin), self.width)
+        return flags.reshape(self.shape) if ends is None else flags
 
-    def spread(self, tokens: Ragged, fill: int) -> np.ndarray:
-        """B×T, from one value for each of the texts' tokens; `fill` goes everywhere else."""
-        values = tokens.values
+    def real_values(self, own: Ragged, fill: Any) -> Ragged:
+        """A value for each real token, from one for each own token; added tokens get `fill`."""
+        values = own.values
         if (self.kept < self.sizes).any():
-            start = tokens.bounds[:-1] + self.skipped
+            start = own.bounds[:-1] + self.skipped
             values = values[expand(start, start + self.kept).values]
-        table = np.full((len(self.sizes), self.width), fill, values.dtype)
-        table[self._from_text] = values
-        return table
+        bounds = running_total(self.lengths)
+        if len(values) == bounds[-1]:
+            return Ragged(values, bounds)
+        real = np.full((bounds[-1], *values.shape[1:]), fill, values.dtype)
+        real[self._between(self.text_begin - self.begin, self.kept, self.lengths)] = values
+        return Ragged(real, bounds)
 
-    def input_ids(self, tokens: Ragged, pad_id: int | None) -> np.ndarray:
-        if pad_id is None and (self.lengths < self.width).any():
-            raise InputError(
-                "These examples differ in length, and the tokenizer has neither a padding token "
-                "nor an end-of-text token. Set tokenizer.pad_token."
-            )
-        table = self.spread(tokens, pad_id or 0)
-        rows = np.flatnonzero(self.framed)[:, None]
-        table[rows, self.begin[rows] + np.arange(len(self.prefix))] = self.prefix
-        table[rows, (self.text_begin + self.kept)[rows] + np.arange(len(self.suffix))] = self.suffix
+    def real_ids(self, own: Ragged) -> Ragged:
+        ids, rows = self.real_values(own, 0), np.flatnonzero(self.framed)[:, None]
+        ids.values[ids.bounds[rows] + np.arange(len(self.prefix))] = self.prefix
+        ids.values[ids.bounds[rows + 1] - np.arange(len(self.suffix), 0, -1)] = self.suffix
+        return ids
+
+    def padded(self, real: Ragged, fill: Any) -> np.ndarray:
+        """B×T, from a value for each real token."""
+        table = np.full(self.shape, fill, real.values.dtype)
+        table[self.real] = real.values
         return table
 
     def columns(self, rows: np.ndarray | int, ranges: np.ndarray) -> np.ndarray:
@@ -108,8 +106,11 @@ class Layout:
         clipped = np.minimum(np.maximum(ranges - skipped, 0), kept)
         return (clipped + begin) * (clipped[:, :1] < clipped[:, 1:])
 
-    def unpadded(self, table: np.ndarray) -> list[list[int]]:
-        return Ragged.from_lengths(table[self.real], self.lengths).tolist()
+
+def unframed(lengths: np.ndarray, padding_side: str = "right", min_width: int = 0) -> Layout:
+    """The layout of rows that are whole already: nothing is added, and nothing is cut off."""
+    framed = np.zeros(len(lengths), bool)
+    return Layout(lengths, framed, (), (), None, padding_side, min_width=min_width)
 
 
 def lay_out(
@@ -134,7 +135,11 @@ def lay_out(
         padding_side or probe.padding_side,
         probe.truncation_side,
     )
-    added = int(layout.added.max(initial=0))
+    return check_fits(layout, overflow)
+
+
+def check_fits(layout: Layout, overflow: str) -> Layout:
+    sizes, added = layout.sizes, int(layout.added.max(initial=0))
     if layout.limit is not None and layout.limit < added:
         raise InputError(
             f"max_length is {layout.limit}, but the tokenizer itself adds "

@@ -7,7 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from toolkit.core.errors import InputError, brief
+from toolkit.core.types import FilePath
+
+TokenizerLike = PreTrainedTokenizerBase | FilePath
 
 
 def load_tokenizer(tokenizer: Any) -> Any:

@@ -30,8 +30,13 @@ _IS_CONTROL = np.array(
 
 def tokenize_ids(probe: Probe, texts: Sequence[str]) -> Ragged:
     """Each text's own tokens, where no offsets are needed."""
-    encodings = probe.backend.encode_batch_fast(texts, add_special_tokens=False)
-    return Ragged.from_lists([encoding.ids for encoding in encodings])
+    chunks = []
+    for first in range(0, len(texts) or 1, CHUNK):
+        part = texts[first : first + CHUNK]
+        encodings = probe.backend.encode_batch_fast(part, add_special_tokens=False)
+        chunks.append(Ragged.from_lists([encoding.ids for encoding in encodings]))
+    values, lengths = zip(*((chunk.values, chunk.lengths) for chunk in chunks), strict=True)
+    return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
 
 
 def tokenize(

@@ -1,12 +1,14 @@
 """From one vector a token to one vector a word."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from toolkit.core.errors import InputError, brief, check_choice
 from toolkit.core.ragged import Ragged, expand
+
+Pooling = Literal["first", "last", "mean"]
 
 
 def chosen_tokens(ranges: np.ndarray, how: str) -> Ragged:

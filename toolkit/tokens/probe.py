@@ -80,6 +80,7 @@ class Probe:
         self.backend.encode_special_tokens = self.splits_special_tokens
         self.is_random = _samples(original)  # a text may get other tokens each time
         self.name: str = tokenizer.name_or_path or type(tokenizer).__name__
+        self.size: int = self.backend.get_vocab_size()
         self.padding_side: str = tokenizer.padding_side
         self.truncation_side: str = tokenizer.truncation_side
         stated = tokenizer.model_max_length
@@ -174,3 +175,18 @@ class Probe:
         copy = _copy(self.steady)
         copy.post_processor = None
         return copy
+
+
+class NoTokenizer(Probe):
+    """Stands in where a batch comes without its tokenizer. Tokens are shown by their ids."""
+
+    def __init__(self) -> None:
+        self.name, self.pad_id, self.special_ids, self.size = "no tokenizer", None, [], 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return [f"#{token}" for token in ids]
+
+    labels = pieces

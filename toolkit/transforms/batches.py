@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from toolkit.core.arguments import as_batch, texts_of
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.places import Places
-from toolkit.core.ragged import Ragged
-from toolkit.reports.calls import Call
+from toolkit.core.types import Overflow, Texts
+from toolkit.reports.calls import Call, declared
 from toolkit.reports.panels import Bars, Series, Text
 from toolkit.reports.report import Step
-from toolkit.tokens.layout import Overflow, lay_out
-from toolkit.tokens.loading import load_tokenizer
-from toolkit.tokens.offsets import CHUNK, tokenize, tokenize_ids
-from toolkit.tokens.probe import probe_of
+from toolkit.reports.strips import padded_strip
+from toolkit.tokens.batch import tokenize_texts
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.transforms.result import Result
 
 
+@declared(per_example=())
 def encode_batches(
-    tokenizer: Any,
-    texts: Any,
+    tokenizer: TokenizerLike,
+    texts: Texts,
     *,
     batch_size: int = 32,
     padding: Literal["longest", "max_length"] = "longest",
@@ -31,27 +31,25 @@ def encode_batches(
 ) -> "Batches":
     """Tokenize texts into a sequence of batches, each padded when it is asked for.
 
-    Five texts with batch_size=2 give batches of 2, 2 and 1. `padding` is "longest", for each
-    batch's longest text, or "max_length".
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        texts: one text or many. Each is a string or a `tk.Example`.
+        batch_size: the texts in a batch. Five texts with 2 give batches of 2, 2 and 1.
+        padding: pad to each batch's "longest" text, or to "max_length".
+        max_length: the most tokens in a row. By default, the tokenizer's limit.
+        overflow: for a longer text, "error" or "truncate".
     """
     check_integer("batch_size", batch_size, 1)
     check_choice("padding", padding, ("longest", "max_length"))
     loaded = load_tokenizer(tokenizer)
-    probe, plain = probe_of(loaded), texts_of(as_batch(texts, "texts")[0])
-    parts, offsets = [plain[i : i + CHUNK] for i in range(0, len(plain) or 1, CHUNK)], None
-    if probe.is_random:  # its offsets cannot be worked out later
-        tokens, _ = tokenize(probe, plain, refuse=False)
-        chunks, offsets = [tokens.ids], tokens.offsets
-    else:
-        chunks = [tokenize_ids(probe, part) for part in parts]
-    sizes = np.concatenate([chunk.lengths for chunk in chunks])
-    layout = lay_out(probe, sizes, max_length=max_length, overflow=overflow)
+    tokens = tokenize_texts(loaded, texts, max_length=max_length, overflow=overflow)
+    layout = tokens.layout
     if padding == "max_length":
         if layout.limit is None:
             raise InputError("This tokenizer states no length to pad to. Give max_length.")
         layout = replace(layout, min_width=layout.limit)
     arguments = {
-        "texts": plain,
+        "texts": tokens.texts,
         "batch_size": batch_size,
         "padding": padding,
         "max_length": max_length,
@@ -59,12 +57,8 @@ def encode_batches(
     }
     return Batches(
         tokenizer=loaded,
-        texts=plain,
+        tokens=replace(tokens, layout=layout),
         call=Call(encode_batches, tokenizer, arguments),
-        _probe=probe,
-        _own_ids=Ragged.from_lengths(np.concatenate([chunk.values for chunk in chunks]), sizes),
-        _layout=layout,
-        _offsets=offsets,
         _batch_size=int(batch_size),
     )
 
@@ -86,7 +80,7 @@ class Batches(Result):
         picked = range(len(self))[index]
         if isinstance(picked, range):
             return [self[number] for number in picked]
-        return Batch(**vars(self._take(self._rows(picked))))
+        return Batch(**vars(self.take(self._rows(picked))))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -98,16 +92,22 @@ class Batches(Result):
     def _widths(self) -> np.ndarray:
         """The width of each text's batch."""
         numbers = np.arange(len(self.texts)) // self._batch_size
-        widths = np.full(len(self.texts), self._layout.min_width)
-        np.maximum.at(widths, numbers, self._layout.lengths)
+        widths = np.full(len(self.texts), self.tokens.layout.min_width)
+        np.maximum.at(widths, numbers, self.tokens.layout.lengths)
         return widths[numbers]
 
+    @cached_property
+    def _cut_off(self) -> dict[int, list[Any]]:
+        lost = (found for found in self.findings if found.kind == "truncated")
+        return {found.example: [found.place.chars] for found in lost if found.place.chars}
+
+    @cached_property
     def _waste(self) -> float:
         total = self._widths().sum()
-        return float(1 - self._layout.lengths.sum() / total) if total else 0.0
+        return float(1 - self.tokens.layout.lengths.sum() / total) if total else 0.0
 
     def story(self, example: int) -> list[Step]:
-        layout, batch = self._layout, example // self._batch_size
+        layout, batch = self.tokens.layout, example // self._batch_size
         rows = self._rows(batch)
         lengths, cut = layout.lengths[rows], (layout.sizes - layout.kept)[rows]
         width = int(lengths.max(initial=layout.min_width))
@@ -118,16 +118,13 @@ class Batches(Result):
             limit = layout.limit if near else None  # a far limit would squash the bars
             return Bars(f"{title} in batch {batch}", labels, series, places, "tokens", limit)
 
-        lost = [
-            f.place.chars for f in self.findings if (f.example, f.kind) == (example, "truncated")
-        ]
-        spans = [chars for chars in lost if chars]
+        spans = self._cut_off.get(example, [])
         places = Places.of(len(spans), example, chars=spans)
         text = Text(
             "Text", self.texts[example], places, ["alert"] * len(spans), ["cut off"] * len(spans)
         )
         kept = Series("kept", "accent", lengths)
-        row = self._strip(example, "This row of the batch", padded=True, width=width)
+        row = padded_strip(self.tokens, example, width)
         return [
             Step(
                 "Lengths",
@@ -145,9 +142,9 @@ class Batches(Result):
             Step(
                 "Padding",
                 f"Rows are padded on the {layout.padding_side} to {counted(width, 'token')}, and "
-                f"padding is {self._waste():.0%} of all the batches.",
+                f"padding is {self._waste:.0%} of all the batches.",
                 [
-                    replace(row, changed=np.array(row.tones) == "padding"),
+                    row,
                     bars("Padding", kept, Series("padding", "padding", width - lengths)),
                 ],
             ),
@@ -155,7 +152,7 @@ class Batches(Result):
 
     def table(self) -> Mapping[str, Any]:
         """One row for each text."""
-        layout, examples = self._layout, np.arange(len(self.texts))
+        layout, examples = self.tokens.layout, np.arange(len(self.texts))
         return {
             "example": examples,
             "batch": examples // self._batch_size,
@@ -167,14 +164,14 @@ class Batches(Result):
 
     def summary(self) -> list[str]:
         batches = counted(-(-len(self.texts) // self._batch_size), "batch", "batches")
-        return [*super().summary(), f"{batches}; padding is {self._waste():.0%} of all tokens"]
+        return [*super().summary(), f"{batches}; padding is {self._waste:.0%} of all tokens"]
 
     def digested(self) -> Mapping[str, np.ndarray]:
         # The padded table of a whole corpus could be huge, and these fix it.
-        layout = self._layout
-        frame = [*layout.prefix, -1, *layout.suffix, self._probe.pad_id or 0]
+        layout = self.tokens.layout
+        frame = [*layout.prefix, -1, *layout.suffix, self.tokens.probe.pad_id or 0]
         return {
-            "ids": np.concatenate([frame, self._own_ids.values]),
+            "ids": np.concatenate([frame, self.tokens.own_ids.values]),
             "rows": np.column_stack([layout.begin, layout.skipped, layout.lengths, self._widths()]),
         }
 

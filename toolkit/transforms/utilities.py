@@ -2,20 +2,26 @@
 
 import os
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tokenizers import AddedToken
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.arguments import as_list, check_text
 from toolkit.core.errors import InputError, brief, check_integer
-from toolkit.tokens.loading import checked_tokenizer, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, checked_tokenizer, load_tokenizer
 from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe, probe_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _ROLES = ("pad", "unk", "sep", "cls", "mask", "bos", "eos")
 
 
-def tokenizer_info(tokenizer: Any) -> dict[str, Any]:
-    """A tokenizer's size (added tokens counted), limit and special tokens, and what it adds."""
+def tokenizer_info(tokenizer: TokenizerLike) -> dict[str, Any]:
+    """A `tokenizer`'s size (added tokens counted), limit and special tokens, and what it adds."""
     loaded = load_tokenizer(tokenizer)
     probe = probe_of(loaded)
     special = {f"{role}_token": getattr(loaded, f"{role}_token") for role in _ROLES}
@@ -53,16 +59,33 @@ def with_special_tokens(
     return joined, mask
 
 
-def special_tokens_mask(tokenizer: Any, ids: Any, pair_ids: Any = None) -> list[int]:
-    """A 1 for each token that the tokenizer adds around `ids`: with BERT, [5, 6] gives 1 0 0 1."""
+def special_tokens_mask(
+    tokenizer: TokenizerLike, ids: Iterable[int], pair_ids: Iterable[int] | None = None
+) -> list[int]:
+    """A 1 for each token that the tokenizer would add: with BERT, [5, 6] gives 1 0 0 1.
+
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        ids: a text's ids, with no added token.
+        pair_ids: those of a second text, if there is one.
+    """
     return with_special_tokens(tokenizer, ids, pair_ids)[1]
 
 
-def add_tokens(tokenizer: Any, tokens: Any, model: Any = None) -> int:
+def add_tokens(
+    tokenizer: PreTrainedTokenizerBase,
+    tokens: str | Iterable[str | AddedToken],
+    model: "PreTrainedModel | None" = None,
+) -> int:
     """Add the tokens that are new, and return how many were. This changes the tokenizer.
 
-    A model's embeddings grow to fit. A new token is matched inside other words too, so there is
-    a warning when it would cut into words that the vocabulary knows.
+    A new token is matched inside other words too, so there is a warning when it would cut into
+    words that the vocabulary knows.
+
+    Args:
+        tokenizer: a loaded fast tokenizer.
+        tokens: one or many. An `AddedToken` keeps its options.
+        model: one whose embeddings should grow to fit.
     """
     if isinstance(tokenizer, str | os.PathLike):
         raise InputError(

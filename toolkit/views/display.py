@@ -37,8 +37,7 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
     finally:
         display(bundle, raw=True)
     for view in views:
-        # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
-        view._picture = picture[-48:]
+        view.cover(picture)
     model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     display(
         {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}, raw=True
@@ -56,7 +55,7 @@ def _picture(report: Report, view: View | None) -> str:
     """The view's step as a PNG in base64; empty if there is nothing to draw or drawing fails."""
     try:
         if view and view.result is report:
-            steps, step = view._steps(report, view.example), view.step
+            steps, step = view.steps_of(report, view.example), view.step
         else:
             steps, step = report.steps(), None
         if not steps:

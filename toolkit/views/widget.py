@@ -80,6 +80,11 @@ class View(anywidget.AnyWidget):
         """The Python call that gives `result`; None for a report that keeps no call."""
         return self.result.call.source() if self.result.call else None
 
+    def cover(self, picture: str) -> None:
+        """Hide the stored `picture`, a PNG in base64, for as long as this view is alive."""
+        # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
+        self._picture = picture[-48:]
+
     def close(self) -> None:
         if self.comm is not None:
             self.layout.close()
@@ -88,7 +93,8 @@ class View(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return f"View of {pages.headline(self._story[0])}"
 
-    def _steps(self, report: Report, example: int) -> list[Step]:
+    def steps_of(self, report: Report, example: int) -> list[Step]:
+        """The steps of one `example` of a `report`, kept for as long as it is in view."""
         story = self._story  # read once: messages may be answered on another thread
         if story[0] is not report or story[1] != example:
             story = self._story = (report, example, report.steps(example))
@@ -101,13 +107,13 @@ class View(anywidget.AnyWidget):
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
     def _pack_page(self, report: Report, example: int, step: int) -> bytes:
-        page = pages.page(self._steps(report, example), example, step, report.findings)
+        page = pages.page(self.steps_of(report, example), example, step, report.findings)
         return pack(page | {"version": self._version})
 
     @traitlets.validate("result")
     def _check_result(self, proposal: Any) -> Report:
         report = _checked(proposal.value)
-        self._steps(
+        self.steps_of(
             report, self._nearest_example(report)
         )  # a report that cannot be shown fails now
         return report
@@ -115,12 +121,12 @@ class View(anywidget.AnyWidget):
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int:
         example = check_integer("example", proposal.value, 0)
-        self._steps(self.result, example)
+        self.steps_of(self.result, example)
         return example
 
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
-        return pages.choose_step(self._steps(self.result, self.example), proposal.value)
+        return pages.choose_step(self.steps_of(self.result, self.example), proposal.value)
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Place | None:
@@ -133,7 +139,7 @@ class View(anywidget.AnyWidget):
                 "or None."
             )
         example = check_integer("The selection's example", place.example, 0)
-        self._steps(self.result, example)
+        self.steps_of(self.result, example)
         ranges: dict[str, Any] = {name: _range(name, getattr(place, name)) for name in _RANGES}
         return replace(place, example=example, **ranges)
 
@@ -148,7 +154,7 @@ class View(anywidget.AnyWidget):
             return
         report, fresh = self.result, self.result is not self._drawn[0]
         example = self._nearest_example(report)
-        steps = self._steps(report, example)
+        steps = self.steps_of(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
         kept = self.step < len(steps) and len(self._drawn[0].example_names()) > 0
         step = self.step if kept else pages.choose_step(steps, None)
@@ -196,7 +202,7 @@ class View(anywidget.AnyWidget):
         if what == "page":
             return self._pack_page(report, request["example"], request["step"])
         if what == "patch":
-            panel = self._steps(report, request["example"])[request["step"]].panels[
+            panel = self.steps_of(report, request["example"])[request["step"]].panels[
                 request["panel"]
             ]
             window = (request[key] for key in ("choice", "box", "stride", "order"))

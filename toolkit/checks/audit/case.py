@@ -18,9 +18,9 @@ def case_steps(tokenizer: Any, limit: int | None, case: Case, example: int) -> l
     steps: list[Step] = []
     for transform in plan_for(case.example):
         result, shown, starts = run(transform, tokenizer, limit, [case.example]), 0, [0]
-        if isinstance(result, Segments) and len(result):
+        if isinstance(result, Segments) and len(result) and result.tokens.text_starts is not None:
             shown = result.findings[0].example if result.findings else 0
-            starts = [result._char_start(segment) for segment in range(len(result))]
+            starts = list(result.tokens.text_starts)
         move = _Move(example, shown, np.array(starts))
         steps += [
             replace(step, panels=[move(panel) for panel in step.panels], main=False)

@@ -67,7 +67,7 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
 
 def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example]) -> Tally:
     first = run(plan[0], tokenizer, limit, batch)
-    texts, layout = _texts(first), first._layout
+    texts, layout = _texts(first), first.tokens.layout
     lengths = layout.sizes + layout.added
     if isinstance(first, Segments):
         lengths = lengths.sum(keepdims=True)
@@ -143,7 +143,8 @@ def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
     for finding in result.findings:
         place = finding.place
         if isinstance(result, Segments):  # Its examples are the segments of one document.
-            chars = place.chars and _shifted(place.chars, result._char_start(place.example))
+            starts: Any = result.tokens.text_starts
+            chars = place.chars and _shifted(place.chars, int(starts[place.example]))
             yield 0, replace(finding, place=Place(0, chars, None, place.words))
         else:
             yield place.example, finding
@@ -163,13 +164,13 @@ def _shifted(span: Span, by: int) -> Span:
 def _subwords(result: Any) -> Counter[int]:
     """How many words have each number of subwords."""
     weights = None
-    if isinstance(result, Alignment):
-        ranges = result._word_tokens.values
+    if result.tokens.words is not None:
+        ranges = result.tokens.words.tokens.values
     elif isinstance(result, Segments):
-        ranges = result._document.word_subwords
+        ranges = result.word_subwords.numpy()
     else:
         words = Counter(" ".join(result.texts).split())
-        ranges = from_words(result._probe, [list(words)]).word_subwords
+        ranges = from_words(result.tokens.probe, [list(words)]).word_subwords
         weights = np.fromiter(words.values(), np.int64, len(words))
     counts = np.bincount(ranges[:, 1] - ranges[:, 0], weights)
     return Counter({size: int(counts[size]) for size in np.flatnonzero(counts).tolist()})

@@ -1,12 +1,11 @@
 """`audit`: run the transforms over a whole corpus, a chunk at a time, and keep only a tally."""
 
 import gc
-import os
 from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from tqdm.auto import tqdm
 
@@ -17,9 +16,10 @@ from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import Example
+from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.files import BadRecord, Record
 from toolkit.readers.read import read
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
 _MOST_RECORDS = 4096  # in a chunk
@@ -27,12 +27,12 @@ _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
 
 def audit(
-    tokenizer: Any,
-    corpus: Any,
+    tokenizer: TokenizerLike,
+    corpus: CorpusLike,
     *,
     max_length: int | None = None,
     keep: int = 20,
-    engine: str = "local",
+    engine: Literal["local", "ray"] = "local",
     progress: bool = True,
 ) -> Audit:
     """Find the broken examples of a corpus, in constant memory.
@@ -41,6 +41,7 @@ def audit(
     line, and the rest goes on. An interrupt returns the audit so far.
 
     Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
         corpus: anything that `read` takes, or what it returns.
         max_length: the length that examples would be cut to; by default the tokenizer's limit.
         keep: how many of the worst examples, and of the bad records, to list. All are counted.
@@ -62,8 +63,8 @@ def audit(
     work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
     parts = map_on_ray(work, chunks) if engine == "ray" else _map_here(work, chunks)
     # A path's length says nothing, and a Ray dataset refuses to give one.
-    has_length = isinstance(corpus, Sized) and not hasattr(corpus, "iter_rows")
-    size = len(corpus) if has_length and not isinstance(corpus, str) else None
+    is_countable = not isinstance(corpus, str) and not hasattr(corpus, "iter_rows")
+    size = len(corpus) if is_countable and isinstance(corpus, Sized) else None
     bar = tqdm(
         total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
     )
@@ -77,8 +78,8 @@ def audit(
     return Audit(total, limit, tokenizer)
 
 
-def load_audit(path: str | os.PathLike[str], tokenizer: Any = None) -> Audit:
-    """Open what `save_json` wrote. With its tokenizer, the examples show their steps again."""
+def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
+    """Open what `save_json` wrote to `path`. With its `tokenizer`, examples show their steps."""
     settings, tally = files.load_json(path)
     if tokenizer is not None:
         tokenizer = load_tokenizer(tokenizer)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolkit.core.example import Example
+from toolkit.reports.calls import declaration_of
 from toolkit.transforms.alignment.result import align_words
 from toolkit.transforms.batches import encode_batches
 from toolkit.transforms.privacy.findings import near_misses
@@ -21,13 +22,15 @@ Plan = tuple[Transform, ...]
 
 _MARKERS = inspect.signature(privacy_masks).parameters["markers"].default
 _BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a marker.
-_KINDS = {
-    "encode_batches": "",
-    "align_words": "erased_word label_lost offsets_repaired shared_token",
-    "privacy_masks": "ignored_marker ignored_spans near_miss_marker nested_marker stray_marker "
-    "tokens_differ unclosed_marker",
-    "relation_matrices": "offsets_repaired relation_collision relation_lost",
-    "segment_document": "erased_word mention_split offsets_repaired word_cut",
+_TRANSFORMS = {
+    transform.__name__: transform
+    for transform in (
+        encode_batches,
+        align_words,
+        privacy_masks,
+        relation_matrices,
+        segment_document,
+    )
 }
 
 
@@ -35,8 +38,9 @@ def kinds_checked(transforms: Iterable[str], limit: int | None) -> frozenset[str
     """The kinds of finding that an audit looks for when it runs these transforms."""
     kinds = {"bad_record"}
     for name in transforms:
-        kinds |= {"special_token_in_text", "unknown_token", "unread_field", *_KINDS[name].split()}
-        if limit is not None and name != "segment_document":
+        declaration = declaration_of(_TRANSFORMS.get(name))
+        kinds |= {"special_token_in_text", "unknown_token", "unread_field", *declaration.kinds}
+        if limit is not None and not declaration.one_at_a_time:
             kinds.add("truncated")
     return frozenset(kinds)
 

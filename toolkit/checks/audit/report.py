@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from toolkit.core.findings import SEVERITIES, Finding
 from toolkit.readers.files import BadRecord
 from toolkit.reports.report import Report, Step, digest
 from toolkit.tokens.probe import probe_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _COLUMNS = ("source", "line", "severity", "kind", "message", "text")
 
@@ -76,7 +80,7 @@ class Audit(Report):
         return self._tally.interrupted
 
     def merge(self, *others: "Audit") -> "Audit":
-        """The audit of these parts together, exactly as if they had been audited as one."""
+        """This audit and the `others` together, exactly as if they had been audited as one."""
         tally, tokenizer = self._tally, self._tokenizer
         for other in others:
             if not isinstance(other, Audit):
@@ -92,15 +96,15 @@ class Audit(Report):
         return Audit(tally, self._limit, tokenizer, self._settings)
 
     def save_json(self, path: str | PathLike[str]) -> None:
-        """Write the whole audit, for `load_audit`. It holds the worst examples' text."""
+        """Write the whole audit to `path`, for `load_audit`. It holds the worst examples' text."""
         files.save_json(path, self._settings, self._tally)
 
     def save_csv(self, path: str | PathLike[str]) -> None:
-        """Write the rows of `to_frame`, in a form that a spreadsheet cannot take for formulas."""
+        """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
         files.save_csv(path, self.table())
 
     def assert_clean(self, level: str = "warning") -> None:
-        """Raise AssertionError for such a finding anywhere, or for a partial or empty audit."""
+        """Raise AssertionError for any finding of that `level`, or a partial or empty audit."""
         check_choice("level", level, SEVERITIES)
         wanted = SEVERITIES[SEVERITIES.index(level) :]
         if self.interrupted:
@@ -112,8 +116,10 @@ class Audit(Report):
         if not self._tally.examples:
             raise AssertionError("The corpus has no examples.")
 
-    def plot(self, ax: Any = None, *, example: int = 0, step: int | None = None) -> Any:
-        """A figure of one step: by default 1, the lengths. Step 2 is the subwords per word."""
+    def plot(
+        self, ax: "Axes | None" = None, *, example: int = 0, step: int | None = None
+    ) -> "Figure":
+        """As any report's, with `ax` and `example`. The default `step` is 1, the lengths."""
         default = 1 if self._tally.examples else 0
         return super().plot(ax, example=example, step=default if step is None else step)
 

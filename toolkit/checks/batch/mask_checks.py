@@ -11,6 +11,7 @@ from toolkit.checks.batch.token_checks import flagged
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place
+from toolkit.masks.mask import additive
 from toolkit.masks.user_batch import runnable
 from toolkit.models.forward import (
     TOLERANCE,
@@ -51,7 +52,7 @@ def _states(read: Reading, model: Any, **changed: Any) -> list[torch.Tensor]:
 
 def _additive(read: Reading, model: Any) -> torch.Tensor:
     allowed = torch.from_numpy(read.mask.cells | np.eye(read.ids.shape[1], dtype=bool))[:, None]
-    return torch.where(allowed, 0, torch.finfo(model.dtype).min).to(model.dtype)
+    return additive(allowed, model.dtype)
 
 
 def _only(layers: list[torch.Tensor], flags: np.ndarray) -> list[torch.Tensor]:
@@ -86,16 +87,16 @@ def _coding(read: Reading, model: Any) -> Iterator[Finding]:
 def _is_honoured(read: Reading, model: Any) -> bool:
     """Whether the mask gives the same states as its additive form."""
 
-    def additive(mask: Any) -> Any:
+    def as_meant(mask: Any) -> Any:
         if isinstance(mask, Mapping):
-            return {kind: additive(part) for kind, part in mask.items()}
+            return {kind: as_meant(part) for kind, part in mask.items()}
         if mask.ndim == 3:
             return _additive(read, model)
-        return torch.where(mask, 0, torch.finfo(model.dtype).min).to(model.dtype)
+        return additive(mask, model.dtype)
 
     try:
         given = _states(read, model)
-        meant = _states(read, model, attention_mask=additive(read.inputs["attention_mask"]))
+        meant = _states(read, model, attention_mask=as_meant(read.inputs["attention_mask"]))
     except InputError:
         return False
     assert read.mask.cells is not None
@@ -148,8 +149,8 @@ def _packing(read: Reading, model: Any) -> Iterator[Finding]:
     fix = "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False."
     severity: Severity = "warning"
     if mask.cells is not None:
-        apart = (documents[:, :, None] != documents[:, None, :]) & read.real[:, None, :]
-        later = (mask.cells & apart).any(axis=2) & read.real
+        crossings = (mask.cells[row] & read.apart(row) & real for row, real in enumerate(read.real))
+        later = np.stack([cells.any(axis=1) for cells in crossings]) & read.real
         message = f"The mask lets packed documents attend to each other. {fix}"
     elif model is not None:
         # Swapping every other document moves its neighbours, if they see it.

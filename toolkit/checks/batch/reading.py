@@ -12,8 +12,10 @@ import numpy as np
 
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE
-from toolkit.masks.user_batch import UserMask, documents_of, positions_of, read_mask
+from toolkit.masks.documents import documents_of, kept_apart, positions_of
+from toolkit.masks.user_batch import UserMask, read_mask, user_tokens
 from toolkit.models.traits import Traits, traits_of
+from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.probe import Probe, probe_of
 
 # Next tokens, masked tokens, a tag for each token, a decoder's target, or none for tokens.
@@ -40,6 +42,17 @@ class Reading:
     @property
     def causal(self) -> bool:
         return self.traits.causal if self.traits else self.task == "next"
+
+    @cached_property
+    def tokens(self) -> TokenBatch:
+        return user_tokens(self.probe, self.ids, self.real)
+
+    def apart(self, example: int) -> np.ndarray:
+        """T×T: where the key is in another document, and is not a prefix that is shared."""
+        positions, cells = (
+            x if x is None else x[example] for x in (self.positions, self.mask.cells)
+        )
+        return kept_apart(self.documents[example], positions, self.real[example], cells)
 
     @cached_property
     def trailing(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from toolkit.checks.batch.mask_checks import mask_faults
 from toolkit.checks.batch.reading import Reading, read_batch
@@ -12,13 +13,13 @@ from toolkit.checks.batch.token_checks import id_faults, label_faults
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Places
-from toolkit.masks.user_batch import as_tensors
+from toolkit.masks.user_batch import UserBatch, as_tensors
 from toolkit.models.forward import unwrapped
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix
+from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, in_use
 from toolkit.reports.panels import Strip, Tone
 from toolkit.reports.report import Report, Step
-from toolkit.reports.strips import in_use, row_names, token_strip
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.reports.strips import row_names, token_strip
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 _CELLS = [
     Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
@@ -42,12 +43,17 @@ _TASKS = {
 }
 
 
-def inspect_batch(tokenizer: Any, batch: Any, model: Any = None) -> "BatchReport":
+def inspect_batch(
+    tokenizer: TokenizerLike, batch: UserBatch, model: torch.nn.Module | None = None
+) -> "BatchReport":
     """Show what a batch attends to and trains on, and find the usual faults of collators.
 
-    `batch` has `input_ids`, and any of `attention_mask` (2D, 3D, 4D, or a `mask_mod`), `labels`,
-    `position_ids` and `token_type_ids`. With `model`, what depends on the model is measured by
-    calling it on the batch as it is, with no dropout.
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        batch: `input_ids`, and any of `attention_mask` (2D, 3D, 4D, or a `mask_mod`), `labels`,
+            `position_ids` and `token_type_ids`.
+        model: with one, what depends on the model is measured by calling it on the batch as it
+            is, with no dropout.
     """
     model = None if model is None else unwrapped(model)
     read = read_batch(load_tokenizer(tokenizer), as_tensors(batch, "batch"), model)
@@ -56,6 +62,8 @@ def inspect_batch(tokenizer: Any, batch: Any, model: Any = None) -> "BatchReport
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BatchReport(Report):
+    """What `inspect_batch` found in one batch."""
+
     _read: Reading
     _faults: tuple[Finding, ...]
 
@@ -63,12 +71,10 @@ class BatchReport(Report):
         return self._faults
 
     def _strip(self, example: int) -> Strip:
-        return token_strip(
-            self._read.probe, self._read.ids[example], self._read.real[example], example
-        )
+        return token_strip(self._read.tokens, example)
 
     def example_names(self) -> Sequence[str]:
-        return row_names(self._read.probe, self._read.ids, self._read.real)
+        return row_names(self._read.tokens)
 
     def story(self, example: int) -> list[Step]:
         read, strip = self._read, self._strip(example)
@@ -155,6 +161,7 @@ class BatchReport(Report):
         other = _CROSSES if crossing else _UNSURE
         if read.mask.cells is not None:
             kinds = _kinds(tokens, read.mask.cells[example], other)
+            kinds[(kinds == other) & ~read.apart(example)] = _OPEN
             kinds[np.triu(kinds == _MASKED, 1)] = _MASKED_LATER
             legend, values = in_use(_CELLS, kinds)
             return DenseMatrix(legend=legend, values=values, **shared)

@@ -1,4 +1,4 @@
-"""Faults in a batch's ids and labels. `batch_masks` has those of its mask and positions."""
+"""Faults in a batch's ids and labels. `mask_checks` has those of its mask and positions."""
 
 from collections.abc import Iterator
 from typing import Any

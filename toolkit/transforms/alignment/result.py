@@ -1,43 +1,57 @@
 """Word-to-subword alignment: which tokens each word became, and where its label goes.
 
 Words are joined into a text and tokenized once, so the model gets the tokens that it would get
-from running text. `words` reads the sentences; `alignment_steps` tells the story.
+from running text. `sentences` reads the input, and `claims` gives each token to a word.
 """
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from toolkit.core.errors import InputError, brief, check_choice, counted
+from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, unit_ranges
+from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
-from toolkit.reports.calls import Call
+from toolkit.core.types import Overflow, Side, Spans
+from toolkit.masks.feed import Feed
+from toolkit.reports.calls import Call, declared
 from toolkit.reports.report import Step
-from toolkit.tokens.layout import Overflow, Side, lay_out
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.batch import Column, TokenBatch, Words
+from toolkit.tokens.findings import token_findings
+from toolkit.tokens.layout import lay_out
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.offsets import tokenize
-from toolkit.tokens.pooling import chosen_tokens, pool
+from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
+from toolkit.transforms.alignment.claims import Claims
 from toolkit.transforms.alignment.sentences import label_ids, read_sentences
 from toolkit.transforms.alignment.steps import alignment_steps
 from toolkit.transforms.alignment.tags import Tags
-from toolkit.transforms.result import Result
+from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result, digestible, is_small
+
+Subwords = Literal["first", "last", "all"]
 
 
+@declared(
+    per_example=("space_after", "text", "word_spans", "labels"),
+    input_names=("words", "tokens", "sentence"),
+    kinds=("erased_word", "label_lost", "offsets_repaired", "shared_token"),
+)
 def align_words(
-    tokenizer: Any,
-    sentences: Any,
+    tokenizer: TokenizerLike,
+    sentences: Iterable[str] | Example | Iterable[Iterable[str] | Example],
     *,
-    space_after: Any = None,
-    text: Any = None,
-    word_spans: Any = None,
-    labels: Any = None,
+    space_after: Iterable[bool] | Iterable[Iterable[bool]] | None = None,
+    text: str | Iterable[str] | None = None,
+    word_spans: Spans | Iterable[Spans] | None = None,
+    labels: Iterable[str | int] | Iterable[Iterable[str | int]] | None = None,
     label_names: Sequence[str] | None = None,
     start_stop: bool = False,
     padding_side: Side = None,
@@ -47,8 +61,20 @@ def align_words(
     """Tokenize lists of words and map each word to its subwords.
 
     With BERT, ["a", "heron"] gives `[CLS] a hero ##n [SEP]`, `word_ids` [-100, 0, 1, 1, -100]
-    and `first_subword` [1, 2]. Where the words do not spell the text, give the real `text` and
-    each word's `word_spans`. `start_stop` puts a start and a stop position around the words.
+    and `first_subword` [1, 2].
+
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        sentences: one sentence or many. Each is a list of words or a `tk.Example`.
+        space_after: for each word, whether a space follows it. By default, one between words.
+        text: each sentence as written, where its words do not spell it. It needs `word_spans`.
+        word_spans: each word's (start, end) in `text`.
+        labels: a name or an id for each word. -100 leaves a word out.
+        label_names: every label of the task, in the order of their ids.
+        start_stop: put a start and a stop position around each sentence's words.
+        padding_side: "left" or "right". By default, the tokenizer's.
+        max_length: the most tokens in a row. By default, the tokenizer's limit.
+        overflow: for a longer text, "error" or "truncate".
     """
     loaded = load_tokenizer(tokenizer)
     probe = probe_of(loaded)
@@ -67,19 +93,27 @@ def align_words(
         "max_length": max_length,
         "overflow": overflow,
     }
+    batch = TokenBatch(
+        probe=probe,
+        own_ids=tokens.ids,
+        layout=lay_out(probe, tokens.ids.lengths, suffix=suffix, **shared),
+        texts=read.texts,
+        words=Words(read.words, read.spans, tokens.tokens_of(read.spans)),
+        offsets=tokens.offsets,
+        repaired=repaired,
+    )
+    claims = Claims(batch)
+    claimed, words = claims.of("all")
+    columns = {"word_ids": claims.column(claimed, claims.words.tokens.positions[words])}
+    if read.labels is not None:  # as they were given, since ids without names must not be guessed
+        claimed, words = claims.of("first")
+        given = np.array([label for row in read.labels for label in row], object)
+        columns["labels"] = claims.column(claimed, given[words])
     return Alignment(
         tokenizer=loaded,
-        texts=read.texts,
-        words=read.words,
-        label_names=read.label_names,
+        tokens=replace(batch, columns=columns),
         call=Call(align_words, tokenizer, {**read.arguments, "start_stop": start_stop, **shared}),
-        _probe=probe,
-        _own_ids=tokens.ids,
-        _layout=lay_out(probe, tokens.ids.lengths, suffix=suffix, **shared),
-        _offsets=tokens.offsets,
-        _repaired=repaired,
-        _word_chars=read.spans,
-        _word_tokens=tokens.tokens_of(read.spans),
+        label_names=read.label_names,
         _labels=read.labels,
         _start_stop=bool(start_stop),
     )
@@ -89,44 +123,55 @@ def align_words(
 class Alignment(Result):
     """Sentences with each word's run of tokens. -100 marks no word, or no token."""
 
-    words: list[list[str]]
     label_names: tuple[str, ...] | None
-    _word_chars: Ragged
-    _word_tokens: Ragged  # ranges of own tokens
     _labels: list[list[Any]] | None
     _start_stop: bool
+
+    @property
+    def words(self) -> list[list[str]]:
+        """Each sentence's words."""
+        return self._claims.words.texts
 
     @cached_property
     def word_ids(self) -> torch.Tensor:
         """B×T: each token's word. A token that serves two words names the first."""
-        return self._tensor(self._word_ids())
+        return torch.as_tensor(self.tokens.padded("word_ids"), device=self.device)
 
     @cached_property
     def first_subword(self) -> torch.Tensor:
         """B×W: each word's first token. B×(W+2) with `start_stop`."""
-        return self._tensor(self._edges(0).padded(NONE))
+        return torch.as_tensor(self._edges(0).padded(NONE), device=self.device)
 
     @cached_property
     def last_subword(self) -> torch.Tensor:
         """B×W: each word's last token. B×(W+2) with `start_stop`."""
-        return self._tensor(self._edges(1).padded(NONE))
+        return torch.as_tensor(self._edges(1).padded(NONE), device=self.device)
 
-    def token_labels(self, how: str = "first") -> torch.Tensor:
-        """B×T label ids, on the "first", the "last" or "all" subwords of each word.
+    def token_labels(self, how: Subwords = "first") -> torch.Tensor:
+        """B×T label ids.
 
-        With "all", B- continues as I-, and S- becomes B-, I-, E-. That needs `label_names`.
+        Args:
+            how: put each word's label on its "first" subword, its "last", or "all". With "all",
+                B- continues as I-, and S- becomes B-, I-, E-. That needs `label_names`.
         """
         check_choice("how", how, ("first", "last", "all"))
-        return self._tensor(self._token_labels(how))
+        if self._labels is None:
+            raise InputError("These sentences have no labels. Pass labels= to align_words.")
+        if (column := self._label_column(how)) is None:
+            raise InputError(NEEDS_LABEL_NAMES)
+        return torch.as_tensor(self.tokens.padded(column), device=self.device)
 
-    def word_labels(self, predictions: Any, how: str = "first") -> list[list[Any]]:
-        """One label for each word, from B×T label ids or B×T×C scores.
+    def word_labels(self, predictions: ArrayLike, how: Subwords = "first") -> list[list[Any]]:
+        """One label for each word: a name if there are `label_names`, and otherwise an id.
 
-        Labels are names if there are `label_names`, with None for a word that has no token;
-        otherwise they are ids, with -100. "all" undoes `token_labels("all")`.
+        A word that has no token gets None among names, and -100 among ids.
+
+        Args:
+            predictions: B×T label ids, or B×T×C scores.
+            how: read the "first" subword or the "last". "all" undoes `token_labels("all")`.
         """
         check_choice("how", how, ("first", "last", "all"))
-        shape = self._layout.real.shape
+        shape = self.tokens.layout.shape
         try:
             given = torch.as_tensor(predictions).detach()
         except (TypeError, ValueError, RuntimeError):
@@ -142,67 +187,56 @@ class Alignment(Result):
                 f"{len(self.label_names)} label_names. Give the names that the model knows."
             )
         chosen = (given.argmax(-1) if given.ndim == 3 else given).cpu().numpy()
-        first, last = np.full((2, len(self._cells)), NONE)
-        kept = self._cells[:, 0] < self._cells[:, 1]
-        first[kept], last[kept] = chosen.ravel()[self._cells[kept] - [0, 1]].T
+        words = self.tokens.word_columns
+        (first, last), kept = np.full((2, len(words.values)), NONE), words.values[:, 1] > 0
+        first[kept], last[kept] = chosen[words.rows[kept, None], words.values[kept] - [0, 1]].T
         ids = last if how == "last" else first
         if how == "all" and self.label_names:
             joined = map(Tags(self.label_names).of_word, first.tolist(), last.tolist())
             ids = np.fromiter(joined, np.int64, len(first))
         if self.label_names is None:
-            return self._word_chars.like(ids).tolist()
+            return words.like(ids).tolist()
         names = {NONE: None, **dict(enumerate(self.label_names))}
-        for example, word in self._word_chars.where(~np.isin(ids, list(names))):
+        for example, word in words.where(~np.isin(ids, list(names))):
             raise InputError(
                 f"The prediction for word {word} of example {example} is not the id of one of the "
                 f"{len(self.label_names)} label_names. Give the names that the model knows."
             )
-        return [[names[i] for i in row] for row in self._word_chars.like(ids).tolist()]
+        return [[names[i] for i in row] for row in words.like(ids).tolist()]
 
-    def pool(self, hidden: torch.Tensor, how: str = "first") -> torch.Tensor:
-        """B×W×D word vectors from B×T×D states: the "first" subword, the "last", or their "mean".
+    def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
+        """B×W×D word vectors, placed as in `first_subword`. A word with no token gets zeros.
 
-        Positions match `first_subword`. Padding and words with no token get zeros.
+        Args:
+            hidden: a model's B×T×D states.
+            how: take each word's "first" subword, its "last", or their "mean".
         """
         first, last = (self._edges(edge).padded(NONE) for edge in (0, 1))
-        row_start = np.arange(len(self))[:, None, None] * self._layout.width
+        row_start = np.arange(len(self))[:, None, None] * self.tokens.layout.width
         ranges = (np.stack([first, last + 1], axis=2) + row_start) * (first >= 0)[..., None]
-        vectors = pool(hidden, self._layout.real.shape, ranges.reshape(-1, 2), None, how)
+        vectors = pool(hidden, self.tokens.layout.shape, ranges.reshape(-1, 2), None, how)
         return vectors.view(*first.shape, vectors.shape[1])
 
-    @cached_property
-    def _word_columns(self) -> Ragged:
-        """Each word's range of columns in the batch."""
-        words = self._word_tokens
-        return words.like(self._layout.columns(words.rows, words.values))
+    def feed(self) -> Feed:
+        labels = self._label_column("first")
+        return replace(super().feed(), labels=labels, label_names=self.label_names)
+
+    def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
+        rows = super().to_dict(check=check)
+        for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
+            unpadded = edges.values - self.tokens.layout.begin[edges.rows] * (edges.values != NONE)
+            rows[name] = edges.like(unpadded).tolist()
+        if "labels" in rows:
+            rows["labels"] = rows.pop("labels")  # as the last key
+        return rows
 
     @cached_property
-    def _cells(self) -> np.ndarray:
-        """The same ranges in the flattened batch."""
-        return self._word_columns.values + (self._word_tokens.rows * self._layout.width)[:, None]
-
-    def _claims(self, how: str) -> tuple[np.ndarray, np.ndarray]:
-        """The cells that words claim, and for each the first word that does, counted over all."""
-        tokens = chosen_tokens(self._cells, how)
-        cells, words = tokens.values, tokens.rows
-        if (cells[1:] < cells[:-1]).any():
-            order = np.argsort(cells, kind="stable")
-            cells, words = cells[order], words[order]
-        first = np.diff(cells, prepend=-1) != 0
-        return cells[first], words[first]
-
-    def _painted(self, cells: np.ndarray, values: np.ndarray) -> np.ndarray:
-        table = np.full((len(self), self._layout.width), NONE, values.dtype)
-        table.ravel()[cells] = values
-        return table
-
-    def _word_ids(self) -> np.ndarray:
-        cells, words = self._claims("all")
-        return self._painted(cells, self._word_tokens.positions[words])
+    def _claims(self) -> Claims:
+        return Claims(self.tokens)
 
     def _edges(self, last: int) -> Ragged:
         """Each word's first or last column, between the start and the stop if those are wanted."""
-        words, layout = self._word_columns, self._layout
+        words, layout = self.tokens.word_columns, self.tokens.layout
         edges = np.where(words.values[:, 1] > 0, words.values[:, last] - last, NONE)
         if not self._start_stop:
             return words.like(edges)
@@ -212,93 +246,40 @@ class Alignment(Result):
         edges = np.insert(edges, at, np.stack([start, stop], axis=1).ravel())
         return Ragged.from_lengths(edges, words.lengths + 2)
 
-    def _token_labels(self, how: str) -> np.ndarray:
-        cells, words = self._claims(how)
-        ids = label_ids(self._labels, self.label_names)[words]
+    def _label_column(self, how: str) -> Column | None:
+        """None without labels, or without the names that would give their ids."""
+        if self._labels is None or (ids := label_ids(self._labels, self.label_names)) is None:
+            return None
+        tokens, words = self._claims.of(how)
+        ids = ids[words]
         if how == "all" and self.label_names is not None:
-            start, end = self._cells[words].T
-            ids = Tags(self.label_names).over_subwords(ids, cells == start, cells == end - 1)
-        return self._painted(cells, ids)
+            start, end = self._claims.ranges[words].T
+            ids = Tags(self.label_names).over_subwords(ids, tokens == start, tokens == end - 1)
+        return self._claims.column(tokens, ids)
 
     def find(self) -> Iterable[Finding]:
-        yield from super().find()
-        words, kept = self._word_tokens, self._word_columns.values[:, 1] > 0
-        erased = words.values[:, 1] == 0
-        owned = np.bincount(self._claims("all")[1], minlength=len(kept))
-        unlabelled = erased | kept
-        unlabelled[self._claims("first")[1]] = False
-
-        def finding(example: int, word: int, kind: str, severity: Any, message: str) -> Finding:
-            ranges = self._word_chars[example][word], self._word_columns[example][word]
-            message = f"Word {word}, {brief(self.words[example][word])}, {message}"
-            return Finding(kind, severity, message, self._place(example, *ranges, (word, word + 1)))
-
-        for example, word in words.where(erased):
-            message = "is erased by the tokenizer, so its subwords are -100. Clean the text."
-            yield finding(example, word, "erased_word", "warning", message)
-        for example, word in words.where(owned < self._cells[:, 1] - self._cells[:, 0]):
-            message = "shares a token with an earlier word, which word_ids names."
-            yield finding(example, word, "shared_token", "info", message)
-        for example, word in words.where(unlabelled):
-            if self._labels is not None and (label := self._labels[example][word]) != NONE:
-                cause, fix = (
-                    ("has no token", "Clean the text")
-                    if erased[words.bounds[example] + word]
-                    else ("has no first subword of its own", "Join it with the word before")
-                )
-                message = f"{cause}, so its label {label!r} is not trained on. {fix}."
-                yield finding(example, word, "label_lost", "warning", message)
-
-    def _also_cut_off(self, example: int) -> list[str]:
-        own, kept = self._word_tokens[example], self._word_columns[example]
-        lost = np.flatnonzero((own[:, 1] > 0) & (kept[:, 1] == 0))
-        counts = [counted(len(lost), "word")]
-        if self._labels is not None:
-            counts.append(counted(sum(self._labels[example][i] != NONE for i in lost), "label"))
-        if ((kept[:, 1] > 0) & (np.diff(kept)[:, 0] < np.diff(own)[:, 0])).any():
-            counts.append("and part of another word")
-        return counts
+        yield from token_findings(
+            self.tokens, also_lost=partial(self._claims.cut_off, self._labels)
+        )
+        yield from self._claims.findings(self._labels)
 
     def story(self, example: int) -> list[Step]:
-        return alignment_steps(self, example)
-
-    def _own_words(self, example: int) -> np.ndarray:
-        tokens = chosen_tokens(self._word_tokens[example], "all")
-        ranges = np.zeros((self._layout.sizes[example], 2), np.int64)
-        ranges[tokens.values[::-1]] = unit_ranges(tokens.rows[::-1])
-        np.maximum.at(ranges[:, 1], tokens.values, tokens.rows + 1)
-        return ranges
-
-    def _per_token(self) -> dict[str, np.ndarray]:
-        tables = {"word_ids": self._word_ids()}
-        if self._labels is not None:
-            # Labels as they were given, since ids without names must not be guessed.
-            cells, words = self._claims("first")
-            given = np.array([label for row in self._labels for label in row], object)
-            tables["labels"] = self._painted(cells, given[words])
-        return tables
-
-    def _more_rows(self) -> dict[str, list[Any]]:
-        rows = {"word_ids": self._layout.unpadded(self._word_ids())}
-        for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
-            unpadded = edges.values - self._layout.begin[edges.rows] * (edges.values != NONE)
-            rows[name] = edges.like(unpadded).tolist()
-        if self._labels is not None:
-            rows["labels"] = self._layout.unpadded(self._token_labels("first"))
-        return rows
+        labels = None if self._labels is None else self._labels[example]
+        return alignment_steps(self.tokens, example, labels, self.label_names)
 
     def table(self) -> Mapping[str, Any]:
         """One row for each word."""
-        words, ids = self._word_columns, self._ids().tolist()
-        labels = [self._probe.labels(row) for row in ids]
-        runs = list(zip(words.rows.tolist(), words.values.tolist(), strict=True))
+        words, ids = self.tokens.word_columns, self.tokens.ids.tolist()
+        labels, chars = [self.tokens.probe.labels(row) for row in ids], self._claims.words.chars
+        unpadded = (words.values - self.tokens.layout.begin[words.rows, None]).clip(0)
+        runs = list(zip(words.rows.tolist(), unpadded.tolist(), strict=True))
         first, end = words.values.T
         return {
             "example": words.rows,
             "word_id": words.positions,
             "word": [word for row in self.words for word in row],
-            "start": self._word_chars.values[:, 0],
-            "end": self._word_chars.values[:, 1],
+            "start": chars.values[:, 0],
+            "end": chars.values[:, 1],
             "subwords": [labels[row][a:b] for row, (a, b) in runs],
             "ids": [ids[row][a:b] for row, (a, b) in runs],
             "first_subword": np.where(end > 0, first, NONE),
@@ -311,16 +292,14 @@ class Alignment(Result):
         return super().summary() + names
 
     def digested(self) -> Mapping[str, np.ndarray]:
-        arrays = {
-            **super().digested(),
-            "first_subword": self._edges(0).padded(NONE),
-            "last_subword": self._edges(1).padded(NONE),
-        }
-        if self._labels is not None:
+        tokens, arrays = self.tokens, dict(super().digested())
+        for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
+            arrays[name] = edges.padded(NONE) if is_small(tokens) else edges.values
+        if self.label_names is not None and (ids := self._label_column("first")):
+            arrays["labels"] = digestible(tokens, tokens.real(ids), NONE)
+        elif self._labels is not None:
             # Without names, a hash of each label stands in for an id that must not be guessed.
-            hashed = np.vectorize(lambda label: zlib.crc32(str(label).encode()), otypes=[np.int64])
-            named = self.label_names is not None
-            arrays["labels"] = (
-                self._token_labels("first") if named else hashed(self._per_token()["labels"])
-            )
+            given = tokens.real("labels")
+            hashes = np.array([zlib.crc32(str(x).encode()) for x in [NONE, *given.values]])
+            arrays["labels"] = digestible(tokens, given.like(hashes[1:]), hashes[0])
         return arrays

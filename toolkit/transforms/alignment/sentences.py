@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from numbers import Integral
 from typing import Any
 
@@ -21,7 +21,8 @@ from toolkit.core.arguments import (
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.core.places import NONE
-from toolkit.core.ragged import Ragged, lengths_of, running_total
+from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.words import join_words
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def read_sentences(
         raise InputError("space_after and word_spans each fix the spacing. Give only one of them.")
     flags = _each_word(words, items, single, "space_after", space_after)
     own = _each_word(words, items, single, "word_spans", word_spans) if flags is None else None
-    texts, spans = join_words(words, flags) if own is None or None in own else ([], None)
+    texts, spans = _joined(words, flags) if own is None or None in own else ([], None)
     if own is not None:
         written = for_each(items, single, "text", text)
         texts = texts_of([texts[n] if row is None else written[n] for n, row in enumerate(own)])
@@ -103,32 +104,20 @@ def _each_word(
     return rows
 
 
-def join_words(words: Sequence[Sequence[str]], flags: Any = None) -> tuple[list[str], Ragged]:
+def _joined(words: Sequence[Sequence[str]], flags: Any) -> tuple[list[str], Ragged]:
     """Each sentence's text, and each word's characters in it."""
-    counts = lengths_of(words)
-    sizes = np.fromiter(map(len, chain.from_iterable(words)), np.int64, counts.sum())
-    sentences = Ragged.from_lengths(sizes, counts)
-    if flags is None:
-        texts, before = [" ".join(row) for row in words], running_total(sizes + 1)
-    else:
-        flags = [
-            [i < count - 1 for i in range(count)] if row is None else row
-            for row, count in zip(flags, counts.tolist(), strict=True)
-        ]
-        spaces = list(chain.from_iterable(flags))
-        if spaces.count(True) + spaces.count(False) < len(spaces):
-            example, word = next(iter(sentences.where(np.array([s not in (0, 1) for s in spaces]))))
+    for example, row in enumerate(flags or ()):
+        if row is not None and row.count(True) + row.count(False) < len(row):
+            word = next(number for number, space in enumerate(row) if space not in (0, 1))
             raise InputError(
-                f"space_after is {brief(flags[example][word])} for word {word} of example "
-                f"{example}. Give True or False."
+                f"space_after is {brief(row[word])} for word {word} of example {example}. "
+                "Give True or False."
             )
-        texts = [
-            "".join([word + " " if space else word for word, space in zip(row, after, strict=True)])
-            for row, after in zip(words, flags, strict=True)
-        ]
-        before = running_total(sizes + np.array(spaces, np.int64))
-    starts = before[:-1] - np.repeat(before[sentences.bounds[:-1]], counts)
-    return texts, sentences.like(np.stack([starts, starts + sizes], axis=1))
+    joined = list(map(join_words, words, flags or repeat(None)))
+    starts = Ragged.from_lists([starts for _, starts in joined])
+    sizes = np.fromiter(map(len, chain.from_iterable(words)), np.int64, len(starts.values))
+    spans = np.stack([starts.values, starts.values + sizes], axis=1)
+    return [text for text, _ in joined], starts.like(spans)
 
 
 def _check_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> None:
@@ -160,15 +149,10 @@ def _check_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> None:
         )
 
 
-def label_ids(labels: Sequence[Sequence[Any]] | None, names: Sequence[str] | None) -> np.ndarray:
-    """The id of every word's label, over all examples."""
-    if labels is None:
-        raise InputError("These sentences have no labels. Pass labels= to align_words.")
+def label_ids(labels: Sequence[Sequence[Any]], names: Sequence[str] | None) -> np.ndarray | None:
+    """The id of every word's label, over all examples; None for names whose ids are not known."""
     flat = list(chain.from_iterable(labels))
     if names is None and any(isinstance(label, str) for label in flat):
-        raise InputError(
-            "Label ids need label_names=, or integer labels: ids guessed from one batch would "
-            "differ in the next. Pass every label of your task, in a fixed order."
-        )
+        return None
     ids = {name: number for number, name in enumerate(names or ())}
     return np.array([ids.get(label, label) for label in flat], np.int64)

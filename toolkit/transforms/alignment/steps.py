@@ -1,7 +1,8 @@
 """The story of an alignment."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,21 +10,23 @@ from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
+from toolkit.reports.strips import padding_step, token_strip
+from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
 
-if TYPE_CHECKING:
-    from toolkit.transforms.alignment.result import Alignment
 
-
-def alignment_steps(result: "Alignment", example: int) -> list[Step]:
-    words, chars = result.words[example], result._word_chars[example]
-    count, columns = len(words), result._word_columns[example]
+def alignment_steps(
+    tokens: TokenBatch, example: int, labels: Sequence[Any] | None, names: Sequence[str] | None
+) -> list[Step]:
+    assert tokens.words is not None
+    words, chars = tokens.words.texts[example], tokens.words.chars[example]
+    count, columns = len(words), tokens.word_columns[example]
     numbers = np.arange(count)
     places = Places.of(count, example, chars=chars, tokens=columns, words=unit_ranges(numbers))
     tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
     shown = [visible(word) for word in words]
     listed = Strip("Words", shown, ["plain"] * count, places, notes=[str(n) for n in numbers])
-    text = Text("Text", result.texts[example], places, tones, [""] * count)
+    text = Text("Text", tokens.texts[example], places, tones, [""] * count)
     offsets: dict[str, Any] = {
         "#": numbers,
         "word": shown,
@@ -31,7 +34,7 @@ def alignment_steps(result: "Alignment", example: int) -> list[Step]:
         "end": chars[:, 1],
     }
 
-    strip, begin = result._strip(example, "Subwords"), int(result._layout.begin[example])
+    strip, begin = token_strip(tokens, example, "Subwords"), int(tokens.layout.begin[example])
     assert strip.ids is not None
     ids, runs = strip.ids.tolist(), (columns - begin).clip(0).tolist()
     owners = [str(first) if first < end else "" for first, end in strip.places.words.tolist()]
@@ -43,6 +46,7 @@ def alignment_steps(result: "Alignment", example: int) -> list[Step]:
         "last": np.where(found, columns[:, 1] - 1, NONE),
     }
     table = Table("Words and their subwords", offsets | subwords, places, changed=list(subwords))
+    placed = [] if labels is None else tokens.row("labels", example).tolist()
     split = int((np.diff(columns) > 1).sum())
     return [
         Step("Words", f"The sentence has {counted(count, 'word')}.", [listed]),
@@ -61,28 +65,28 @@ def alignment_steps(result: "Alignment", example: int) -> list[Step]:
             f"Each word takes the tokens that overlap its characters, and "
             f"{counted(split, 'word')} took more than one.",
             [text, replace(strip, title="Subwords, with their word numbers", notes=owners), table],
-            main=result._labels is None,
+            main=labels is None,
         ),
-        _label_step(result, example, text, strip, table, runs),
-        result._padding_step(example),
+        _label_step(labels, names, placed, text, strip, table),
+        padding_step(tokens, example),
     ]
 
 
 def _label_step(
-    result: "Alignment", example: int, text: Text, strip: Strip, table: Table, runs: list[list[int]]
+    given: Sequence[Any] | None,
+    names: Sequence[str] | None,
+    placed: Sequence[Any],
+    text: Text,
+    strip: Strip,
+    table: Table,
 ) -> Step:
-    if result._labels is None:
+    """`given` has a label for each word, and `placed` for each token."""
+    if given is None:
         return Step("Labels", "No labels were given, so no token is trained on.", [strip])
-    names = result.label_names
-    labels = [
-        names[label] if names and not isinstance(label, str) and label != NONE else str(label)
-        for label in result._labels[example]
-    ]
-    cells, words = result._claims("first")
-    mine = cells // max(result._layout.width, 1) == example
-    notes = [str(NONE)] * len(strip)
-    for word in (words[mine] - result._word_tokens.bounds[example]).tolist():
-        notes[runs[word][0]] = labels[word]
+    labels, notes = (
+        [names[x] if names and not isinstance(x, str) and x != NONE else str(x) for x in row]
+        for row in (given, placed)
+    )
     trained = np.array(notes) != str(NONE)
     tones: list[Tone] = ["accent" if on else t for on, t in zip(trained, strip.tones, strict=True)]
     return Step(

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toolkit.core.errors import counted
 from toolkit.core.places import Places
-from toolkit.reports.matrices import ClassMatrix, Kind
+from toolkit.masks.drawing import PADDING_KIND, mask_matrix
+from toolkit.masks.mask import Mask
+from toolkit.masks.rule import MaskRule
+from toolkit.reports.matrices import ClassMatrix, Kind, Matrix
 from toolkit.reports.panels import Strip, Text
 from toolkit.reports.report import Step
-
-if TYPE_CHECKING:
-    from toolkit.transforms.privacy.result import PrivacyMasks
+from toolkit.reports.strips import padding_step, token_strip
+from toolkit.transforms.privacy.markers import Prompt
 
 # A token's role is made of bits, so there are eight.
 PADDING, PUBLIC, SENSITIVE, LAST, ROLES = 0, 1, 2, 4, 8
@@ -26,40 +27,53 @@ _KINDS = {
     "hidden": Kind("hidden", "hidden", 0, "The key is sensitive, and the query is public."),
     "own": Kind("secret sees secret", "sensitive", 1, "A sensitive query may see sensitive keys."),
     "last": Kind("last token sees secret", "accent", 1, "The last token may see everything."),
-    "padding": Kind("padding", "padding", 0, "Padding sees nothing, and nothing sees it."),
+    "padding": PADDING_KIND,
 }
 
 
-def privacy_steps(result: "PrivacyMasks", example: int) -> list[Step]:
-    prompt, rule = result._cut[example], result._rule()
+def role_table(rule: MaskRule) -> np.ndarray | None:
+    """Whether each role may attend to each role before it; None if the rule asks more than that."""
+    roles = np.arange(ROLES)
+    table = rule.causal_table({"sensitive": roles & SENSITIVE > 0, "last": roles & LAST > 0})
+    return None if table is None else table & (roles != PADDING) & (roles != PADDING)[:, None]
+
+
+def _roles(strip: Strip) -> np.ndarray:
+    tones = np.array(strip.tones, object)
+    roles = np.select([tones == "padding", tones == "sensitive"], [PADDING, SENSITIVE], PUBLIC)
+    roles[np.flatnonzero(roles)[-1:]] += LAST
+    return roles
+
+
+def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
     count = len(prompt.secrets)
     places = Places.of(count, example, chars=prompt.secrets)
     text = Text("Prompt", prompt.text, places, ["sensitive"] * count, [""] * count)
-    padded_roles = result._roles()[example]
-    roles = padded_roles[padded_roles != PADDING]
-    strip, secret = result._strip(example), (roles & SENSITIVE) != 0
+    strip, table = token_strip(mask.tokens, example), role_table(mask.rule)
+    secret = _roles(strip) & SENSITIVE > 0
 
     def final(query: int, key: int) -> str:
         if PADDING in (query, key):
             return "padding"
-        if not rule[query, key]:
+        if table is None or not table[query, key]:
             return "hidden"
         return "public" if not key & SENSITIVE else "own" if query & SENSITIVE else "last"
 
-    causal = _matrix("Causal mask", strip, roles, lambda query, key: "earlier", "future")
+    def whole(title: str, axis: Strip, *changed: str) -> Matrix:
+        if table is None:
+            return mask_matrix(mask, example, axis, title)
+        return _matrix(title, replace(axis, changed=None), final, *changed)
+
+    causal = _matrix("Causal mask", strip, lambda query, key: "earlier", "future")
     columns = _matrix(
         "Sensitive columns hidden",
         strip,
-        roles,
         lambda query, key: "column" if key & SENSITIVE else "public",
         "column",
     )
-    mask = _matrix("Privacy mask", strip, roles, final, "own", "last")
-    padding = result._padding_step(example)
-    row = next(panel for panel in padding.panels if isinstance(panel, Strip))
-    padded = _matrix(
-        "Mask with padding", replace(row, changed=None), padded_roles, final, "padding"
-    )
+    padding = padding_step(mask.tokens, example)
+    row = padding.panels[-1]
+    assert isinstance(row, Strip)
     return [
         Step("Marked text", f"The prompt holds {counted(count, 'secret')}.", [text]),
         Step(
@@ -73,16 +87,17 @@ def privacy_steps(result: "PrivacyMasks", example: int) -> list[Step]:
         Step(
             "Restore rows",
             "Sensitive tokens and the last token get their rows back, so only they see a secret.",
-            [text, strip, mask],
+            [text, strip, whole("Privacy mask", strip, "own", "last")],
             main=True,
         ),
-        replace(padding, panels=[*padding.panels, padded]),
+        replace(padding, panels=[*padding.panels, whole("Mask with padding", row, "padding")]),
     ]
 
 
 def _matrix(
-    title: str, strip: Strip, roles: np.ndarray, kind_of: Callable[[int, int], str], *changed: str
+    title: str, strip: Strip, kind_of: Callable[[int, int], str], *changed: str
 ) -> ClassMatrix:
+    roles = _roles(strip)
     present = np.unique(roles).tolist()
     names = {"future": 0}
     table = np.zeros((ROLES, ROLES), np.uint8)

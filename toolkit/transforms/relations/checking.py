@@ -1,6 +1,5 @@
 """Reading relations, in each form that they are accepted in."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ from toolkit.core.arguments import as_list, check_text, checked_names, checked_s
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Relation
 from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.relations import as_triple, from_nested, spelled_span
 
-_JSON_KEY = re.compile(r"\s*[(\[]\s*(-?\d+)\s*,\s*(-?\d+)\s*[)\]]\s*")
 _FORMS = "a list of (head span, tail span, name), or {head span: {tail span: name}}"
 
 
@@ -19,36 +18,18 @@ def listed_relations(given: Any, example: int) -> list[Relation]:
     """One text's relations as a list of (head, tail, name); their spans are not yet checked."""
     if given is None:
         return []
-    if isinstance(given, Mapping):
-        for tails in given.values():
-            if not isinstance(tails, Mapping):
-                raise InputError(
-                    f"Example {example} has the relations {brief(given)}. Give {_FORMS}."
-                )
-        return [
-            (_span_key(head), _span_key(tail), name)
-            for head, tails in given.items()
-            for tail, name in tails.items()
-        ]
-    listed = as_list(given, f"The relations of example {example}", _FORMS)
-    if set(map(type, listed)) <= {tuple} and set(map(len, listed)) <= {3}:
+    listed = as_list(from_nested(given), f"The relations of example {example}", _FORMS)
+    plain = set(map(type, listed)) <= {tuple} and set(map(len, listed)) <= {3}
+    if plain and not isinstance(given, Mapping):
         return listed
-    return [_triple(relation, example) for relation in listed]
-
-
-def _triple(relation: Any, example: int) -> Any:
-    if isinstance(relation, list | tuple) and len(relation) == 3:
-        return tuple(relation)
-    if isinstance(relation, list | tuple) and len(relation) == 5:
-        return tuple(relation[:2]), tuple(relation[2:4]), relation[4]
-    raise InputError(
-        f"Example {example} has the relation {brief(relation)}. For each text, give {_FORMS}."
-    )
-
-
-def _span_key(key: Any) -> Any:
-    spelled = _JSON_KEY.fullmatch(key) if isinstance(key, str) else None
-    return (int(spelled[1]), int(spelled[2])) if spelled else key
+    for number, relation in enumerate(listed):
+        if (parts := as_triple(relation)) is None:
+            raise InputError(
+                f"Example {example} has the relation {brief(relation)}. For each text, give "
+                f"{_FORMS}."
+            )
+        listed[number] = spelled_span(parts[0]), spelled_span(parts[1]), parts[2]
+    return listed
 
 
 def checked_relations(

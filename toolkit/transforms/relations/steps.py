@@ -1,7 +1,7 @@
 """The story of a relation matrix."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,46 +11,49 @@ from toolkit.core.ragged import expand
 from toolkit.reports.matrices import Kind, RectangleMatrix
 from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Step
-
-if TYPE_CHECKING:
-    from toolkit.transforms.relations.result import RelationMatrices
+from toolkit.reports.strips import token_strip
+from toolkit.transforms.relations.placed import Placed
 
 _UNRELATED = Kind(
     "no relation", "off", 0, "No relation leads from this row's token to this column's."
 )
 
 
-def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
-    chars, spans, source = result._chars[example], result._spans[example], result.texts[example]
-    count, begin = len(chars), int(result._layout.begin[example])
-    mine = slice(*result._chars.bounds[example : example + 2])
+def relation_steps(placed: Placed, example: int) -> list[Step]:
+    chars, spans, source = (
+        placed.chars[example],
+        placed.spans[example],
+        placed.tokens.texts[example],
+    )
+    count, begin = len(chars), int(placed.tokens.layout.begin[example])
+    mine = slice(*placed.chars.bounds[example : example + 2])
     distinct = np.unique(np.hstack([chars.reshape(-1, 2), spans.reshape(-1, 2)]), axis=0)
     places = Places.of(len(distinct), example, chars=distinct[:, :2], tokens=distinct[:, 2:])
     text = Text("Text", source, places, ["accent"] * len(distinct), [""] * len(distinct))
 
-    strip = result._strip(example)
+    strip = token_strip(placed.tokens, example)
     lit = np.zeros(len(strip), bool)
     lit[expand(distinct[:, 2], distinct[:, 3]).values - begin] = True
     tones: list[Tone] = ["accent" if on else t for on, t in zip(lit, strip.tones, strict=True)]
     runs = (spans - begin).clip(0).tolist()
     given = {
         "head": [source[a:b] for a, b, _, _ in chars.tolist()],
-        "relation": [result._names[kind] for kind in result._kinds[example].tolist()],
+        "relation": [placed.names[kind] for kind in placed.kinds[example].tolist()],
         "tail": [source[a:b] for _, _, a, b in chars.tolist()],
     }
     tokens: dict[str, Any] = {
         "head tokens": [strip.labels[a:b] for a, b, _, _ in runs],
         "tail tokens": [strip.labels[a:b] for _, _, a, b in runs],
-        "cells kept": result._outcome[0][mine],
+        "cells kept": placed.outcome[0][mine],
     }
     heads = Places.of(count, example, chars=chars[:, :2], tokens=spans[:, :2])
 
-    found = result._rectangles[result._rectangles[:, 0] == example]
-    kinds = result._kinds.values[found[:, 5]]
+    found = placed.rectangles[placed.rectangles[:, 0] == example]
+    kinds = placed.kinds.values[found[:, 5]]
     # Every name is listed, so that each keeps its colour from one example to the next.
     legend = [
-        Kind(name, "category", 1 if result._binary else number, f"The relation is {name!r}.")
-        for number, name in enumerate(result._names, 1)
+        Kind(name, "category", 1 if placed.binary else number, f"The relation is {name!r}.")
+        for number, name in enumerate(placed.names, 1)
     ]
     matrix = RectangleMatrix(
         title="Relation matrix",
@@ -58,7 +61,7 @@ def relation_steps(result: "RelationMatrices", example: int) -> list[Step]:
         columns=replace(strip, title="tail"),
         legend=[_UNRELATED, *legend],
         rectangles=np.column_stack([found[:, 1:5] - begin, kinds + 1]),
-        notes=[f"The relation {result._describe(n)} has this cell." for n in found[:, 5].tolist()],
+        notes=[f"The relation {placed.describe(n)} has this cell." for n in found[:, 5].tolist()],
     )
     others = replace(
         matrix,

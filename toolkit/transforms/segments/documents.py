@@ -47,6 +47,11 @@ class Document:
             return self.word_chars[self.subword_words[start:end]]
         return self.offsets[start:end]
 
+    def segment_chars(self, start: int, end: int) -> np.ndarray:
+        """The same, counted from where that run begins."""
+        chars = self.chars(start, end)
+        return chars - chars[0, 0]
+
     def subword_sentences(self) -> np.ndarray:
         return np.append(self.word_sentences, NONE)[self.subword_words.clip(-1)]
 

@@ -1,12 +1,12 @@
 """Document segmentation: windows that a model can hold, cut at sentence ends where possible.
 
-`documents` turns the input into subwords; `segment_steps` tells the story.
+`documents` turns the input into subwords, and `rule` says where they are cut.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,64 +15,54 @@ from toolkit.core.arguments import as_list, checked_spans, is_listlike
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place, Span, unit_ranges
+from toolkit.core.places import NONE, Place, Span, place_of
 from toolkit.core.ragged import expand
-from toolkit.reports.calls import Call
-from toolkit.reports.panels import Tone
+from toolkit.core.types import Spans
+from toolkit.reports.calls import Call, declared
 from toolkit.reports.report import Step
+from toolkit.tokens.batch import Column, TokenBatch
+from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.lookup import Intervals
-from toolkit.tokens.pooling import pool
+from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.result import Result
 from toolkit.transforms.segments.documents import Document, from_text, from_words, plain_document
+from toolkit.transforms.segments.rule import cut_points
 from toolkit.transforms.segments.steps import segment_steps
 
 DEFAULT_LENGTH = 4096
 
 
-def cut_points(
-    sentence_ends: np.ndarray, word_ends: np.ndarray, room: int, overlap: int = 0
-) -> np.ndarray:
-    """Rows of (context start, start, end), from one flag a subword for each kind of end.
-
-    A segment ends at the last sentence end that fits, else at the last word end, else where its
-    room runs out. Its context is the whole words, up to `overlap` subwords, just before it.
-    """
-    size = len(word_ends)
-    sentences, words = (np.flatnonzero(np.r_[True, flags]) for flags in (sentence_ends, word_ends))
-    words = np.append(words, size)
-    rows, context, start = [], 0, 0
-    while start < size:
-        # Context gives way to the first new word, which it must never force to be cut.
-        word_end = words[np.searchsorted(words, start, side="right")]
-        earliest = max(start - overlap, word_end - room, context)
-        context = min(words[np.searchsorted(words, earliest)], start)
-        limit = min(context + room, size)
-        fitting = (
-            ends[np.searchsorted(ends, limit, side="right") - 1] for ends in (sentences, words)
-        )
-        end = next((end for end in fitting if end > start), limit)
-        rows.append((context, start, end))
-        start = end
-    return np.array(rows, np.int64).reshape(-1, 3)
-
-
+@declared(
+    per_example=("mentions",),
+    input_names=("sentences", "text"),
+    one_at_a_time=True,
+    kinds=("erased_word", "mention_split", "offsets_repaired", "word_cut"),
+)
 def segment_document(
-    tokenizer: Any,
-    document: Any,
+    tokenizer: TokenizerLike,
+    document: str | Example | Iterable[Iterable[str] | Example],
     *,
     max_length: int | None = None,
     overlap: int = 0,
-    mentions: Any = None,
-    splitter: Any = None,
+    mentions: Spans | None = None,
+    splitter: Callable[[str], Any] | None = None,
 ) -> "Segments":
-    """Cut raw text, or a list of sentences of words, into segments of at most `max_length` tokens.
+    """Cut a document into segments that a model can hold.
 
     With BERT and max_length=6, [["I", "ran", "."], ["You", "sat", "."]] gives a segment for each
-    sentence. `overlap` repeats up to that many subwords as context. `mentions` are ranges of word
-    numbers. `splitter` is a spaCy pipeline, to find the sentences and words of raw text.
+    sentence.
+
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        document: raw text, a list of sentences of words, or `tk.Example`s.
+        max_length: the most tokens in a segment, special ones counted. By default, the tokenizer's
+            limit, or 4,096.
+        overlap: repeat up to that many subwords, in whole words, as the next segment's context.
+        mentions: (start, end) in word numbers.
+        splitter: a spaCy pipeline, to find the sentences and words of raw text.
     """
     loaded = load_tokenizer(tokenizer)
     probe = probe_of(loaded)
@@ -107,14 +97,25 @@ def segment_document(
         "mentions": listed or None,
         "splitter": splitter,
     }
+    starts = np.array([start for start, _ in chars], np.int64)
+    known = {"word_ids": read.subword_words, "sentence_ids": read.subword_sentences()}
+    columns = {name: Column(subwords.like(x[subwords.values])) for name, x in known.items()}
+    is_context = subwords.values < np.repeat(cuts[:, 1], subwords.lengths)
+    tokens = TokenBatch(
+        probe=probe,
+        own_ids=subwords.like(read.ids[subwords.values]),
+        layout=lay_out(probe, subwords.lengths, max_length=limit, overflow="error"),
+        texts=[read.text[start:end] for start, end in chars],
+        columns=columns | {"context": Column(subwords.like(is_context), False, "muted")},
+        offsets=[partial(read.segment_chars, context, end) for context, _, end in cuts.tolist()],
+        repaired=(cuts[:, 1] == 0) & read.repaired,
+        example_ids=np.zeros(len(cuts), np.int64),
+        text_starts=starts,
+    )
     return Segments(
         tokenizer=loaded,
-        texts=[read.text[start:end] for start, end in chars],
+        tokens=tokens,
         call=Call(segment_document, tokenizer, arguments),
-        _probe=probe,
-        _own_ids=subwords.like(read.ids[subwords.values]),
-        _layout=lay_out(probe, subwords.lengths, max_length=limit, overflow="error"),
-        _repaired=(cuts[:, 1] == 0) & read.repaired,
         _document=read,
         _cuts=cuts,
         _mentions=tuple(map(tuple, spans.tolist())),
@@ -144,7 +145,7 @@ class Segments(Result):
     @cached_property
     def segments(self) -> list[list[int]]:
         """Each segment's ids, with its context but without special tokens."""
-        return self._own_ids.tolist()
+        return self.tokens.own_ids.tolist()
 
     @cached_property
     def subtoken_map(self) -> torch.Tensor:
@@ -162,32 +163,43 @@ class Segments(Result):
         return self._tensor(self._document.chars(0, len(self._document.ids)).copy())
 
     @cached_property
+    def word_subwords(self) -> torch.Tensor:
+        """W×2: each word's range of the document's subwords; empty for an erased word."""
+        return self._tensor(self._document.word_subwords.copy())
+
+    @cached_property
     def mention_spans(self) -> torch.Tensor:
         """M×2: each mention's range of the document's subwords; -100 if it has none."""
         return self._tensor(self._mention_subwords())
 
-    def mention_words(self, spans: Any) -> torch.Tensor:
-        """The way back: M×2 ranges of words, from ranges of the document's subwords."""
+    def mention_words(self, spans: Spans) -> torch.Tensor:
+        """The way back: M×2 ranges of words, from `spans` of the document's subwords."""
         listed = as_list(spans, "spans", "a list of (start, end) pairs")
         listed = [(0, 0) if np.array_equal(span, [NONE, NONE]) else span for span in listed]
         ranges = checked_spans([listed], [len(self._document.ids)], "span", "subword").values
         words = self._word_intervals.overlapping(ranges)
         return self._tensor(np.where(words[:, 1:] > 0, words, NONE))
 
-    def pool(self, hidden: torch.Tensor, how: str = "first") -> torch.Tensor:
-        """W×D vectors for the document's words: the "first" subword, the "last", or their "mean".
+    def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
+        """W×D vectors for the document's words, each from the segment that owns it.
 
-        A repeated word is read from the segment that owns it. An erased word gets zeros.
+        Args:
+            hidden: a model's B×T×D states.
+            how: take each word's "first" subword, its "last", or their "mean". An erased word gets
+                zeros.
         """
         context, start, end = self._cuts.T
         owned, cells = expand(start, end), np.full(len(self._document.ids), -1)
-        shift = np.arange(len(self)) * self._layout.width + self._layout.text_begin - context
+        shift = (
+            np.arange(len(self)) * self.tokens.layout.width
+            + self.tokens.layout.text_begin
+            - context
+        )
         cells[owned.values] = owned.values + shift[owned.rows]
-        return pool(hidden, self._layout.real.shape, self._document.word_subwords, cells, how)
+        return pool(hidden, self.tokens.layout.shape, self._document.word_subwords, cells, how)
 
-    def _take(self, rows: np.ndarray) -> Self:
-        # No call gives just some of a document's segments.
-        return Result._take(replace(self, call=None), rows)
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.device)
 
     @cached_property
     def _word_intervals(self) -> Intervals:
@@ -199,17 +211,14 @@ class Segments(Result):
         spans = np.stack([np.append(words.starts, 0)[first], np.append(0, words.ends)[end]], axis=1)
         return np.where((first < end)[:, None], spans, NONE)
 
-    def _char_start(self, example: int) -> int:
-        context = self._cuts[example, 0]
-        return int(self._document.chars(context, context + 1)[0, 0])
-
     def _word_place(self, example: int, first: int, end: int) -> Place:
         """Where a range of words lies in one segment."""
         document, size = self._document, len(self.texts[example])
-        chars = document.word_chars[[first, end - 1], [0, 1]] - self._char_start(example)
+        assert self.tokens.text_starts is not None
+        chars = document.word_chars[[first, end - 1], [0, 1]] - self.tokens.text_starts[example]
         own = document.word_subwords[[first, end - 1], [0, 1]] - self._cuts[example, 0]
-        tokens = self._layout.columns(example, own[None])[0]
-        return self._place(example, chars.clip(0, size), tokens, (first, end))
+        tokens = self.tokens.layout.columns(example, own[None])[0]
+        return place_of(example, chars.clip(0, size), tokens, (first, end))
 
     def _owner(self, subword: int) -> int | None:
         """The segment that owns a subword, if it is in this result."""
@@ -217,7 +226,8 @@ class Segments(Result):
         return int(owners[0]) if len(owners) else None
 
     def find(self) -> Iterable[Finding]:
-        yield from super().find()
+        context = self.tokens.columns["context"].values  # reported by the segment that owns it
+        yield from token_findings(self.tokens, expected=lambda row, token, _: context[row][token])
         if self._labels_left_out:
             message = (
                 f"Segments hold no labels, so {counted(self._labels_left_out, 'label')} of this "
@@ -259,30 +269,7 @@ class Segments(Result):
                 yield Finding("mention_split", "warning", message, place)
 
     def story(self, example: int) -> list[Step]:
-        return segment_steps(self, example)
-
-    def _chars_of(self, examples: Sequence[int]) -> Iterator[np.ndarray]:
-        return (self._document.chars(*self._cuts[n, ::2]) - self._char_start(n) for n in examples)
-
-    def _own_words(self, example: int) -> np.ndarray:
-        return unit_ranges(self._document.subword_words[slice(*self._cuts[example, ::2])])
-
-    def _own_tones(self, example: int) -> Sequence[Tone]:
-        context, start, end = self._cuts[example].tolist()
-        return ["muted" if subword < start else "plain" for subword in range(context, end)]
-
-    def _is_expected(self, example: int, token: int, chars: Span) -> bool:
-        """Context is reported by the segment that owns it."""
-        return bool(self._cuts[example, 0] + token < self._cuts[example, 1])
-
-    def _per_token(self) -> dict[str, np.ndarray]:
-        subwords = expand(self._cuts[:, 0], self._cuts[:, 2])
-        index, spread = subwords.values, self._layout.spread
-        return {
-            "word_ids": spread(subwords.like(self._document.subword_words[index]), NONE),
-            "sentence_ids": spread(subwords.like(self._document.subword_sentences()[index]), NONE),
-            "context": spread(subwords.like(index < self._cuts[subwords.rows, 1]), False),
-        }
+        return segment_steps(self.tokens, self._document, self._cuts, example)
 
     def digested(self) -> Mapping[str, np.ndarray]:
         return {

@@ -1,7 +1,6 @@
 """The story of one segment, and of the cuts in the whole document."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,29 +8,31 @@ from toolkit.core.errors import counted
 from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table, Text
 from toolkit.reports.report import Step
+from toolkit.reports.strips import padded_strip, token_strip
+from toolkit.tokens.batch import TokenBatch
+from toolkit.transforms.segments.documents import Document
 
-if TYPE_CHECKING:
-    from toolkit.transforms.segments.result import Segments
 
-
-def segment_steps(result: "Segments", example: int) -> list[Step]:
-    document, layout, count = result._document, result._layout, len(result)
-    context, start, end = result._cuts.T
+def segment_steps(
+    tokens: TokenBatch, document: Document, cuts: np.ndarray, example: int
+) -> list[Step]:
+    layout, count = tokens.layout, len(tokens)
+    context, start, end = cuts.T
     sentences = document.subword_sentences()
 
     here = sentences[context[example] : end[example]]
     numbers, first = np.unique(here, return_index=True)
     runs = np.stack([first, np.append(first[1:], len(here))], axis=1)
-    own = result._own_chars(example)
+    own = tokens.chars(example)
     chars = np.stack([own[runs[:, 0], 0], own[runs[:, 1] - 1, 1]], axis=1)
     text = Text(
         f"Segment {example}",
-        result.texts[example],
+        tokens.texts[example],
         Places.of(len(runs), example, chars=chars, tokens=layout.columns(example, runs)),
         ["plain"] * len(runs),
         [f"sentence {number}" for number in numbers.tolist()],
     )
-    strip = result._strip(example, "Subwords, with their word numbers")
+    strip = token_strip(tokens, example, "Subwords, with their word numbers")
     strip = replace(strip, notes=[str(a) if a < b else "" for a, b in strip.places.words.tolist()])
 
     reasons = np.select(
@@ -44,10 +45,10 @@ def segment_steps(result: "Segments", example: int) -> list[Step]:
         "segment": np.arange(count),
         "subwords": end - start,
         "context": start - context,
-        "ends with": [text if len(text) <= 30 else f"…{text[-29:]}" for text in result.texts],
+        "ends with": [text if len(text) <= 30 else f"…{text[-29:]}" for text in tokens.texts],
         "reason": reasons.tolist(),
     }
-    window = result._strip(example, "This window", padded=True)
+    window = replace(padded_strip(tokens, example, layout.width), title="This window")
     window = replace(window, changed=np.isin(window.tones, ["special", "padding"]))
     series = [
         Series("special", "special", layout.added),

@@ -1,0 +1,131 @@
+"""One example of two results: which of their tokens match, and which cells between those differ.
+
+Tokens are matched as lines are in a text diff. So one inserted token is one difference, and not a
+shift of all that follows.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from toolkit.core.limits import check_size
+from toolkit.core.ragged import expand
+from toolkit.masks.feed import Feed
+from toolkit.transforms.result import Result
+
+Block = tuple[str, int, int, int, int]  # "equal" or not, a range in a, and a range in b
+_SHORT = 512  # difflib keeps runs together, which reads best, but takes quadratic time
+
+
+def blocks_of(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[Block]:
+    if a == b:
+        return [("equal", 0, len(a), 0, len(b))]
+    if len(a) * len(b) <= _SHORT**2:
+        return list(SequenceMatcher(None, a, b, autojunk=False).get_opcodes())
+    numbers: dict[Hashable, int] = {}
+    ours, theirs = ([numbers.setdefault(item, len(numbers)) for item in row] for row in (a, b))
+    blocks: list[Block] = []
+    for tag, i, j, k, m in Levenshtein.opcodes(ours, theirs, score_hint=32).as_list():
+        if blocks and "equal" not in (tag, blocks[-1][0]):
+            _, i, _, k, _ = blocks.pop()
+        blocks.append((tag, i, j, k, m))
+    return blocks
+
+
+def equal_items(blocks: Sequence[Block]) -> list[np.ndarray]:
+    """The matched items of a, and their partners in b."""
+    ranges = np.array([x[1:] for x in blocks if x[0] == "equal"], np.int64).reshape(-1, 4).T
+    return [expand(*ranges[:2]).values, expand(*ranges[2:]).values]
+
+
+class Pair:
+    """Positions count each row's real tokens. A *pair* is an index in `matched`."""
+
+    def __init__(self, a: Result, b: Result, example: int) -> None:
+        self.results = [result.take(np.array([example])) for result in (a, b)]
+        self.labels = [x.tokens.probe.labels(x.tokens.ids.values.tolist()) for x in self.results]
+        self.blocks = blocks_of(*self.labels)
+        self.matched = equal_items(self.blocks)
+        self.has_cells = all(hasattr(result, "dense") for result in (a, b))
+
+    @cached_property
+    def feeds(self) -> list[Feed]:
+        return [result.feed() for result in self.results]
+
+    def cells(self, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
+        """Both matrices, between these pairs, which are in order."""
+        check_size((len(rows), len(columns)), 8)
+        return [
+            _cells(feed, kept[rows], kept[columns])
+            for feed, kept in zip(self.feeds, self.matched, strict=True)
+        ]
+
+    def differing_rows(self) -> Iterator[tuple[int, int, int, int, int]]:
+        """For each row that differs: it, its first such column, their count, and both values."""
+        everything, suspects = np.arange(len(self.matched[0])), self._suspects()
+        found = []
+        for rows, columns in (suspects, everything), (np.setdiff1d(everything, suspects), suspects):
+            ours, theirs = self.cells(rows, columns)
+            counts = (ours != theirs).sum(axis=1)
+            for row in np.flatnonzero(counts).tolist():
+                at = row, (ours[row] != theirs[row]).argmax()
+                found.append((rows[row], columns[at[1]], counts[row], ours[at], theirs[at]))
+        return iter(sorted((int(a), int(b), int(c), int(d), int(e)) for a, b, c, d, e in found))
+
+    def _suspects(self) -> np.ndarray:
+        """Pairs such that every differing cell is in the row or the column of one."""
+        (a, b), everything = self.feeds, np.arange(len(self.matched[0]))
+        if a.bias is not None and b.bias is not None:
+            listed = list(map(_rectangles, self.feeds, self.matched, self.matched))
+            same = equal_items(blocks_of(*(list(map(tuple, x.tolist())) for x in listed)))
+            odd = np.vstack([np.delete(x, kept, 0) for x, kept in zip(listed, same, strict=True)])
+            return np.unique(expand(odd[:, 0], odd[:, 1]).values)
+        if a.mask is None or b.mask is None:
+            return everything
+        if (
+            a.mask.classes
+            and b.mask.classes
+            and np.array_equal(a.mask.classes[0], b.mask.classes[0])
+        ):
+            ours, theirs = a.mask.classes[1].values, b.mask.classes[1].values
+            return np.flatnonzero(ours[self.matched[0]] != theirs[self.matched[1]])
+        same_tokens = self.labels[0] == self.labels[1]
+        same_cells = same_tokens and a.mask.survey.checksums[0] == b.mask.survey.checksums[0]
+        return everything[:0] if same_cells else everything
+
+
+def relations_at(feed: Feed, start: int, end: int) -> list[str]:
+    """The relations that lead from or to a run of tokens."""
+    if feed.bias is None or start == end:
+        return []
+    (_, top, bottom, left, right, kind), names = feed.bias.rectangles.T, feed.bias.names
+    first, last = start + feed.tokens.layout.begin[0], end + feed.tokens.layout.begin[0]
+    ends = {"head": (top < last) & (first < bottom), "tail": (left < last) & (first < right)}
+    return sorted({f"{end} of {names[n - 1]}" for end, flags in ends.items() for n in kind[flags]})
+
+
+def _rectangles(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(top, bottom, left, right, value), counted among these positions."""
+    assert feed.bias is not None
+    edges, kinds = (
+        feed.bias.rectangles[:, 1:5] - feed.tokens.layout.begin[0],
+        feed.bias.rectangles[:, 5],
+    )
+    values = kinds.clip(max=1) if feed.bias.binary else kinds
+    found = np.column_stack(
+        [rows.searchsorted(edges[:, :2]), columns.searchsorted(edges[:, 2:]), values]
+    )
+    return found[(found[:, 0] < found[:, 1]) & (found[:, 2] < found[:, 3])]
+
+
+def _cells(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> Any:
+    if feed.mask is not None:
+        return feed.mask.cells(0, rows, columns)
+    cells = np.zeros((len(rows), len(columns)), np.int32)
+    for top, bottom, left, right, value in _rectangles(feed, rows, columns).tolist():
+        cells[top:bottom, left:right] = value
+    return cells

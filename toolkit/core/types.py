@@ -1,0 +1,16 @@
+"""The types of arguments that several public calls share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal
+
+from toolkit.core.example import Example
+
+FilePath = str | PathLike[str]
+Texts = str | Example | Iterable[str | Example]
+Chat = Sequence[Mapping[str, Any]]  # messages, as transformers takes them
+Chats = Chat | Iterable[Chat]
+Spans = Iterable[Sequence[int]]  # pairs of (start, end), end exclusive
+Side = Literal["left", "right", None]
+Overflow = Literal["error", "truncate"]
+CorpusLike = FilePath | Example | Iterable[Any]  # a frame and a data set are iterable

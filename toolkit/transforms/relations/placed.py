@@ -1,0 +1,105 @@
+"""A batch's relations on its tokens: each one's cells, and why it lost any."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from toolkit.core.errors import brief, counted
+from toolkit.core.findings import Finding
+from toolkit.core.places import place_of
+from toolkit.core.ragged import ByRow, Ragged, lengths_of
+from toolkit.core.rectangles import contest
+from toolkit.tokens.batch import TokenBatch
+from toolkit.transforms.relations.cells import areas, narrowest_last
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(ByRow):
+    """Relations are numbered through the whole batch."""
+
+    tokens: TokenBatch
+    names: tuple[str, ...]
+    binary: bool
+    chars: Ragged  # for each relation: head start and end, tail start and end
+    kinds: Ragged  # its index in the names
+    own_ranges: Ragged  # the same four numbers in own tokens
+    matches: list[np.ndarray] | None  # with collisions="first": what `first_match` found
+
+    def _as_columns(self, rows: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+        return self.tokens.layout.columns(np.repeat(rows, 2), ranges.reshape(-1, 2)).reshape(-1, 4)
+
+    @cached_property
+    def spans(self) -> Ragged:
+        """Each relation's head and tail, as columns of the batch."""
+        return self.chars.like(self._as_columns(self.chars.rows, self.own_ranges.values))
+
+    @cached_property
+    def rectangles(self) -> np.ndarray:
+        """Rows of (example, top, bottom, left, right, relation) in painting order."""
+        if self.matches is None:
+            relation = narrowest_last(self.spans.values)
+            rows, cells = self.chars.rows[relation], self.spans.values[relation]
+        else:
+            found = np.concatenate([np.zeros((0, 5), np.int64), *self.matches])
+            rows = np.repeat(np.arange(len(self.tokens)), lengths_of(self.matches))
+            cells = self._as_columns(rows, found[:, :4])
+            relation = found[:, 4] + self.chars.bounds[rows]
+        return np.column_stack([rows, cells, relation])[areas(cells) > 0]
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return np.ones_like(self.kinds.values) if self.binary else self.kinds.values + 1
+
+    def with_ids(self) -> np.ndarray:
+        return np.column_stack([self.rectangles[:, :5], self.ids[self.rectangles[:, 5]]])
+
+    @cached_property
+    def outcome(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each relation: the cells that it keeps, and one that it competes with, or -1."""
+        order = narrowest_last(self.spans.values)
+        by_example = self.spans.like(order[np.argsort(self.spans.rows[order], kind="stable")])
+        kept, rivals = np.zeros((2, len(order)), np.int64)
+        for relations in map(by_example.__getitem__, np.flatnonzero(by_example.lengths).tolist()):
+            kept[relations], over = contest(self.spans.values[relations])
+            rivals[relations] = np.where(over >= 0, relations[over], -1)
+        if self.matches is not None:
+            found = self.rectangles
+            kept = np.bincount(found[:, 5], areas(found[:, 1:5]), len(order)).astype(np.int64)
+        return kept, rivals
+
+    def describe(self, relation: int) -> str:
+        example, chars = self.chars.rows[relation], self.chars.values[relation]
+        name = self.names[self.kinds.values[relation]]
+        head, tail = (brief(self.tokens.texts[example][a:b]) for a, b in (chars[:2], chars[2:]))
+        return f"{name!r} from {head} to {tail}"
+
+    def findings(self) -> Iterable[Finding]:
+        kept, rivals = self.outcome
+        for relation in np.flatnonzero((kept == 0) | (rivals >= 0)).tolist():
+            chars, spans = self.chars.values[relation], self.spans.values[relation]
+            place = place_of(int(self.chars.rows[relation]), chars[:2], spans[:2])
+            subject = f"The relation {self.describe(relation)}"
+            if rivals[relation] >= 0:
+                message = (
+                    f"{subject} competes for cells with {self.describe(rivals[relation])}, and "
+                    f"keeps {counted(kept[relation], 'cell')}."
+                )
+                yield Finding("relation_collision", "info", message, place)
+            if kept[relation] == 0:
+                message = f"{subject} has no cell: {self._why_lost(relation)}"
+                yield Finding("relation_lost", "warning", message, place)
+
+    def _why_lost(self, relation: int) -> str:
+        if areas(self.own_ranges.values[[relation]]) == 0:
+            return "one of its spans has no token. Check its offsets."
+        if areas(self.spans.values[[relation]]) == 0:
+            return "one of its spans was cut off. Raise max_length."
+        if self.matches is not None:
+            return "no token takes exactly its spans under collisions='first'. Try 'narrowest'."
+        return "other relations took them all. Merge their names, or use one matrix for each."
+
+    def cut_off(self, example: int) -> list[str]:
+        lost = (areas(self.own_ranges[example]) > 0) & (areas(self.spans[example]) == 0)
+        return [counted(int(lost.sum()), "relation")]
