@@ -32,6 +32,7 @@ MAY_IMPORT = {
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
 REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "model_inputs"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LESSONS = sorted([*ROOT.glob("notebooks/0[2-8]*"), *ROOT.glob("notebooks/1[2-9]*")])
 PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
 EXAMPLES = {
     f"{page.name}-{number}": source
@@ -125,7 +126,7 @@ def test_a_notebook_reads_well_without_a_kernel(path):
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/0[2-8]*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_a_lessons_solution_is_right(path, capsys):
     *cells, solution = nbformat.read(path, as_version=4).cells
     (answer,) = PYTHON.findall(solution.source)

@@ -39,6 +39,7 @@ def upload(explorer, **files):
         "relation_matrices",
         "segment_document",
         "encode_batches",
+        "attention_masks",
         "audit",
     ],
 )
@@ -163,3 +164,19 @@ except tk.InputError as error:
     assert "tokens, tiny-sample" in done.stdout
     assert "untrained sample model" in done.stdout and "LeakTest: passed" in done.stdout
     assert "'distilbert/distilgpt2' could not be loaded" in done.stdout
+
+
+def test_the_rule_menu_offers_the_built_in_rules_and_runs_no_typed_code(tmp_path):
+    def own(b, h, q, k):
+        return q == k
+
+    explorer = tk.explore(tk.attention_masks, tokenizer=samples.tokenizer(), texts="1234", rule=own)
+    opened = {"causal": 10, "full": 16, "sliding_window": 9, "prefix": 13, "own": 4, "documents": 7}
+    for name, cells in opened.items():
+        control(explorer, "rule").value = name
+        assert explorer.result.dense().sum() == cells
+    control(explorer, "texts").value = "123456"
+    control(explorer, "first lengths").value = "1, 2"
+    assert explorer.result.position_ids.tolist() == [[0, 0, 1, 0, 1, 2]]
+    control(explorer, "first lengths").value = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    assert "Type whole numbers" in message(explorer) and not (tmp_path / "ran").exists()

@@ -20,11 +20,13 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import torch
+from torch.nn.attention.flex_attention import create_mask, or_masks
 from transformers import AutoTokenizer
 
 import toolkit as tk
 from tests.benchmarks import recipes
 from tests.support import DATA, TOKENIZERS
+from toolkit.masks.mask_mods import opened
 from toolkit.transforms.privacy.markers import with_markers
 
 MARKERS = ("<sensitive>", "</sensitive>")
@@ -99,7 +101,7 @@ def relations(scale, with_matrix):
         return (
             result.input_ids,
             result.token_mask,
-            result.dense() if with_matrix else result._with_ids(),
+            result.dense() if with_matrix else result.feed().bias,
         )
 
     recipe = partial(recipes.cell_by_cell, tokenizer, texts, listed)
@@ -152,12 +154,28 @@ def dense(scale, device, kind):
     return result.dense, floor, others
 
 
+def rule_dense(scale, device, rule):
+    """Its floor is FlexAttention's `create_mask` on the same rule."""
+    batch = 8 * scale
+    tk.set_memory_limit(2**33)
+    masks = tk.attention_masks(load("gpt2"), [[5] * 2048] * batch, rule).to(device)
+
+    def floor():
+        return create_mask(rule, batch, 1, 2048, 2048, device).contiguous()
+
+    return masks.dense, floor, {}
+
+
+def sink(b, h, q, k):
+    return k == 0
+
+
 def workloads():
-    yield "privacy_masks, 32 × 512, 4 secrets each", 1.5, partial(privacy, secrets=4)
-    yield "privacy_masks, 32 × 512, 40 secrets each", 1.5, partial(privacy, secrets=40)
-    yield "align_words, 2,000 sentences, BERT", 1.5, partial(alignment, name="cased")
-    yield "align_words, 2,000 sentences, XLM-R", 1.5, partial(alignment, name="xlmr")
-    yield "relation_matrices, 16 × 256 × 100", 2, partial(relations, with_matrix=False)
+    yield "privacy_masks, 32 × 512, 4 secrets each", 1.2, partial(privacy, secrets=4)
+    yield "privacy_masks, 32 × 512, 40 secrets each", 1.2, partial(privacy, secrets=40)
+    yield "align_words, 2,000 sentences, BERT", 1.2, partial(alignment, name="cased")
+    yield "align_words, 2,000 sentences, XLM-R", 1.2, partial(alignment, name="xlmr")
+    yield "relation_matrices, 16 × 256 × 100", 1.6, partial(relations, with_matrix=False)
     yield "the same, and its dense()", None, partial(relations, with_matrix=True)
     yield "segment_document, 100,000 words", 0.5, segments
     yield "encode_batches, 2,000 texts", None, batches
@@ -168,6 +186,13 @@ def workloads():
                 3,
                 partial(dense, device=device, kind=kind),
             )
+        rules = {
+            "window or sink": or_masks(tk.rules.sliding_window(256), sink),
+            "causal": tk.rules.causal,
+        }
+        for label, rule in rules.items():
+            build = partial(rule_dense, device=device, rule=opened(rule))
+            yield f"dense, 8 × 2,048², {label}, {device}", 1, build
 
 
 def seconds(function):

@@ -53,3 +53,53 @@ def test_the_same_ids_under_other_names_differ(load):
 def test_only_results_can_be_compared(load):
     with pytest.raises(tk.InputError, match="b is 'text'"):
         tk.diff(tk.encode_batches(load("gpt2"), "a"), "text")
+
+
+def test_a_change_of_padding_shows_beside_other_changes(load):
+    a = tk.privacy_masks(load("gpt2"), ["a b c", "a"], padding_side="left")
+    b = tk.privacy_masks(load("gpt2"), ["a b d", "a"], padding_side="right")
+    assert rows(tk.diff(a, b)) == [["tokens", "␣c", "␣d"], ["padding side", "left", "right"]]
+    a = tk.encode_batches(load("gpt2"), ["a", "b"], padding="max_length", max_length=4)
+    b = tk.encode_batches(load("gpt2"), ["a", "c"], batch_size=1)
+    assert rows(tk.diff(a, b))[1:] == [["padded to", "4", "the longest"], ["batch_size", "32", "1"]]
+
+
+def test_what_changed_tokens_carry_is_compared(load):
+    a = tk.align_words(load("cased"), ["a", "heron"], labels=["O", "B-X"])
+    b = tk.align_words(load("cased"), ["a", "bird"], labels=["O", "O"])
+    assert rows(tk.diff(a, b)) == [["tokens", "hero ##n", "bird"], ["labels", "B-X", "O"]]
+    unlabelled = tk.align_words(load("cased"), ["a", "bird"])
+    assert rows(tk.diff(a, unlabelled))[1:] == [["labels", "given", "None"]]
+    a, b = (tk.privacy_masks(load("gpt2"), x) for x in ("a <sensitive>b</sensitive>", "a c"))
+    assert rows(tk.diff(a, b))[1:] == [["sensitive", "True", ""]]
+    a = tk.relation_matrices(load("gpt2"), "a b", [((0, 1), (2, 3), "r")])
+    b = tk.relation_matrices(load("gpt2"), "a c", [], names=["r"])
+    assert rows(tk.diff(a, b))[1:] == [["relations", "tail of r", ""]]
+
+
+SPAN = st.tuples(st.integers(0, 5), st.integers(1, 3)).map(lambda x: (2 * x[0], 2 * sum(x) - 1))
+RELATIONS = st.lists(st.tuples(SPAN, SPAN, st.sampled_from("xy")), max_size=4)
+
+
+@given(RELATIONS, RELATIONS, RELATIONS)
+def test_every_differing_cell_is_counted(load, shared, first, second):
+    text = "a b c d e f g h i"
+    for make in (
+        lambda listed: tk.relation_matrices(load("gpt2"), text, listed, names=["x", "y"]),
+        lambda listed: tk.privacy_masks(load("gpt2"), text, spans=[x[0] for x in listed]),
+    ):
+        a, b = make(shared + first), make(second + shared)
+        frame = tk.diff(a, b).to_frame()
+        assert frame[frame.what == "cells"]["count"].sum() == (a.dense() != b.dense()).sum()
+
+
+def test_long_texts_are_compared_without_their_matrices(load):
+    words = ["a", "b", "c"] * 2000
+    texts = " ".join(words), " ".join([*words[:3000], "zoo", *words[3000:]])
+    a, b = (tk.privacy_masks(load("gpt2"), text, max_length=8000) for text in texts)
+    before = tk.set_memory_limit(2**20)
+    try:
+        assert rows(tk.diff(a, b)) == [["tokens", "", "␣zoo"]]
+        assert tk.diff(a, b).steps()
+    finally:
+        tk.set_memory_limit(before)

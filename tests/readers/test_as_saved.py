@@ -107,7 +107,7 @@ def test_a_cell_may_hold_a_whole_book(content):
     ids=["text", "jsonl", "csv", "bio", "bio, far past"],
 )
 def test_a_record_past_the_size_limit_is_refused(save, name, before, after):
-    first, bad, last = tk.read(save(name, before + "x" * (MAX_RECORD + 9) + after).records())
+    first, bad, last = tk.read(save(name, before + "x" * (MAX_RECORD + 9) + after)).records()
     assert "limit of 20,000,000 characters" in bad.message
     assert len(last.text) == 1 and first.text.startswith("a")
 

@@ -12,6 +12,7 @@ import ipywidgets as widgets
 
 from toolkit.app import samples
 from toolkit.app.controls import Control, control_for
+from toolkit.app.rule_menu import RuleMenu
 from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
@@ -29,6 +30,7 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "document": {"document": samples.DOCUMENT, "max_length": 32},
     "texts": {"texts": samples.TEXTS},
     "relations": {"texts": samples.RELATION_TEXT, "relations": samples.RELATIONS},
+    "rule": {"texts": samples.TEXTS[-1]},
     "corpus": {"corpus": samples.TEXTS},
 }
 
@@ -69,7 +71,8 @@ class Explorer(widgets.VBox):
         options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""
         if self._input not in start:
-            sample = _SAMPLES.get("relations" if "relations" in parameters else self._input, {})
+            key = next((name for name in ("relations", "rule") if name in parameters), self._input)
+            sample = _SAMPLES.get(key, {})
             start = {name: value for name, value in sample.items() if name in parameters} | start
         self._values = {p.name: start.get(p.name, p.default) for p in options}
         self._controls: dict[str, Control] = {}
@@ -77,7 +80,9 @@ class Explorer(widgets.VBox):
         for name, value in self._values.items():
             if value is inspect.Parameter.empty:
                 raise InputError(f"The controls need a value to start from. Pass {name}=.")
-            if control := control_for(parameters[name], value, earlier):
+            if name == "rule" and callable(value):
+                self._controls[name] = RuleMenu(value)
+            elif control := control_for(parameters[name], value, earlier):
                 self._controls[name] = control
             earlier[name] = value
 
@@ -87,7 +92,7 @@ class Explorer(widgets.VBox):
         self._message = widgets.HTML()
         self._slot = widgets.VBox()
         top = [*self._sources.widgets, *self._file_controls()]
-        shown = [n for n in self._controls if n in start or n == self._input]
+        shown = [n for n in self._controls if n in (*start, self._input, "rule")]
         more = [control.widget for name, control in self._controls.items() if name not in shown]
         front = _wrapped([*top, *(self._controls[name].widget for name in shown)])
         folded = [widgets.Accordion([_wrapped(more)], titles=["More options"])] if more else []
@@ -107,14 +112,15 @@ class Explorer(widgets.VBox):
         self._upload.observe(self._uploaded, "value")
         return [self._upload] if self._input in (*_SAMPLES, "text_or_words") else []
 
-    def _arguments(self, notes: list[str]) -> dict[str, Any]:
+    def _arguments(self, tokenizer: Any, notes: list[str]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
         for name, value in self._values.items():
             if self._file and name == self._input:
                 arguments[name] = self._examples(self._file, notes)
             elif not (self._file and name in self._brought_by_a_file):
+                control = self._controls.get(name)
                 arguments[name] = (
-                    self._controls[name].read(arguments) if name in self._controls else value
+                    control.read(arguments | {"tokenizer": tokenizer}) if control else value
                 )
         if self._input and arguments[self._input] is None:
             arguments[self._input] = []
@@ -168,7 +174,7 @@ class Explorer(widgets.VBox):
 
     def _run(self, notes: list[str]) -> Any:
         supplied, device = self._sources.arguments(notes), self._sources.device
-        report = self._transform(**supplied, **self._arguments(notes))
+        report = self._transform(**supplied, **self._arguments(supplied.get("tokenizer"), notes))
         movable = hasattr(report, "to")
         device.layout.display = None if movable or supplied.keys() - {"tokenizer"} else "none"
         return report.to(device.value) if movable else report
@@ -193,7 +199,8 @@ class Explorer(widgets.VBox):
                 value = change.new.call.arguments.get(name)
                 if control.notation and value != before.get(name):
                     control.write(value, earlier)
-                earlier[name] = control.read(earlier)
+                if control.notation:
+                    earlier[name] = control.read(earlier)
         finally:
             self._busy = False
 

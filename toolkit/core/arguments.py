@@ -42,7 +42,9 @@ def as_batch(value: Any, name: str) -> tuple[list[Any], bool]:
 
 def for_each(items: Sequence[Any], single: bool, name: str, given: Any) -> list[Any]:
     """An argument's value for each item: as given, else the item's own if it is an Example."""
-    own = [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
+    own: list[Any] = [None] * len(items)
+    if any(issubclass(kind, Example) for kind in set(map(type, items))):
+        own = [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
     if given is None:
         return own
     values = [given] if single else as_list(given, name, "a list with one entry for each example")

@@ -17,7 +17,7 @@ from toolkit.core.ragged import Ragged
 from toolkit.masks.rule import MaskRule, Token
 from toolkit.tokens.batch import TokenBatch
 
-BAND = 2**20  # cells that are worked out at once; their sums then stay in the processor's cache
+BAND = 2**22  # cells that are worked out at once
 _KEPT_RUNS = 2**22
 _MOST_FLAGS = 5
 _HEADS_TRIED = 8  # where no model says how many there are
@@ -44,6 +44,9 @@ class Mask:
 
     rule: MaskRule
     tokens: TokenBatch
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_home"}
 
     def dense(self, device: Any = "cpu") -> torch.Tensor:
         """B×T×T bool, `[row, query, key]`."""
@@ -209,8 +212,8 @@ class Mask:
         )
 
         def mask_mod(b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
-            place = axes[0][b], axes[1][h], axes[2][q], axes[3][k]
-            return ask(*place) if inside else _within_row(ask, last[b], *place)
+            place = map(_entry, axes, (b, h, q, k))
+            return ask(*place) if inside else _within_row(ask, _entry(last, b), *place)
 
         try:
             cells = create_mask(mask_mod, len(rows), len(heads), len(queries), len(keys), device)
@@ -261,6 +264,11 @@ class Mask:
         rows = torch.from_numpy(table[:, classes].reshape(len(table) * batch, width)).to(device)
         chosen = torch.from_numpy(classes * batch + np.arange(batch)[:, None]).to(device)
         return rows.index_select(0, chosen.flatten()).view(batch, width, width).tril_()
+
+
+def _entry(values: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    """`values[index]`, which is many times slower inside `create_mask`."""
+    return values.gather(0, index.unsqueeze(0)).squeeze(0)
 
 
 def _within_row(ask: Any, last: Any, row: Any, head: Any, query: Any, key: Any) -> torch.Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from numbers import Integral
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from toolkit.core.arguments import (
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.core.places import NONE
-from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.ragged import Ragged, lengths_of, running_total
 from toolkit.core.words import join_words
 
 
@@ -91,7 +92,7 @@ def _each_word(
 ) -> list[Any] | None:
     """An argument with one value for each word; None if no example has it."""
     rows = for_each(items, single, name, given)
-    if all(row is None for row in rows):
+    if set(map(type, rows)) <= {NoneType}:
         return None
     for example, row in enumerate(rows):
         if row is not None:
@@ -113,11 +114,16 @@ def _joined(words: Sequence[Sequence[str]], flags: Any) -> tuple[list[str], Ragg
                 f"space_after is {brief(row[word])} for word {word} of example {example}. "
                 "Give True or False."
             )
-    joined = list(map(join_words, words, flags or repeat(None)))
-    starts = Ragged.from_lists([starts for _, starts in joined])
-    sizes = np.fromiter(map(len, chain.from_iterable(words)), np.int64, len(starts.values))
-    spans = np.stack([starts.values, starts.values + sizes], axis=1)
-    return [text for text, _ in joined], starts.like(spans)
+    counts = lengths_of(words)
+    sizes = np.fromiter(map(len, chain.from_iterable(words)), np.int64, counts.sum())
+    spaced = sizes + 1
+    if flags is not None:
+        rows = (row or [True] * len(own) for row, own in zip(flags, words, strict=True))
+        spaced = sizes + np.fromiter(chain.from_iterable(rows), bool, len(sizes))
+    before = running_total(spaced)
+    starts = before[:-1] - np.repeat(before[running_total(counts)[:-1]], counts)
+    spans = Ragged.from_lengths(np.stack([starts, starts + sizes], axis=1), counts)
+    return list(map(join_words, words, flags or repeat(None))), spans
 
 
 def _check_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> None:

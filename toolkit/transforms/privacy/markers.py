@@ -54,7 +54,9 @@ class Prompt:
 
     def secret_pieces(self) -> list[bool]:
         """A piece is secret if an odd number of the secrets' edges lie at or before its start."""
-        edges = list(chain.from_iterable(self.secrets))
+        edges = tuple(chain.from_iterable(self.secrets))
+        if edges == self.cuts:
+            return [False, True] * len(self.secrets) + [False]
         return [bisect_right(edges, start) % 2 == 1 for start in (0, *self.cuts)]
 
 
@@ -89,6 +91,8 @@ def from_markers(marked: str, markers: Markers) -> Prompt:
     """The prompt `a <sensitive>b</sensitive>` gives the text "a b" with the secret (2, 3)."""
     parts = split_at_markers(marked, markers)
     text, cuts = "".join(parts[::2]), tuple(accumulate(map(len, parts[:-1:2])))
+    if parts[1::2] == [*markers] * (len(cuts) // 2) and all(parts[2:-1:2]):  # the usual case
+        return Prompt(text, tuple(zip(cuts[::2], cuts[1::2], strict=True)), cuts)
     opens = [marker == markers[0] for marker in parts[1::2]]
     secrets, faults = secret_ranges(zip(cuts, opens, strict=True), len(text))
     return Prompt(text, secrets, cuts, faults)

@@ -1,6 +1,8 @@
 """Reading relations, in each form that they are accepted in."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -36,16 +38,16 @@ def checked_relations(
     relations: Sequence[Sequence[Relation]], sizes: np.ndarray, names: Any
 ) -> tuple[Ragged, Ragged, tuple[str, ...]]:
     """Each relation's four character offsets, the index of its name, and the names."""
-    ends = [[span for head, tail, _ in row for span in (head, tail)] for row in relations]
+    ends = [list(chain.from_iterable(map(itemgetter(0, 1), row))) for row in relations]
     spans = checked_spans(ends, sizes, "relation span", "character").values.reshape(-1, 4)
     chars = Ragged.from_lengths(spans, lengths_of(relations))
-    used = [name for row in relations for _, _, name in row]
+    used = list(map(itemgetter(2), chain.from_iterable(relations)))
     if not all(issubclass(kind, str) for kind in set(map(type, used))):
         for example, number in chars.where(np.array([not isinstance(x, str) for x in used])):
             check_text(relations[example][number][2], f"The name of example {example}'s relation")
     known = checked_names(sorted(set(used)) if names is None else names, "names")
     index = {name: number for number, name in enumerate(known)}
-    kinds = np.array([index.get(name, -1) for name in used], np.int64)
+    kinds = np.fromiter(map(index.get, used, repeat(-1)), np.int64, len(used))
     for example, number in chars.where(kinds < 0):
         raise InputError(
             f"Example {example} has the relation name {brief(relations[example][number][2])}, "
