@@ -170,12 +170,12 @@ def test_the_rule_menu_offers_the_built_in_rules_and_runs_no_typed_code(tmp_path
     def own(b, h, q, k):
         return q == k
 
-    explorer = tk.explore(tk.attention_masks, tokenizer=samples.tokenizer(), texts="1234", rule=own)
+    explorer = tk.explore(tk.attention_masks, tokenizer=samples.tokenizer(), texts="5678", rule=own)
     opened = {"causal": 10, "full": 16, "sliding_window": 9, "prefix": 13, "own": 4, "documents": 7}
     for name, cells in opened.items():
         control(explorer, "rule").value = name
         assert explorer.result.dense().sum() == cells
-    control(explorer, "texts").value = "123456"
+    control(explorer, "texts").value = "567890"
     control(explorer, "first lengths").value = "1, 2"
     assert explorer.result.position_ids.tolist() == [[0, 0, 1, 0, 1, 2]]
     control(explorer, "first lengths").value = f"open({str(tmp_path / 'ran')!r}, 'w')"

@@ -39,7 +39,7 @@ def mask_matrix(mask: Mask, row: int, strip: Strip, title: str) -> Matrix:
         own = replace(matrix, mask=Mask(part, mask.tokens)).kinds(everything, everything)
         decided = undecided & (own == kinds)
         kinds[decided], undecided = len(legend), undecided & ~decided
-        legend = [*legend, _decided_by(part, rule.needs_all)]
+        legend = [*legend, _decided_by(part, rule.needs_all, len(legend))]
     legend, values = in_use(legend, kinds)
     return DenseMatrix(legend=legend, values=values, **shown)
 
@@ -82,12 +82,18 @@ def _legend(rule: MaskRule) -> list[Kind]:
     ]
 
 
-def _decided_by(part: MaskRule, hides: bool) -> Kind:
+def _decided_by(part: MaskRule, hides: bool, number: int) -> Kind:
     if hides:
         return Kind(
             f"hidden by {part.name}", "hidden", 0, f"{part.name} hides it. {part.meaning}".strip()
         )
-    return Kind(part.name, "category", 1, f"{part.name} allows it. {part.meaning}".strip())
+    # A category's colour could be that of a hidden cell.
+    return Kind(
+        part.name,
+        "on" if number % 2 else "accent",
+        1,
+        f"{part.name} allows it. {part.meaning}".strip(),
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
