@@ -13,6 +13,7 @@ dependencies:
   - nbclient>=0.10
   - numpy>=1.26
   - pandas>=2.1
+  - pyarrow>=15
   - pytorch>=2.6
   - rapidfuzz>=3.9
   - regex>=2023.6
@@ -32,4 +33,5 @@ dependencies:
   - pip:
       - attn-gym
       - playwright
+      - trl
       - --editable .

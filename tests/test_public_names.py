@@ -13,7 +13,8 @@ from tests.support import ROOT
 # What a new report or transform builds on. The manual says that these may change.
 HOOKS = {
     *("cover", "digested", "edited_call", "errors", "example_names", "feed", "find", "records"),
-    *("rule", "steps_of", "story", "summary", "table", "take", "tokens"),
+    *("description", "parts"),
+    *("row_text", "rule", "steps_of", "story", "summary", "table", "take", "tokens"),
 }
 PINNED = (ROOT / "tests/public_names.txt").read_text(encoding="utf-8").splitlines()
 MODULES = {"tk": tk, "tk.compat": tk.compat, "tk.samples": tk.samples, "tk.rules": tk.rules}

@@ -28,8 +28,8 @@ from .proofs.influence import Influence as Influence
 from .proofs.influence import influence as influence
 from .proofs.leak import LeakTest as LeakTest
 from .proofs.leak import leak_test as leak_test
+from .readers.corpus import Corpus as Corpus
 from .readers.graph import find_relations as find_relations
-from .readers.read import Corpus as Corpus
 from .readers.read import read as read
 from .reports.report import Report as Report
 from .transforms.alignment.result import Alignment as Alignment
@@ -39,6 +39,8 @@ from .transforms.attention_masks import attention_masks as attention_masks
 from .transforms.batches import Batch as Batch
 from .transforms.batches import Batches as Batches
 from .transforms.batches import encode_batches as encode_batches
+from .transforms.chats.result import EncodedChats as EncodedChats
+from .transforms.chats.result import encode_chats as encode_chats
 from .transforms.privacy.result import PrivacyMasks as PrivacyMasks
 from .transforms.privacy.result import privacy_masks as privacy_masks
 from .transforms.relations.result import RelationMatrices as RelationMatrices

@@ -180,3 +180,18 @@ def test_the_rule_menu_offers_the_built_in_rules_and_runs_no_typed_code(tmp_path
     assert explorer.result.position_ids.tolist() == [[0, 0, 1, 0, 1, 2]]
     control(explorer, "first lengths").value = f"open({str(tmp_path / 'ran')!r}, 'w')"
     assert "Type whole numbers" in message(explorer) and not (tmp_path / "ran").exists()
+
+
+def test_a_chat_is_typed_as_lines_with_their_speakers():
+    explorer = tk.explore(tk.encode_chats, tokenizer=samples.tokenizer())
+    assert control(explorer, "chats").value.startswith("user: When is the first ferry?\nassistant:")
+    control(explorer, "chats").value = "User: One\ntwo: three\nassistant: Four"
+    assert explorer.result.texts == [
+        "user: One\ntwo: three<|endoftext|>assistant: Four<|endoftext|>"
+    ]
+    control(explorer, "chats").value = "Hello"
+    assert "has no speaker" in message(explorer)
+    private = tk.explore(tk.privacy_masks, tokenizer=samples.tokenizer(), prompts=samples.CHAT)
+    assert control(private, "prompts").value.startswith("user: My door code")
+    private.view.result = private.result.edit("mark_sensitive", 0, [(9, 13)])
+    assert control(private, "prompts").value.startswith("user: My <sensitive>door</sensitive>")

@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exits with 1 if the corpus fails, and with 2 if it could not be audited.",
     )
     add = audit.add_argument
-    add("file", metavar="FILE", help="a corpus file, or a folder of brat files")
+    add("file", metavar="FILE", help="a corpus file, or a folder of them")
     add("--tokenizer", metavar="NAME", required=True, help="a hub name or a folder")
     add("--max-length", metavar="N", type=int, help="default: the tokenizer's limit")
     add("--fail-on", choices=["error", "warning", "info"], default="error", help="default: error")

@@ -14,6 +14,7 @@ from toolkit.core.places import Span
 
 Arguments = Mapping[str, Any]
 STYLE = {"description_width": "11em"}
+_ROLE = re.compile(r"(?im)^[ \t]*(system|developer|user|assistant|tool)[ \t]*:")
 _ARROW = re.compile(r"(.+?)\s*->\s*(.+)\s*:\s+(.+)")
 
 
@@ -80,6 +81,21 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
     return relations
 
 
+def _write_chat(chat: Any, _: Arguments) -> str:
+    return "\n".join(f"{message['role']}: {message['content']}" for message in chat)
+
+
+def _read_chat(typed: str, _: Arguments) -> Any:
+    before, *parts = _ROLE.split(typed)
+    if before.strip():
+        raise InputError(
+            f"{brief(before.strip())} has no speaker. Start it with user: or assistant:"
+        )
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [{"role": role.lower(), "content": content.strip()} for role, content in pairs]
+
+
+CHAT = Notation("user: … and assistant: …, each on a new line", _write_chat, _read_chat)
 TEXT = Notation("text", lambda value, _: value + "", lambda text, _: text)
 LINES = Notation("one text a line", lambda rows, _: "\n".join(rows), lambda t, _: t.split("\n"))
 WORDS = Notation(
@@ -98,6 +114,8 @@ _NOTATIONS = {
     "document": (TEXT, ROWS),
     "text_or_words": (TEXT, WORDS),
     "relations": (ARROWS,),
+    "chats": (CHAT,),
+    "prompts": (TEXT, LINES, CHAT),
 }
 
 

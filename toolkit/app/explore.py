@@ -13,7 +13,7 @@ import ipywidgets as widgets
 from toolkit.app import samples
 from toolkit.app.controls import Control, control_for
 from toolkit.app.rule_menu import RuleMenu
-from toolkit.app.sources import Sources
+from toolkit.app.sources import CHAT_TOKENIZER, Sources
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.readers.read import read
@@ -31,6 +31,7 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "texts": {"texts": samples.TEXTS},
     "relations": {"texts": samples.RELATION_TEXT, "relations": samples.RELATIONS},
     "rule": {"texts": samples.TEXTS[-1]},
+    "chats": {"chats": samples.DIALOGUE},
     "corpus": {"corpus": samples.TEXTS},
 }
 
@@ -67,6 +68,11 @@ class Explorer(widgets.VBox):
             raise InputError(
                 f"There is no argument {min(unknown)!r}. Use: {', '.join(parameters)}."
             )
+        start = (
+            {"tokenizer": CHAT_TOKENIZER} | start
+            if {"tokenizer", "chats"} <= parameters.keys()
+            else start
+        )
         self._sources = Sources(set(parameters), start, lambda note: self._say("note", [note]))
         options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""

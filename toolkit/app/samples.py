@@ -11,6 +11,7 @@ from toolkit.core.example import Relation
 
 __all__ = [
     "CHAT",
+    "DIALOGUE",
     "DOCUMENT",
     "LABELS",
     "LABEL_NAMES",
@@ -29,6 +30,12 @@ PROMPTS = [
     "Send the bill to <sensitive>12 Alder Row</sensitive> today.",
 ]
 CHAT = [{"role": "user", "content": "My door code is <sensitive>4417</sensitive>. Is it safe?"}]
+DIALOGUE = [
+    {"role": "user", "content": "When is the first ferry?"},
+    {"role": "assistant", "content": "At dawn."},
+    {"role": "user", "content": "And the last?"},
+    {"role": "assistant", "content": "At noon, if the fog holds off."},
+]
 
 WORDS = ["The", "ferry", "from", "Tórshavn", "reached", "Hirtshals", "Harbour", "unscathed", "."]
 LABELS = ["O", "O", "O", "B-LOC", "O", "B-LOC", "I-LOC", "O", "O"]

@@ -12,6 +12,7 @@ from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
 from toolkit.tokens.loading import load_tokenizer, quiet_hub
 
+CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENIZERS = (
     "distilbert/distilgpt2",
     "google-bert/bert-base-uncased",
@@ -21,7 +22,7 @@ TOKENIZERS = (
     "facebook/bart-large-cnn",
     "FacebookAI/xlm-roberta-base",
     "google-t5/t5-small",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    CHAT_TOKENIZER,
 )
 _SAMPLE, _OTHER, _GIVEN = "tiny sample (no download)", "another name or folder…", "the one given"
 

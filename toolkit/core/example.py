@@ -1,11 +1,16 @@
 """One record of a corpus. Readers make these, and every transform accepts them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from toolkit.core.places import Span
 
 Relation = tuple[Span, Span, str]
+_ALWAYS_SHOWN = {
+    *("text", "words", "word_spans", "sentences", "labels", "spans", "relations", "mentions"),
+    *("source", "line"),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,10 @@ class Example:
         spans: character ranges of `text`, which `privacy_masks` treats as sensitive.
         relations: `(head span, tail span, name)`, in characters of `text`.
         mentions: ranges of word numbers.
+        messages: a chat, as transformers takes it; of a preference record, the chosen one.
+        completion: what follows `text`, where a prompt and its answer are plain strings.
+        rejected: a preference record's other chat, or its other completion.
+        tools: the JSON schemas of the tools that the chat may call.
         source: the file that the record came from.
         line: the line where it starts, from 1; for a frame or a dataset, its row, from 0.
         origin: which of the record's fields were read, and which were not.
@@ -48,6 +57,16 @@ class Example:
     spans: Sequence[Span] | None = None
     relations: Sequence[Relation] | None = None
     mentions: Sequence[Span] | None = None
+    messages: Sequence[Mapping[str, Any]] | None = None
+    completion: str | None = None
+    rejected: Sequence[Mapping[str, Any]] | str | None = None
+    tools: Sequence[Any] | None = None
     source: str | None = None
     line: int | None = None
     origin: Origin | None = field(default=None, compare=False, repr=False)
+
+    def __repr__(self) -> str:
+        """Notebooks store this, so the less common fields appear only when they are set."""
+        shown = ((x.name, getattr(self, x.name)) for x in fields(self) if x.repr)
+        parts = (f"{name}={x!r}" for name, x in shown if x is not None or name in _ALWAYS_SHOWN)
+        return f"{type(self).__qualname__}({', '.join(parts)})"

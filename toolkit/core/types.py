@@ -1,6 +1,6 @@
 """The types of arguments that several public calls share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
@@ -9,7 +9,8 @@ from toolkit.core.example import Example
 FilePath = str | PathLike[str]
 Texts = str | Example | Iterable[str | Example]
 Chat = Sequence[Mapping[str, Any]]  # messages, as transformers takes them
-Chats = Chat | Iterable[Chat]
+Chats = Chat | Mapping[str, Any] | Example | Iterable[Chat | Mapping[str, Any] | Example]
+Tools = Iterable[Mapping[str, Any] | Callable[..., Any]]
 Spans = Iterable[Sequence[int]]  # pairs of (start, end), end exclusive
 Side = Literal["left", "right", None]
 Overflow = Literal["error", "truncate"]

@@ -161,9 +161,8 @@ class Mask:
     def _columns(self) -> dict[str, np.ndarray]:
         """Flat, with one more entry, which an empty last row points at."""
         tokens = self.tokens
-        last = np.zeros(len(tokens.ids.values), bool)
-        last[tokens.ids.bounds[1:][tokens.ids.lengths > 0] - 1] = True
-        columns = {"last": last} | {name: tokens.real(name).values for name in tokens.columns}
+        columns = {name: tokens.real(name).values for name in tokens.columns}
+        columns = {"last": last_tokens(tokens)} | columns
         return {name: np.pad(x, (0, 1)) for name, x in columns.items() if x.dtype != object}
 
     def _asker(self, device: Any) -> Callable[..., torch.Tensor]:
@@ -264,6 +263,16 @@ class Mask:
         rows = torch.from_numpy(table[:, classes].reshape(len(table) * batch, width)).to(device)
         chosen = torch.from_numpy(classes * batch + np.arange(batch)[:, None]).to(device)
         return rows.index_select(0, chosen.flatten()).view(batch, width, width).tril_()
+
+
+def last_tokens(tokens: TokenBatch) -> np.ndarray:
+    """For each real token, whether it is its prompt's last or belongs to a completion."""
+    last = np.zeros(len(tokens.ids.values), bool)
+    last[tokens.ids.bounds[1:][tokens.ids.lengths > 0] - 1] = True
+    if "completion" in tokens.columns:
+        completion = tokens.real("completion").values
+        last[:-1] |= completion[:-1] | completion[1:]
+    return last
 
 
 def _entry(values: torch.Tensor, index: torch.Tensor) -> torch.Tensor:

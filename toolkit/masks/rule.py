@@ -17,8 +17,9 @@ from toolkit.core.devices import to_device
 class Token:
     """The query or the key that a rule is asked about. Each attribute is a tensor.
 
-    It has a `row`, a `position` among that row's real tokens from 0, `last` (true on the last of
-    them), and an attribute for each column of the token batch. `head` is the attention head.
+    It has a `row`, a `position` among that row's real tokens from 0, and an attribute for each
+    column of the token batch. `head` is the attention head. `last` is true on the prompt's last
+    token, and on those of a `completion` after it.
     """
 
     def __init__(self, read: Callable[[str], Any]) -> None:

@@ -42,6 +42,8 @@ def generate(
 
 def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
     feed = private_feed(masks, check).padded_left()
+    if feed.labels is not None:
+        raise InputError("These prompts have their completions already. Leave completions= out.")
     if feed.mask is None or not feed.mask.rule.from_columns:
         raise InputError(
             f"{type(masks).__name__} does not say what new tokens may see. Give the result of "

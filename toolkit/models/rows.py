@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
+from toolkit.core.example import Example
 from toolkit.masks.feed import is_source, makes_own_inputs
 from toolkit.reports.calls import Declaration, declaration_of
 
@@ -30,6 +31,8 @@ def encoded_rows(
         )
     first, *names = list(inspect.signature(transform).parameters)[1:]
     declaration = declaration_of(transform)
+    if declaration.takes_records:
+        return _rows_of(transform(tokenizer, rows, **options), check)
     split = [_arguments(row, number, first, names, declaration) for number, row in enumerate(rows)]
     for name in sorted({name for _, own, _ in split for name in own} & options.keys()):
         raise InputError(f"{name} is both an option of the collator and in a row. Give it once.")
@@ -63,9 +66,13 @@ def _arguments(
     row: Any, number: int, first: str, names: Sequence[str], declaration: Declaration
 ) -> tuple[Any, Row, Row]:
     """A row's input, its other arguments, and its `labels` if the transform does not place them."""
+    if isinstance(row, Example) and row.completion is not None and "completions" in names:
+        return row, {"completions": row.completion}, {}
     if not isinstance(row, Mapping):
         return row, {}, {}
     own = {key: _plain(value) for key, value in row.items()}
+    if "completion" in own and "completions" in names:
+        own["completions"] = own.pop("completion")
     keys = (first, *declaration.input_names)
     key = next((key for key in keys if key in own), None)
     if key is None:

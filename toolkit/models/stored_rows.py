@@ -30,8 +30,8 @@ def feed_of_rows(
         if "sensitive" in present:
             mask = Mask(replace(mask.rule, hides_secrets=True), tokens)
     elif declaration.rule is not None:
-        flags = for_each_token(rows, "sensitive", layout).values != 0
-        tokens = tokens.with_column("sensitive", flags, False)
+        for name in "sensitive", *present & {"completion"}:
+            tokens = tokens.with_column(name, for_each_token(rows, name, layout).values != 0, False)
         mask = Mask(declaration.rule(), tokens)
     for key, owner, used in (
         ("sensitive", "privacy_masks", mask is not None),

@@ -16,6 +16,7 @@ from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Places
 from toolkit.masks.feed import Feed, Source, private_feed
+from toolkit.masks.mask import last_tokens
 from toolkit.masks.user_batch import as_tensors, runnable
 from toolkit.models.forward import (
     TOLERANCE,
@@ -158,8 +159,7 @@ class LeakTest(Report):
     @cached_property
     def _public(self) -> np.ndarray:
         tokens = self._feed.tokens
-        before_last = tokens.ids.positions < (tokens.ids.lengths - 1)[tokens.ids.rows]
-        public = tokens.ids.like(before_last & ~tokens.real("sensitive").values)
+        public = tokens.ids.like(~last_tokens(tokens) & ~tokens.real("sensitive").values)
         return tokens.layout.padded(public, False)[:, None, :]
 
     @cached_property

@@ -1,14 +1,17 @@
 """Records with named fields, as JSON, tables, frames and datasets hold them, become examples."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+from toolkit.core.chats import CHAT_NAMES, as_messages, chat_parts, is_message
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example, Origin
 from toolkit.core.words import locate_words, words_as_text
 from toolkit.readers import values
+from toolkit.readers.chats import read_chat
 from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
 from toolkit.readers.unread import may_hold
 
@@ -23,6 +26,7 @@ NAMES = {
     "spans": ("spans", "entities", "privacy_mask"),
     "relations": ("relations",),
 }
+ALL_NAMES = NAMES | CHAT_NAMES
 _SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
 _NEED_WORDS = ("labels", "mentions", "word_spans")
 _NEED_TEXT = ("spans", "relations", "word_spans")
@@ -40,8 +44,8 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
     for key in keys:
         spelled.setdefault(plain_name(key), []).append(key)
     taken = {plain_name(key if name is None else name) for key, name in named.items()}
-    found = {}
-    for field, usual in NAMES.items():
+    matching = {}
+    for field, usual in ALL_NAMES.items():
         if field in named:
             if named[field] is None:
                 continue
@@ -54,12 +58,22 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
             if name is None:
                 continue
             matches = spelled[name]
-        if len(matches) > 1:
-            raise InputError(f"The fields {matches} have the same name. Rename all but one.")
-        found[field] = matches[0]
+        matching[field] = matches
+
+    chat, found = chat_parts(list(matching)), {}
+    for field, matches in matching.items():
+        if field in NAMES or field in chat:
+            if len(matches) > 1:
+                raise InputError(f"The fields {matches} have the same name. Rename all but one.")
+            found[field] = matches[0]
+        elif field in named:
+            raise InputError(
+                f"The {field} alone makes no chat. Name its other part too, as in "
+                'fields={"text": "question", "completion": "answer"}.'
+            )
 
     has_words = "words" in found or "sentences" in found
-    if not has_words and "text" not in found:
+    if not has_words and not chat and "text" not in found:
         raise InputError(
             f"None of the fields {_listed(keys)} is known to hold text or words. "
             'Name the one that does, as in fields={"text": "review"}.'
@@ -91,6 +105,7 @@ class Converter:
 
     def __call__(self, record: Any, source: str | None, line: int) -> Example:
         given: dict[str, Any]
+        chat: dict[str, Any] = {}
         origin = None
         if isinstance(record, str):
             given = {"text": record}
@@ -99,9 +114,21 @@ class Converter:
             given = {
                 field: record[key] for field, key in found.items() if not _missing(record[key])
             }
+            if not CHAT_NAMES.keys().isdisjoint(found) or not isinstance(
+                given.get("text", ""), str
+            ):
+                chat, used = read_chat(found, given, record)
+                unused = (given.keys() & CHAT_NAMES) - set(used)
+                found = {field: key for field, key in found.items() if field not in unused}
+                given = {
+                    field: x for field, x in given.items() if field not in (*CHAT_NAMES, *used)
+                }
+                given |= {"text": chat.pop("text")} if "text" in chat else {}
             origin = self._origin(record, found, given)
             if "mentions" in given and self._names[found["mentions"]] == "clusters":
                 given["clusters"] = given.pop("mentions")
+        elif isinstance(record, list | tuple) and record and is_message(record[0]):
+            given, chat = {}, {"messages": as_messages(record)}
         elif isinstance(record, list | tuple):
             nested = bool(record) and isinstance(record[0], list | tuple)
             given = {"sentences" if nested else "words": record}
@@ -109,7 +136,10 @@ class Converter:
             raise InputError(
                 f"The record is {brief(record)}. Give a text, a list of words, or named fields."
             )
-        return _example(given, origin, source, line)
+        if chat and not given:
+            return Example(**chat, source=source, line=line, origin=origin)
+        example = _example(given, origin, source, line)
+        return replace(example, **chat) if chat else example
 
     def _fields_of(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
         if (keys := tuple(record)) != self._keys:
@@ -152,7 +182,7 @@ def _shared_origin(fields: tuple[Any, ...], unread: tuple[tuple[str, str], ...])
 
 def _set_aside(named: Fields) -> set[str]:
     """The names that the caller has dealt with: a field left out takes its usual names along."""
-    left_out = (NAMES.get(field, ()) for field, name in named.items() if name is None)
+    left_out = (ALL_NAMES.get(field, ()) for field, name in named.items() if name is None)
     return {*map(plain_name, named), *chain.from_iterable(left_out)}
 
 

@@ -28,7 +28,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape leaves for a 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Office file. Save it as CSV or as text",
-    b"PAR1\x15": "a Parquet file. Pass pandas.read_parquet(path) in its place",
+    b"PAR1\x15": 'a Parquet file. Give format="parquet", and unpack it if it is gzipped',
     b"%PDF-": "a PDF. Save its text as a .txt file",
     b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
     b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
@@ -64,7 +64,8 @@ class LineError(InputError):
 def location(source: str | None, line: int | None) -> str:
     if source is None:
         return "the corpus" if line is None else f"row {line}"
-    return source if line is None else f"{source}, line {line}"
+    unit = "row" if source.lower().endswith(".parquet") else "line"
+    return source if line is None else f"{source}, {unit} {line}"
 
 
 def attempt(parse: Callable[..., Example], raw: Any, source: str | None, line: int) -> Record:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
@@ -26,6 +26,21 @@ def check_source(source: Any) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A corpus's part that is in memory, or on a cluster."""
+
+    source: Any
+    fields: Fields
+
+    def __call__(self) -> Iterator[Record]:
+        return records(self.source, self.fields)
+
+    @property
+    def is_on_ray(self) -> bool:
+        return hasattr(self.source, "map_batches") and hasattr(self.source, "iter_rows")
+
+
 def records(source: Any, fields: Fields) -> Iterator[Record]:
     convert = Converter(fields)
     for row, record in enumerate(_rows(source, fields)):
@@ -45,7 +60,7 @@ def _rows(source: Any, fields: Fields) -> Iterable[Any]:
         # Images and sound are costly to decode, so only their names are passed on.
         media = [name for name in names if _MEDIA.search(repr((source.features or {}).get(name)))]
         rows = source.remove_columns(media).with_format(None)
-        return (row | dict.fromkeys(media) for row in rows) if media else rows
+        return (row | dict.fromkeys(media, True) for row in rows) if media else rows
     if hasattr(source, "iter_batches") and hasattr(source, "iter_rows"):
         return source.iter_rows()
     return source

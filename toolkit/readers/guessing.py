@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NoReturn
 
-from toolkit.readers import bio, brat, conceptnet, conll2012, conllu, json, jsonl, table
+from toolkit.readers import bio, brat, conceptnet, conll2012, conllu, json, jsonl, parquet, table
 from toolkit.readers.fields import NAMES, plain_name
 from toolkit.readers.files import File
 
@@ -21,6 +21,8 @@ _SUFFIXES = {
 
 def format_of(file: File) -> str | None:
     """None if nothing tells."""
+    if parquet.looks_like(file):
+        return "parquet"
     suffix = Path(file.path.lower().removesuffix(".gz")).suffix
     named = next((name for name, known in _SUFFIXES.items() if suffix in known.split()), None)
     format = _likeliest(file, named) or named or (None if suffix else "text")

@@ -3,12 +3,12 @@
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolkit.core.errors import InputError, brief, check_choice
-from toolkit.core.example import Example
+from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.types import CorpusLike
 from toolkit.readers import (
     bio,
@@ -19,11 +19,13 @@ from toolkit.readers import (
     frames,
     json,
     jsonl,
+    parquet,
     plain,
     table,
 )
-from toolkit.readers.fields import NAMES
-from toolkit.readers.files import BadRecord, Fields, File, Record
+from toolkit.readers.corpus import Corpus, one_of_many
+from toolkit.readers.fields import ALL_NAMES
+from toolkit.readers.files import Fields, File, Record
 from toolkit.readers.guessing import format_of
 
 FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
@@ -35,6 +37,7 @@ FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "jsonl": jsonl.records,
     "csv": table.records,
     "tsv": partial(table.records, separator="\t"),
+    "parquet": parquet.records,
     "conceptnet": conceptnet.records,
     "text": plain.records,
 }
@@ -55,94 +58,104 @@ def read(
     format: str | None = None,
     fields: Mapping[str, str | int | None] | None = None,
     encoding: str | None = None,
-) -> "Corpus":
+) -> Corpus:
     """The examples of a corpus, read one at a time, and afresh in each loop over them.
 
     A bad record raises InputError with its line. `audit` reports it and goes on.
 
     Args:
-        source: a file, which may be gzipped; a folder of brat files; a pandas frame; a Hugging
+        source: a file, which may be gzipped; a folder or a list of files; a pandas frame; a Hugging
             Face or Ray dataset; or any iterable of texts, word lists, records or examples.
-        format: "conllu", "bio", "conll2012", "brat", "json", "jsonl", "csv", "tsv", "conceptnet"
-            or "text". By default it is told from the file's name and first lines.
+        format: "conllu", "bio", "conll2012", "brat", "json", "jsonl", "csv", "tsv", "parquet",
+            "conceptnet" or "text". By default it is told from the file's name and first lines.
         fields: where to find an example's fields, if not under their usual names, as in
             `{"text": "review", "labels": None}`. None leaves one out, or sets one of the record's
             own fields aside, so that an audit does not warn of it. A number is a column.
         encoding: for a file that is not UTF-8 and has no byte-order mark.
     """
     fields = _checked_fields(fields)
-    if not isinstance(source, str | os.PathLike):
-        if isinstance(source, Corpus) and not (fields or format or encoding):
-            return source
-        frames.check_source(source)
-        if format or encoding or isinstance(source, Corpus):
-            raise InputError("These options describe a file. Give its path, or leave them out.")
-        return Corpus(partial(frames.records, source, fields), type(source).__name__)
+    if isinstance(source, str | os.PathLike) or _is_list_of_files(source):
+        _check_encoding(encoding)
+        if format is not None:
+            check_choice("format", format, list(FORMATS))
+        paths: Any = [source] if isinstance(source, str | os.PathLike) else source
+        files = [File(os.path.expanduser(os.fsdecode(path)), encoding, fields) for path in paths]
+        if paths is source:
+            return _joined([_corpus(file, format) for file in files], counted(len(files), "file"))
+        return _corpus(files[0], format)
+    if isinstance(source, Corpus) and not (fields or format or encoding):
+        return source
+    frames.check_source(source)
+    if format or encoding or isinstance(source, Corpus):
+        raise InputError("These options describe a file. Give its path, or leave them out.")
+    return Corpus([frames.Rows(source, fields)], type(source).__name__)
 
-    path = os.path.expanduser(os.fsdecode(source))
-    _check_encoding(encoding)
-    if format is not None:
-        check_choice("format", format, list(FORMATS))
+
+def _is_list_of_files(source: Any) -> bool:
+    """Strings are texts, unless every one names a file, as those of `glob.glob` do."""
+    return (
+        isinstance(source, list | tuple)
+        and len(source) > 0
+        and all(
+            isinstance(x, os.PathLike) or (isinstance(x, str) and "." in x and os.path.isfile(x))
+            for x in source
+        )
+    )
+
+
+def _corpus(file: File, format: str | None) -> Corpus:
+    path = file.path
     if os.path.isdir(path):
-        return _brat_folder(File(path, encoding, fields), format)
+        return _folder(file, format)
     if not os.path.isfile(path):
         raise InputError(
             f"There is no regular file {path if len(path) < 500 else brief(path)}. Check the path; "
             "to give a text itself, put it in a list."
         )
-    file = File(path, encoding, fields)
     if (format := format or format_of(file)) is None:
         raise file.refuse(None, f"Its format is not clear. Give format= one of {list(FORMATS)}.")
     _check_choices(file, format)
-    if format not in ("text", "brat") and file.head.startswith("```"):
+    if format not in ("text", "brat", "parquet") and file.head.startswith("```"):
         raise file.refuse(1, "The data is inside a Markdown code fence. Remove both ``` lines.")
     paths = _with_partners([path]) if format == "brat" else [path]
-    return Corpus(partial(FORMATS[format], file), f"{path} as {format}", format, paths)
+    return Corpus([partial(FORMATS[format], file)], f"{path} as {format}", format, paths)
 
 
-class Corpus:
-    """Examples that are read only as they are asked for.
+def _folder(folder: File, format: str | None) -> Corpus:
+    """Its brat files if it has any, or else all but hidden ones and markers like _SUCCESS."""
+    root = Path(folder.path)
+    annotated = sorted(map(str, root.rglob("*.[aA][nN][nN]")))
+    if annotated and format in (None, "brat"):
+        _check_choices(folder, "brat")
+        parts = [
+            partial(one_of_many, partial(brat.records, File(x, folder.encoding)), x)
+            for x in annotated
+        ]
+        return Corpus(parts, f"{folder.path} as brat", "brat", _with_partners(annotated))
+    paths = [
+        str(path)
+        for path in sorted(root.rglob("*"))
+        if path.is_file() and not any(name[0] in "._" for name in path.relative_to(root).parts)
+    ]
+    if not paths:
+        raise folder.refuse(None, "The folder has no file to read. Check the path.")
+    corpora = [_corpus(replace(folder, path=path), format) for path in paths]
+    notes = [corpus.paths[0] for corpus in corpora if corpus.format == "text"]
+    if 0 < len(notes) < len(corpora):
+        raise folder.refuse(
+            None,
+            f"Among its data is the plain text {notes[0]}, which may be only a note. Give a list "
+            'of the files to read, such as sorted(Path(folder).glob("*.jsonl")).',
+        )
+    return _joined(corpora, folder.path)
 
-    Attributes:
-        format: the format that was given or chosen; None for records in memory.
-        paths: the files that are read.
-        records: gives the examples, with each bad record in its place and not raised.
-    """
 
-    def __init__(
-        self,
-        records: Callable[[], Iterator[Record]],
-        description: str,
-        format: str | None = None,
-        paths: Sequence[str] = (),
-    ) -> None:
-        self.records, self._description = records, description
-        self.format, self.paths = format, paths
-
-    def __iter__(self) -> Iterator[Example]:
-        for record in self.records():
-            if isinstance(record, BadRecord):
-                raise InputError(str(record))
-            yield record
-
-    def __repr__(self) -> str:
-        return f"<examples from {self._description}>"
-
-
-def _brat_folder(folder: File, format: str | None) -> Corpus:
-    paths = sorted(str(path) for path in Path(folder.path).rglob("*.[aA][nN][nN]"))
-    if not paths or format not in (None, "brat"):
-        raise folder.refuse(None, "Only a folder of brat files is read whole. Name one file.")
-    _check_choices(folder, "brat")
-
-    def records() -> Iterator[Record]:
-        for path in paths:
-            try:
-                yield from brat.records(File(path, folder.encoding))
-            except InputError as error:
-                yield BadRecord(path, None, str(error).removeprefix(f"{path}: "))
-
-    return Corpus(records, f"{folder.path} as brat", "brat", _with_partners(paths))
+def _joined(corpora: Sequence[Corpus], name: str) -> Corpus:
+    formats = ", ".join(sorted({str(corpus.format) for corpus in corpora}))
+    parts = [partial(one_of_many, part, x.paths[0]) for x in corpora for part in x.parts]
+    return Corpus(
+        parts, f"{name} as {formats}", formats, [path for x in corpora for path in x.paths]
+    )
 
 
 def _with_partners(paths: Sequence[str]) -> list[str]:
@@ -159,7 +172,7 @@ def _checked_fields(fields: Any) -> Fields:
         raise InputError(f'fields is {brief(fields)}. Give a mapping such as {{"text": "review"}}.')
     for field, name in fields.items():
         if name is not None:  # any of a record's own fields may be set aside
-            check_choice("A key of fields", field, list(NAMES))
+            check_choice("A key of fields", field, list(ALL_NAMES))
     return dict(fields)
 
 

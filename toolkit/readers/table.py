@@ -13,6 +13,7 @@ from toolkit.readers.fields import NAMES, Converter, find_fields, plain_name
 from toolkit.readers.files import MAX_RECORD, BadRecord, File, Record, attempt, check_raw
 
 _SEPARATORS = ",\t;|"
+_MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
 _MAX_TITLE = 30  # lines above the header
 
 
@@ -161,10 +162,10 @@ def _row(lines: Sequence[str], separator: str, spaced: bool = False) -> tuple[li
 
 
 def _names_text(file: File, cells: Sequence[str]) -> bool:
-    wanted = [
-        file.fields[field] for field in ("text", "words", "sentences") if file.fields.get(field)
-    ]
+    wanted = [file.fields[field] for field in _MAIN_FIELDS if file.fields.get(field)]
     known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
+    if not wanted and len(cells) > 1:  # alone on a line, such a word could as well be a text
+        known = [*known, "messages", "conversations", "instruction", "chosen"]
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 

@@ -25,6 +25,7 @@ class Declaration:
         per_example: the arguments, besides the input, that have a value for each example. None
             where the transform does not say.
         input_names: other keys under which a collator's row may hold the input.
+        takes_records: it reads a collator's rows itself, whatever their keys.
         one_at_a_time: it takes one example, which becomes several rows.
         kinds: its findings, besides those on odd tokens and truncation.
         rule: gives its mask rule, where that reads only the columns of `to_dict`.
@@ -33,6 +34,7 @@ class Declaration:
 
     per_example: tuple[str, ...] | None = None
     input_names: tuple[str, ...] = ("text",)
+    takes_records: bool = False
     one_at_a_time: bool = False
     kinds: tuple[str, ...] = ()
     rule: Callable[[], Any] | None = None
@@ -80,12 +82,13 @@ class Call:
         return replace(self, arguments={**self.arguments, **changes})
 
     def take(self, rows: np.ndarray) -> "Call | None":
-        """The call that gives only these `rows`; None if no call does."""
+        """The call that gives only the examples at these `rows`; None if no call does."""
         declaration, (first, *others) = declaration_of(self.function), self.arguments
         if declaration.one_at_a_time:
             return None
         names = [first, *(others if declaration.per_example is None else declaration.per_example)]
-        return self.with_arguments(**{x: take_rows(self.arguments[x], rows) for x in names})
+        kept = self.arguments.keys() & names
+        return self.with_arguments(**{x: take_rows(self.arguments[x], rows) for x in kept})
 
     def source(self) -> str:
         """Python that repeats the call. A tokenizer that was not given by name is `tokenizer`."""
@@ -118,6 +121,8 @@ def _plain(value: Any) -> Any:
         return _Code(value.__name__ if value.__name__.isidentifier() else "rule")
     if hasattr(value, "call"):  # another result
         return _Code(value.call.source() if value.call else "result")
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     if isinstance(value, list):

@@ -10,6 +10,7 @@ from toolkit.core.places import Place, Span, place_of
 from toolkit.tokens.batch import TokenBatch
 
 Expected = Callable[[int, int, Span], bool]
+_SPLIT_THEM = "If it is meant as plain text, load the tokenizer with split_special_tokens=True."
 
 
 def token_findings(
@@ -17,17 +18,23 @@ def token_findings(
     *,
     expected: Expected = lambda row, token, chars: False,
     also_lost: Callable[[int], Sequence[str]] = lambda row: (),
+    special_advice: str = _SPLIT_THEM,
 ) -> list[Finding]:
     """Odd tokens, repaired offsets and truncation.
 
     Args:
         expected: whether a special or unknown token at that place needs no finding.
         also_lost: what truncation cost a row besides tokens, such as "3 words".
+        special_advice: what to do about text that spells a special token.
     """
-    return [*_odd_tokens(batch, expected), *_repairs(batch), *_truncations(batch, also_lost)]
+    return [
+        *_odd_tokens(batch, expected, special_advice),
+        *_repairs(batch),
+        *_truncations(batch, also_lost),
+    ]
 
 
-def _odd_tokens(batch: TokenBatch, expected: Expected) -> Iterator[Finding]:
+def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[Finding]:
     """Unknown tokens, and text that spells a special token."""
     ids, probe, layout = batch.own_ids, batch.probe, batch.layout
     odd: dict[int, list[int]] = {}
@@ -51,10 +58,7 @@ def _odd_tokens(batch: TokenBatch, expected: Expected) -> Iterator[Finding]:
                 )
                 yield Finding("unknown_token", "warning", message, place)
             else:
-                message = (
-                    f"The text {brief(written)} becomes the special token {piece}. If it is meant "
-                    "as plain text, load the tokenizer with split_special_tokens=True."
-                )
+                message = f"The text {brief(written)} becomes the special token {piece}. {advice}"
                 yield Finding("special_token_in_text", "warning", message, place)
 
 

@@ -4,7 +4,7 @@ Calling a transformers tokenizer rewrites its truncation and padding settings, s
 on a private copy. The copy shares the vocabulary, and is made again when the original changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -102,7 +102,7 @@ class Probe:
         self.prefix: tuple[int, ...] = tuple(sample.ids[: own[0]])
         self.suffix: tuple[int, ...] = tuple(sample.ids[own[-1] + 1 :])
 
-        self._blank = np.full(0, -1, np.int8)
+        self._tables: dict[str, np.ndarray] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name not in ("steady", "untrimmed")}
@@ -151,17 +151,23 @@ class Probe:
         return [spelled[i] for i in ids]
 
     def blank(self, ids: np.ndarray) -> np.ndarray:
-        """True on tokens whose piece is only white space. Each id is judged once."""
-        missing = int(ids.max(initial=0)) + 1 - len(self._blank)
-        table = (
-            np.pad(self._blank, (0, missing), constant_values=-1) if missing > 0 else self._blank
-        )
-        flags = table[ids]
-        if flags.min(initial=0) < 0:
-            new = np.unique(ids[flags < 0])
-            table[new] = [b.decode(errors="replace").isspace() for b in self._bytes(new.tolist())]
-            self._blank, flags = table, table[ids]
-        return flags.view(bool)
+        """True on tokens whose piece is only white space."""
+        return self._each("blank", ids, lambda piece: piece.decode(errors="replace").isspace()) > 0
+
+    def byte_counts(self, ids: np.ndarray) -> np.ndarray:
+        """How many bytes of text each token stands for."""
+        return self._each("bytes", ids, len)
+
+    def _each(self, name: str, ids: np.ndarray, measure: Callable[[bytes], int]) -> np.ndarray:
+        """A number for each token. Each id is measured once, and kept in the table of that name."""
+        table = self._tables.get(name, np.zeros(0, np.int16))
+        if (missing := int(ids.max(initial=0)) + 1 - len(table)) > 0:
+            table = np.pad(table, (0, missing), constant_values=-1)
+        if (values := table[ids]).min(initial=0) < 0:
+            new = np.unique(ids[values < 0])
+            table[new] = list(map(measure, self._bytes(new.tolist())))
+            self._tables[name], values = table, table[ids]
+        return values
 
     @cached_property
     def missing_bytes(self) -> frozenset[int]:

@@ -1,6 +1,6 @@
 """Batching: texts in their order, in padded batches, with every truncation counted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
+from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.core.types import Overflow, Texts
 from toolkit.reports.calls import Call, declared
@@ -15,11 +16,13 @@ from toolkit.reports.panels import Bars, Series, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padded_strip
 from toolkit.tokens.batch import tokenize_texts
+from toolkit.tokens.chats.findings import RenderedText
+from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.transforms.result import Result
 
 
-@declared(per_example=())
+@declared(per_example=(), kinds=("double_bos",))
 def encode_batches(
     tokenizer: TokenizerLike,
     texts: Texts,
@@ -105,6 +108,10 @@ class Batches(Result):
     def _waste(self) -> float:
         total = self._widths().sum()
         return float(1 - self.tokens.layout.lengths.sum() / total) if total else 0.0
+
+    def find(self) -> Iterable[Finding]:
+        rendered = RenderedText(self.tokenizer, self.tokens)
+        return [*token_findings(self.tokens, expected=rendered.is_meant), *rendered.findings()]
 
     def story(self, example: int) -> list[Step]:
         layout, batch = self.tokens.layout, example // self._batch_size

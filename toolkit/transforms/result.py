@@ -134,6 +134,16 @@ class Result(Report, ByRow):
         """One example, or a slice of them, padded afresh and still with a batch dimension."""
         return self.take(np.atleast_1d(np.asarray(range(len(self.tokens))[index], np.int64)))
 
+    def take(self, rows: np.ndarray) -> Self:
+        if self.tokens.example_ids is None or self.call is None:
+            return super().take(rows)
+        # The call counts examples, and none gives only some of an example's rows.
+        numbers = np.unique(self.tokens.example_ids, return_inverse=True)[1]
+        examples = np.unique(numbers[rows])
+        is_whole = np.array_equal(np.flatnonzero(np.isin(numbers, examples)), rows)
+        taken = replace(self, call=None).take(rows)
+        return replace(taken, call=self.call.take(examples) if is_whole else None)
+
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
@@ -164,13 +174,16 @@ class Result(Report, ByRow):
         name, (count, width) = PurePath(self.tokens.probe.name).name, self.tokens.layout.shape
         shape = f"{counted(count, 'example')} × {counted(width, 'token')}"
         lines = [f"{type(self).__name__}: {shape}, {name}"]
-        for row in range(min(count, _SHOWN_EXAMPLES)):
-            strip = token_strip(self.tokens, row)
-            pairs = zip(strip.labels[:_SHOWN_TOKENS], strip.tones, strict=False)
-            shown = " ".join(f"⟦{text}⟧" if tone == "sensitive" else text for text, tone in pairs)
-            more = f" … ({len(strip):,} in all)" if len(strip) > _SHOWN_TOKENS else ""
-            lines.append(f"{row}: {shown}{more}")
-        return lines
+        return lines + [
+            f"{row}: {self.row_text(row)}" for row in range(min(count, _SHOWN_EXAMPLES))
+        ]
+
+    def row_text(self, row: int) -> str:
+        """A row as one line of the text form."""
+        strip = token_strip(self.tokens, row)
+        pairs = zip(strip.labels[:_SHOWN_TOKENS], strip.tones, strict=False)
+        shown = " ".join(f"⟦{text}⟧" if tone == "sensitive" else text for text, tone in pairs)
+        return shown + (f" … ({len(strip):,} in all)" if len(strip) > _SHOWN_TOKENS else "")
 
     def digested(self) -> Mapping[str, np.ndarray]:
         tokens, layout = self.tokens, self.tokens.layout

@@ -11,17 +11,17 @@ from toolkit.checks.audit.tally import Case
 from toolkit.core.places import Places
 from toolkit.reports.panels import Table, Text
 from toolkit.reports.report import Panel, Step
-from toolkit.transforms.segments.result import Segments
 
 
 def case_steps(tokenizer: Any, limit: int | None, case: Case, example: int) -> list[Step]:
     steps: list[Step] = []
     for transform in plan_for(case.example):
-        result, shown, starts = run(transform, tokenizer, limit, [case.example]), 0, [0]
-        if isinstance(result, Segments) and len(result) and result.tokens.text_starts is not None:
-            shown = result.findings[0].example if result.findings else 0
-            starts = list(result.tokens.text_starts)
-        move = _Move(example, shown, np.array(starts))
+        result = run(transform, tokenizer, limit, [case.example])
+        rows, starts = len(result.tokens), result.tokens.text_starts
+        shown = result.findings[0].example if rows > 1 and result.findings else 0
+        move = _Move(
+            example, shown, np.zeros(1 + rows, int) if starts is None or not rows else starts
+        )
         steps += [
             replace(step, panels=[move(panel) for panel in step.panels], main=False)
             for step in result.steps(shown)

@@ -21,11 +21,13 @@ from toolkit.checks.audit.tally import (
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding
-from toolkit.core.places import Place, Span
+from toolkit.core.places import NONE, Place, Span
+from toolkit.core.ragged import lengths_of, running_total
 from toolkit.readers.files import BadRecord, Record
 from toolkit.readers.unread import unread_message
 from toolkit.tokens.layout import Layout
 from toolkit.transforms.alignment.result import Alignment
+from toolkit.transforms.chats.result import EncodedChats
 from toolkit.transforms.relations.result import relation_matrices
 from toolkit.transforms.segments.documents import from_words
 from toolkit.transforms.segments.result import Segments, segment_document
@@ -59,7 +61,7 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
                 batches += [(plan, batch[:half]), (plan, batch[half:])]
             else:
                 message = re.sub(r"\bexample 0\b", "the example", str(error))
-                message = message.replace("Example 0", "The example")
+                message = message.removeprefix("Example 0: ").replace("Example 0", "The example")
                 bad.append(BadRecord(batch[0].source, batch[0].line, message))
     counts = Counter({BAD_RECORD: len(bad)})
     return total + Tally(keep, findings=counts, affected=counts, bad_records=earliest(bad, keep))
@@ -71,6 +73,8 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
     lengths = layout.sizes + layout.added
     if isinstance(first, Segments):
         lengths = lengths.sum(keepdims=True)
+    elif first.tokens.example_ids is not None:  # an example is as long as its longest row
+        lengths = np.maximum.reduceat(lengths, _first_rows(first))
 
     found: dict[int, list[Finding]] = defaultdict(list)
     for row, finding in _findings(first):
@@ -107,7 +111,8 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
         keep,
         lengths=Counter() if isinstance(first, Segments) else histogram,
         document_lengths=histogram if isinstance(first, Segments) else Counter(),
-        subwords=_subwords(first),
+        subwords=Counter() if isinstance(first, EncodedChats) else _subwords(first),
+        chat_tokens=_chat_tokens(first) if isinstance(first, EncodedChats) else Counter(),
         transforms=Counter({transform.__name__: len(batch) for transform in plan}),
         findings=Counter((f.severity, f.kind) for case in cases for f in case.findings),
         affected=Counter(
@@ -135,19 +140,45 @@ def _unread_fields(origin: Origin) -> Iterator[Finding]:
 
 
 def _texts(result: Any) -> list[str]:
-    return [result.text] if isinstance(result, Segments) else result.texts
+    if isinstance(result, Segments):
+        return [result.text]
+    return (
+        result.texts
+        if result.tokens.example_ids is None
+        else [result.texts[row] for row in _first_rows(result)]
+    )
+
+
+def _first_rows(result: Any) -> np.ndarray:
+    return np.flatnonzero(np.diff(result.tokens.example_ids, prepend=-1))
+
+
+def _chat_tokens(result: EncodedChats) -> Counter[tuple[str, bool]]:
+    owners, trained = result.tokens.real("message_ids"), result.tokens.real("trained").values
+    roles = ["template", *(role for row in result.roles for role in row)]
+    firsts = running_total(lengths_of(result.roles))[owners.rows] + 1
+    counts = np.bincount(2 * np.where(owners.values == NONE, 0, firsts + owners.values) + trained)
+    tokens: Counter[tuple[str, bool]] = Counter()
+    for code in np.flatnonzero(counts).tolist():
+        tokens[roles[code // 2], bool(code % 2)] += int(counts[code])
+    return tokens
 
 
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
-    """Each finding, with its row of the batch."""
+    """Each finding, with its example."""
     for finding in result.findings:
         place = finding.place
         if isinstance(result, Segments):  # Its examples are the segments of one document.
             starts: Any = result.tokens.text_starts
             chars = place.chars and _shifted(place.chars, int(starts[place.example]))
             yield 0, replace(finding, place=Place(0, chars, None, place.words))
+        elif (examples := result.tokens.example_ids) is None:
+            if finding.kind != "answer_in_prompt":  # encode_chats has taken that answer
+                yield place.example, finding
         else:
-            yield place.example, finding
+            row = place.example
+            is_first = row == 0 or examples[row - 1] != examples[row]  # whose text is shown
+            yield int(examples[row]), finding if is_first else replace(finding, place=Place(row))
 
 
 def _alone(finding: Finding, layout: Layout) -> Finding:

@@ -1,8 +1,4 @@
-"""Spread an audit's chunks over a Ray cluster.
-
-The corpus is read here and sent out in rounds, so memory stays constant, workers need no access to
-the file, and each record keeps its line.
-"""
+"""Spread work over a Ray cluster: items that are sent out in rounds, or a dataset's blocks."""
 
 import os
 import pickle
@@ -40,9 +36,28 @@ def map_on_ray(
             items = [pickle.dumps(chunk) for chunk in islice(chunks, _CHUNKS_FOR_EACH_CPU * cpus)]
             if not items:
                 return
-            dataset = ray.data.from_items(items, override_num_blocks=min(len(items), 2 * cpus))
+            dataset = ray.data.from_items(items, override_num_blocks=min(len(items), 4 * cpus))
             dataset.context.enable_progress_bars = False
             for row in dataset.map_batches(run, batch_size=None).iter_rows():
+                yield pickle.loads(row["item"])
+
+
+def map_blocks(
+    function: Callable[[list[Any]], Result], dataset: Any
+) -> Generator[Result, None, None]:
+    """`function` of each block's rows, run where the block is, in the order of the blocks."""
+    with _cluster() as ray:
+        shared = ray.put(function)
+
+        def run(block: Any) -> dict[str, list[bytes]]:
+            return {"item": [pickle.dumps(ray.get(shared)(block.to_pylist()))]}
+
+        results = dataset.map_batches(run, batch_size=None, batch_format="pyarrow")
+        options = results.context.execution_options
+        with ExitStack() as undo:  # the context may be the caller's own
+            undo.callback(setattr, options, "preserve_order", options.preserve_order)
+            options.preserve_order = True
+            for row in results.iter_rows():
                 yield pickle.loads(row["item"])
 
 

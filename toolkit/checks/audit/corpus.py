@@ -1,27 +1,32 @@
 """`audit`: run the transforms over a whole corpus, a chunk at a time, and keep only a tally."""
 
 import gc
+import os
 from collections.abc import Callable, Generator, Iterator, Sized
-from contextlib import closing
+from contextlib import chdir, closing
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from functools import partial, reduce
+from operator import add
+from typing import Literal
 
 from tqdm.auto import tqdm
 
 from toolkit.checks.audit import files
 from toolkit.checks.audit.chunk import tally_of
-from toolkit.checks.audit.cluster import map_on_ray
+from toolkit.checks.audit.cluster import map_blocks, map_on_ray
 from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import Example
 from toolkit.core.types import CorpusLike, FilePath
+from toolkit.readers.corpus import Corpus, Part
 from toolkit.readers.files import BadRecord, Record
+from toolkit.readers.frames import Rows
 from toolkit.readers.read import read
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
+Work = Callable[[list[Record]], Tally]
 _MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
@@ -53,17 +58,20 @@ def audit(
     source = read([corpus] if isinstance(corpus, Example) else corpus)
     formats = frozenset([source.format or "records in memory"])
     total = Tally(keep, coverage=Coverage(formats, checked=frozenset([BAD_RECORD[1]])))
-    records = source.records()
     tokenizer = load_tokenizer(tokenizer)
     probe = probe_of(tokenizer)
     limit = probe.max_length
     if max_length is not None:
         least = len(probe.prefix + probe.suffix) + 1
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
-    work, chunks = partial(tally_of, tokenizer, limit, total.keep), _chunks(_to_the_end(records))
-    parts = map_on_ray(work, chunks) if engine == "ray" else _map_here(work, chunks)
+    work = partial(tally_of, tokenizer, limit, total.keep)
+    parts = (
+        _on_ray(work, source) if engine == "ray" else _map_here(work, _chunks_of(source.records))
+    )
     # A path's length says nothing, and a Ray dataset refuses to give one.
-    is_countable = not isinstance(corpus, str) and not hasattr(corpus, "iter_rows")
+    is_countable = (
+        not isinstance(corpus, str) and not hasattr(corpus, "iter_rows") and not source.paths
+    )
     size = len(corpus) if is_countable and isinstance(corpus, Sized) else None
     bar = tqdm(
         total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
@@ -72,7 +80,7 @@ def audit(
         with bar, closing(parts):
             for part in parts:
                 total += part
-                bar.update(part.examples + part.findings[BAD_RECORD])
+                bar.update(part.records)
     except KeyboardInterrupt:
         total = replace(total, interrupted=True)
     return Audit(total, limit, tokenizer)
@@ -91,9 +99,33 @@ def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
     return Audit(tally, settings.max_length, tokenizer, settings)
 
 
-def _map_here(
-    work: Callable[[list[Record]], Tally], chunks: Iterator[list[Record]]
-) -> Generator[Tally, None, None]:
+def _on_ray(work: Work, corpus: Corpus) -> Generator[Tally, None, None]:
+    """Workers read a Ray dataset's blocks, or a file each, so that only tallies travel."""
+    first = corpus.parts[0]
+    if isinstance(first, Rows) and first.is_on_ray:
+        fields, rows = first.fields, 0
+        with closing(
+            map_blocks(lambda block: _whole(work, Rows(block, fields)), first.source)
+        ) as tallies:
+            for tally in tallies:
+                yield tally.after_rows(rows)
+                rows += tally.records
+    elif len(corpus.parts) > 1:
+        yield from map_on_ray(partial(_whole, work, folder=os.getcwd()), iter(corpus.parts))
+    else:  # one file cannot be cut up without reading it, so its records are sent out
+        yield from map_on_ray(work, _chunks_of(first))
+
+
+def _whole(work: Work, part: Part, folder: str = ".") -> Tally:
+    with chdir(folder if os.path.isdir(folder) else "."):  # where relative paths start
+        return reduce(add, _map_here(work, _chunks_of(part)), work([]))
+
+
+def _chunks_of(part: Part) -> Iterator[list[Record]]:
+    return _chunks(_to_the_end(part()))
+
+
+def _map_here(work: Work, chunks: Iterator[list[Record]]) -> Generator[Tally, None, None]:
     """Each chunk's tally, with the cycle collector paused while the chunk is read and run.
 
     A chunk's many small objects would set off full collections, which find nothing and take a
@@ -130,8 +162,7 @@ def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
     longest = 0
     try:
         for record in records:
-            text = getattr(record, "text", "")
-            size = len(text) if isinstance(text, str) else _rough_size(record)
+            size = _rough_size(record)
             if size > longest:
                 longest = size
             if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
@@ -145,6 +176,12 @@ def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
         yield chunk
 
 
-def _rough_size(example: Any) -> int:
-    """The characters of an example that has only words."""
+def _rough_size(example: Record) -> int:
+    """About how many characters it has."""
+    if isinstance(example, BadRecord):
+        return 0
+    if example.messages is not None or example.completion is not None:
+        return len(repr(example))
+    if isinstance(example.text, str):
+        return len(example.text)
     return 6 * len(example.words) if isinstance(example.words, Sized) else 0

@@ -62,6 +62,7 @@ def save_json(path: Any, settings: Settings, tally: Tally) -> None:
         "transforms": dict(sorted(tally.transforms.items())),
         **{name: dict(sorted(getattr(tally, name).items())) for name in _HISTOGRAMS},
         **{name: sorted(names) for name, names in vars(tally.coverage).items()},
+        "chat_tokens": [[*key, count] for key, count in sorted(tally.chat_tokens.items())],
         "worst": [
             {
                 "example": {k: v for k, v in asdict(case.example).items() if v is not None},
@@ -73,7 +74,16 @@ def save_json(path: Any, settings: Settings, tally: Tally) -> None:
         ],
         "bad_records": [asdict(record) for record in tally.bad_records],
     }
-    write_file(path, f"{json.dumps(data, default=lambda array: array.tolist())}\n".encode())
+    write_file(path, f"{json.dumps(data, default=_as_json)}\n".encode())
+
+
+def _as_json(value: Any) -> Any:
+    """An array, or a tool that was given as a function."""
+    if callable(value):
+        from transformers.utils import get_json_schema
+
+        return get_json_schema(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def load_json(path: Any) -> tuple[Settings, Tally]:
@@ -161,6 +171,7 @@ def _tally(data: Mapping[str, Any]) -> Tally:
         [BadRecord(**record) for record in data["bad_records"]],
         data["interrupted"],
         Coverage(**{name: frozenset(data[name]) for name in vars(Coverage())}),
+        Counter({(role, trained): count for role, trained, count in data.get("chat_tokens", ())}),
     )
 
 

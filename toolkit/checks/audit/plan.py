@@ -10,6 +10,7 @@ from toolkit.core.example import Example
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms.alignment.result import align_words
 from toolkit.transforms.batches import encode_batches
+from toolkit.transforms.chats.result import encode_chats
 from toolkit.transforms.privacy.findings import near_misses
 from toolkit.transforms.privacy.markers import from_markers
 from toolkit.transforms.privacy.result import privacy_masks
@@ -26,6 +27,7 @@ _TRANSFORMS = {
     transform.__name__: transform
     for transform in (
         encode_batches,
+        encode_chats,
         align_words,
         privacy_masks,
         relation_matrices,
@@ -47,6 +49,8 @@ def kinds_checked(transforms: Iterable[str], limit: int | None) -> frozenset[str
 
 def plan_for(example: Example) -> Plan:
     """The transforms for what the example holds. The first gives its length."""
+    if example.messages is not None or example.completion is not None:
+        return encode_chats, *_beside_a_chat(example)
     plan: list[Transform] = []
     sentences = example.sentences
     has_words = example.words is not None or sentences is not None
@@ -62,12 +66,33 @@ def plan_for(example: Example) -> Plan:
     return tuple(plan) or (encode_batches,)
 
 
+def _beside_a_chat(example: Example) -> Plan:
+    if _is_private_chat(example):
+        return (privacy_masks,)
+    if example.text is None:
+        return ()
+    plan = plan_for(replace(example, messages=None, completion=None))
+    return () if plan == (encode_batches,) and example.completion is not None else plan
+
+
+def _is_private_chat(example: Example) -> bool:
+    spelled = str(example.messages)
+    return _MARKERS[0].strip("<>") in spelled.lower() and _has_markers(spelled)
+
+
 def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence[Example]) -> Any:
     """The transform's result. A document is a batch by itself."""
     if transform is segment_document:
         (document,) = batch
         # Its labels are not lost: align_words takes them.
         return segment_document(tokenizer, replace(document, labels=None), max_length=limit)
+    if transform is privacy_masks:
+        batch = [
+            Example(messages=x.messages, tools=x.tools)
+            if x.messages is not None and _is_private_chat(x)
+            else x
+            for x in batch
+        ]
     return transform(tokenizer, batch, max_length=limit, overflow="truncate")
 
 

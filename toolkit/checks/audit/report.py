@@ -51,6 +51,16 @@ class Audit(Report):
         return Counter(dict(sorted((self._tally.lengths + self._tally.document_lengths).items())))
 
     @property
+    def tokens_by_role(self) -> Counter[str]:
+        """The tokens of chats, after any cut, by their message's role, or "template"."""
+        return steps.tokens_by_role(self._tally)
+
+    @property
+    def trained_share(self) -> float | None:
+        """The share of those tokens that is trained; None if the corpus has no chats."""
+        return steps.trained_share(self._tally)
+
+    @property
     def worst(self) -> list[Example]:
         """The examples that are listed, worst first. A finding's `example` is an index here."""
         return [case.example for case in self._tally.cases]
@@ -160,10 +170,13 @@ class Audit(Report):
         ]
         if tally.examples:
             fits = (f"{name} fits {count:,}" for name, count in sorted(tally.transforms.items()))
+            subwords = f"; {steps.mean(tally.subwords):.2f} subwords a word"
+            subwords *= bool(tally.subwords or not tally.chat_tokens)
             lines += [
                 f"{', '.join(fits)}.",
-                f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example; "
-                f"{steps.mean(tally.subwords):.2f} subwords a word.",
+                f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"
+                f"{subwords}.",
+                *([steps.chat_sentence(tally)] if tally.chat_tokens else []),
                 steps.cut_sentence(tally, self._limit),
                 steps.listing(tally),
             ]

@@ -38,6 +38,10 @@ _EXAMPLE = _record(
     spans=_list(_SPAN),
     relations={"type": "array"},
     mentions=_list(_SPAN),
+    messages=_list({"type": "object"}),
+    completion=_TEXT,
+    rejected={"type": ["array", "object", "string"]},
+    tools={"type": "array"},
     source=_TEXT,
     line={"type": "integer"},
     origin=_record({"fields": _PAIRS, "unread": _PAIRS}),
@@ -60,6 +64,7 @@ _AUDIT = _record(
         "bad_records": _list(_record(_BAD_RECORD)),
     },
     **dict.fromkeys(("formats", "fields", "unread", "checked"), _TEXTS),
+    chat_tokens=_list({"type": "array", "prefixItems": [_TEXT, {"type": "boolean"}, _POSITIVE]}),
 )
 # JSON Schema takes 3.0 for an integer, and Python's ranges do not.
 _TYPES = Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, x: type(x) is int)

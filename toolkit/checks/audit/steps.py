@@ -24,6 +24,8 @@ def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
         steps.append(_lengths(tally, limit, example))
     if tally.subwords:
         steps.append(_subwords(tally, example))
+    if tally.chat_tokens:
+        steps.append(_roles(tally, example))
     if tally.bad_records:
         steps.append(_bad_records(tally, example))
     return steps
@@ -193,6 +195,31 @@ def _subwords(tally: Tally, example: int) -> Step:
         "words, they are what white space separates."
     )
     return Step("Subwords per word", sentence, [bars])
+
+
+def tokens_by_role(tally: Tally) -> Counter[str]:
+    roles: Counter[str] = Counter()
+    for (role, _), count in sorted(tally.chat_tokens.items()):
+        roles[role] += count
+    return Counter(dict(roles.most_common()))
+
+
+def trained_share(tally: Tally) -> float | None:
+    trained = sum(count for (_, is_trained), count in tally.chat_tokens.items() if is_trained)
+    return trained / tally.chat_tokens.total() if tally.chat_tokens else None
+
+
+def chat_sentence(tally: Tally) -> str:
+    roles = ", ".join(f"{role} {count:,}" for role, count in tokens_by_role(tally).items())
+    return f"{trained_share(tally):.1%} of the chats' tokens are trained. By role: {roles}."
+
+
+def _roles(tally: Tally, example: int) -> Step:
+    roles = list(tokens_by_role(tally))
+    trained, context = (np.array([tally.chat_tokens[x, on] for x in roles]) for on in (True, False))
+    series = [Series("trained", "accent", trained), Series("context", "muted", context)]
+    bars = Bars("Tokens by role", roles, series, _unlinked(len(roles), example), "tokens")
+    return Step("Roles", chat_sentence(tally), [bars])
 
 
 def _bad_records(tally: Tally, example: int) -> Step:

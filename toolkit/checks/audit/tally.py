@@ -6,7 +6,7 @@ neither the way a corpus was cut nor the order of adding changes the result.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -80,6 +80,7 @@ class Tally:
         findings: findings, by kind. A bad record counts as one.
         affected: records that have a finding, by kind.
         coverage: what was read and looked for.
+        chat_tokens: the tokens of chats, after any cut, by role and by whether they are trained.
     """
 
     keep: int
@@ -93,6 +94,7 @@ class Tally:
     bad_records: Sequence[BadRecord] = ()
     interrupted: bool = False
     coverage: Coverage = field(default_factory=Coverage)
+    chat_tokens: Counter[tuple[str, bool]] = field(default_factory=Counter)
 
     @property
     def examples(self) -> int:
@@ -106,6 +108,19 @@ class Tally:
         """How many examples are longer than `limit`, and how many tokens lie past it."""
         over = [(length - limit, count) for length, count in self.lengths.items() if length > limit]
         return sum(count for _, count in over), sum(extra * count for extra, count in over)
+
+    @property
+    def records(self) -> int:
+        return self.examples + self.findings[BAD_RECORD]
+
+    def after_rows(self, count: int) -> "Tally":
+        """The tally of a block of a data set, given how many rows come before the block."""
+
+        def moved(record: Any) -> Any:
+            return replace(record, line=record.line + count)
+
+        cases = [replace(case, example=moved(case.example)) for case in self.cases]
+        return replace(self, cases=cases, bad_records=list(map(moved, self.bad_records)))
 
     def __add__(self, other: "Tally") -> "Tally":
         keep = min(self.keep, other.keep)
@@ -121,6 +136,7 @@ class Tally:
             earliest([*self.bad_records, *other.bad_records], keep),
             self.interrupted or other.interrupted,
             self.coverage | other.coverage,
+            self.chat_tokens + other.chat_tokens,
         )
 
 

@@ -7,45 +7,65 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from toolkit.core.arguments import check_text
-from toolkit.core.errors import InputError, described
+from toolkit.core.chats import Message, as_answer
+from toolkit.core.errors import InputError
+from toolkit.core.example import Example
 from toolkit.core.places import Span
-from toolkit.transforms.privacy.markers import Markers, Prompt, from_markers, split_at_markers
+from toolkit.tokens.chats.passages import Passage, passages_of, rewritten
+from toolkit.tokens.chats.template import Template
+from toolkit.tokens.chats.turns import Transcript, transcribe
+from toolkit.transforms.privacy.markers import (
+    Markers,
+    Prompt,
+    from_markers,
+    split_at_markers,
+    with_markers,
+)
 
 
 def from_chat(
-    tokenizer: Any, messages: Sequence[Any], markers: Markers, generation: bool, example: int
+    template: Template,
+    chat: Example,
+    completion: Any,
+    markers: Markers,
+    generation: bool,
+    example: int,
 ) -> Prompt:
-    if not tokenizer.chat_template:
-        raise InputError(
-            f"Example {example} is a chat, but this tokenizer has no chat template. "
-            "Use a chat model's tokenizer, set tokenizer.chat_template, or give plain text."
-        )
-    for number, message in enumerate(messages):
-        where = f"message {number} of example {example}"
-        if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():
-            raise InputError(f"The {where} is {described(message)}. Give its 'role' and 'content'.")
-        check_text(message["content"], f"The content of {where}")
-
-    def render(chat: Sequence[Any]) -> str:
-        try:
-            return tokenizer.apply_chat_template(
-                chat, tokenize=False, add_generation_prompt=generation
-            )
-        except Exception as error:  # a template may raise anything
+    where, messages = f"Example {example}", [*map(dict, chat.messages or ())]
+    if completion is not None:
+        answer = as_answer(completion)
+        if [message["role"] for message in answer] != ["assistant"]:
             raise InputError(
-                f"The chat template refused example {example}: {error}. "
-                "Change the messages to fit it."
-            ) from error
+                f"The completion of example {example} is not one assistant's turn. Give a text or "
+                "one message, and put all that comes before it in the prompt."
+            )
+        messages += answer
+    prompting = generation and completion is None
 
-    rendered = render(messages)
-    check_text(rendered, f"Example {example}")
-    if not _secrets_survive(messages, rendered, render, markers):
+    def render(listed: Sequence[Message]) -> str:
+        return template.rendered(listed, chat.tools, prompting, where)
+
+    if completion is None:
+        check_text(text := render(messages), where)
+        passages = passages_of(template, messages, chat.tools, text, prompting) or []
+        transcript = Transcript(text, messages, passages, [], chat.tools)
+    else:
+        transcript = transcribe(template, messages, chat.tools, where)
+    if not _secrets_survive(messages, transcript.text, render, markers):
         raise InputError(
             f"The chat template dropped or rewrote a marker in example {example}, which could "
             "leave a secret public. Render the chat yourself, and mark the rendered text."
         )
-    contents = [message["content"] for message in messages]
-    return replace(from_markers(rendered, markers), messages=_located(contents, rendered, markers))
+    prompt = from_markers(transcript.text, markers)
+    if completion is not None:
+        if not transcript.turns or transcript.turns[-1].message != len(messages) - 1:
+            raise InputError(
+                f"The template left out the completion of example {example}. Use another."
+            )
+        _, start, _, end, _ = transcript.turns[-1]
+        answer_text = from_markers(transcript.text[start:end], markers).text
+        prompt = from_markers(transcript.text[:start], markers).followed_by(answer_text)
+    return replace(prompt, chat=transcript, own=_unmarked(transcript, markers))
 
 
 def _secrets_survive(
@@ -82,18 +102,40 @@ def _public_parts(prompt: Prompt) -> list[str]:
     return [prompt.text[start:end] for start, end in pairwise(edges)][::2]
 
 
-def _located(contents: Sequence[str], rendered: str, markers: Markers) -> tuple[Span | None, ...]:
-    """Where each content lies in the text without markers."""
-    parts = split_at_markers(rendered, markers)
+def _unmarked(chat: Transcript, markers: Markers) -> tuple[tuple[Span, Passage], ...]:
+    """Where each passage lies in the text without markers, from left to right."""
+    parts = split_at_markers(chat.text, markers)
     marker_ends = list(accumulate(map(len, parts)))[1::2]
     removed = [0, *accumulate(map(len, parts[1::2]))]
-    located: list[Span | None] = []
-    position = 0
-    for content in contents:
-        # Search the marked text, so that a secret such as "user" is not found in a role's header.
-        found = rendered.find(content.strip(), position)
-        if found >= 0:
-            position = found + len(content.strip())
-            start, end = (i - removed[bisect_right(marker_ends, i)] for i in (found, position))
-        located.append((start, end) if found >= 0 else None)
-    return tuple(located)
+
+    def unmarked(position: int) -> int:
+        return position - removed[bisect_right(marker_ends, position)]
+
+    return tuple(sorted(((unmarked(a), unmarked(b)), x) for x in chat.passages for a, b in x.spans))
+
+
+def with_chat_secret(
+    prompt: Prompt, count: int, span: Span, markers: Markers, example: int
+) -> list[Message]:
+    """The first `count` messages, with markers around one more secret."""
+    assert prompt.chat is not None
+    holding = [
+        (at, x)
+        for at, x in prompt.own
+        if at[0] <= span[0] and span[1] <= at[1] and x.message < count
+    ]
+    if (
+        not holding
+        or from_markers(holding[0][1].text, markers).text != prompt.text[slice(*holding[0][0])]
+    ):
+        raise InputError(
+            f"Characters {span[0]} to {span[1]} of example {example} do not lie in one message as "
+            "it was written. Select text inside a message, or put the markers there yourself."
+        )
+    within, passage = holding[0]
+    marked = with_markers(prompt.text, [*prompt.secrets, span], markers, within)
+
+    def change(number: int, _: bool, text: str) -> str:
+        return text.replace(passage.text, marked) if number == passage.message else text
+
+    return rewritten(prompt.chat.messages[:count], change)

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
 from operator import itemgetter
@@ -12,6 +12,8 @@ from typing import Any
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief
 from toolkit.core.places import Span
+from toolkit.tokens.chats.passages import Passage
+from toolkit.tokens.chats.turns import Transcript
 
 Markers = tuple[str, str]
 
@@ -20,15 +22,17 @@ Markers = tuple[str, str]
 class Prompt:
     """Text without markers, its merged secrets, and where the tokenizer must cut it.
 
-    `faults` holds the kind and character of each misplaced marker. `messages` holds, for a chat,
-    where each message lies in the text, or None if the template rewrote it.
+    `faults` holds the kind and character of each misplaced marker. A `chat` still has its markers,
+    and `own` says where its messages' passages lie in the text without them.
     """
 
     text: str
     secrets: tuple[Span, ...]
     cuts: tuple[int, ...]
     faults: tuple[tuple[str, int], ...] = ()
-    messages: tuple[Span | None, ...] | None = None
+    chat: Transcript | None = None
+    own: tuple[tuple[Span, Passage], ...] = ()
+    has_completion: bool = False  # which is the text after the last cut
     absorbs: bool = False  # spaces were absorbed, and the tokenizer may add none at a cut
 
     def absorbing_spaces(self) -> "Prompt":
@@ -37,17 +41,26 @@ class Prompt:
         moved = {start: start - 1 for start, _ in self.secrets if text[start - 1 : start] == " "}
         secrets = tuple([(moved.get(start, start), end) for start, end in self.secrets])
         cuts = tuple([moved.get(cut, cut) for cut in self.cuts])
-        return Prompt(text, secrets, cuts, self.faults, self.messages, True)
+        if self.has_completion:
+            cuts = (*cuts[:-1], self.cuts[-1])
+        return Prompt(
+            text, secrets, cuts, self.faults, self.chat, self.own, self.has_completion, True
+        )
+
+    def followed_by(self, completion: str) -> "Prompt":
+        """A cut comes before the completion, so the prompt keeps the tokens that it has alone."""
+        cuts = (*self.cuts, len(self.text))
+        return replace(self, text=self.text + completion, cuts=cuts, has_completion=True)
 
     @cached_property
     def _located(self) -> list[Span]:
-        return [span for span in self.messages or () if span]
+        return [span for span, _ in self.own]
 
     def is_template_text(self, chars: Span) -> bool:
         """Whether this is a chat, and these characters lie outside its messages."""
         after = bisect_right(self._located, chars[0], key=itemgetter(1))
         inside = after < len(self._located) and self._located[after][0] < chars[1]
-        return self.messages is not None and not inside
+        return self.chat is not None and not inside
 
     def pieces(self) -> list[str]:
         return [self.text[start:end] for start, end in pairwise((0, *self.cuts, len(self.text)))]

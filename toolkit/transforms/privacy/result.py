@@ -1,7 +1,7 @@
 """`privacy_masks`: tokenize prompts so that each token is secret or public, under the rule."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,18 +10,21 @@ import torch
 
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
-from toolkit.core.places import Span
+from toolkit.core.places import NONE, Span
 from toolkit.core.read_only import read_only
-from toolkit.core.types import Chats, Overflow, Side, Spans, Texts
+from toolkit.core.types import Chat, Chats, Overflow, Side, Spans, Texts, Tools
+from toolkit.masks.feed import Feed
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import DIGESTED_CELLS, Step
 from toolkit.tokens.batch import Column, TokenBatch
+from toolkit.tokens.chats.template import Template
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.privacy import prompts as reading
+from toolkit.transforms.privacy.answers import answer_findings
 from toolkit.transforms.privacy.findings import marker_findings, record_findings
 from toolkit.transforms.privacy.markers import Markers, Prompt, checked_markers
 from toolkit.transforms.privacy.rule import privacy_rule
@@ -30,7 +33,7 @@ from toolkit.transforms.result import Result
 
 
 @declared(
-    per_example=("spans",),
+    per_example=("spans", "completions", "tools"),
     input_names=("prompt", "messages", "text"),
     rule=privacy_rule,
     kinds=(
@@ -50,6 +53,9 @@ def privacy_masks(
     padding_side: Side = "left",
     max_length: int | None = None,
     overflow: Overflow = "error",
+    completions: str | Chat | Iterable[str | Chat | Mapping[str, Any]] | None = None,
+    tools: Tools | Iterable[Tools | None] | None = None,
+    template_options: Mapping[str, object] | None = None,
 ) -> "PrivacyMasks":
     """Tokenize prompts and hide their secrets from the public tokens.
 
@@ -68,14 +74,23 @@ def privacy_masks(
         padding_side: "left" or "right".
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
+        completions: for training, each prompt's answer. It is followed by a stop token, sees the
+            secrets as generated text does, and is all that is trained.
+        tools: for chats, JSON schemas or functions: one list for all, or one for each.
+        template_options: the chat template's own variables, such as `{"enable_thinking": False}`.
     """
     loaded, markers = load_tokenizer(tokenizer), checked_markers(markers)
     probe = probe_of(loaded)
-    given, rows, read = reading.read_prompts(loaded, prompts, spans, markers, add_generation_prompt)
+    template = Template(loaded, None, template_options)
+    per_example = {"spans": spans, "completions": completions, "tools": tools}
+    given, read = reading.read_prompts(
+        template, prompts, per_example, markers, add_generation_prompt
+    )
     cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
-    ids, sensitive, offsets = reading.tokenize_apart(probe, cut, with_offsets=probe.is_random)
+    ids, columns, offsets = reading.tokenize_apart(probe, cut, with_offsets=probe.is_random)
     # A chat template writes the start token itself.
-    framed = np.array([add_special_tokens and p.messages is None for p in read], bool)
+    framed = np.array([add_special_tokens and p.chat is None for p in read], bool)
+    suffix = () if "completion" in columns else None  # a completion has its own stop token
     shared: dict[str, Any] = {
         "padding_side": "left" if padding_side is None else padding_side,
         "max_length": max_length,
@@ -84,18 +99,18 @@ def privacy_masks(
     tokens = TokenBatch(
         probe=probe,
         own_ids=ids,
-        layout=lay_out(probe, ids.lengths, framed=framed, **shared),
+        layout=lay_out(probe, ids.lengths, framed=framed, suffix=suffix, **shared),
         texts=[prompt.text for prompt in read],
-        columns={"sensitive": Column(sensitive, False, "sensitive")},
+        columns=columns,
         offsets=offsets or [partial(reading.token_chars, probe, prompt) for prompt in cut],
     )
     arguments = {
-        "prompts": given,
-        "spans": rows if any(row is not None for row in rows) else None,
+        **given,
         "markers": markers,
         "absorb_space": absorb_space,
         "add_special_tokens": add_special_tokens,
         "add_generation_prompt": add_generation_prompt,
+        "template_options": template.options or None,
     }
     call = Call(privacy_masks, tokenizer, arguments | shared)
     return PrivacyMasks(
@@ -122,6 +137,20 @@ class PrivacyMasks(Masked):
     def _sensitive(self) -> torch.Tensor:
         return torch.as_tensor(self.tokens.padded("sensitive"), device=self.device)
 
+    @cached_property
+    def labels(self) -> torch.Tensor | None:
+        """B×T: the ids of each completion and its stop token, and -100 elsewhere. None without."""
+        if (column := self.feed().labels) is None:
+            return None
+        return torch.as_tensor(self.tokens.padded(column), device=self.device)
+
+    def feed(self) -> Feed:
+        if (completion := self.tokens.columns.get("completion")) is None:
+            return super().feed()
+        ids = self.tokens.own_ids
+        labels = ids.like(np.where(completion.values.values, ids.values, NONE))
+        return replace(super().feed(), labels=Column(labels))
+
     def errors(self) -> list[Finding]:
         return at_least(self._marker_findings(), "error")
 
@@ -132,18 +161,22 @@ class PrivacyMasks(Masked):
         for example, (given, prompt) in enumerate(zip(prompts, self._read, strict=True)):
             if spans and spans[example] is not None:  # its markers are plain text
                 continue
-            if isinstance(given, Example):
+            if isinstance(given, Example) and given.messages is None:
                 yield from record_findings(given, prompt, markers, example)
             if getattr(given, "spans", None) is None:
                 yield from marker_findings(prompt, markers, example)
 
     def find(self) -> Iterable[Finding]:
         def is_templates(row: int, token: int, chars: Span) -> bool:
-            return self._read[row].is_template_text(chars)
+            prompt = self._read[row]
+            is_stop = prompt.has_completion and token == self.tokens.layout.sizes[row] - 1
+            return is_stop or prompt.is_template_text(chars)
 
         yield from token_findings(self.tokens, expected=is_templates)
         yield from self._marker_findings()
         yield from reading.differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
+        template = Template(self.tokenizer, None, self.call.arguments["template_options"])
+        yield from answer_findings(template, self.tokens, self._read)
         yield from empty_rows(mask_of(self))
 
     def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:

@@ -2,7 +2,7 @@
 
 So the hidden state of a public token, other than the last, does not depend on what the sensitive
 tokens are. It does depend on how many there are and where. The last token sees the secret, and so
-does everything generated after it.
+does everything generated after it, and a completion that is trained in its place.
 
 This function is what runs. The picture, `dense()`, `mask_mod()` and the model's mask come from it.
 """

@@ -41,7 +41,10 @@ def role_table(rule: MaskRule) -> np.ndarray | None:
 def _roles(strip: Strip) -> np.ndarray:
     tones = np.array(strip.tones, object)
     roles = np.select([tones == "padding", tones == "sensitive"], [PADDING, SENSITIVE], PUBLIC)
-    roles[np.flatnonzero(roles)[-1:]] += LAST
+    is_last = tones == "accent"  # a completion, which begins after the prompt's last token
+    is_last[:-1] |= is_last[1:] & (roles[:-1] != PADDING)
+    is_last[np.flatnonzero(roles)[-1:]] = True
+    roles[is_last] += LAST
     return roles
 
 
@@ -71,6 +74,7 @@ def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
         lambda query, key: "column" if key & SENSITIVE else "public",
         "column",
     )
+    also = " of the prompt, and its completion," * prompt.has_completion
     padding = padding_step(mask.tokens, example)
     row = padding.panels[-1]
     assert isinstance(row, Strip)
@@ -86,7 +90,8 @@ def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
         Step("Hide secrets", "The columns of the sensitive tokens are hidden.", [text, columns]),
         Step(
             "Restore rows",
-            "Sensitive tokens and the last token get their rows back, so only they see a secret.",
+            f"Sensitive tokens and the last token{also} get their rows back, so only they see a "
+            "secret.",
             [text, strip, whole("Privacy mask", strip, "own", "last")],
             main=True,
         ),

@@ -1,0 +1,1 @@
+"""Chats as a template renders them: where each message lies, and where each turn does."""

@@ -1,0 +1,1 @@
+"""Chats: which tokens get loss, under any chat template."""
