@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "models": _BASE,
     "proofs": _BASE | {"models"},
     "compat": _BASE | {"transforms"},
-    "checks": _BASE | {"transforms", "models", "readers"},
+    "checks": _BASE | {"transforms", "models", "proofs", "readers"},
     "app": _BASE | {"transforms", "models", "checks", "readers", "views"},
 }
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))

@@ -14,6 +14,7 @@ from tests.support import ROOT
 HOOKS = {
     *("cover", "digested", "edited_call", "errors", "example_names", "feed", "find", "records"),
     *("description", "parts"),
+    *("as_result", "of_row", "opening_example", "other_values", "reading", "with_findings"),
     *("row_text", "rule", "steps_of", "story", "summary", "table", "take", "tokens"),
 }
 PINNED = (ROOT / "tests/public_names.txt").read_text(encoding="utf-8").splitlines()

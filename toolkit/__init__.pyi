@@ -6,8 +6,11 @@ from .app.explore import explore as explore
 from .checks.audit.corpus import audit as audit
 from .checks.audit.corpus import load_audit as load_audit
 from .checks.audit.report import Audit as Audit
+from .checks.batch.checking import inspect_batch as inspect_batch
 from .checks.batch.report import BatchReport as BatchReport
-from .checks.batch.report import inspect_batch as inspect_batch
+from .checks.batch.stream import inspect_batches as inspect_batches
+from .checks.batch.stream_report import BatchesReport as BatchesReport
+from .checks.batch.trainer import inspect_trainer as inspect_trainer
 from .checks.compare import Comparison as Comparison
 from .checks.compare import compare_tokenizers as compare_tokenizers
 from .checks.diff import Diff as Diff

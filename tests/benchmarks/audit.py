@@ -28,6 +28,9 @@ def corpora():
     yield "plain text", ".txt", "".join(f"{example.text}\n" for example in tk.read(treebank))
     yield "BIO tags", ".conll", (DATA / "wnut17/emerging.dev.conll").read_text("utf-8")
     yield "CoNLL-U arcs", ".conllu", treebank.read_text("utf-8")
+    # Cased BERT has no token for most of these characters.
+    chinese = "".join(f"{x.text}\n" for x in tk.read(next(DATA.glob("ud/zh*.conllu"))))
+    yield "unknown tokens", ".txt", chinese
     yield "JSONL spans", ".jsonl", "".join(f"{json.dumps(record)}\n" for record in records)
 
 

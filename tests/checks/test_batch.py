@@ -40,7 +40,8 @@ def padding(tokenizer, side="right"):
 def test_hugging_faces_own_collators_give_no_warning(tokenizer, side):
     tokenizer = padding(tokenizer, side)
     rows = [tokenizer(text) for text in TEXTS]
-    tagged = [{**row, "labels": [n % 3 for n in range(len(row.input_ids))]} for row in rows]
+    tags = ([-100 if word is None else word % 3 for word in row.word_ids()] for row in rows)
+    tagged = [{**row, "labels": labels} for row, labels in zip(rows, tags, strict=True)]
     pairs = [
         {**row, "labels": other.input_ids} for row, other in zip(rows, rows[::-1], strict=True)
     ]
@@ -257,7 +258,7 @@ def test_the_report_shows_what_is_attended_to_and_trained_on(tmp_path):
     cells = [[matrix.legend[x].value for x in row] for row in matrix.kinds(range(4), range(4))]
     assert cells == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [0, 0, 0, 0]]
     assert trained.main
-    assert trained.panels[0].tones == ["muted", "muted", "accent", "alert"]
+    assert trained.panels[-1].tones == ["muted", "muted", "accent", "alert"]
     assert report.to_frame().trained.tolist() == [False, False, True, True]
     for step in range(3):
         report.plot(step=step)

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.matching import Pair, relations_at
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.places import Place, Places
@@ -29,14 +30,19 @@ _LEGEND = [
 ]
 
 
-def diff(a: Result, b: Result) -> "Diff":
-    """Compare the results `a` and `b`, example by example. It is false when nothing differs."""
+def diff(a: Result | BatchReport, b: Result | BatchReport) -> "Diff":
+    """Compare `a` and `b`, two results or two batch reports. It is false when nothing differs."""
+    if isinstance(a, BatchReport) and isinstance(b, BatchReport):
+        with_cells = any(report.reading.mask.cells is not None for report in (a, b))
+        others = _whole(a.other_values(), b.other_values())
+        return Diff(a.as_result(with_cells), b.as_result(with_cells), others)
     for name, result in ("a", a), ("b", b):
         if not isinstance(result, Result):
             raise InputError(
-                f"{name} is {brief(result)}. Give a result, such as that of tk.align_words."
+                f"{name} is {brief(result)}. Give two results, such as those of tk.align_words, or "
+                "two reports of tk.inspect_batch."
             )
-    return Diff(a, b)
+    return Diff(cast(Result, a), cast(Result, b))
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,8 @@ class _Change:
 class Diff(Report):
     """`to_frame()` has a row for each difference. Positions count in `a`."""
 
-    def __init__(self, a: Result, b: Result) -> None:
-        self._a, self._b = a, b
+    def __init__(self, a: Result, b: Result, known: Sequence[_Change] = ()) -> None:
+        self._a, self._b, self._known = a, b, known
         self._shared = min(len(a.texts), len(b.texts))
 
     def __bool__(self) -> bool:
@@ -63,7 +69,7 @@ class Diff(Report):
     def _changes(self) -> list[_Change]:
         a, b = self._a, self._b
         changes = [change for example in range(self._shared) for change in self._compare(example)]
-        changes += _whole(_facts(a), _facts(b))
+        changes += [*self._known, *_whole(_facts(a), _facts(b))]
         if changes:
             padded = [bool((x.tokens.layout.lengths < x.tokens.layout.width).any()) for x in (a, b)]
             settings = (_settings(x, any(padded), all(padded)) for x in (a, b))

@@ -44,6 +44,7 @@ class Example:
         completion: what follows `text`, where a prompt and its answer are plain strings.
         rejected: a preference record's other chat, or its other completion.
         tools: the JSON schemas of the tools that the chat may call.
+        tokenized: a record's `input_ids` and what goes with them, such as `labels`.
         source: the file that the record came from.
         line: the line where it starts, from 1; for a frame or a dataset, its row, from 0.
         origin: which of the record's fields were read, and which were not.
@@ -61,6 +62,7 @@ class Example:
     completion: str | None = None
     rejected: Sequence[Mapping[str, Any]] | str | None = None
     tools: Sequence[Any] | None = None
+    tokenized: Mapping[str, Any] | None = None
     source: str | None = None
     line: int | None = None
     origin: Origin | None = field(default=None, compare=False, repr=False)

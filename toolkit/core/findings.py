@@ -1,12 +1,13 @@
 """Findings: input that has a meaning but is suspect."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from toolkit.core.errors import InputError, check_choice
 from toolkit.core.places import Place
 
+Item = TypeVar("Item")
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
@@ -40,6 +41,26 @@ def at_least(findings: Iterable[Finding], level: str) -> list[Finding]:
     check_choice("level", level, SEVERITIES)
     wanted = SEVERITIES[SEVERITIES.index(level) :]
     return [finding for finding in findings if finding.severity in wanted]
+
+
+def badness(findings: Iterable[Finding]) -> tuple[int, ...]:
+    """How many errors, warnings and infos there are, which orders examples from best to worst."""
+    severities = [finding.severity for finding in findings]
+    return tuple(map(severities.count, reversed(SEVERITIES)))
+
+
+def worst_first(
+    ranked: Iterable[Item], keep: int, findings_of: Callable[[Item], Iterable[Finding]]
+) -> list[Item]:
+    """The first `keep`, and the first one of each other kind, so that every kind can be opened."""
+    kept: list[Item] = []
+    seen: set[tuple[str, str]] = set()
+    for item in ranked:
+        kinds = {(finding.severity, finding.kind) for finding in findings_of(item)}
+        if len(kept) < keep or not kinds <= seen:
+            kept.append(item)
+            seen |= kinds
+    return kept
 
 
 def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:

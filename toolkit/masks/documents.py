@@ -55,3 +55,43 @@ def kept_apart(
     out_of_order = (seen & ~shared & (positions >= positions[:, None])).any(axis=1)
     leaking = np.isin(documents, documents[out_of_order])
     return others & (~cells | (leaking[:, None] & ~shared))
+
+
+def document_starts(
+    inputs: Mapping[str, Any], real: np.ndarray, cells: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """For each key that can part documents: B×T flags where it starts a row's later ones."""
+    starts, count = {}, real.cumsum(axis=1)
+    if (positions := positions_of(inputs)) is not None:
+        first = positions[np.arange(len(real)), real.argmax(axis=1)][:, None]
+        restarts = (
+            np.diff(
+                documents_of({k: inputs[k] for k in ("input_ids", "position_ids")}, real), prepend=0
+            )
+            > 0
+        )
+        starts["position_ids"] = restarts & (positions <= first)  # a tree's branches start later
+    if cells is not None:
+        starts["attention_mask"] = np.stack(list(map(_block_starts, cells, real)))
+    elif (
+        numbered := documents_of({k: x for k, x in inputs.items() if k != "position_ids"}, real)
+    ).any():
+        starts["attention_mask"] = np.diff(numbered, prepend=0) > 0
+    for key in ("cu_seq_lens_q", "cu_seq_lens_k"):
+        if key in inputs:
+            edges, flags = inputs[key].flatten().cpu().numpy(), np.zeros(real.size, bool)
+            # They count the batch's tokens from end to end, with its padding or without.
+            counted = (
+                np.flatnonzero(real) if edges.max(initial=0) == real.sum() else np.arange(real.size)
+            )
+            flags[counted[edges[(edges >= 0) & (edges < len(counted))]]] = True
+            starts[key] = flags.reshape(real.shape)
+    return {key: flags & real & (count > 1) for key, flags in starts.items()}
+
+
+def _block_starts(cells: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """Where no token from here on sees an earlier one."""
+    columns, seen = np.arange(len(real)), cells & real
+    earliest = np.where(real & seen.any(axis=1), seen.argmax(axis=1), len(real))
+    starts = (np.minimum.accumulate(earliest[::-1])[::-1] >= columns) & (earliest < len(real))
+    return starts & ~starts[real].all()  # tokens that each see only themselves are no documents

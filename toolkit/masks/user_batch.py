@@ -20,7 +20,11 @@ from toolkit.tokens.probe import Probe
 CLOSED = -1000  # an additive value at or below this hides its key; -10,000 is an old favourite
 UserBatch = Mapping[str, Any] | ArrayLike  # model arguments, or only the ids
 Coding = Literal["bool", "0/1", "additive", "rule"]
-_FOR_EACH_TOKEN = ("input_ids", "attention_mask", "labels", "position_ids", "token_type_ids")
+FOR_EACH_TOKEN = (
+    *("input_ids", "attention_mask", "labels", "position_ids", "token_type_ids", "shift_labels"),
+    *("completion_mask", "assistant_masks", "loss_mask", "decoder_input_ids"),
+)
+_OTHER_NUMBERS = ("cu_seq_lens_q", "cu_seq_lens_k", "start_positions", "end_positions")
 _CACHES = ("cache", "past_key_values", "encoder_outputs", "inputs_embeds")
 
 
@@ -31,7 +35,7 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
     if not isinstance(batch, Mapping) or batch.get("input_ids") is None:
         raise InputError(f"{name} is {brief(batch)}. Give a dictionary that holds input_ids.")
     tensors = {key: value for key, value in batch.items() if value is not None}
-    for key in _FOR_EACH_TOKEN:
+    for key in *FOR_EACH_TOKEN, *_OTHER_NUMBERS:
         value = tensors.get(key)
         if value is None or (key == "attention_mask" and _is_composite(value)):
             continue
@@ -51,7 +55,7 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
     if ids.long().max() >= 2**32:
         raise InputError(f"input_ids holds {ids.max().item()}, which is no token's id. Give ids.")
     if ids.ndim == 1:
-        rows = {k: v for k in _FOR_EACH_TOKEN if isinstance(v := tensors.get(k), torch.Tensor)}
+        rows = {k: v for k in FOR_EACH_TOKEN if isinstance(v := tensors.get(k), torch.Tensor)}
         tensors |= {key: row[None] for key, row in rows.items() if row.ndim <= 1}
     return tensors
 

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from toolkit.core.errors import InputError
+from toolkit.core.places import NONE
 from toolkit.models.forward import (
     TOLERANCE,
     changes,
@@ -50,6 +51,8 @@ class Traits:
     encoder_decoder: bool
     decoder_start: int | None  # None unless it needs decoder inputs
     label_ids: Mapping[str, int]  # empty without a classification head
+    classes: int  # 0 without one
+    token_types: int  # the size of its table of type ids; 0 if it has none
     rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
 
 
@@ -156,8 +159,21 @@ def traits_of(model: Any) -> Traits:
         encoder_decoder=both,
         decoder_start=_decoder_start(model, trial.ids) if both else None,
         label_ids=_label_ids(model),
+        classes=getattr(model, "num_labels", 0),
+        token_types=getattr(config, "type_vocab_size", None) or 0,
         rebuilds_itself=modules != list(model.modules()),
     )
+
+
+@_remembered
+def shifts_labels(model: Any) -> bool:
+    """Whether a language model's loss shifts the labels itself. Nearly all do; BART's does not."""
+    ids = torch.as_tensor(other_ids(np.arange(_LENGTH), model)[None], device=device_of(model))
+    labels = torch.where(torch.arange(_LENGTH, device=ids.device) == 0, ids, NONE)
+    try:  # a loss that shifts never reads the first label, and then has nothing to read
+        return not model(input_ids=ids, labels=labels).loss > 0
+    except Exception:  # it computes no loss of its own
+        return True
 
 
 def _label_ids(model: Any) -> dict[str, int]:

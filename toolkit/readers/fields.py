@@ -13,6 +13,7 @@ from toolkit.core.words import locate_words, words_as_text
 from toolkit.readers import values
 from toolkit.readers.chats import read_chat
 from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
+from toolkit.readers.tokenized import tokenized_part
 from toolkit.readers.unread import may_hold
 
 # The first name that a record has is the one that is read.
@@ -73,7 +74,7 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
             )
 
     has_words = "words" in found or "sentences" in found
-    if not has_words and not chat and "text" not in found:
+    if not has_words and not chat and "text" not in found and "input_ids" not in keys:
         raise InputError(
             f"None of the fields {_listed(keys)} is known to hold text or words. "
             'Name the one that does, as in fields={"text": "review"}.'
@@ -106,11 +107,17 @@ class Converter:
     def __call__(self, record: Any, source: str | None, line: int) -> Example:
         given: dict[str, Any]
         chat: dict[str, Any] = {}
+        tokenized: dict[str, Any] = {}
         origin = None
         if isinstance(record, str):
             given = {"text": record}
         elif isinstance(record, dict | Mapping):
             found = self._fields_of(record)
+            if "input_ids" in record and "input_ids" not in self._set_aside:
+                tokenized = {
+                    k: x for k, x in tokenized_part(record).items() if k not in self._set_aside
+                }
+                found = {field: key for field, key in found.items() if key not in tokenized}
             given = {
                 field: record[key] for field, key in found.items() if not _missing(record[key])
             }
@@ -124,7 +131,9 @@ class Converter:
                     field: x for field, x in given.items() if field not in (*CHAT_NAMES, *used)
                 }
                 given |= {"text": chat.pop("text")} if "text" in chat else {}
-            origin = self._origin(record, found, given)
+            origin = self._origin(
+                record, {**found, **{key: key for key in tokenized}} if tokenized else found, given
+            )
             if "mentions" in given and self._names[found["mentions"]] == "clusters":
                 given["clusters"] = given.pop("mentions")
         elif isinstance(record, list | tuple) and record and is_message(record[0]):
@@ -136,10 +145,11 @@ class Converter:
             raise InputError(
                 f"The record is {brief(record)}. Give a text, a list of words, or named fields."
             )
-        if chat and not given:
-            return Example(**chat, source=source, line=line, origin=origin)
+        others = chat | {"tokenized": tokenized} if tokenized else chat
+        if others and not given:
+            return Example(**others, source=source, line=line, origin=origin)
         example = _example(given, origin, source, line)
-        return replace(example, **chat) if chat else example
+        return replace(example, **others) if others else example
 
     def _fields_of(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
         if (keys := tuple(record)) != self._keys:

@@ -165,7 +165,7 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
     wanted = [file.fields[field] for field in _MAIN_FIELDS if file.fields.get(field)]
     known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
     if not wanted and len(cells) > 1:  # alone on a line, such a word could as well be a text
-        known = [*known, "messages", "conversations", "instruction", "chosen"]
+        known = [*known, "messages", "conversations", "instruction", "chosen", "input_ids"]
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 

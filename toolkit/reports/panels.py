@@ -32,7 +32,7 @@ class Text:
 
     `text` begins at character `start` of its example. A label may be empty. Spans with the tone
     "category" are coloured by label. `editable` is false where `text` is not the text that the
-    report's edits count characters in.
+    report's edits count characters in. `is_main` gives it the room of a step's main panel.
     """
 
     title: str
@@ -42,6 +42,7 @@ class Text:
     labels: Sequence[str]
     start: int = 0
     editable: bool = True
+    is_main: bool = False
 
 
 @dataclass(frozen=True, eq=False)

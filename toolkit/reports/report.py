@@ -29,6 +29,13 @@ Panel = Text | Strip | Table | Bars | Matrix
 DIGESTED_CELLS = 2**22
 
 
+class _Unchosen(int):
+    """An example's number that the caller did not give."""
+
+
+UNCHOSEN: int = _Unchosen(0)
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """One plain sentence, and the panels that show it. A figure draws the last panel.
@@ -67,6 +74,10 @@ class Report(ABC):
     def digested(self) -> Mapping[str, np.ndarray]:
         """The integer and boolean arrays that fix the report's content, for `repr` to digest."""
         return {}
+
+    def opening_example(self) -> int:
+        """The example that a view opens on."""
+        return 0
 
     def find(self) -> Iterable[Finding]:
         """Look for findings, in any order. `findings` keeps them."""
@@ -142,8 +153,8 @@ class Report(ABC):
 
         return plot(self, ax, example=example, step=step)
 
-    def view(self, *, example: int = 0, step: int | None = None) -> "View":
-        """The interactive widget, opened on that `example` and `step`; by default the main step."""
+    def view(self, *, example: int = UNCHOSEN, step: int | None = None) -> "View":
+        """The interactive widget, on that `example` and `step`; by default, where the fault is."""
         from toolkit.views.widget import View
 
         return View(self, example=example, step=step)

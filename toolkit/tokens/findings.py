@@ -19,6 +19,7 @@ def token_findings(
     expected: Expected = lambda row, token, chars: False,
     also_lost: Callable[[int], Sequence[str]] = lambda row: (),
     special_advice: str = _SPLIT_THEM,
+    cut_advice: str = "split the text with tk.segment_document",
 ) -> list[Finding]:
     """Odd tokens, repaired offsets and truncation.
 
@@ -26,11 +27,12 @@ def token_findings(
         expected: whether a special or unknown token at that place needs no finding.
         also_lost: what truncation cost a row besides tokens, such as "3 words".
         special_advice: what to do about text that spells a special token.
+        cut_advice: what to do about a long text, other than raise max_length.
     """
     return [
         *_odd_tokens(batch, expected, special_advice),
         *_repairs(batch),
-        *_truncations(batch, also_lost),
+        *_truncations(batch, also_lost, cut_advice),
     ]
 
 
@@ -72,7 +74,9 @@ def _repairs(batch: TokenBatch) -> Iterator[Finding]:
         yield Finding("offsets_repaired", "warning", message, place)
 
 
-def _truncations(batch: TokenBatch, also_lost: Callable[[int], Sequence[str]]) -> Iterator[Finding]:
+def _truncations(
+    batch: TokenBatch, also_lost: Callable[[int], Sequence[str]], advice: str
+) -> Iterator[Finding]:
     layout = batch.layout
     examples = np.flatnonzero(layout.kept < layout.sizes).tolist()
     for example, offsets in zip(examples, batch.chars_of(examples), strict=True):
@@ -81,7 +85,7 @@ def _truncations(batch: TokenBatch, also_lost: Callable[[int], Sequence[str]]) -
         counts = ", ".join([counted(len(lost), "token"), *also_lost(example)])
         message = (
             f"Truncating to a length of {layout.limit:,} lost {counts}. "
-            "Raise max_length, or split the text with tk.segment_document."
+            f"Raise max_length, or {advice}."
         )
         place = place_of(example, (lost[0, 0], lost[-1, 1]))
         yield Finding("truncated", "warning", message, place)

@@ -4,6 +4,7 @@ Calling a transformers tokenizer rewrites its truncation and padding settings, s
 on a private copy. The copy shares the vocabulary, and is made again when the original changes.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property
@@ -70,6 +71,10 @@ def _copy(backend: Tokenizer) -> Tokenizer:
     return copy
 
 
+def _without_spaces(piece: bytes) -> bytes:
+    return b"".join(piece.split())
+
+
 class Probe:
     """A snapshot of one tokenizer. `prefix` and `suffix` are the ids that it adds to a text."""
 
@@ -102,6 +107,7 @@ class Probe:
         self.prefix: tuple[int, ...] = tuple(sample.ids[: own[0]])
         self.suffix: tuple[int, ...] = tuple(sample.ids[own[-1] + 1 :])
 
+        self._solid: dict[int, bytes] = {}
         self._tables: dict[str, np.ndarray] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,6 +148,19 @@ class Probe:
         """A run of tokens as people read it."""
         return readable(self._bytes(ids))
 
+    def spelled(self, ids: Sequence[int]) -> tuple[str, np.ndarray]:
+        """The text that a run of tokens spells, and each one's characters in it."""
+        pieces = self._bytes(ids)
+        if glue := getattr(self.backend.model, "continuing_subword_prefix", None):  # BERT's ##
+            pieces = [x[len(glue) :] if x.startswith(glue.encode()) else b" " + x for x in pieces]
+        text = b"".join(pieces).decode(errors="surrogateescape")
+        ends = np.cumsum([len(character.encode(errors="surrogateescape")) for character in text])
+        edges = np.cumsum([0, *map(len, pieces)])
+        spans = np.stack(
+            [ends.searchsorted(edges[:-1], "right"), ends.searchsorted(edges[1:]) + 1], 1
+        )
+        return re.sub("[\udc80-\udcff]", "\ufffd", text), spans.clip(max=len(text))
+
     def _bytes(self, ids: Sequence[int]) -> list[bytes]:
         spelled = {
             i: piece.encode() if i in self.added_ids else piece_bytes(piece, self.byte_level)
@@ -157,6 +176,19 @@ class Probe:
     def byte_counts(self, ids: np.ndarray) -> np.ndarray:
         """How many bytes of text each token stands for."""
         return self._each("bytes", ids, len)
+
+    def solid_text(self, ids: np.ndarray) -> bytes:
+        """The tokens' bytes without white space."""
+        listed, known = ids.tolist(), self._solid
+        new = list(set(listed) - known.keys())
+        known.update(zip(new, map(_without_spaces, self._bytes(new)), strict=True))
+        return b"".join(map(known.__getitem__, listed))
+
+    def solid_counts(self, ids: np.ndarray) -> np.ndarray:
+        """How many of those bytes each token has."""
+        if ids.min(initial=0) >= 0 and ids.max(initial=0) < self.size:
+            return self._each("solid", ids, lambda piece: len(_without_spaces(piece)))
+        return np.array([len(self.solid_text(token)) for token in ids[:, None]])
 
     def _each(self, name: str, ids: np.ndarray, measure: Callable[[bytes], int]) -> np.ndarray:
         """A number for each token. Each id is measured once, and kept in the table of that name."""

@@ -54,6 +54,7 @@ def outline(report: Report) -> Data:
     return {
         "headline": headline(report),
         "examples": list(report.example_names()),
+        "opening": report.opening_example(),
         "edits": [asdict(edit) for edit in report.edits],
         "findings": [
             {
@@ -139,6 +140,7 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
     data = {"title": panel.title, "places": _places(panel.places)}
     if isinstance(panel, Text):
         marks = {"tones": list(panel.tones), "labels": list(panel.labels), "start": panel.start}
+        marks["tall"] = panel.is_main
         return data | marks | {"type": "text", "text": panel.text, "editable": panel.editable}
     if isinstance(panel, Table):
         columns = [_column(name, cells, panel.changed) for name, cells in panel.columns.items()]

@@ -13,7 +13,7 @@ import traitlets
 
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.places import Place
-from toolkit.reports.report import Report, Step
+from toolkit.reports.report import UNCHOSEN, Report, Step
 from toolkit.views import assets, pages
 from toolkit.views.packets import pack
 
@@ -56,7 +56,8 @@ class View(anywidget.AnyWidget):
     _page = traitlets.Bytes().tag(sync=True)
     _picture = traitlets.Unicode().tag(sync=True)  # how the picture that this view covers ends
 
-    def __init__(self, report: Report, *, example: int = 0, step: int | None = None) -> None:
+    def __init__(self, report: Report, *, example: int = UNCHOSEN, step: int | None = None) -> None:
+        example = _checked(report).opening_example() if example is UNCHOSEN else example
         steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)

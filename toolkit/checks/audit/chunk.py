@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit.plan import Plan, joins_words_once, kinds_checked, plan_for, run
+from toolkit.checks.audit.plan import (
+    Plan,
+    Transform,
+    joins_words_once,
+    kinds_checked,
+    plan_for,
+    run,
+)
 from toolkit.checks.audit.tally import (
     BAD_RECORD,
     UNREAD_FIELD,
@@ -18,6 +25,8 @@ from toolkit.checks.audit.tally import (
     earliest,
     worst,
 )
+from toolkit.checks.audit.tokenized import tokenized_case
+from toolkit.checks.batch.checking import inspect_batch
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding
@@ -25,7 +34,6 @@ from toolkit.core.places import NONE, Place, Span
 from toolkit.core.ragged import lengths_of, running_total
 from toolkit.readers.files import BadRecord, Record
 from toolkit.readers.unread import unread_message
-from toolkit.tokens.layout import Layout
 from toolkit.transforms.alignment.result import Alignment
 from toolkit.transforms.chats.result import EncodedChats
 from toolkit.transforms.relations.result import relation_matrices
@@ -68,32 +76,26 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
 
 
 def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example]) -> Tally:
-    first = run(plan[0], tokenizer, limit, batch)
-    texts, layout = _texts(first), first.tokens.layout
-    lengths = layout.sizes + layout.added
-    if isinstance(first, Segments):
-        lengths = lengths.sum(keepdims=True)
-    elif first.tokens.example_ids is not None:  # an example is as long as its longest row
-        lengths = np.maximum.reduceat(lengths, _first_rows(first))
-
+    transforms = [transform for transform in plan if transform is not inspect_batch]
     found: dict[int, list[Finding]] = defaultdict(list)
-    for row, finding in _findings(first):
-        found[row].append(finding)
-    for transform in plan[1:]:
-        rows: Sequence[int] = range(len(batch))
-        if transform is relation_matrices and isinstance(first, Alignment):
-            rows = [row for row in rows if row in found or not joins_words_once(batch[row])]
-        if not rows:
-            continue
-        result = run(transform, tokenizer, limit, [batch[row] for row in rows])
-        # An unknown token is one fault, however many transforms meet it.
-        known = {(row, finding.kind) for row, findings in found.items() for finding in findings}
-        their_texts = _texts(result)
-        for index, finding in _findings(result):
-            if ((row := rows[index]), finding.kind) not in known:
-                same = their_texts[index] == texts[row]
-                place = Place(0, finding.place.chars if same else None, None, finding.place.words)
-                found[row].append(replace(finding, place=place))
+    checked, sizes = set(kinds_checked((x.__name__ for x in transforms), limit)), Tally(keep)
+    if transforms:
+        first = run(transforms[0], tokenizer, limit, batch)
+        texts, lengths, sizes = _texts(first), _lengths(first), _sizes(first, keep)
+        for row, finding in _findings(first):
+            found[row].append(finding)
+        for transform in transforms[1:]:
+            _add_findings(found, transform, first, limit, batch)
+    if inspect_batch in plan:
+        rows = [tokenized_case(tokenizer, limit, example) for example in batch]
+        for row, (case, kinds) in enumerate(rows):
+            checked.update(kinds)
+            known = {finding.kind for finding in found.get(row, ())}
+            for finding in (x for x in case.findings if x.kind not in known):
+                found[row].append(replace(finding, place=Place()) if transforms else finding)
+        if not transforms:
+            texts, lengths = [x.text for x, _ in rows], np.array([x.length for x, _ in rows])
+            sizes = Tally(keep, lengths=Counter(lengths.tolist()))
 
     origins = {id(example.origin): example.origin for example in batch if example.origin}
     unread = {key: list(_unread_fields(origin)) for key, origin in origins.items()}
@@ -106,20 +108,16 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
         Case(batch[row], texts[row], int(lengths[row]), found.get(row, []))
         for row in {*found, *longest}
     ]
-    histogram = Counter(lengths.tolist())
-    return Tally(
-        keep,
-        lengths=Counter() if isinstance(first, Segments) else histogram,
-        document_lengths=histogram if isinstance(first, Segments) else Counter(),
-        subwords=Counter() if isinstance(first, EncodedChats) else _subwords(first),
-        chat_tokens=_chat_tokens(first) if isinstance(first, EncodedChats) else Counter(),
+    begin = first.tokens.layout.begin if transforms else np.zeros(1, np.int64)
+    return replace(
+        sizes,
         transforms=Counter({transform.__name__: len(batch) for transform in plan}),
         findings=Counter((f.severity, f.kind) for case in cases for f in case.findings),
         affected=Counter(
             kind for case in cases for kind in {(f.severity, f.kind) for f in case.findings}
         ),
         cases=[
-            replace(case, findings=[_alone(finding, layout) for finding in case.findings])
+            replace(case, findings=[_alone(finding, begin) for finding in case.findings])
             for case in worst(cases, keep)
         ],
         coverage=Coverage(
@@ -127,9 +125,54 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
                 f"{field} from {name!r}" for x in origins.values() for field, name in x.fields
             ),
             unread=frozenset(name for origin in origins.values() for name, _ in origin.unread),
-            checked=kinds_checked((transform.__name__ for transform in plan), limit),
+            checked=frozenset(checked),
         ),
     )
+
+
+def _add_findings(
+    found: dict[int, list[Finding]],
+    transform: Transform,
+    first: Any,
+    limit: int | None,
+    batch: list[Example],
+) -> None:
+    """Those of a further transform, placed in the first one's texts."""
+    rows: Sequence[int] = range(len(batch))
+    if transform is relation_matrices and isinstance(first, Alignment):
+        rows = [row for row in rows if row in found or not joins_words_once(batch[row])]
+    if not rows:
+        return
+    result = run(transform, first.tokenizer, limit, [batch[row] for row in rows])
+    # An unknown token is one fault, however many transforms meet it.
+    known = {(row, finding.kind) for row, findings in found.items() for finding in findings}
+    texts, their_texts = _texts(first), _texts(result)
+    for index, finding in _findings(result):
+        if ((row := rows[index]), finding.kind) not in known:
+            same = their_texts[index] == texts[row]
+            place = Place(0, finding.place.chars if same else None, None, finding.place.words)
+            found[row].append(replace(finding, place=place))
+
+
+def _lengths(result: Any) -> np.ndarray:
+    """Each example's tokens before any cut: a document's in all, and a pair's longer row's."""
+    lengths = result.tokens.layout.sizes + result.tokens.layout.added
+    if isinstance(result, Segments):
+        return lengths.sum(keepdims=True)
+    return (
+        lengths
+        if result.tokens.example_ids is None
+        else np.maximum.reduceat(lengths, _first_rows(result))
+    )
+
+
+def _sizes(result: Any, keep: int) -> Tally:
+    histogram = Counter(_lengths(result).tolist())
+    if isinstance(result, EncodedChats):
+        return Tally(keep, lengths=histogram, chat_tokens=_chat_tokens(result))
+    if isinstance(result, Segments):
+        return Tally(keep, document_lengths=histogram, subwords=_subwords(result))
+    return Tally(keep, lengths=histogram, subwords=_subwords(result))
 
 
 def _unread_fields(origin: Origin) -> Iterator[Finding]:
@@ -181,10 +224,10 @@ def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
             yield int(examples[row]), finding if is_first else replace(finding, place=Place(row))
 
 
-def _alone(finding: Finding, layout: Layout) -> Finding:
+def _alone(finding: Finding, begin: np.ndarray) -> Finding:
     """The finding as it would be, were its example the whole batch and so not padded."""
     place = finding.place
-    tokens = place.tokens and _shifted(place.tokens, -int(layout.begin[place.example]))
+    tokens = place.tokens and _shifted(place.tokens, -int(begin[place.example]))
     return replace(finding, place=Place(0, place.chars, tokens, place.words))
 
 

@@ -180,7 +180,7 @@ def _rough_size(example: Record) -> int:
     """About how many characters it has."""
     if isinstance(example, BadRecord):
         return 0
-    if example.messages is not None or example.completion is not None:
+    if example.messages or example.completion or example.tokenized:
         return len(repr(example))
     if isinstance(example.text, str):
         return len(example.text)

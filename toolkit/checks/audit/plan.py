@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from toolkit.checks.batch.checking import inspect_batch
 from toolkit.core.example import Example
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms.alignment.result import align_words
@@ -15,10 +16,9 @@ from toolkit.transforms.privacy.findings import near_misses
 from toolkit.transforms.privacy.markers import from_markers
 from toolkit.transforms.privacy.result import privacy_masks
 from toolkit.transforms.relations.result import relation_matrices
-from toolkit.transforms.result import Result
 from toolkit.transforms.segments.result import segment_document
 
-Transform = Callable[..., Result]
+Transform = Callable[..., Any]
 Plan = tuple[Transform, ...]
 
 _MARKERS = inspect.signature(privacy_masks).parameters["markers"].default
@@ -49,6 +49,9 @@ def kinds_checked(transforms: Iterable[str], limit: int | None) -> frozenset[str
 
 def plan_for(example: Example) -> Plan:
     """The transforms for what the example holds. The first gives its length."""
+    if example.tokenized is not None:
+        has_more = any(x is not None for x in (example.text, example.words, example.messages))
+        return *(plan_for(replace(example, tokenized=None)) if has_more else ()), inspect_batch
     if example.messages is not None or example.completion is not None:
         return encode_chats, *_beside_a_chat(example)
     plan: list[Transform] = []
@@ -86,6 +89,8 @@ def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence
         (document,) = batch
         # Its labels are not lost: align_words takes them.
         return segment_document(tokenizer, replace(document, labels=None), max_length=limit)
+    if transform is inspect_batch:
+        return inspect_batch(tokenizer, batch[0].tokenized or {})
     if transform is privacy_masks:
         batch = [
             Example(messages=x.messages, tools=x.tools)

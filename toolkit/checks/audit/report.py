@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_NO_WORDS = ("encode_chats", "inspect_batch")  # their words are not counted
 _COLUMNS = ("source", "line", "severity", "kind", "message", "text")
 
 
@@ -155,7 +156,7 @@ class Audit(Report):
             case = next(case for case in tally.cases if kind in case.kinds)
             record, message = (
                 case.example,
-                next(f for f in case.findings if f.kind == kind[1]).message,
+                next(f for f in case.findings if (f.severity, f.kind) == kind).message,
             )
         return f"{kind[0]} {kind[1]}: {count}, as at {steps.short_location(record)}: {message}"
 
@@ -171,7 +172,7 @@ class Audit(Report):
         if tally.examples:
             fits = (f"{name} fits {count:,}" for name, count in sorted(tally.transforms.items()))
             subwords = f"; {steps.mean(tally.subwords):.2f} subwords a word"
-            subwords *= bool(tally.subwords or not tally.chat_tokens)
+            subwords *= bool(tally.subwords or tally.transforms.keys().isdisjoint(_NO_WORDS))
             lines += [
                 f"{', '.join(fits)}.",
                 f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"

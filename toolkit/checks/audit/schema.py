@@ -42,6 +42,7 @@ _EXAMPLE = _record(
     completion=_TEXT,
     rejected={"type": ["array", "object", "string"]},
     tools={"type": "array"},
+    tokenized={"type": "object"},
     source=_TEXT,
     line={"type": "integer"},
     origin=_record({"fields": _PAIRS, "unread": _PAIRS}),

@@ -7,13 +7,13 @@ import numpy as np
 
 from toolkit.checks.audit.tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
 from toolkit.core.errors import counted
-from toolkit.core.places import Places, unit_ranges
+from toolkit.core.places import Places
 from toolkit.readers.files import Record, location
 from toolkit.reports.panels import Bars, Series, Table
+from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Panel, Step
 
 _BARS = 24
-_FAR = 2**30  # past any example's tokens
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
 
@@ -58,12 +58,10 @@ def cut_sentence(tally: Tally, limit: int | None) -> str:
 
 
 def excerpt(case: Case, size: int = 80) -> str:
-    return case.text if len(case.text) <= size else f"{case.text[: size - 1]}…"
-
-
-def _unlinked(count: int, example: int | Sequence[int]) -> Places:
-    """Places that link to nothing. One with no range would stand for its whole example."""
-    return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
+    # Rendered chats all begin alike, so a chat is known by its first question.
+    asked = (x.get("content") for x in case.example.messages or () if x.get("role") == "user")
+    text = next((content for content in asked if isinstance(content, str)), case.text)
+    return text if len(text) <= size else f"{text[: size - 1]}…"
 
 
 def _findings(tally: Tally, example: int) -> Step:
@@ -77,7 +75,7 @@ def _findings(tally: Tally, example: int) -> Step:
             "records": [tally.affected[kind] for kind in kinds],
         }
         first = [next((i for i, c in enumerate(cases) if k in c.kinds), example) for k in kinds]
-        panels.append(Table("Counts by kind", columns, _unlinked(len(kinds), first)))
+        panels.append(Table("Counts by kind", columns, unlinked(len(kinds), first)))
     columns = {
         "where": [short_location(case.example) for case in cases],
         "tokens": [case.length for case in cases],
@@ -114,7 +112,7 @@ def coverage_step(tally: Tally, example: int) -> Step:
     kinds = sorted(tally.coverage.checked)
     counts = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
     columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": counts}
-    table = Table("Only these kinds were looked for", columns, _unlinked(len(kinds), example))
+    table = Table("Only these kinds were looked for", columns, unlinked(len(kinds), example))
     return Step("What was checked", " ".join(coverage_sentences(tally)[:2]), [table])
 
 
@@ -149,7 +147,7 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
             "Examples by length in tokens",
             labels,
             [each for each in series if each.values.any()],
-            _unlinked(count, example),
+            unlinked(count, example),
             "examples",
         )
     ]
@@ -170,7 +168,7 @@ def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
         "tokens lost": [tokens for _, tokens in cuts],
         "share lost": [f"{tokens / total:.1%}" for _, tokens in cuts],
     }
-    table = Table("What a max_length would cut off", columns, _unlinked(len(limits), example))
+    table = Table("What a max_length would cut off", columns, unlinked(len(limits), example))
     return Step("Corpus lengths", sentence + cut_sentence(tally, limit), [table, *panels])
 
 
@@ -187,7 +185,7 @@ def _subwords(tally: Tally, example: int) -> Step:
         "Words by number of subwords",
         [f"{size}+" if size == _MOST_SUBWORDS else f"{size}" for size in sizes],
         [Series("words", "plain", np.array([words[size] for size in sizes]))],
-        _unlinked(len(sizes), example),
+        unlinked(len(sizes), example),
         "words",
     )
     sentence = (
@@ -218,7 +216,7 @@ def _roles(tally: Tally, example: int) -> Step:
     roles = list(tokens_by_role(tally))
     trained, context = (np.array([tally.chat_tokens[x, on] for x in roles]) for on in (True, False))
     series = [Series("trained", "accent", trained), Series("context", "muted", context)]
-    bars = Bars("Tokens by role", roles, series, _unlinked(len(roles), example), "tokens")
+    bars = Bars("Tokens by role", roles, series, unlinked(len(roles), example), "tokens")
     return Step("Roles", chat_sentence(tally), [bars])
 
 
@@ -229,5 +227,5 @@ def _bad_records(tally: Tally, example: int) -> Step:
         "cause": [record.message for record in listed],
     }
     rest = f" Raise keep to list the other {total - len(listed):,}." if total > len(listed) else ""
-    table = Table("Bad records", columns, _unlinked(len(listed), example))
+    table = Table("Bad records", columns, unlinked(len(listed), example))
     return Step("Bad records", f"{counted(total, 'record')} could not be used.{rest}", [table])

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from toolkit.core.example import Example
-from toolkit.core.findings import SEVERITIES, Finding, Severity
+from toolkit.core.findings import SEVERITIES, Finding, Severity, badness, worst_first
 from toolkit.readers.files import BadRecord
 
 Kind = tuple[Severity, str]
@@ -38,9 +38,8 @@ class Case:
     @cached_property
     def rank(self) -> tuple[Any, ...]:
         """Most errors first, then most warnings, most info, the longest and the earliest."""
-        severities = [finding.severity for finding in self.findings]
         example = self.example
-        counts = (-severities.count(severity) for severity in reversed(SEVERITIES))
+        counts = (-count for count in badness(self.findings))
         place = (example.source or "", example.line or 0)
         return *counts, -self.length, *place, _Spelling(example)
 
@@ -141,15 +140,7 @@ class Tally:
 
 
 def worst(cases: Iterable[Case], keep: int) -> list[Case]:
-    """The `keep` worst, and the worst one of each other kind, so that every kind can be opened."""
-    kept: list[Case] = []
-    seen: set[str] = set()
-    for case in sorted(cases, key=lambda case: case.rank):
-        kinds = {finding.kind for finding in case.findings}
-        if len(kept) < keep or not kinds <= seen:
-            kept.append(case)
-            seen |= kinds
-    return kept
+    return worst_first(sorted(cases, key=lambda case: case.rank), keep, lambda case: case.findings)
 
 
 def earliest(records: Iterable[BadRecord], keep: int) -> list[BadRecord]:

@@ -1,4 +1,4 @@
-"""Faults in a batch's mask and positions. What hangs on the model is measured, if it is given."""
+"""Faults in a batch's mask. What hangs on the model is measured, if it is given."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,60 +6,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.checks.batch.check import check, flagged
 from toolkit.checks.batch.reading import Reading
-from toolkit.checks.batch.token_checks import flagged
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place
 from toolkit.masks.mask import additive
-from toolkit.masks.user_batch import runnable
-from toolkit.models.forward import (
-    TOLERANCE,
-    changes,
-    device_of,
-    evaluating,
-    other_ids,
-    reader_of,
-    states,
-)
-from toolkit.models.traits import mean_change, rounding
+from toolkit.models.forward import changes
+from toolkit.models.traits import rounding
 
-_MEASURE = "Pass model= to measure it."
+MEASURE = "Pass model= to measure it."
 _ADDITIVE = "Give a B×1×T×T mask with 0 where a token may attend and the dtype's minimum elsewhere."
 
 
-def mask_faults(read: Reading, model: Any) -> Iterator[Finding]:
-    ids = read.ids
-    if read.traits is None or ids.min() < 0 or ids.max() >= read.traits.vocabulary:
-        model = None  # on a GPU, an id past the embeddings would end the process
-    misread = list(_coding(read, model))
-    yield from misread
-    yield from _empty_rows(read)
-    yield from _attended_padding(read)
-    if any(finding.severity == "error" for finding in misread):
-        model = None
-    yield from _packing(read, model)
-    yield from _positions(read, model)
-
-
-def _states(read: Reading, model: Any, **changed: Any) -> list[torch.Tensor]:
-    inputs = read.inputs | changed
-    if read.mask.coding == "rule" and callable(inputs["attention_mask"]):
-        inputs["attention_mask"] = _additive(read, model)  # no model takes a bare function
-    with evaluating(model):
-        return states(reader_of(model), runnable(inputs, device_of(model)))
-
-
-def _additive(read: Reading, model: Any) -> torch.Tensor:
-    allowed = torch.from_numpy(read.mask.cells | np.eye(read.ids.shape[1], dtype=bool))[:, None]
-    return additive(allowed, model.dtype)
-
-
-def _only(layers: list[torch.Tensor], flags: np.ndarray) -> list[torch.Tensor]:
-    return [layer[torch.as_tensor(flags, device=layer.device)][None] for layer in layers]
-
-
-def _coding(read: Reading, model: Any) -> Iterator[Finding]:
+@check("mask_not_additive")
+def misread_masks(read: Reading) -> Iterator[Finding]:
     mask = read.mask
     severity: Severity
     if mask.dimensions == 2 and mask.coding == "additive":
@@ -74,29 +35,33 @@ def _coding(read: Reading, model: Any) -> Iterator[Finding]:
         severity, message = "warning", f"Stock models misread a 3D mask, or fail on it. {_ADDITIVE}"
     elif mask.dimensions == 4 and mask.coding == "bool":
         severity = "info"
-        message = f"SDPA reads a bool 4D mask, and eager attention adds it and leaks. {_MEASURE}"
+        message = f"SDPA reads a bool 4D mask, and eager attention adds it and leaks. {MEASURE}"
     else:
         return
-    if model is not None and severity != "error":
-        if _is_honoured(read, model):
+    if read.trials and severity != "error":
+        if read.trials.verdict(f"mask, {mask.dimensions}", lambda: _is_honoured(read)):
             return
         severity, message = "error", f"Measured: this model does not honour the mask. {_ADDITIVE}"
     yield Finding("mask_not_additive", severity, message, Place(0))
 
 
-def _is_honoured(read: Reading, model: Any) -> bool:
+def _is_honoured(read: Reading) -> bool:
     """Whether the mask gives the same states as its additive form."""
+    assert read.trials is not None
+    trials, model = read.trials, read.trials.model
 
     def as_meant(mask: Any) -> Any:
         if isinstance(mask, Mapping):
             return {kind: as_meant(part) for kind, part in mask.items()}
         if mask.ndim == 3:
-            return _additive(read, model)
+            return trials.additive(read.mask)
         return additive(mask, model.dtype)
 
     try:
-        given = _states(read, model)
-        meant = _states(read, model, attention_mask=as_meant(read.inputs["attention_mask"]))
+        given = trials.states(read.inputs, read.mask)
+        meant = trials.states(
+            read.inputs, read.mask, attention_mask=as_meant(read.inputs["attention_mask"])
+        )
     except InputError:
         return False
     assert read.mask.cells is not None
@@ -106,7 +71,8 @@ def _is_honoured(read: Reading, model: Any) -> bool:
     return bool((shares <= (1e-3 if model.dtype.itemsize > 2 else rounding(model))).all())
 
 
-def _empty_rows(read: Reading) -> Iterator[Finding]:
+@check("empty_attention_row")
+def empty_rows(read: Reading) -> Iterator[Finding]:
     mask, given = read.mask, read.inputs.get("attention_mask")
     if mask.cells is None:
         empty = np.broadcast_to(~mask.keys.any(axis=1, keepdims=True), read.ids.shape)
@@ -122,7 +88,8 @@ def _empty_rows(read: Reading) -> Iterator[Finding]:
         yield Finding("empty_attention_row", "warning", message, place)
 
 
-def _attended_padding(read: Reading) -> Iterator[Finding]:
+@check("padding_attended")
+def attended_padding(read: Reading) -> Iterator[Finding]:
     mask, real = read.mask, read.real
     if mask.cells is None:
         seen = mask.keys & real.any(axis=1, keepdims=True)
@@ -141,72 +108,33 @@ def _attended_padding(read: Reading) -> Iterator[Finding]:
         yield Finding("padding_attended", severity, message, place)
 
 
-def _packing(read: Reading, model: Any) -> Iterator[Finding]:
-    documents, mask = read.documents, read.mask
-    later = (documents > 0) & read.real
-    if not later.any():
-        return
-    fix = "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False."
-    severity: Severity = "warning"
-    if mask.cells is not None:
-        crossings = (mask.cells[row] & read.apart(row) & real for row, real in enumerate(read.real))
-        later = np.stack([cells.any(axis=1) for cells in crossings]) & read.real
-        message = f"The mask lets packed documents attend to each other. {fix}"
-    elif model is not None:
-        # Swapping every other document moves its neighbours, if they see it.
-        swapped = np.where(documents % 2 == 0, other_ids(read.ids, model), read.ids)
-        after = _states(read, model, input_ids=torch.from_numpy(swapped))
-        later &= (changes(_states(read, model), after) > TOLERANCE).any(axis=1) & (
-            documents % 2 > 0
+@check("text_masked", when=lambda read: read.mask.dimensions == 2)
+def masked_text(read: Reading) -> Iterator[Finding]:
+    for place, first, count in flagged(read.masked_text):
+        token = int(read.ids[place.example, first])
+        cause = (
+            "Padding is the same token, so a mask made by input_ids != pad_token_id hides it too."
+            if token == read.probe.pad_id
+            else "The mask may be padded or cut otherwise than input_ids."
         )
-        message = f"Measured: this model lets packed documents change each other. {fix}"
-    elif mask.dimensions == 2:
-        message = f"With a 2D mask, documents see each other though positions restart. {fix}"
-    else:
-        severity = "info"
         message = (
-            "Only position_ids keep these packed documents apart, which some models honour, and "
-            f"only with use_cache=False. {_MEASURE}"
+            f"The mask hides {counted(count, 'real token')}, from token {first} "
+            f"({read.probe.labels([token])[0]}). {cause} Build the mask from each row's length."
         )
-    for place, _, _ in flagged(later):
-        yield Finding("packed_documents_attend", severity, message, place)
+        yield Finding("text_masked", "warning", message, place)
 
 
-def _positions(read: Reading, model: Any) -> Iterator[Finding]:
-    begin, columns = read.real.argmax(axis=1), np.arange(read.ids.shape[1])
-    shifted = begin > 0
-    if read.positions is not None:
-        shifted &= ((read.positions == columns) | (columns > begin[:, None])).all(axis=1)
-    for example in np.flatnonzero(shifted).tolist():
-        severity: Severity = "info" if read.positions is None else "warning"
-        message = (
-            f"Positions count the {counted(begin[example], 'token')} of left padding, which "
-            "changes the outputs of a model with learned positions. Pad on the right, or pass "
-            "position_ids that start at the first real token."
-        )
-        if model is not None:
-            if not _shift_matters(read, model, example):
-                continue
-            severity, message = "warning", f"Measured: {message[0].lower()}{message[1:]}"
-        elif severity == "info":
-            message += f" {_MEASURE}"
-        place = Place(example, tokens=(0, int(begin[example])))
-        yield Finding("positions_ignore_padding", severity, message, place)
+@check("model_fails", when=lambda read: read.trials)
+def failing_model(read: Reading) -> Iterator[Finding]:
+    assert read.trials is not None
+    if cause := read.trials.failure(read.inputs, read.mask):
+        width, room = read.ids.shape[1], read.trials.traits.capacity
+        fix = "Check the batch's keys, shapes and types against its forward method."
+        if room is not None and width > room:
+            fix = f"The batch is {width:,} tokens wide, and it holds {room:,}. Set max_length."
+        message = f"{read.trials.traits.name} fails on this batch ({cause}). {fix}"
+        yield Finding("model_fails", "error", message, Place(0))
 
 
-def _shift_matters(read: Reading, model: Any, example: int) -> bool:
-    """Whether the row's text gives other states behind its padding than it does alone."""
-    row, real = slice(example, example + 1), read.real[example : example + 1]
-    arrays = {"input_ids": read.ids[row], "attention_mask": real}
-    alone = {name: array[real][None] for name, array in arrays.items()}
-    if read.positions is not None:
-        arrays["position_ids"] = read.positions[row]
-    with evaluating(model):
-        padded, unpadded = (
-            states(
-                reader_of(model),
-                {k: torch.tensor(x, device=device_of(model)).long() for k, x in inputs.items()},
-            )
-            for inputs in (arrays, alone)
-        )
-    return mean_change(unpadded, _only(padded, real)) > rounding(model)
+GATES = (misread_masks, failing_model)
+CHECKS = (*GATES, empty_rows, attended_padding, masked_text)

@@ -53,7 +53,15 @@ class Borders:
     def sample(self) -> str:
         """The template's own text in an ordinary chat."""
         roles = "user", "assistant", "user", "assistant"
-        return "".join("".join(self._asked(self._after, roles, n) or ()) for n in range(4))
+        return "".join(self.gap(roles, number) for number in range(4))
+
+    def gap(self, roles: Roles, number: int) -> str:
+        """The template's own text after that message."""
+        return "".join(self._asked(self._after, roles, number) or ())
+
+    def opening(self, role: str) -> str:
+        """The template's own text before a first message with that role."""
+        return self.gap((role, "user") if role == "system" else (role,), -1)
 
     def _asked(self, method: Any, *question: Any) -> Any:
         def answer() -> Any:
@@ -111,6 +119,8 @@ class Borders:
                 if as_parts:
                     raise
                 continue
+            if number < 0 and parts[1:]:
+                return self.template.units.findall(parts[0])
             if earlier := [n for n in range(1, len(parts), 3) if int(parts[n]) == number]:
                 return self.template.units.findall(parts[earlier[-1] + 2])
         raise Refusal("it leaves the message out")

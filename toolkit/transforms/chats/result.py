@@ -193,7 +193,9 @@ class EncodedChats(Result):
             return is_known and not chat.is_own_text(chars, int(owners[row][token]))
 
         advice = "Remove it from the message, or the model learns that turns end or begin there."
-        yield from token_findings(tokens, expected=is_meant, special_advice=advice)
+        yield from token_findings(
+            tokens, expected=is_meant, special_advice=advice, cut_advice="shorten the chat"
+        )
         for row, chat in enumerate(self._transcripts):
             for found in row_findings(template, tokens, row, chat, train_on):
                 where = "In the rejected chat: " * bool(self._is_rejected[row])

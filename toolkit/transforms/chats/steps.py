@@ -33,6 +33,7 @@ def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[T
         Places.of(len(own), row, chars=[span for span, _ in own]),
         ["category"] * len(own),
         [roles[number] for _, number in own],
+        is_main=True,
     )
     plain: list[Tone] = ["special" if n == NONE else "plain" for n in owners.tolist()]
     by_role = replace(
@@ -125,7 +126,9 @@ def _transcript(
     if tokens.layout.kept[row] < tokens.layout.sizes[row]:
         spans += [((a, b), "alert", "cut off") for a, b in ((0, start), (end, len(text))) if a < b]
     places = Places.of(len(spans), row, chars=[span for span, _, _ in spans])
-    return Text("Transcript", text, places, [x[1] for x in spans], [x[2] for x in spans])
+    return Text(
+        "Transcript", text, places, [x[1] for x in spans], [x[2] for x in spans], is_main=True
+    )
 
 
 def text_form(tokens: TokenBatch, row: int) -> str:

@@ -27,7 +27,7 @@ async function storedPage(example, step) {
 }
 
 const storedOutline = await stored("outline");
-let place = { example: 0, step: -1 };
+let place = { example: storedOutline.opening, step: -1 };
 
 /** @type {Host} */
 const offline = {

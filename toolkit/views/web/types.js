@@ -9,12 +9,12 @@
  * @typedef {{kind: string, severity: string, messages: string[], places: Places}} FindingGroup
  * @typedef {{name: string, title: string, spans: number, needs_label: boolean}} Edit
  * @typedef {{headline: string, examples: string[], edits: Edit[], findings: FindingGroup[],
- *   version?: number, undo?: boolean}} Outline
+ *   opening: number, version?: number, undo?: boolean}} Outline
  * @typedef {{example: number, step: number, titles: string[], sentence: string, editable: boolean,
  *   categories: [string, string, string][], panels: any[], version?: number}} Page
  *
  * @typedef {{title: string, text: string, start: number, places: Places, tones: string[],
- *   labels: string[], editable: boolean}} TextData
+ *   labels: string[], editable: boolean, tall: boolean}} TextData
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
  *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array}} StripData
  * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}}
