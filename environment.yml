@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
+  - accelerate>=1.1
   - anywidget>=0.9
   - ipywidgets>=8.1
   - jupyterlab>=4.2
@@ -20,7 +21,6 @@ dependencies:
   - tqdm>=4.66
   - transformers>=5.3
   # For the tests.
-  - accelerate
   - conllu
   - datasets
   - hypothesis
@@ -33,5 +33,6 @@ dependencies:
   - pip:
       - attn-gym
       - playwright
+      - seqeval
       - trl
       - --editable .

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 from toolkit.core.errors import InputError, check_choice
@@ -56,7 +57,7 @@ def worst_first(
     kept: list[Item] = []
     seen: set[tuple[str, str]] = set()
     for item in ranked:
-        kinds = {(finding.severity, finding.kind) for finding in findings_of(item)}
+        kinds = set(map(attrgetter("severity", "kind"), findings_of(item)))
         if len(kept) < keep or not kinds <= seen:
             kept.append(item)
             seen |= kinds

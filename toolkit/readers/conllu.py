@@ -7,6 +7,8 @@ used: it takes several times as long as tokenizing does, and its errors name no 
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
+from operator import add
 
 from toolkit.core.errors import brief, check_choice, counted
 from toolkit.core.example import Example, Origin
@@ -19,8 +21,7 @@ _NUMBERS = [str(number) for number in range(1000)]
 _TEXT = re.compile(r"^# *text *=(.*)", re.MULTILINE)
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
-
-Row = list[str]
+_COMMENTS = re.compile(r"(?:#.*\n)*")
 
 
 def looks_like(file: File) -> bool:
@@ -47,35 +48,45 @@ def _sentence(
     label_column: int | None, origin: Origin, block: str, source: str, line: int
 ) -> Example:
     check_raw(block, line)
-    lines = block.rstrip().split("\n")
-    rows = tokens = [raw.rstrip(" \t").split("\t") for raw in lines if not raw.startswith("#")]
+    body = block[_COMMENTS.match(block).end() :].rstrip()  # type: ignore[union-attr]
+    cells = token_cells = body.replace("\n", "\t").split("\t")  # ten for each word, end to end
     sizes: dict[int, int] = {}
     # Most sentences have just their words, in order, which is quick to see.
-    if set(map(len, rows)) != {10} or [row[0] for row in rows] != _NUMBERS[1 : len(rows) + 1]:
-        rows, tokens, sizes = _words_and_tokens(lines, line)
+    count = body.count("\n") + 1
+    if len(cells) != 10 * count or cells[::10] != _NUMBERS[1 : count + 1] or "\t\n" in body:
+        cells, token_cells, sizes = _words_and_tokens(block.rstrip().split("\n"), line)
 
-    words = [row[1] for row in rows]
+    words, tokens = cells[1::10], token_cells[1::10]
     if stated := _TEXT.search(block):
         text = stated[1].strip()
     else:
-        text = "".join(row[1] + _space_after(row) for row in tokens).removesuffix(" ")
-    spans = locate_words([row[1] for row in tokens] if sizes else words, text)
-    if spans is None:
+        text = "".join(map(add, tokens, map(_space_after, token_cells[9::10]))).removesuffix(" ")
+    if (spans := locate_words(tokens, text)) is None:
         raise LineError(
             line, "The words do not spell the sentence's '# text'. Correct or remove that comment."
         )
     if sizes:
         spans = _split_tokens(spans, sizes, words, text)
-    heads = dict(zip([row[0] for row in rows], spans, strict=True))
+    heads = dict(zip(cells[::10], spans, strict=True))
     try:
-        arcs = [(heads[row[6]], heads[row[0]], row[7]) for row in rows if row[6] not in ("0", "_")]
+        arcs = [
+            (heads[head], span, name)
+            for head, span, name in zip(cells[6::10], spans, cells[7::10], strict=True)
+            if head not in ("0", "_")
+        ]
     except KeyError as error:
-        bad = next(row for row in rows if row[6] == error.args[0])
+        word = f"{cells[6::10].index(error.args[0]) + 1}\t"
         raise LineError(
-            next(n for n, raw in enumerate(lines, line) if raw.startswith(f"{bad[0]}\t")),
-            f"The HEAD is {brief(bad[6])}. Give a number from 0 to {len(spans)}, or _.",
+            next(n for n, raw in enumerate(block.split("\n"), line) if raw.startswith(word)),
+            f"The HEAD is {brief(error.args[0])}. Give a number from 0 to {len(spans)}, or _.",
         ) from None
-    labels = None if label_column is None else [row[label_column] for row in rows]
+    labels = (
+        None
+        if label_column is None
+        else [x.rstrip(" ") for x in cells[9::10]]
+        if label_column == 9
+        else cells[label_column::10]
+    )
     return Example(
         text=text,
         words=words,
@@ -89,10 +100,10 @@ def _sentence(
     )
 
 
-def _words_and_tokens(lines: list[str], first: int) -> tuple[list[Row], list[Row], dict[int, int]]:
-    """The words; the tokens that spell the text; and how many words each multiword token has."""
-    words: list[Row] = []
-    tokens: list[Row] = []
+def _words_and_tokens(lines: list[str], first: int) -> tuple[list[str], list[str], dict[int, int]]:
+    """The cells of the words, those of the text's tokens, and each multiword token's size."""
+    words: list[list[str]] = []
+    tokens: list[list[str]] = []
     sizes: dict[int, int] = {}
     covered = 0
     for number, raw in enumerate(lines, first):
@@ -123,11 +134,11 @@ def _words_and_tokens(lines: list[str], first: int) -> tuple[list[Row], list[Row
             )
     if not words or covered > len(words):
         raise LineError(number, f"The sentence ends before word {len(words) + 1}. Add its line.")
-    return words, tokens, sizes
+    return [*chain.from_iterable(words)], [*chain.from_iterable(tokens)], sizes
 
 
-def _space_after(token: Row) -> str:
-    return "" if "SpaceAfter=No" in token[9].strip().split("|") else " "
+def _space_after(misc: str) -> str:
+    return "" if "SpaceAfter=No" in misc.strip().split("|") else " "
 
 
 def _split_tokens(

@@ -1,6 +1,7 @@
 """Findings that any tokenized text can have, whichever transform made it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span, place_of
 from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.probe import Probe
 
 Expected = Callable[[int, int, Span], bool]
 _SPLIT_THEM = "If it is meant as plain text, load the tokenizer with split_special_tokens=True."
@@ -39,29 +41,36 @@ def token_findings(
 def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[Finding]:
     """Unknown tokens, and text that spells a special token."""
     ids, probe, layout = batch.own_ids, batch.probe, batch.layout
-    odd: dict[int, list[int]] = {}
-    for example, token in ids.where(np.isin(ids.values, probe.special_ids)):
-        odd.setdefault(example, []).append(token)
-    pieces = dict(zip(probe.special_ids, probe.pieces(probe.special_ids), strict=True))
-    for (example, tokens), offsets in zip(odd.items(), batch.chars_of(list(odd)), strict=True):
+    is_odd = ids.like(np.isin(ids.values, probe.special_ids))
+    odd = np.unique(ids.rows[is_odd.values]).tolist() if is_odd.values.any() else []
+    described = cache(partial(_described, probe, advice))  # the same few come again and again
+    for example, offsets in zip(odd, batch.chars_of(odd), strict=True):
         skipped, kept = int(layout.skipped[example]), int(layout.kept[example])
         shift, text = int(layout.text_begin[example]) - skipped, batch.texts[example]
-        hits = zip(tokens, ids[example][tokens].tolist(), offsets[tokens].tolist(), strict=True)
-        for token, token_id, (start, end) in hits:
-            if not 0 <= token - skipped < kept or expected(example, token, (start, end)):
+        tokens = np.flatnonzero(is_odd[example][skipped : skipped + kept]) + skipped
+        hits = zip(
+            tokens.tolist(), ids[example][tokens].tolist(), *offsets[tokens].T.tolist(), strict=True
+        )
+        for token, token_id, start, end in hits:
+            if expected(example, token, (start, end)):
                 continue
-            written, piece = text[start:end], pieces[token_id]
             chars = (start, end) if start < end else None
             place = Place(example, chars, (token + shift, token + shift + 1))
-            if token_id == probe.unk_id and piece not in written:
-                message = (
-                    f"{brief(written)} is not in the vocabulary, so the model sees only {piece}. "
-                    "Use a tokenizer that covers it, or add it with tk.add_tokens."
-                )
-                yield Finding("unknown_token", "warning", message, place)
-            else:
-                message = f"The text {brief(written)} becomes the special token {piece}. {advice}"
-                yield Finding("special_token_in_text", "warning", message, place)
+            kind, message = described(token_id, text[start:end])
+            yield Finding(kind, "warning", message, place)
+
+
+def _described(probe: Probe, advice: str, token: int, written: str) -> tuple[str, str]:
+    (piece,) = probe.pieces([token])
+    if token == probe.unk_id and piece not in written:
+        return "unknown_token", (
+            f"{brief(written)} is not in the vocabulary, so the model sees only {piece}. "
+            "Use a tokenizer that covers it, or add it with tk.add_tokens."
+        )
+    return (
+        "special_token_in_text",
+        f"The text {brief(written)} becomes the special token {piece}. {advice}",
+    )
 
 
 def _repairs(batch: TokenBatch) -> Iterator[Finding]:

@@ -4,6 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,8 @@ from toolkit.transforms.chats.result import EncodedChats
 from toolkit.transforms.relations.result import relation_matrices
 from toolkit.transforms.segments.documents import from_words
 from toolkit.transforms.segments.result import Segments, segment_document
+
+_KIND = attrgetter("severity", "kind")
 
 
 def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Record]) -> Tally:
@@ -112,10 +116,8 @@ def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list
     return replace(
         sizes,
         transforms=Counter({transform.__name__: len(batch) for transform in plan}),
-        findings=Counter((f.severity, f.kind) for case in cases for f in case.findings),
-        affected=Counter(
-            kind for case in cases for kind in {(f.severity, f.kind) for f in case.findings}
-        ),
+        findings=Counter(map(_KIND, chain.from_iterable(found.values()))),
+        affected=Counter(kind for case in cases for kind in {*map(_KIND, case.findings)}),
         cases=[
             replace(case, findings=[_alone(finding, begin) for finding in case.findings])
             for case in worst(cases, keep)
@@ -209,13 +211,14 @@ def _chat_tokens(result: EncodedChats) -> Counter[tuple[str, bool]]:
 
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
     """Each finding, with its example."""
-    for finding in result.findings:
+    is_document, examples = isinstance(result, Segments), result.tokens.example_ids
+    for finding in result.findings if is_document or examples is not None else result.find():
         place = finding.place
-        if isinstance(result, Segments):  # Its examples are the segments of one document.
+        if is_document:  # Its examples are the segments of one document.
             starts: Any = result.tokens.text_starts
             chars = place.chars and _shifted(place.chars, int(starts[place.example]))
             yield 0, replace(finding, place=Place(0, chars, None, place.words))
-        elif (examples := result.tokens.example_ids) is None:
+        elif examples is None:
             if finding.kind != "answer_in_prompt":  # encode_chats has taken that answer
                 yield place.example, finding
         else:

@@ -131,12 +131,13 @@ def _map_here(work: Work, chunks: Iterator[list[Record]]) -> Generator[Tally, No
     A chunk's many small objects would set off full collections, which find nothing and take a
     fifth of the time.
     """
-    tallies = map(work, chunks)
     while True:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            part = next(tallies, None)
+            chunk = next(chunks, None)
+            part = None if chunk is None else work(chunk)
+            (chunk or []).clear()  # or the collector would walk through all of it
         finally:
             if collecting:
                 gc.enable()

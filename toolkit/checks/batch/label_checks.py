@@ -36,7 +36,7 @@ def labels_on_padding(read: Reading) -> Iterator[Finding]:
 def _labelled_padding(read: Reading) -> np.ndarray:
     if read.task != "target":
         return read.trained & ~read.real
-    wrong = read.labels == read.probe.pad_id
+    wrong = np.asarray(read.labels == read.probe.pad_id)
     # Where padding is end-of-text, the first of a run ends the target.
     return wrong & previous(wrong) if read.probe.pad_id == read.probe.eos_id else wrong
 
@@ -190,7 +190,9 @@ def untrained_stops(read: Reading) -> Iterator[Finding]:
         for chat in chats:
             missed[row, chat.start : chat.end] = False
             for _, start, stop, end in chat.turns:
-                missed[row, stop:end] = trained[row, start:stop].any() & ~trained[row, stop:end]
+                before = read.trained_before[row]
+                if before[start] < before[stop] and before[end] - before[stop] < end - stop:
+                    missed[row, stop:end] = ~trained[row, stop:end]
     for place, first, _ in flagged(missed & read.is_aligned[:, None]):
         token = int(read.ids[place.example, first])
         name = (

@@ -109,5 +109,5 @@ def _mostly_own_tokens(
             and own[:4].tobytes() in ids[row].tobytes()
             and np.isin(own, ids[row]).all()
         )
-        votes.append(varied and (in_place or shifted or elsewhere))
+        votes.append(bool(varied and (in_place or shifted or elsewhere)))
     return 2 * sum(votes) > len(votes)

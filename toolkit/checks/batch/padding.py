@@ -5,13 +5,14 @@ the ids and the mask together.
 """
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from toolkit.masks.user_batch import UserMask
 
 
-def previous(flags: np.ndarray) -> np.ndarray:
+def previous(flags: Any) -> np.ndarray:
     """The value of the token before each one."""
     return np.pad(flags, ((0, 0), (1, 0)))[:, :-1]
 
@@ -29,7 +30,7 @@ def real_tokens(
     mask: UserMask,
     pad: int | None,
     starts: Collection[int],
-    stops: Collection[int],
+    stops: Collection[int | None],
 ) -> np.ndarray:
     """Padding is what a padding mask hides, and a run of padding ids at either end."""
     return np.stack(
@@ -63,7 +64,11 @@ def _real(
 
 
 def hidden_text(
-    ids: np.ndarray, mask: UserMask, pad: int | None, stops: Collection[int], labelled: np.ndarray
+    ids: np.ndarray,
+    mask: UserMask,
+    pad: int | None,
+    stops: Collection[int | None],
+    labelled: np.ndarray,
 ) -> np.ndarray:
     """The tokens that a padding mask hides, though they are not padding."""
     hidden = ~mask.keys & mask.keys.any(axis=1, keepdims=True)

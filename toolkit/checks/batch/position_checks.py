@@ -27,7 +27,8 @@ def attending_documents(read: Reading) -> Iterator[Finding]:
     fix = "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False."
     severity: Severity = "warning"
     if mask.cells is not None:
-        crossings = (mask.cells[row] & read.apart(row) & real for row, real in enumerate(read.real))
+        rows = enumerate(zip(mask.cells, read.real, strict=True))
+        crossings = (cells & read.apart(row) & real for row, (cells, real) in rows)
         later = np.stack([cells.any(axis=1) for cells in crossings]) & read.real
         message = f"The mask lets packed documents attend to each other. {fix}"
     elif read.trials:
@@ -54,9 +55,8 @@ def _documents_leak(read: Reading, documents: np.ndarray) -> bool:
     swapped = np.where(documents % 2 == 0, other_ids(read.ids, read.trials.model), read.ids)
     before = read.trials.states(read.inputs, read.mask)
     after = read.trials.states(read.inputs, read.mask, input_ids=torch.from_numpy(swapped))
-    return bool(
-        (changes(before, after) > TOLERANCE).any(axis=1)[read.real & (documents % 2 > 0)].any()
-    )
+    moved = changes(before, after).max(axis=1) > TOLERANCE
+    return bool((moved & read.real & (documents % 2 > 0)).any())
 
 
 @check("boundaries_disagree", when=lambda read: len(read.starts) > 1)
@@ -64,17 +64,19 @@ def disagreeing_boundaries(read: Reading) -> Iterator[Finding]:
     reported = np.zeros((len(read.ids), 1), bool)
     for (one, ours), (other, theirs) in combinations(read.starts.items(), 2):
         # Positions that run on, and a mask that parts nothing, have findings of their own.
-        compared = ~reported
+        compared = np.broadcast_to(~reported, ours.shape)
         for name, starts in (one, ours), (other, theirs):
-            compared = compared & (starts.any(axis=1, keepdims=True) | name.startswith("cu_"))
-        for place, first, _ in flagged(differing := (ours != theirs) & compared):
-            names = (one, other) if ours[place.example, first] else (other, one)
+            if not name.startswith("cu_"):
+                compared = compared & starts.any(axis=1, keepdims=True)
+        differing = (ours != theirs) & compared
+        for place, first, _ in flagged(differing):
+            names = (one, other) if ours[place.example][first] else (other, one)
             message = (
                 f"{names[0]} starts a document at token {first}, and {names[1]} does not. Build "
                 "both from the same lengths, after any truncation."
             )
             yield Finding("boundaries_disagree", "warning", message, place)
-        reported |= differing.any(axis=1, keepdims=True)
+        reported[differing.any(axis=1)] = True
 
 
 @check("positions_run_on")
@@ -92,7 +94,7 @@ def positions_running_on(read: Reading) -> Iterator[Finding]:
 def misnumbered_positions(read: Reading) -> Iterator[Finding]:
     assert read.positions is not None
     first = read.real & (read.real.cumsum(axis=1) == 1)
-    known = read.traits and read.traits.first_position
+    known = read.traits.first_position if read.traits else None
     expected = [0, (read.probe.pad_id or 0) + 1] if known is None else [known]
     wrong = first & ~np.isin(read.positions, expected) & ~_counts_padding(read)[:, None]
     message = (
@@ -109,14 +111,14 @@ def _if_they_matter(read: Reading, kind: str, flags: np.ndarray, message: str) -
     severity: Severity = "info"
     if not read.trials:
         message = f"{message} {MEASURE}"
-    elif read.trials.verdict(kind, lambda: _renumbering_matters(read, flags.any(axis=1))):
+    elif read.trials.verdict(kind, lambda: _renumbering_matters(read, flags)):
         severity, message = "warning", f"Measured: {message[0].lower()}{message[1:]}"
     else:
         return
     yield from (Finding(kind, severity, message, place) for place, _, _ in flagged(flags))
 
 
-def _renumbering_matters(read: Reading, rows: np.ndarray) -> bool:
+def _renumbering_matters(read: Reading, flags: np.ndarray) -> bool:
     """Whether the model gives other states when each document is numbered as it would be alone."""
     trials = read.trials
     if trials is None or trials.traits.first_position is None:
@@ -125,7 +127,7 @@ def _renumbering_matters(read: Reading, rows: np.ndarray) -> bool:
     positions = (count - np.maximum.accumulate(count * read.new_document, axis=1)).clip(0)
     renumbered = torch.from_numpy(positions + trials.traits.first_position)
     both = (trials.states(read.inputs, read.mask, **x) for x in ({}, {"position_ids": renumbered}))
-    shares = changes(*both).max(axis=1)[read.real & rows[:, None]]
+    shares = changes(*both).max(axis=1)[read.real & flags.any(axis=1, keepdims=True)]
     return bool(
         (shares > (1e-3 if trials.model.dtype.itemsize > 2 else rounding(trials.model))).any()
     )

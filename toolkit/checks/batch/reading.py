@@ -71,6 +71,11 @@ class Reading:
         return (self.labels != NONE) & (np.arange(self.labels.shape[1]) >= (self.task == "next"))
 
     @cached_property
+    def trained_before(self) -> list[list[int]]:
+        """For each row and column, how many tokens before it are trained."""
+        return np.pad(self.trained.cumsum(axis=1), ((0, 0), (1, 0))).tolist()
+
+    @cached_property
     def is_shifted(self) -> np.ndarray:
         """For each row, whether its labels are already the next tokens."""
         compared = (

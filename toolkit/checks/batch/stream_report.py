@@ -56,10 +56,9 @@ class Seen:
         found: dict[int, list[Finding]] = {} if self.worst else {0: []}  # one row, even if clean
         for finding in report.findings:
             found.setdefault(finding.example, []).append(finding)
-        known = [(row.report.findings, row) for row in self.worst]
-        ranked = sorted(
-            [*known, *((x, n) for n, x in found.items())], key=lambda x: badness(x[0]), reverse=True
-        )
+        known: list[tuple[list[Finding], Any]] = [(row.report.findings, row) for row in self.worst]
+        known += [(findings, row) for row, findings in found.items()]
+        ranked = sorted(known, key=lambda x: badness(x[0]), reverse=True)
         self.worst = [
             row if isinstance(row, Row) else Row(self.batches, row, report.of_row(row))
             for findings, row in worst_first(ranked, _KEPT, lambda item: item[0])

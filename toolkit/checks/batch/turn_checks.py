@@ -28,9 +28,9 @@ def _chats(read: Reading) -> Iterator[tuple[int, Chat]]:
 def trained_prompts(read: Reading) -> Iterator[Finding]:
     is_solid = read.probe.solid_counts(read.ids.ravel()).reshape(read.ids.shape) > 0
     is_text = read.real & is_solid & ~np.isin(read.ids, list(read.probe.added_ids))
-    wrong = np.zeros(read.ids.shape, bool)
+    wrong, is_context = np.zeros(read.ids.shape, bool), is_text & ~read.trained
     for row, chat in _chats(read):
-        if (is_text[row] & ~read.trained[row])[chat.start + 1 : chat.end].any():  # not the whole
+        if is_context[row, chat.start + 1 : chat.end].any():  # the whole sequence is not trained
             wrong[row, chat.known : chat.end] = True
             for turn in chat.turns:
                 wrong[row, turn.header : turn.end] = False
@@ -46,8 +46,9 @@ def trained_prompts(read: Reading) -> Iterator[Finding]:
 @check("answer_untrained", when=trains_chats)
 def untrained_answers(read: Reading) -> Iterator[Finding]:
     for row, chat in _chats(read):
-        idle = [turn for turn in chat.turns if not read.trained[row, turn.start : turn.end].any()]
-        if not idle or not read.trained[row].any():  # which no_trained_tokens says
+        before = read.trained_before[row]
+        idle = [turn for turn in chat.turns if before[turn.start] == before[turn.end]]
+        if not idle or not before[-1]:  # which no_trained_tokens says
             continue
         if idle[-1] is chat.turns[-1]:
             message = f"The last answer, from token {idle[-1].start}, has no loss. {_FIX}"
@@ -85,16 +86,14 @@ def cut_answers(read: Reading) -> Iterator[Finding]:
 def double_stops(read: Reading) -> Iterator[Finding]:
     assert read.marks is not None
     for row, chats in enumerate(read.chats):
-        ids, is_blank = read.ids[row], read.probe.solid_counts(read.ids[row]) == 0
+        ids, sizes = read.ids[row].tolist(), read.probe.solid_counts(read.ids[row]).tolist()
         for chat, (_, _, stop, end) in ((x, turn) for x in chats for turn in x.turns):
-            again = end + int(np.append(is_blank[end : chat.end][:4], False).argmin())
-            size, written = end - stop, read.probe.solid_text(ids[stop:end])
-            if (
-                not size
-                or again + size > chat.end
-                or not np.array_equal(ids[stop:end], ids[again : again + size])
-            ):
+            again, size = end, end - stop
+            while again < chat.end and not sizes[again]:  # white space
+                again += 1
+            if not size or again + size > chat.end or ids[stop:end] != ids[again : again + size]:
                 continue
+            written = read.probe.solid_text(read.ids[row, stop:end])
             # With no mask, a last one may be padding, and any may open the next chat of the row.
             is_padding = (
                 ids[again] == read.probe.pad_id

@@ -4,6 +4,7 @@ Tokens merge across white space, so both the ids and the template's text are com
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.core.ragged import running_total
 from toolkit.tokens.chats.borders import Borders
 from toolkit.tokens.chats.template import Template
 from toolkit.tokens.probe import Probe
@@ -99,12 +99,12 @@ class _Solid:
     """A run of tokens as their text without white space."""
 
     def __init__(self, probe: Probe, ids: np.ndarray, columns: np.ndarray) -> None:
-        self.text, self.ends = probe.solid_text(ids), running_total(probe.solid_counts(ids))[1:]
-        self.columns = np.append(columns, columns[-1:] + 1)
+        self.text, self.ends = probe.solid_text(ids), probe.solid_counts(ids).cumsum().tolist()
+        self.columns = [*columns.tolist(), int(columns[-1]) + 1]
 
     def column(self, byte: int) -> int:
         """That of the token which holds this byte."""
-        return int(self.columns[self.ends.searchsorted(byte, side="right")])
+        return self.columns[bisect_right(self.ends, byte)]
 
     def span(self, start: int, end: int) -> tuple[int, int]:
         return self.column(start), self.column(end - 1) + 1 if start < end else self.column(start)
