@@ -77,6 +77,19 @@ def span_tokens(tokens, text, span):
     return list(range(hits[0], hits[-1] + 1)) if hits else []
 
 
+def span_tags(tokenizer, text, spans):
+    """BIO tags of the text's own tokens. The longest span goes first, and takes only free ones."""
+    tokens = tokens_of(tokenizer, text)
+    tags = ["O"] * len(tokens)
+    for start, end, name in sorted(spans, key=lambda span: span[0] - span[1]):
+        run = span_tokens(tokens, text, (start, end))
+        if all(tags[number] == "O" for number in run):
+            for number in run:
+                tags[number] = f"{'B' if number == run[0] else 'I'}-{name}"
+    added = tokenizer(text, return_special_tokens_mask=True).special_tokens_mask
+    return [tag for tag, is_added in zip(tags, added, strict=True) if not is_added]
+
+
 def joined(words, space_after):
     text, spans = "", []
     for word, space in zip(words, space_after, strict=True):

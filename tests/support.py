@@ -48,3 +48,7 @@ def sparse(array):
 
 def kinds(report):
     return [finding.kind for finding in report.findings]
+
+
+def rerun(result, **changes):
+    return result.call.with_arguments(**changes).run()

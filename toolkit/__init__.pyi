@@ -44,6 +44,9 @@ from .transforms.batches import Batches as Batches
 from .transforms.batches import encode_batches as encode_batches
 from .transforms.chats.result import EncodedChats as EncodedChats
 from .transforms.chats.result import encode_chats as encode_chats
+from .transforms.entities.score import Score as Score
+from .transforms.pairs.result import Pairs as Pairs
+from .transforms.pairs.result import encode_pairs as encode_pairs
 from .transforms.privacy.result import PrivacyMasks as PrivacyMasks
 from .transforms.privacy.result import privacy_masks as privacy_masks
 from .transforms.relations.result import RelationMatrices as RelationMatrices
@@ -51,6 +54,8 @@ from .transforms.relations.result import relation_matrices as relation_matrices
 from .transforms.result import Result as Result
 from .transforms.segments.result import Segments as Segments
 from .transforms.segments.result import segment_document as segment_document
+from .transforms.spans.result import SpanAlignment as SpanAlignment
+from .transforms.spans.result import align_spans as align_spans
 from .transforms.utilities import add_tokens as add_tokens
 from .transforms.utilities import special_tokens_mask as special_tokens_mask
 from .transforms.utilities import tokenizer_info as tokenizer_info

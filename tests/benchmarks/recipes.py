@@ -47,6 +47,34 @@ def cell_by_cell(tokenizer, texts, relations):
     return matrix
 
 
+def tags_by_offsets(tokenizer, texts, spans):
+    batch, names = tokenizer(texts, padding=True, return_offsets_mapping=True), {"O": 0}
+    rows = []
+    for offsets, own in zip(batch.offset_mapping, spans, strict=True):
+        rows.append([])
+        for a, b in offsets:
+            inside = (f"{'BI'[a > start]}-{x}" for start, end, x in own if a < end and start < b)
+            rows[-1].append(-100 if a == b else names.setdefault(next(inside, "O"), len(names)))
+    return torch.tensor(batch.input_ids), torch.tensor(rows)
+
+
+def answers_by_offsets(tokenizer, questions, contexts, answers):
+    windows = {"truncation": "only_second", "max_length": 384, "stride": 128, "padding": True}
+    batch = tokenizer(
+        questions, contexts, return_overflowing_tokens=True, return_offsets_mapping=True, **windows
+    )
+    positions = []
+    for row, example in enumerate(batch.overflow_to_sample_mapping):
+        (start, end), offsets = answers[example], batch.offset_mapping[row]
+        context = [token for token, text in enumerate(batch.sequence_ids(row)) if text == 1]
+        inside = [
+            token for token in context if offsets[token][0] < end and start < offsets[token][1]
+        ]
+        is_whole = offsets[context[0]][0] <= start and end <= offsets[context[-1]][1]
+        positions.append((inside[0], inside[-1]) if inside and is_whole else (0, 0))
+    return torch.tensor(batch.input_ids), torch.tensor(positions)
+
+
 def word_by_word(tokenizer, sentences, room=510):
     segments = [[]]
     for words in sentences:

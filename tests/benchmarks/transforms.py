@@ -1,6 +1,7 @@
 """Each transform beside its floor and today's recipe, at one and ten times the size.
 
-The floor is the bare batched call `tokenizer(texts)`, or filling a tensor of the result's size.
+The floor is the bare batched call `tokenizer(texts)`, with offsets for spans and pairs, or filling
+a tensor of the result's size.
 Our time includes the result's B×T tensors. Times are medians of interleaved rounds. The peak
 is the rise in resident memory during one call in a fresh process (on CUDA, in allocated memory).
 """
@@ -108,6 +109,36 @@ def relations(scale, with_matrix):
     return ours, partial(tokenizer, texts), {"per-cell loop": recipe}
 
 
+def typed_spans(scale):
+    tokenizer, chance = load("cased"), random.Random(0)
+    texts, words = map(list, zip(*passages(tokenizer, 200 * scale, 128), strict=True))
+    spans = [[(*span, chance.choice("ABCD")) for span in chance.sample(row, 8)] for row in words]
+
+    def ours():
+        result = tk.align_spans(tokenizer, texts, spans)
+        return result.input_ids, result.token_mask, result.labels
+
+    floor = partial(tokenizer, texts, return_offsets_mapping=True)
+    return ours, floor, {"offset loop": partial(recipes.tags_by_offsets, tokenizer, texts, spans)}
+
+
+def pairs(scale):
+    """Every context differs, so none is tokenized once for several questions."""
+    tokenizer, chance = load("cased"), random.Random(0)
+    texts, words = zip(*passages(tokenizer, 100 * scale, 500), strict=True)
+    contexts = [f"{text} {number}" for number, text in enumerate(texts)]
+    questions, answers = [f"{text[:50]}?" for text in texts], list(map(chance.choice, words))
+    options = {"overflow": "window", "max_length": 384, "overlap": 128}
+
+    def ours():
+        result = tk.encode_pairs(tokenizer, questions, contexts, answers=answers, **options)
+        return result.input_ids, result.token_type_ids, result.start_positions, result.end_positions
+
+    floor = partial(tokenizer, questions, contexts, return_offsets_mapping=True)
+    recipe = partial(recipes.answers_by_offsets, tokenizer, questions, contexts, answers)
+    return ours, floor, {"offset loop": recipe}
+
+
 def segments(scale):
     tokenizer, source, document, words = load("cased"), cycle(sentences()), [], 0
     while words < 100_000 * scale:
@@ -177,6 +208,8 @@ def workloads():
     yield "align_words, 2,000 sentences, XLM-R", 1.2, partial(alignment, name="xlmr")
     yield "relation_matrices, 16 × 256 × 100", 1.6, partial(relations, with_matrix=False)
     yield "the same, and its dense()", None, partial(relations, with_matrix=True)
+    yield "align_spans, 200 × 128, 8 spans each", 1.5, typed_spans
+    yield "encode_pairs, 100 × 500 in windows", 1.5, pairs
     yield "segment_document, 100,000 words", 0.5, segments
     yield "encode_batches, 2,000 texts", None, batches
     for device in ["cpu", *["cuda"] * torch.cuda.is_available()]:

@@ -148,7 +148,8 @@ def test_a_tree_is_told_from_packing_that_leaks(positions, rows, is_right):
         "attention_mask": additive(cells[None, None]),
     }
     expected = [] if is_right else ["packed_documents_attend"]
-    assert kinds(tk.inspect_batch(WORDS, batch)) == expected
+    found = kinds(tk.inspect_batch(WORDS, batch))
+    assert found == expected + ["boundaries_disagree"] * rows.endswith("001111")
     assert kinds(tk.influence(shared_tiny("llama"), batch)) == expected
 
 

@@ -21,7 +21,7 @@ def test_reference_case(case, save, load):
         tokenizer = load(case.get("tokenizer", TOKENIZERS["cased"]))
         report = tk.audit(tokenizer, path, max_length=case.get("max_length"))
         warns = any(finding.severity != "info" for finding in report.findings)
-        assert warns == (case["audit"] == "warns") and not report.bad_records
+        assert (warns or bool(report.bad_records)) == (case["audit"] == "warns")
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,25 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
     return relations
 
 
+def _write_spans(spans: Any, earlier: Arguments) -> str:
+    return "\n".join(f"{_phrase((a, b), earlier['texts'])}: {name}" for a, b, name in spans)
+
+
+def _read_spans(typed: str, earlier: Arguments) -> Any:
+    spans = []
+    for number, line in enumerate(typed.splitlines(), 1):
+        phrase, colon, name = line.rpartition(":")
+        if colon and phrase.strip() and name.strip():
+            spans.append((*_span(phrase.strip(), earlier["texts"]), name.strip()))
+        elif line.strip():
+            raise InputError(f"Line {number} is {brief(line)}. Write: phrase: type")
+    return spans
+
+
+def _read_answer(typed: str, earlier: Arguments) -> Any:
+    return _span(typed.strip(), earlier["second"]) if typed.strip() else None
+
+
 def _write_chat(chat: Any, _: Arguments) -> str:
     return "\n".join(f"{message['role']}: {message['content']}" for message in chat)
 
@@ -95,6 +114,12 @@ def _read_chat(typed: str, _: Arguments) -> Any:
     return [{"role": role.lower(), "content": content.strip()} for role, content in pairs]
 
 
+SPANS = Notation("phrase: type, one on each line", _write_spans, _read_spans)
+ANSWER = Notation(
+    "a phrase of the second text",
+    lambda span, x: _phrase(span, x["second"]) if span else "",
+    _read_answer,
+)
 CHAT = Notation("user: … and assistant: …, each on a new line", _write_chat, _read_chat)
 TEXT = Notation("text", lambda value, _: value + "", lambda text, _: text)
 LINES = Notation("one text a line", lambda rows, _: "\n".join(rows), lambda t, _: t.split("\n"))
@@ -115,6 +140,8 @@ _NOTATIONS = {
     "text_or_words": (TEXT, WORDS),
     "relations": (ARROWS,),
     "chats": (CHAT,),
+    "spans": (SPANS,),
+    "answers": (ANSWER,),
     "prompts": (TEXT, LINES, CHAT),
 }
 
@@ -161,7 +188,7 @@ def control_for(parameter: Parameter, value: Any, earlier: Arguments) -> Control
         return None
     typed = notation.write(value, earlier)
     label |= {"placeholder": notation.hint, "tooltip": f"{parameter.name}: {notation.hint}"}
-    if is_input or notation in (WORDS, ROWS, ARROWS) or len(typed) > 24:
+    if is_input or notation in (WORDS, ROWS, ARROWS, SPANS) or len(typed) > 24:
         rows = min(max(typed.count("\n") + 1, len(typed) // 100 + 1, 1 + is_input), 6)
         return Control(
             widgets.Textarea(typed, rows=rows, layout={"width": "98%"}, **label), notation

@@ -32,6 +32,8 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "relations": {"texts": samples.RELATION_TEXT, "relations": samples.RELATIONS},
     "rule": {"texts": samples.TEXTS[-1]},
     "chats": {"chats": samples.DIALOGUE},
+    "scheme": {"texts": samples.SPAN_TEXT, "spans": samples.SPANS},
+    "first": {"first": samples.QUESTION, "second": samples.DOCUMENT, "answers": samples.ANSWER},
     "corpus": {"corpus": samples.TEXTS},
 }
 
@@ -77,7 +79,10 @@ class Explorer(widgets.VBox):
         options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""
         if self._input not in start:
-            key = next((name for name in ("relations", "rule") if name in parameters), self._input)
+            key = next(
+                (name for name in ("relations", "rule", "scheme") if name in parameters),
+                self._input,
+            )
             sample = _SAMPLES.get(key, {})
             start = {name: value for name, value in sample.items() if name in parameters} | start
         self._values = {p.name: start.get(p.name, p.default) for p in options}

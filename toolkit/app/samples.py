@@ -10,14 +10,18 @@ from typing import Any
 from toolkit.core.example import Relation
 
 __all__ = [
+    "ANSWER",
     "CHAT",
     "DIALOGUE",
     "DOCUMENT",
     "LABELS",
     "LABEL_NAMES",
     "PROMPTS",
+    "QUESTION",
     "RELATIONS",
     "RELATION_TEXT",
+    "SPANS",
+    "SPAN_TEXT",
     "TEXTS",
     "WORDS",
     "check",
@@ -40,6 +44,8 @@ DIALOGUE = [
 WORDS = ["The", "ferry", "from", "Tórshavn", "reached", "Hirtshals", "Harbour", "unscathed", "."]
 LABELS = ["O", "O", "O", "B-LOC", "O", "B-LOC", "I-LOC", "O", "O"]
 LABEL_NAMES = ["O", "B-LOC", "I-LOC"]
+SPAN_TEXT = "Ada Quillby took the ferry from Tórshavn to Hirtshals Harbour."
+SPANS = [(0, 11, "PER"), (32, 40, "LOC"), (44, 61, "LOC")]
 
 RELATION_TEXT = "Honeybees carry pollen to the hive, where beekeepers collect honey."
 RELATIONS: list[Relation] = [
@@ -55,6 +61,7 @@ DOCUMENT = (
     "which had never once been late in all her years on the rock, did not come at all. She rang "
     "the bell until dark. In the morning the sea was flat and bright."
 )
+QUESTION, ANSWER = "What did she ring?", (275, 283)
 TEXTS = [
     "Rain.",
     "The ferry was late again.",

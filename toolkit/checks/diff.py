@@ -16,6 +16,7 @@ from toolkit.reports.matrices import DenseMatrix, Kind
 from toolkit.reports.panels import Strip, Table, Tone
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.reports.strips import token_strip
+from toolkit.transforms.pairs.result import Pairs
 from toolkit.transforms.result import Result
 
 _SHOWN = 8
@@ -191,6 +192,7 @@ def _facts(result: Result) -> dict[str, Any]:
         "number of examples": len(result.texts),
         "relation names": getattr(result, "names", None),
         "label names": getattr(result, "label_names", None),
+        "answer positions": result.trained_positions() if isinstance(result, Pairs) else None,
     }
 
 

@@ -40,6 +40,11 @@ class Example:
         spans: character ranges of `text`, which `privacy_masks` treats as sensitive.
         relations: `(head span, tail span, name)`, in characters of `text`.
         mentions: ranges of word numbers.
+        span_labels: the type of each of the `spans`.
+        label_names: the names behind `labels` that are ids, as a data set's `ClassLabel` has them.
+        clusters: the `mentions`, grouped by what they refer to.
+        pair: a second text, such as a hypothesis or a question's context.
+        answers: character ranges of `pair` that answer `text`; empty if nothing does.
         messages: a chat, as transformers takes it; of a preference record, the chosen one.
         completion: what follows `text`, where a prompt and its answer are plain strings.
         rejected: a preference record's other chat, or its other completion.
@@ -58,6 +63,11 @@ class Example:
     spans: Sequence[Span] | None = None
     relations: Sequence[Relation] | None = None
     mentions: Sequence[Span] | None = None
+    span_labels: Sequence[str] | None = field(default=None, compare=False, repr=False)
+    label_names: Sequence[str] | None = field(default=None, compare=False, repr=False)
+    clusters: Sequence[Sequence[Span]] | None = field(default=None, compare=False, repr=False)
+    pair: str | None = None
+    answers: Sequence[Span] | None = None
     messages: Sequence[Mapping[str, Any]] | None = None
     completion: str | None = None
     rejected: Sequence[Mapping[str, Any]] | str | None = None

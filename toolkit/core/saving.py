@@ -23,7 +23,7 @@ def write_file(path: Any, content: bytes) -> None:
         if target.exists() and not target.is_file():  # a pipe or a device cannot be swapped
             target.write_bytes(content)
         else:
-            _replace(Path(os.path.realpath(target)), content)
+            _swap_in(Path(os.path.realpath(target)), content)
     except OSError as error:
         raise InputError(
             f"Cannot write {target}: {error.strerror or error}. Any file that was there is "
@@ -31,7 +31,7 @@ def write_file(path: Any, content: bytes) -> None:
         ) from error
 
 
-def _replace(target: Path, content: bytes) -> None:
+def _swap_in(target: Path, content: bytes) -> None:
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     draft = target.with_name(f".{uuid4().hex}.tmp")

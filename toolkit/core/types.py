@@ -15,3 +15,4 @@ Spans = Iterable[Sequence[int]]  # pairs of (start, end), end exclusive
 Side = Literal["left", "right", None]
 Overflow = Literal["error", "truncate"]
 CorpusLike = FilePath | Example | Iterable[Any]  # a frame and a data set are iterable
+Windows = Literal["error", "truncate", "window"]

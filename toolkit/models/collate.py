@@ -159,6 +159,9 @@ class Collator:
         if "token_type_ids" in present:
             types = for_each_token(rows, "token_type_ids", layout)
             batch["token_type_ids"] = torch.from_numpy(layout.padded(types, 0))
+        for key in present & {"start_positions", "end_positions"}:
+            given = [entry_of(row, number, key) for number, row in enumerate(rows)]
+            batch[key] = torch.tensor(given) + torch.tensor(layout.begin)
         if (labels := self._labels(rows, present, feed)) is not None:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
@@ -217,7 +220,10 @@ class Collator:
         predicts_next = traits is not None and traits.predicts_next
         if "labels" in present:
             given = [entry_of(row, number, "labels") for number, row in enumerate(rows)]
-            of_words = "word_ids" in present and "context" not in present
+            of_words = (
+                declaration_of(self._transform).labels_are_classes or "first_subword" in present
+            )
+            of_words |= "word_ids" in present and "context" not in present
             if predicts_next and (of_words or not isinstance(given[0], list)):
                 raise InputError(
                     "These labels are classes, and a language model would read them as next "
@@ -228,7 +234,7 @@ class Collator:
             if traits is not None and traits.encoder_decoder:
                 return torch.from_numpy(column_of(rows, "labels").padded(NONE))
             labels = for_each_token(rows, "labels", layout)
-        elif predicts_next:
+        elif predicts_next and "start_positions" not in present:
             labels = feed.tokens.ids.like(feed.tokens.ids.values.copy())
             if "context" in present:  # the segment before this one trains on those tokens
                 labels.values[for_each_token(rows, "context", layout).values != 0] = NONE

@@ -92,6 +92,13 @@ def padded_inputs(
         )
     if traits.first_position is not None and (own or len(left) or always_number):
         arrays["position_ids"] = layout.padded(positions, 0) + traits.first_position
+    if "token_type_ids" in tokens.columns and traits.token_types:
+        types = arrays["token_type_ids"] = tokens.padded("token_type_ids")
+        if types.max() >= traits.token_types:
+            raise InputError(
+                f"The tokenizer gives the type id {types.max()}, and {traits.name} knows only "
+                f"{traits.token_types}. Use the model's own tokenizer."
+            )
     if traits.decoder_start is not None:
         arrays["decoder_input_ids"] = np.full((len(ids), 1), traits.decoder_start)
     return {name: torch.tensor(x, dtype=torch.long, device=device) for name, x in arrays.items()}

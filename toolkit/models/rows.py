@@ -45,7 +45,9 @@ def encoded_rows(
         ]
     given = {name: [own.get(name) for _, own, _ in split] for _, own, _ in split for name in own}
     result = transform(tokenizer, [item for item, _, _ in split], **given, **options)
-    return [row | x[2] for row, x in zip(_rows_of(result, check), split, strict=True)]
+    made_rows, examples = _rows_of(result, check), result.feed().tokens.example_ids
+    numbers = range(len(split)) if examples is None else examples.tolist()
+    return [row | split[number][2] for row, number in zip(made_rows, numbers, strict=True)]
 
 
 def _rows_of(result: Any, check: bool) -> list[Row]:
@@ -71,8 +73,7 @@ def _arguments(
     if not isinstance(row, Mapping):
         return row, {}, {}
     own = {key: _plain(value) for key, value in row.items()}
-    if "completion" in own and "completions" in names:
-        own["completions"] = own.pop("completion")
+    own = {declaration.other_names.get(key, key): value for key, value in own.items()}
     keys = (first, *declaration.input_names)
     key = next((key for key in keys if key in own), None)
     if key is None:

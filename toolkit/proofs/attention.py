@@ -146,7 +146,10 @@ class Attention(Report):
         return Report.plot(replace(self, _plane=(layer, head)), ax, example=example, step=step)
 
     def _pooled(self, example: int, words: int) -> np.ndarray:
-        owns = self._feed.tokens.padded("word_ids")[example, :, None] == np.arange(words)
+        numbers = self._feed.tokens.padded("word_ids")[example]
+        if "context" in self._feed.tokens.columns:  # a window's words do not count from 0
+            numbers = numbers - min(numbers[numbers >= 0], default=0)
+        owns = numbers[:, None] == np.arange(words)
         sums = owns.astype(np.float32)
         return (sums / sums.sum(axis=0).clip(1)).T @ self._weights[example] @ sums
 

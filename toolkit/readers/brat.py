@@ -14,7 +14,7 @@ from toolkit.core.example import Example, Origin, Relation
 from toolkit.core.places import Span
 from toolkit.readers.files import MAX_RECORD, BadRecord, File, LineError, Record, check_raw
 
-_ENTITY = re.compile(r"(T\S*)\s+\S+ ((?:\d{1,12} \d{1,12};)*\d{1,12} \d{1,12})(?:\s(.*))?")
+_ENTITY = re.compile(r"(T\S*)\s+(\S+) ((?:\d{1,12} \d{1,12};)*\d{1,12} \d{1,12})(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(\S+) [^\s:]+:(\S+)(\s.*)?")
 _EVENT = re.compile(r"(E\S*)\s+[^\s:]+:(\S+)(\s.*)?")
 _OTHER = re.compile(r"([AMN#]\S*|\*)\t.*")  # attributes, normalizations, notes, equivalences
@@ -25,6 +25,7 @@ class _Entity:
     line: int
     fragments: Sequence[Span]
     quote: str
+    type: str
 
     def fits(self, text: str, shift: int) -> bool:
         inside = all(0 <= a - shift <= b - shift <= len(text) for a, b in self.fragments)
@@ -74,8 +75,10 @@ def _annotate(text: str, notes: str) -> Example:
         if found := _ENTITY.fullmatch(raw):
             if found[1] in entities:
                 raise LineError(line, f"{found[1]} is defined twice. Give each span its own ID.")
-            pairs = (fragment.split() for fragment in found[2].split(";"))
-            entities[found[1]] = _Entity(line, [(int(a), int(b)) for a, b in pairs], found[3] or "")
+            pairs = (fragment.split() for fragment in found[3].split(";"))
+            entities[found[1]] = _Entity(
+                line, [(int(a), int(b)) for a, b in pairs], found[4] or "", found[2]
+            )
         elif found := _RELATION.fullmatch(raw):
             links.append((line, found[1], found[2], found[3]))
         elif found := _EVENT.fullmatch(raw):
@@ -101,7 +104,8 @@ def _annotate(text: str, notes: str) -> Example:
     spans = [(a - shift, b - shift) for entity in entities.values() for a, b in entity.fragments]
     unread = tuple((f"{mark} lines", "") for mark in "AEMN#*" if f"\n{mark}" in f"\n{notes}")
     origin = Origin((("spans", "T lines"), ("relations", "R lines")), unread)
-    return Example(text=text, spans=spans, relations=relations, origin=origin)
+    types = [entity.type for entity in entities.values() for _ in entity.fragments]
+    return Example(text=text, spans=spans, span_labels=types, relations=relations, origin=origin)
 
 
 def _counted_in(saved: str, entities: Sequence[_Entity]) -> tuple[str, int]:

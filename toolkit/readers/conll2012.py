@@ -37,7 +37,7 @@ def _document(block: str, source: str, line: int) -> Example:
         raise LineError(line, "The document has no '#end document'. Is the file cut short?")
     words: list[str] = []
     sentences: list[list[str]] = [[]]
-    mentions: list[Span] = []
+    clusters: dict[str, list[Span]] = defaultdict(list)
     opened: dict[str, list[tuple[int, int]]] = defaultdict(list)  # cluster: (word, line) of each
     for number, raw in enumerate(body, line + 1):
         if _BEGIN.match(raw):
@@ -66,7 +66,7 @@ def _document(block: str, source: str, line: int) -> Example:
             if found[3]:
                 if not opened[found[2]]:
                     raise LineError(number, f"{found[0]} closes no mention. Open it, or remove it.")
-                mentions.append((opened[found[2]].pop()[0], len(words) + 1))
+                clusters[found[2]].append((opened[found[2]].pop()[0], len(words) + 1))
         words.append(row[3])
         sentences[-1].append(row[3])
     for cluster, unclosed in opened.items():
@@ -80,7 +80,8 @@ def _document(block: str, source: str, line: int) -> Example:
         words=words,
         word_spans=spans,
         sentences=[sentence for sentence in sentences if sentence],
-        mentions=sorted(mentions),
+        mentions=sorted(span for cluster in clusters.values() for span in cluster),
+        clusters=sorted(map(sorted, clusters.values())),
         source=source,
         line=line,
         origin=_ORIGIN,

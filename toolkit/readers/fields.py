@@ -1,6 +1,6 @@
 """Records with named fields, as JSON, tables, frames and datasets hold them, become examples."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -12,7 +12,8 @@ from toolkit.core.example import Example, Origin
 from toolkit.core.words import locate_words, words_as_text
 from toolkit.readers import values
 from toolkit.readers.chats import read_chat
-from toolkit.readers.files import MAX_RECORD, TOO_LONG, Fields
+from toolkit.readers.files import MAX_RECORD, TOO_LONG, BadRecord, Convert, Fields, Record, attempt
+from toolkit.readers.nested import flat_records
 from toolkit.readers.tokenized import tokenized_part
 from toolkit.readers.unread import may_hold
 
@@ -26,7 +27,17 @@ NAMES = {
     "word_spans": ("word_spans",),
     "spans": ("spans", "entities", "privacy_mask"),
     "relations": ("relations",),
+    "span_labels": ("span_labels",),
+    "pair": ("pair", "text_pair"),
+    "answers": ("answers",),
 }
+PAIRS = (
+    *(("premise", "hypothesis"), ("question", "context"), ("question", "passage")),
+    *(("question", "sentence"), ("query", "passage"), ("query", "document")),
+    *((f"{name}1", f"{name}2") for name in ("sentence", "question", "text")),
+    *((f"{name}_{a}", f"{name}_{b}") for name in ("sentence", "text") for a, b in ("12", "ab")),
+)
+_MAIN_TEXT = (*NAMES["text"], "instruction")
 ALL_NAMES = NAMES | CHAT_NAMES
 _SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
 _NEED_WORDS = ("labels", "mentions", "word_spans")
@@ -41,10 +52,14 @@ def plain_name(key: object) -> str:
 def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
     """The key that holds each field of an example."""
     keys = list(keys)
+    paths = (x for x in named.values() if isinstance(x, str) and "." in x and x not in keys)
+    keys += [path for path in paths if path.partition(".")[0] in keys]
     spelled: dict[str, list[Any]] = {}
     for key in keys:
         spelled.setdefault(plain_name(key), []).append(key)
     taken = {plain_name(key if name is None else name) for key, name in named.items()}
+    if not named.keys() & {"text", "pair"} and (pair := _pair_among(spelled.keys() - taken)):
+        named, taken = {**named, "text": pair[0], "pair": pair[1]}, taken | set(pair)
     matching = {}
     for field, usual in ALL_NAMES.items():
         if field in named:
@@ -81,13 +96,27 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
         )
     for needs, present, fields in (
         ("words", has_words, _NEED_WORDS),
-        ("text", "text" in found, _NEED_TEXT),
+        ("text", "text" in found, (*_NEED_TEXT, "pair")),
+        ("pair", "pair" in found, ("answers",)),
+        ("spans", "spans" in found, ("span_labels",)),
     ):
         for field in () if present else fields:
             # Beside a bare text, "labels" are classes; beside bare words, "spans" count words.
             if found.pop(field, None) is not None and field in named:
                 raise InputError(f"The {field} need the record's {needs}. Name that field too.")
     return found
+
+
+def _pair_among(names: set[str]) -> tuple[str, str] | None:
+    """The fields of two texts, unless the record has a main text beside them."""
+    pair = next((pair for pair in PAIRS if names.issuperset(pair)), None)
+    return pair if pair and names.difference(pair).isdisjoint(_MAIN_TEXT) else None
+
+
+def check_columns(names: Iterable[Any], named: Fields, convert: Convert | None) -> None:
+    """Refuse a table with no field to read once, and not for each of its rows."""
+    if convert is None and not {"paragraphs", "annotations"} & set(names):
+        find_fields(names, named)
 
 
 def _listed(keys: Sequence[Any]) -> str:
@@ -98,11 +127,30 @@ def _listed(keys: Sequence[Any]) -> str:
 class Converter:
     """Turns records into examples. It looks up the fields again only when the keys change."""
 
-    def __init__(self, named: Fields) -> None:
+    def __init__(self, named: Fields, convert: Convert | None = None, features: Any = None) -> None:
+        self._convert, self._features = convert, features or {}
         self.named, self._set_aside = named, _set_aside(named)
         self._keys: tuple[Any, ...] | None = None
         self._found: Mapping[str, Any] = {}
         self._names: Mapping[Any, str] = {}
+
+    def records(self, raw: Any, source: str | None, line: int) -> Iterator[Record]:
+        """What one raw record gives: most often one example, or the reason that it gives none."""
+        try:
+            parts = (
+                list(flat_records(raw, self.named))
+                if self._convert is None
+                else _converted(self._convert, raw)
+            )
+        except InputError as error:
+            yield BadRecord(source, line, str(error))
+            return
+        for part in parts:
+            if isinstance(part, Example):
+                has_place = part.source is not None or part.line is not None
+                yield part if has_place else replace(part, source=source, line=line)
+            else:
+                yield attempt(self, part, source, line)
 
     def __call__(self, record: Any, source: str | None, line: int) -> Example:
         given: dict[str, Any]
@@ -131,9 +179,13 @@ class Converter:
                     field: x for field, x in given.items() if field not in (*CHAT_NAMES, *used)
                 }
                 given |= {"text": chat.pop("text")} if "text" in chat else {}
+            if names := _class_names(self._features.get(found.get("labels"))):
+                given["label_names"] = names
             origin = self._origin(
                 record, {**found, **{key: key for key in tokenized}} if tokenized else found, given
             )
+            if "pair" in found and "text" in given and "pair" not in given:
+                raise InputError("The record's second text is missing. Fill it in, or remove it.")
             if "mentions" in given and self._names[found["mentions"]] == "clusters":
                 given["clusters"] = given.pop("mentions")
         elif isinstance(record, list | tuple) and record and is_message(record[0]):
@@ -162,11 +214,10 @@ class Converter:
             and _missing(record.get(found.get("spans")))
         ):
             for key, name in self._names.items():
-                if (
-                    name in _SPAN_LABELS
-                    and name not in self._set_aside
-                    and values.are_spans(record[key])
-                ):
+                if name not in _SPAN_LABELS or name in self._set_aside:
+                    continue
+                has_none = name == "label" and values.is_list(record[key]) and not len(record[key])
+                if values.are_spans(record[key]) or (has_none and "words" not in found):
                     return {field: x for field, x in found.items() if x != key} | {"spans": key}
         return found
 
@@ -183,6 +234,26 @@ class Converter:
                 if key not in found.values()
             ]
         return _shared_origin(tuple(found.items()), tuple(unread))
+
+
+def _converted(convert: Convert, raw: Any) -> list[Any]:
+    try:
+        made = convert(raw)
+        return [made] if isinstance(made, Example | Mapping | str) else list(made)
+    except Exception as error:  # the function is the caller's
+        raise InputError(
+            f"convert failed on this record ({error!r}). It must give a tk.Example, or a list "
+            "of them."
+        ) from error
+
+
+def _class_names(feature: Any) -> tuple[str, ...]:
+    """Those of a data set's list of `ClassLabel`s, as an object or as Parquet's metadata has it."""
+    for part in "feature", "names":
+        feature = (
+            feature.get(part) if isinstance(feature, Mapping) else getattr(feature, part, None)
+        )
+    return tuple(feature or ())
 
 
 @lru_cache(maxsize=256)
@@ -222,7 +293,7 @@ def _example(
     elif words is not None and word_spans is None:
         word_spans = locate_words(words, text)
 
-    labels = mentions = spans = relations = None
+    labels = mentions = spans = relations = clusters = types = answers = None
     if given.keys() & {*_NEED_WORDS, "clusters"} and words is None:
         raise InputError("The record's words are missing. Fill them in, or remove the record.")
     if "labels" in given:
@@ -230,9 +301,19 @@ def _example(
     if "mentions" in given:
         mentions = values.as_spans(given["mentions"], "mentions", words or ())
     if "clusters" in given:
-        mentions = values.as_clusters(given["clusters"], words or ())
+        clusters = values.as_clusters(given["clusters"], words or ())
+        mentions = sorted(chain.from_iterable(clusters))
     if "spans" in given:
         spans = values.as_spans(given["spans"], "spans", text)
+        types = values.span_types(given["spans"])
+        if "span_labels" in given:
+            types = values.as_strings(given["span_labels"], "span_labels")
+            if len(types) != len(spans):
+                raise InputError("The spans and span_labels differ in number. Give one for each.")
+    if not isinstance(pair := given.get("pair"), str | None):
+        raise InputError(f"The second text is {brief(pair)}. Give a string.")
+    if "answers" in given:
+        answers = values.as_answers(given["answers"], pair or "")
     if "relations" in given:
         relations = values.as_relations(given["relations"], text, given.get("spans"))
     for noun, each in (("label", labels), ("word span", word_spans)):
@@ -250,6 +331,11 @@ def _example(
         spans=spans,
         relations=relations,
         mentions=mentions,
+        span_labels=types,
+        label_names=given.get("label_names"),
+        clusters=clusters,
+        pair=pair,
+        answers=answers,
         source=source,
         line=line,
         origin=origin,

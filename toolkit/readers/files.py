@@ -9,7 +9,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,6 +36,7 @@ _NOT_TEXT = {
 }
 
 Fields = Mapping[str, str | int | None]
+Convert = Callable[[Any], Example | Iterable[Example]]
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class File:
     path: str
     encoding: str | None = None
     fields: Fields = field(default_factory=dict)
+    convert: Convert | None = None
 
     def refuse(self, line: int | None, message: str) -> InputError:
         return InputError(f"{location(self.path, line)}: {message}")

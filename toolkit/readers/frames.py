@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
-from toolkit.core.example import Example
-from toolkit.readers.fields import Converter, find_fields
-from toolkit.readers.files import Fields, Record, attempt
+from toolkit.readers.fields import Converter, check_columns
+from toolkit.readers.files import Convert, Fields, Record
 
 _MEDIA = re.compile(r"\b(Audio|Image|Nifti|Pdf|Video)\(")
 
@@ -32,31 +31,29 @@ class Rows:
 
     source: Any
     fields: Fields
+    convert: Convert | None = None
 
     def __call__(self) -> Iterator[Record]:
-        return records(self.source, self.fields)
+        return records(self.source, self.fields, self.convert)
 
     @property
     def is_on_ray(self) -> bool:
         return hasattr(self.source, "map_batches") and hasattr(self.source, "iter_rows")
 
 
-def records(source: Any, fields: Fields) -> Iterator[Record]:
-    convert = Converter(fields)
-    for row, record in enumerate(_rows(source, fields)):
-        if not isinstance(record, Example):
-            yield attempt(convert, record, None, row)
-        elif record.source is None and record.line is None:
-            yield replace(record, line=row)
-        else:
-            yield record
+def records(source: Any, fields: Fields, convert: Convert | None = None) -> Iterator[Record]:
+    features = getattr(source, "features", None) if hasattr(source, "column_names") else None
+    converter = Converter(fields, convert, features)
+    for row, record in enumerate(_rows(source, fields, convert)):
+        yield from converter.records(record, None, row)
 
 
-def _rows(source: Any, fields: Fields) -> Iterable[Any]:
+def _rows(source: Any, fields: Fields, convert: Convert | None) -> Iterable[Any]:
     if hasattr(source, "itertuples"):
-        return _frame_rows(source, fields)
+        check_columns(source.columns, fields, convert)
+        return _frame_rows(source)
     if hasattr(source, "select_columns") and (names := getattr(source, "column_names", None)):
-        find_fields(names, fields)
+        check_columns(names, fields, convert)
         # Images and sound are costly to decode, so only their names are passed on.
         media = [name for name in names if _MEDIA.search(repr((source.features or {}).get(name)))]
         rows = source.remove_columns(media).with_format(None)
@@ -66,8 +63,7 @@ def _rows(source: Any, fields: Fields) -> Iterable[Any]:
     return source
 
 
-def _frame_rows(frame: Any, fields: Fields) -> Iterator[dict[Any, Any]]:
-    find_fields(frame.columns, fields)
+def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
     for start in range(0, len(frame), 1024):
         part = frame.iloc[start : start + 1024].astype(object)
         for row in part.where(part.notna(), None).itertuples(index=False, name=None):

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from toolkit.core.example import Example
+from toolkit.core.errors import InputError
 from toolkit.readers import jsonl
 from toolkit.readers.fields import Converter
-from toolkit.readers.files import MAX_RECORD, TOO_LONG, File, Record, attempt, check_raw
+from toolkit.readers.files import MAX_RECORD, TOO_LONG, BadRecord, File, Record, check_raw
 
 _SPACE = re.compile(r"\s*")
 _SCALAR = r'(?:"(?:[^"\\]|\\.)*+"|[\w.+-]++)'
@@ -32,12 +32,16 @@ def looks_like(file: File) -> bool:
 
 
 def records(file: File) -> Iterator[Record]:
-    convert = Converter(file.fields)
+    convert = Converter(file.fields, file.convert)
 
-    def parse(decoded: tuple[Any, str], source: str, line: int) -> Example:
-        check_raw(decoded[1], line)
-        jsonl.check_value(*decoded)
-        return convert(decoded[0], source, line)
+    def parse(value: Any, raw: str, line: int) -> Iterator[Record]:
+        try:
+            check_raw(raw, line)
+            jsonl.check_value(value, raw)
+        except InputError as error:
+            yield BadRecord(file.path, getattr(error, "line", line), str(error))
+        else:
+            yield from convert.records(value, file.path, line)
 
     with file.open() as stream:
         cursor = _Cursor(file, stream)
@@ -46,7 +50,7 @@ def records(file: File) -> Iterator[Record]:
             cursor.advance(wrapped.end())
         while cursor.peek():
             for line in cursor.items() if cursor.peek() == "[" else [cursor.line]:
-                yield attempt(parse, cursor.value(), file.path, line)
+                yield from parse(*cursor.value(), line)
             if wrapped:
                 cursor.close_wrapper()
 

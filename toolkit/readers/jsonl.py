@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example
 from toolkit.readers.fields import Converter
-from toolkit.readers.files import File, Record, attempt, check_raw
+from toolkit.readers.files import BadRecord, File, Record, check_raw
 
 MAX_DEPTH = 100
 TOO_DEEP = f"The record nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
@@ -42,20 +41,25 @@ def looks_like(file: File) -> bool:
 
 
 def records(file: File) -> Iterator[Record]:
-    convert = Converter(file.fields)
-
-    def parse(raw: str, source: str, line: int) -> Example:
-        check_raw(raw, line)
-        try:
-            value = DECODER.decode(raw)
-        except (ValueError, RecursionError) as error:
-            raise InputError(explain(error)) from error
-        check_value(value, raw)
-        return convert(value, source, line)
-
+    convert = Converter(file.fields, file.convert)
     for number, line in file.lines():
         if line.strip():
-            yield attempt(parse, line.removesuffix("\n"), file.path, number)
+            try:
+                value = _decoded(line.removesuffix("\n"), number)
+            except InputError as error:
+                yield BadRecord(file.path, number, str(error))
+            else:
+                yield from convert.records(value, file.path, number)
+
+
+def _decoded(raw: str, line: int) -> Any:
+    check_raw(raw, line)
+    try:
+        value = DECODER.decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise InputError(explain(error)) from error
+    check_value(value, raw)
+    return value
 
 
 def explain(error: Exception) -> str:

@@ -1,11 +1,12 @@
 """Parquet: one record a row, read a few rows at a time."""
 
+import json
 from collections.abc import Iterator
 from itertools import chain
 
 from toolkit.core.errors import InputError
-from toolkit.readers.fields import Converter, find_fields
-from toolkit.readers.files import File, Record, attempt
+from toolkit.readers.fields import Converter, check_columns
+from toolkit.readers.files import File, Record
 
 _ROWS_AT_ONCE = 256
 
@@ -22,13 +23,16 @@ def records(file: File) -> Iterator[Record]:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
-    convert = Converter(file.fields)
     try:
         with ParquetFile(file.path) as table:
-            find_fields(table.schema_arrow.names, file.fields)
+            described = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+            convert = Converter(
+                file.fields, file.convert, described.get("info", {}).get("features")
+            )
+            check_columns(table.schema_arrow.names, file.fields, file.convert)
             batches = (batch.to_pylist() for batch in table.iter_batches(_ROWS_AT_ONCE))
             for row, record in enumerate(chain.from_iterable(batches)):
-                yield attempt(convert, record, file.path, row)
+                yield from convert.records(record, file.path, row)
     except InputError as error:
         raise file.refuse(None, str(error)) from error
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:

@@ -25,7 +25,7 @@ from toolkit.readers import (
 )
 from toolkit.readers.corpus import Corpus, one_of_many
 from toolkit.readers.fields import ALL_NAMES
-from toolkit.readers.files import Fields, File, Record
+from toolkit.readers.files import Convert, Fields, File, Record
 from toolkit.readers.guessing import format_of
 
 FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
@@ -58,6 +58,7 @@ def read(
     format: str | None = None,
     fields: Mapping[str, str | int | None] | None = None,
     encoding: str | None = None,
+    convert: Convert | None = None,
 ) -> Corpus:
     """The examples of a corpus, read one at a time, and afresh in each loop over them.
 
@@ -70,25 +71,32 @@ def read(
             "conceptnet" or "text". By default it is told from the file's name and first lines.
         fields: where to find an example's fields, if not under their usual names, as in
             `{"text": "review", "labels": None}`. None leaves one out, or sets one of the record's
-            own fields aside, so that an audit does not warn of it. A number is a column.
+            own fields aside, so that an audit does not warn of it. A number is a column, and
+            "data.text" a path.
         encoding: for a file that is not UTF-8 and has no byte-order mark.
+        convert: for any other shape of record, a function from one raw record to a `tk.Example`
+            or a list of them.
     """
     fields = _checked_fields(fields)
+    if convert is not None and not callable(convert):
+        raise InputError(f"convert is {brief(convert)}. Give a function of one record.")
     if isinstance(source, str | os.PathLike) or _is_list_of_files(source):
         _check_encoding(encoding)
         if format is not None:
             check_choice("format", format, list(FORMATS))
         paths: Any = [source] if isinstance(source, str | os.PathLike) else source
-        files = [File(os.path.expanduser(os.fsdecode(path)), encoding, fields) for path in paths]
+        files = [
+            File(os.path.expanduser(os.fsdecode(path)), encoding, fields, convert) for path in paths
+        ]
         if paths is source:
             return _joined([_corpus(file, format) for file in files], counted(len(files), "file"))
         return _corpus(files[0], format)
-    if isinstance(source, Corpus) and not (fields or format or encoding):
+    if isinstance(source, Corpus) and not (fields or format or encoding or convert):
         return source
     frames.check_source(source)
     if format or encoding or isinstance(source, Corpus):
         raise InputError("These options describe a file. Give its path, or leave them out.")
-    return Corpus([frames.Rows(source, fields)], type(source).__name__)
+    return Corpus([frames.Rows(source, fields, convert)], type(source).__name__)
 
 
 def _is_list_of_files(source: Any) -> bool:
@@ -177,6 +185,10 @@ def _checked_fields(fields: Any) -> Fields:
 
 
 def _check_choices(file: File, format: str) -> None:
+    if file.convert and format in _CHOICES:
+        raise file.refuse(
+            None, f"It is read as {format}, which has no raw records. Leave convert out."
+        )
     if fixed := [field for field in file.fields if field not in _CHOICES.get(format, file.fields)]:
         raise file.refuse(
             None,

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import Example
-from toolkit.readers.fields import NAMES, Converter, find_fields, plain_name
+from toolkit.readers.fields import NAMES, PAIRS, Converter, find_fields, plain_name
 from toolkit.readers.files import MAX_RECORD, BadRecord, File, Record, attempt, check_raw
 
 _SEPARATORS = ",\t;|"
@@ -48,9 +48,10 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
     # The module has one limit for the whole process, and it is below the length of a long article.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     header = find_header(file, separator)
-    convert = Converter(file.fields)
+    convert = Converter(file.fields, file.convert)
     try:
-        found = find_fields(header.names, file.fields)
+        found = {} if file.convert else find_fields(header.names, file.fields)
+        found = {field: key for field, key in found.items() if key in header.names}  # not paths
     except InputError as error:
         raise file.refuse(header.line or 1, str(error)) from error
     columns = {key: header.names.index(key) for key in header.names if key != ""}
@@ -58,8 +59,7 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
     width = len(header.names)
     needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
 
-    def parse(row: tuple[list[str], str], source: str, line: int) -> Example:
-        cells, raw = row
+    def parse(cells: list[str], raw: str, source: str, line: int) -> Iterator[Record]:
         check_raw(raw, line)
         if len(cells) < needed or any(cell.strip() for cell in cells[width:]):
             raise InputError(
@@ -73,9 +73,14 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
         }
         if any(map(str.strip, header.title)):
             record["the lines above the header"] = None
-        if raw.endswith(("\r\n", "\r")) and any("\r" in (cell or "") for cell in record.values()):
-            return _with_either_line_end(convert, record, source, line)
-        return convert(record, source, line)
+        if (
+            found
+            and raw.endswith(("\r\n", "\r"))
+            and any("\r" in (x or "") for x in record.values())
+        ):
+            yield _with_either_line_end(convert, record, source, line)
+        else:
+            yield from convert.records(record, source, line)
 
     for line, cells, raw in _rows(file, header):
         if cells is None:
@@ -84,7 +89,10 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
         elif needed > 1 and cells == header.names:
             continue  # Files that were joined end to end repeat the header.
         elif "".join(cells).strip():
-            yield attempt(parse, (cells, raw), file.path, line)
+            try:
+                yield from parse(cells, raw, file.path, line)
+            except InputError as error:
+                yield BadRecord(file.path, getattr(error, "line", line), str(error))
 
 
 def _rows(file: File, header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
@@ -166,6 +174,7 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
     known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
     if not wanted and len(cells) > 1:  # alone on a line, such a word could as well be a text
         known = [*known, "messages", "conversations", "instruction", "chosen", "input_ids"]
+        known += [first for first, _ in PAIRS]
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 

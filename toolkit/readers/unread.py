@@ -18,6 +18,7 @@ _INPUT = re.compile(
     r"s?_?[12ab]?$"
 )
 _ANSWER = re.compile("(?i)answer|output|response|solution|target")
+_SECOND = re.compile("(?i)context|hypothesis|passage|[2b]$")
 _ABOUT = re.compile(r"(^|_)(id|idx|uid|uuid|url|uri|link|label|class|category|split|type|name)s?$")
 _TAGS = re.compile(r"(^|_)(label|tag|ner|pos|upos)s?(_ids)?$")
 _FOR_EACH_TOKEN = re.compile(r"mask|(input|token|type|position)_ids")
@@ -71,7 +72,10 @@ def _in_string(name: str, value: str, words: int, depth: int) -> str:
 
 def unread_message(name: str, holds: str) -> str:
     field = {"text": "text", "spans": "spans", "tags": "labels"}.get(holds)
-    field = "completion" if holds == "text" and _ANSWER.search(name) else field
+    if holds == "text" and _ANSWER.search(name):
+        field = "completion"
+    elif holds == "text" and _SECOND.search(name):
+        field = "pair"
     reading = f'Read it with fields={{"{field}": "{name}"}}' if field else "Audit it by itself"
     return (
         f"The field {name!r} was not read, and may hold {holds}, so no count or length covers it. "

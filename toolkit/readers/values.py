@@ -8,13 +8,21 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from toolkit.core import utf16
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Relation
 from toolkit.core.places import Span
-from toolkit.core.relations import as_triple, first_of, from_nested, spelled_span
+from toolkit.core.relations import (
+    SPAN_ENDS,
+    SPAN_STARTS,
+    as_triple,
+    first_of,
+    from_nested,
+    quoted_answers,
+    span_type,
+    spelled_span,
+)
 
-_STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
-_ENDS = ("end", "end_position", "end_offset", "end_char")
 _QUOTES = ("entity_value", "text", "value")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
 
@@ -66,7 +74,7 @@ def are_spans(value: Any) -> bool:
     def is_span(item: Any) -> bool:
         edges: list[Any] = []
         if isinstance(item, Mapping):
-            edges = [first_of(item, _STARTS), first_of(item, _ENDS)]
+            edges = [first_of(item, SPAN_STARTS), first_of(item, SPAN_ENDS)]
         elif is_list(item) and (len(item) == 2 or (len(item) > 2 and isinstance(item[2], str))):
             edges = list(item[:2])
         return bool(edges) and None not in map(_whole, edges)
@@ -82,12 +90,33 @@ def are_spans(value: Any) -> bool:
     return len(items) > 0 and is_span(items[0])
 
 
-def as_clusters(value: Any, words: Sequence[str]) -> list[Span]:
-    """The mentions of coreference clusters, which by custom name their last word."""
-    pairs = (
-        pair for cluster in as_list(value, "mentions") for pair in as_list(cluster, "mentions")
-    )
-    return sorted(_span(pair, "mentions", words, inclusive=True) for pair in pairs)
+def as_clusters(value: Any, words: Sequence[str]) -> list[list[Span]]:
+    """Coreference clusters, whose mentions by custom name their last word."""
+    return [
+        [_span(pair, "mentions", words, inclusive=True) for pair in as_list(cluster, "mentions")]
+        for cluster in as_list(value, "mentions")
+    ]
+
+
+def span_types(value: Any) -> list[str] | None:
+    """None unless every span has a type."""
+    types = [span_type(span) for span in as_list(value, "spans")]
+    return None if None in types else [name for name in types if name]
+
+
+def as_answers(value: Any, context: str) -> list[Span]:
+    """Spans, or SQuAD's answers, each a text and where it starts."""
+    listed = quoted_answers(parse_cell(value, "answers") if isinstance(value, str) else value)
+    spans = []
+    for item in as_list(listed, "answers"):
+        if (
+            isinstance(item, Mapping)
+            and isinstance(quote := item.get("text"), str)
+            and (start := _whole(item.get("answer_start"))) is not None
+        ):
+            item = {"start": start, "end": start + len(quote), "text": quote}
+        spans.append(_span(item, "answers", context))
+    return spans
 
 
 def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
@@ -118,7 +147,7 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
 def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
     start = end = quote = None
     if isinstance(item, Mapping):
-        start, end = _whole(first_of(item, _STARTS)), _whole(first_of(item, _ENDS))
+        start, end = _whole(first_of(item, SPAN_STARTS)), _whole(first_of(item, SPAN_ENDS))
         quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
         start, end = _whole(item[0]), _whole(item[1])
@@ -132,14 +161,20 @@ def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False)
         size = counted(len(within), "character" if isinstance(within, str) else "word")
         raise InputError(
             f"One of the {field} runs from {start} to {end}, in {size}. Count from 0, and put the "
-            "end just past the last one."
+            f"end just past the last one.{_hint(within, start, end, quote)}"
         )
     if isinstance(within, str) and isinstance(quote, str) and within[start:end] != quote:
         raise InputError(
             f"One of the {field} quotes {brief(quote)}, but the text has "
             f"{brief(within[start:end])} from {start} to {end}. Correct the offsets."
+            f"{_hint(within, start, end, quote)}"
         )
     return start, end
+
+
+def _hint(within: Sequence[str], start: int, end: int, quote: Any) -> str:
+    quoted = quote if isinstance(quote, str) else None
+    return utf16.hint(within, start, end, quoted) if isinstance(within, str) else ""
 
 
 def parse_cell(cell: str, field: str) -> Any:

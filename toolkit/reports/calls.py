@@ -5,7 +5,7 @@ With its call, a result can be sliced or edited, and can give its own code.
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -25,6 +25,8 @@ class Declaration:
         per_example: the arguments, besides the input, that have a value for each example. None
             where the transform does not say.
         input_names: other keys under which a collator's row may hold the input.
+        other_names: other keys for its further arguments, each with the argument's own name.
+        labels_are_classes: its labels are not token ids, so a language model must not get them.
         takes_records: it reads a collator's rows itself, whatever their keys.
         one_at_a_time: it takes one example, which becomes several rows.
         kinds: its findings, besides those on odd tokens and truncation.
@@ -34,6 +36,8 @@ class Declaration:
 
     per_example: tuple[str, ...] | None = None
     input_names: tuple[str, ...] = ("text",)
+    other_names: Mapping[str, str] = field(default_factory=dict)
+    labels_are_classes: bool = False
     takes_records: bool = False
     one_at_a_time: bool = False
     kinds: tuple[str, ...] = ()

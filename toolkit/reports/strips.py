@@ -1,11 +1,12 @@
 """Rows of a token batch as panels, and the step on padding that every result ends with."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from toolkit.core.errors import counted
-from toolkit.core.places import Places, unit_ranges
+from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.reports.panels import Bars, Series, Strip, Tone
 from toolkit.reports.report import Step
@@ -64,6 +65,13 @@ def _words(tokens: TokenBatch, row: int) -> np.ndarray:
     elif "word_ids" in tokens.columns:
         ranges = unit_ranges(tokens.columns["word_ids"].values[row])
     return ranges
+
+
+def tag_tones(strip: Strip, notes: Sequence[str]) -> Strip:
+    """The strip with those labels under it. A labelled token is lit, but for O, which is plain."""
+    pairs = zip(notes, strip.tones, strict=True)
+    tones: list[Tone] = [tone if note in ("O", str(NONE)) else "accent" for note, tone in pairs]
+    return replace(strip, notes=notes, tones=tones)
 
 
 def word_strip(tokens: TokenBatch, row: int) -> Strip:

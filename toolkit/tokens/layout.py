@@ -11,6 +11,7 @@ from toolkit.core.ragged import ByRow, Ragged, expand, running_total
 from toolkit.tokens.probe import Probe
 
 NO_LIMIT = 2**62  # a max_length that nothing reaches
+_ADVICE = "pass overflow='truncate', or split the text with tk.segment_document"
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +123,7 @@ def lay_out(
     padding_side: str | None = None,
     framed: np.ndarray | bool = True,
     suffix: tuple[int, ...] | None = None,
+    advice: str = _ADVICE,
 ) -> Layout:
     """A layout under the options that the transforms share, checked."""
     check_choice("overflow", overflow, ("error", "truncate"))
@@ -135,10 +137,10 @@ def lay_out(
         padding_side or probe.padding_side,
         probe.truncation_side,
     )
-    return check_fits(layout, overflow)
+    return check_fits(layout, overflow, advice)
 
 
-def check_fits(layout: Layout, overflow: str) -> Layout:
+def check_fits(layout: Layout, overflow: str, advice: str = _ADVICE) -> Layout:
     sizes, added = layout.sizes, int(layout.added.max(initial=0))
     if layout.limit is not None and layout.limit < added:
         raise InputError(
@@ -149,7 +151,6 @@ def check_fits(layout: Layout, overflow: str) -> Layout:
         others = f" ({len(over):,} examples are too long)" if len(over) > 1 else ""
         raise InputError(
             f"Example {over[0]} has {sizes[over[0]] + layout.added[over[0]]:,} tokens, over the "
-            f"limit of {layout.limit:,}{others}. Raise max_length, pass overflow='truncate', or "
-            "split the text with tk.segment_document."
+            f"limit of {layout.limit:,}{others}. Raise max_length, {advice}."
         )
     return layout

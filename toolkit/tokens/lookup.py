@@ -61,7 +61,11 @@ class Tokenized:
 
     def tokens_of(self, spans: Ragged) -> Ragged:
         """The range of tokens of each text's character spans; (0, 0) for a span with none."""
-        chars = self.characters.absolute(spans)
+        return spans.like(self.tokens_at(spans.rows, spans.values))
+
+    def tokens_at(self, texts: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """The same for spans in any order, each in the text with that number."""
+        chars = spans + self.characters.codes.bounds[texts, None]
         ranks = self.characters.solid_before[chars]
         found = self.solid_tokens.overlapping(ranks)
         white = ranks[:, 0] == ranks[:, 1]
@@ -70,9 +74,9 @@ class Tokenized:
             blanks = Intervals(offsets, self.probe.blank(self.ids.values))
             found[white] = blanks.overlapping(chars[white])
         none = found[:, 0] == found[:, 1]
-        found -= np.repeat(self.ids.bounds[:-1], spans.lengths)[:, None]
+        found -= self.ids.bounds[texts, None]
         found[none] = 0
-        return spans.like(found)
+        return found
 
 
 class Intervals:

@@ -123,6 +123,10 @@ class Result(Report, ByRow):
             self.tokens, Mask(MaskRule.of_cells(cells, self.tokens.layout.begin), self.tokens)
         )
 
+    def whole_lengths(self) -> np.ndarray:
+        """How many tokens each row would have if nothing were cut off."""
+        return self.tokens.layout.sizes + self.tokens.layout.added
+
     def errors(self) -> list[Finding]:
         """The findings that keep this result from a model."""
         return at_least(self.findings, "error")

@@ -1,4 +1,4 @@
-"""The tally of one chunk of records. What it says of a record never depends on its neighbours."""
+"""The tally of one chunk of records. Only the scheme of a record's tags hangs on its neighbours."""
 
 import re
 from collections import Counter, defaultdict
@@ -38,11 +38,18 @@ from toolkit.readers.files import BadRecord, Record
 from toolkit.readers.unread import unread_message
 from toolkit.transforms.alignment.result import Alignment
 from toolkit.transforms.chats.result import EncodedChats
+from toolkit.transforms.entities.schemes import LOOSE
 from toolkit.transforms.relations.result import relation_matrices
 from toolkit.transforms.segments.documents import from_words
 from toolkit.transforms.segments.result import Segments, segment_document
 
 _KIND = attrgetter("severity", "kind")
+
+
+class Chunk(list[Record]):
+    """Records, and how strictly the corpus's tags up to these must be read."""
+
+    strictness = LOOSE
 
 
 def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Record]) -> Tally:
@@ -64,10 +71,11 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
         for batch in ([[document] for document in group] if segment_document in plan else [group])
     ]
     total = Tally(keep)
+    strictness = getattr(records, "strictness", LOOSE)
     while batches:
         plan, batch = batches.pop()
         try:
-            total += _tally(tokenizer, limit, keep, plan, batch)
+            total += _tally(tokenizer, limit, keep, plan, batch, strictness)
         except InputError as error:
             if half := len(batch) // 2:  # Narrow it down to the examples at fault.
                 batches += [(plan, batch[:half]), (plan, batch[half:])]
@@ -79,12 +87,15 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
     return total + Tally(keep, findings=counts, affected=counts, bad_records=earliest(bad, keep))
 
 
-def _tally(tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example]) -> Tally:
+def _tally(
+    tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example], strictness: int
+) -> Tally:
     transforms = [transform for transform in plan if transform is not inspect_batch]
     found: dict[int, list[Finding]] = defaultdict(list)
     checked, sizes = set(kinds_checked((x.__name__ for x in transforms), limit)), Tally(keep)
     if transforms:
         first = run(transforms[0], tokenizer, limit, batch)
+        first = first.read_as(strictness) if isinstance(first, Alignment) else first
         texts, lengths, sizes = _texts(first), _lengths(first), _sizes(first, keep)
         for row, finding in _findings(first):
             found[row].append(finding)
@@ -158,7 +169,7 @@ def _add_findings(
 
 def _lengths(result: Any) -> np.ndarray:
     """Each example's tokens before any cut: a document's in all, and a pair's longer row's."""
-    lengths = result.tokens.layout.sizes + result.tokens.layout.added
+    lengths = result.whole_lengths()
     if isinstance(result, Segments):
         return lengths.sum(keepdims=True)
     return (

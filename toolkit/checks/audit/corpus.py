@@ -2,17 +2,18 @@
 
 import gc
 import os
-from collections.abc import Callable, Generator, Iterator, Sized
+from collections.abc import Callable, Generator, Iterator, Sequence, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import chain
 from operator import add
-from typing import Literal
+from typing import Any, Literal
 
 from tqdm.auto import tqdm
 
 from toolkit.checks.audit import files
-from toolkit.checks.audit.chunk import tally_of
+from toolkit.checks.audit.chunk import Chunk, tally_of
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
 from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
@@ -25,6 +26,7 @@ from toolkit.readers.frames import Rows
 from toolkit.readers.read import read
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
+from toolkit.transforms.entities.schemes import LOOSE, are_tags, strictness_of
 
 Work = Callable[[list[Record]], Tally]
 _MOST_RECORDS = 4096  # in a chunk
@@ -103,9 +105,9 @@ def _on_ray(work: Work, corpus: Corpus) -> Generator[Tally, None, None]:
     """Workers read a Ray dataset's blocks, or a file each, so that only tallies travel."""
     first = corpus.parts[0]
     if isinstance(first, Rows) and first.is_on_ray:
-        fields, rows = first.fields, 0
+        template, rows = replace(first, source=None), 0
         with closing(
-            map_blocks(lambda block: _whole(work, Rows(block, fields)), first.source)
+            map_blocks(lambda block: _whole(work, replace(template, source=block)), first.source)
         ) as tallies:
             for tally in tallies:
                 yield tally.after_rows(rows)
@@ -122,7 +124,26 @@ def _whole(work: Work, part: Part, folder: str = ".") -> Tally:
 
 
 def _chunks_of(part: Part) -> Iterator[list[Record]]:
-    return _chunks(_to_the_end(part()))
+    strictness = LOOSE
+    for records in _chunks(_to_the_end(part())):
+        chunk = Chunk(records)
+        chunk.strictness = strictness = max(strictness, _strictness(records))
+        records.clear()
+        yield chunk
+
+
+def _strictness(records: list[Record]) -> int:
+    tagged = [x for x in records if isinstance(x, Example) and isinstance(x.labels, list)]
+    try:
+        rows = [_named(example) for example in tagged]
+        return strictness_of(rows) if are_tags({*chain.from_iterable(rows)}) else LOOSE
+    except TypeError:  # a label that is a list, which its record is refused for
+        return LOOSE
+
+
+def _named(example: Example) -> Sequence[Any]:
+    names, labels = dict(enumerate(example.label_names or ())), example.labels or ()
+    return [names.get(label, label) for label in labels] if names else labels  # type: ignore[arg-type]
 
 
 def _map_here(work: Work, chunks: Iterator[list[Record]]) -> Generator[Tally, None, None]:
@@ -184,5 +205,5 @@ def _rough_size(example: Record) -> int:
     if example.messages or example.completion or example.tokenized:
         return len(repr(example))
     if isinstance(example.text, str):
-        return len(example.text)
+        return len(example.text) + len(example.pair if isinstance(example.pair, str) else "")
     return 6 * len(example.words) if isinstance(example.words, Sized) else 0

@@ -177,7 +177,7 @@ def _tally(data: Mapping[str, Any]) -> Tally:
 
 def _example(data: Mapping[str, Any]) -> Example:
     fields = dict(data)
-    for name in fields.keys() & {"word_spans", "spans", "mentions"}:
+    for name in fields.keys() & {"word_spans", "spans", "mentions", "answers"}:
         fields[name] = [tuple(span) for span in fields[name]]
     if "relations" in fields:
         fields["relations"] = [(tuple(a), tuple(b), name) for a, b, name in fields["relations"]]

@@ -12,11 +12,14 @@ from toolkit.reports.calls import declaration_of
 from toolkit.transforms.alignment.result import align_words
 from toolkit.transforms.batches import encode_batches
 from toolkit.transforms.chats.result import encode_chats
+from toolkit.transforms.pairs.result import encode_pairs
 from toolkit.transforms.privacy.findings import near_misses
 from toolkit.transforms.privacy.markers import from_markers
 from toolkit.transforms.privacy.result import privacy_masks
 from toolkit.transforms.relations.result import relation_matrices
+from toolkit.transforms.relations.words import counted_in_characters
 from toolkit.transforms.segments.result import segment_document
+from toolkit.transforms.spans.result import align_spans
 
 Transform = Callable[..., Any]
 Plan = tuple[Transform, ...]
@@ -28,6 +31,8 @@ _TRANSFORMS = {
     for transform in (
         encode_batches,
         encode_chats,
+        encode_pairs,
+        align_spans,
         align_words,
         privacy_masks,
         relation_matrices,
@@ -54,7 +59,7 @@ def plan_for(example: Example) -> Plan:
         return *(plan_for(replace(example, tokenized=None)) if has_more else ()), inspect_batch
     if example.messages is not None or example.completion is not None:
         return encode_chats, *_beside_a_chat(example)
-    plan: list[Transform] = []
+    plan: list[Transform] = [] if example.pair is None else [encode_pairs]
     sentences = example.sentences
     has_words = example.words is not None or sentences is not None
     is_document = example.mentions is not None or (sentences is not None and len(sentences) > 1)
@@ -62,11 +67,24 @@ def plan_for(example: Example) -> Plan:
         plan.append(align_words)
     if example.mentions is not None or (is_document and not plan):
         plan.append(segment_document)
-    if example.spans is not None or (not has_words and _has_markers(example.text)):
+    are_entities = _has_entities(example)
+    if are_entities:
+        plan.append(align_spans)
+    if (example.spans is not None and not are_entities) or (
+        not has_words and _has_markers(example.text)
+    ):
         plan.append(privacy_masks)
     if example.relations is not None and len(example.relations):
         plan.append(relation_matrices)
     return tuple(plan) or (encode_batches,)
+
+
+def _has_entities(example: Example) -> bool:
+    """Spans with types are entities, and others secrets. With none, their field's name tells."""
+    if example.spans is None or example.span_labels is None:
+        return False
+    field = dict(example.origin.fields).get("spans") if example.origin else None
+    return len(example.span_labels) > 0 or field not in ("spans", "privacy_mask")
 
 
 def _beside_a_chat(example: Example) -> Plan:
@@ -98,6 +116,8 @@ def run(transform: Transform, tokenizer: Any, limit: int | None, batch: Sequence
             else x
             for x in batch
         ]
+    if transform is relation_matrices:
+        batch = [x if x.text is not None else counted_in_characters(x) for x in batch]
     return transform(tokenizer, batch, max_length=limit, overflow="truncate")
 
 

@@ -68,7 +68,9 @@ class Trials:
         self.calls += 1
         given = {key: x for key, x in self._given(inputs, mask).items() if key not in LOSS_MASKS}
         if self.trainer_runs:  # it takes its own keys out, and may compute the loss itself
-            given = {k: x for k, x in given.items() if k in _FOR_ANY_MODEL}
+            needs_labels = self.traits.encoder_decoder and "decoder_input_ids" not in given
+            kept = {*_FOR_ANY_MODEL, *["labels"] * needs_labels}
+            given = {key: x for key, x in given.items() if key in kept}
         given.pop("past_key_values", None)  # a call would write into it
         try:
             with evaluating(self.model):

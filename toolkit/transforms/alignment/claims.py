@@ -40,7 +40,10 @@ class Claims:
         column[tokens] = values
         return Column(self.tokens.own_ids.like(column))
 
-    def findings(self, labels: Sequence[Sequence[Any]] | None) -> Iterator[Finding]:
+    def findings(
+        self, labels: Sequence[Sequence[Any]] | None, firsts: np.ndarray
+    ) -> Iterator[Finding]:
+        """`firsts` has the number of each row's first word in its example."""
         words, sizes = self.words.tokens, np.diff(self.ranges)[:, 0]
         erased = words.values[:, 1] == 0
         owned = np.bincount(self.of("all")[1], minlength=len(sizes))
@@ -49,7 +52,7 @@ class Claims:
 
         def finding(row: int, word: int, kind: str, severity: Severity, message: str) -> Finding:
             ranges = self.words.chars[row][word], self.tokens.word_columns[row][word]
-            message = f"Word {word}, {brief(self.words.texts[row][word])}, {message}"
+            message = f"Word {word + firsts[row]}, {brief(self.words.texts[row][word])}, {message}"
             return Finding(kind, severity, message, place_of(row, *ranges, (word, word + 1)))
 
         for row, word in words.where(erased):

@@ -8,32 +8,38 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from toolkit.core.errors import InputError, brief, check_choice, counted
+from toolkit.core.errors import InputError, check_choice
 from toolkit.core.example import Example
-from toolkit.core.findings import Finding
-from toolkit.core.places import NONE
+from toolkit.core.findings import Finding, at_least
+from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
-from toolkit.core.types import Overflow, Side, Spans
+from toolkit.core.types import Side, Spans, Windows
 from toolkit.masks.feed import Feed
 from toolkit.reports.calls import Call, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch, Words
 from toolkit.tokens.findings import token_findings
-from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.alignment.claims import Claims
+from toolkit.transforms.alignment.findings import misplaced_words, pairs_as_words, tag_findings
 from toolkit.transforms.alignment.sentences import label_ids, read_sentences
 from toolkit.transforms.alignment.steps import alignment_steps
+from toolkit.transforms.alignment.tagged import Tagged, by_example
 from toolkit.transforms.alignment.tags import Tags
+from toolkit.transforms.alignment.windows import in_windows
+from toolkit.transforms.entities import windows
+from toolkit.transforms.entities.predictions import predicted_ids
+from toolkit.transforms.entities.schemes import LOOSE, Entity, are_tags
+from toolkit.transforms.entities.score import Compared, Score, in_characters
 from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result, digestible, is_small
 
 Subwords = Literal["first", "last", "all"]
@@ -42,7 +48,11 @@ Subwords = Literal["first", "last", "all"]
 @declared(
     per_example=("space_after", "text", "word_spans", "labels"),
     input_names=("words", "tokens", "sentence"),
-    kinds=("erased_word", "label_lost", "offsets_repaired", "shared_token"),
+    labels_are_classes=True,
+    kinds=(
+        *("erased_word", "illegal_tags", "label_lost", "offsets_repaired"),
+        *("pair_as_words", "shared_token", "word_misplaced"),
+    ),
 )
 def align_words(
     tokenizer: TokenizerLike,
@@ -56,11 +66,12 @@ def align_words(
     start_stop: bool = False,
     padding_side: Side = None,
     max_length: int | None = None,
-    overflow: Overflow = "error",
+    overflow: Windows = "error",
+    overlap: int = 0,
 ) -> "Alignment":
     """Tokenize lists of words and map each word to its subwords.
 
-    With BERT, ["a", "heron"] gives `[CLS] a hero ##n [SEP]`, `word_ids` [-100, 0, 1, 1, -100]
+    With cased BERT, ["a", "heron"] gives `[CLS] a hero ##n [SEP]`, `word_ids` [-100, 0, 1, 1, -100]
     and `first_subword` [1, 2].
 
     Args:
@@ -74,7 +85,8 @@ def align_words(
         start_stop: put a start and a stop position around each sentence's words.
         padding_side: "left" or "right". By default, the tokenizer's.
         max_length: the most tokens in a row. By default, the tokenizer's limit.
-        overflow: for a longer text, "error" or "truncate".
+        overflow: for a longer text, "error", "truncate", or "window" for several rows.
+        overlap: how many tokens neighbouring windows share.
     """
     loaded = load_tokenizer(tokenizer)
     probe = probe_of(loaded)
@@ -93,10 +105,11 @@ def align_words(
         "max_length": max_length,
         "overflow": overflow,
     }
+    layout = windows.lay_out_whole(probe, tokens.ids.lengths, overlap, suffix=suffix, **shared)
     batch = TokenBatch(
         probe=probe,
         own_ids=tokens.ids,
-        layout=lay_out(probe, tokens.ids.lengths, suffix=suffix, **shared),
+        layout=replace(layout, limit=None) if overflow == "window" else layout,
         texts=read.texts,
         words=Words(read.words, read.spans, tokens.tokens_of(read.spans)),
         offsets=tokens.offsets,
@@ -109,14 +122,30 @@ def align_words(
         claimed, words = claims.of("first")
         given = np.array([label for row in read.labels for label in row], object)
         columns["labels"] = claims.column(claimed, given[words])
-    return Alignment(
+    result = Alignment(
         tokenizer=loaded,
         tokens=replace(batch, columns=columns),
-        call=Call(align_words, tokenizer, {**read.arguments, "start_stop": start_stop, **shared}),
+        call=Call(
+            align_words,
+            tokenizer,
+            {**read.arguments, "start_stop": start_stop, **shared, "overlap": overlap},
+        ),
         label_names=read.label_names,
         _labels=read.labels,
         _start_stop=bool(start_stop),
+        _has_own_names=label_names is not None,
+        _has_own_spans=read.arguments["word_spans"] is not None,
+        _word_numbers=np.column_stack([0 * read.spans.lengths, read.spans.lengths]),
     )
+    if overflow != "window":
+        return result
+    rows, numbers = in_windows(
+        replace(result.tokens, layout=layout), result._tagged.gold(), overlap
+    )
+    assert rows.example_ids is not None
+    parts = zip(rows.example_ids.tolist(), numbers.tolist(), strict=True)
+    own_labels = read.labels and [read.labels[example][a:b] for example, (a, b) in parts]
+    return replace(result, tokens=rows, _labels=own_labels, _word_numbers=numbers)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -126,11 +155,21 @@ class Alignment(Result):
     label_names: tuple[str, ...] | None
     _labels: list[list[Any]] | None
     _start_stop: bool
+    _has_own_names: bool  # and not only those that its examples brought
+    _has_own_spans: bool
+    _word_numbers: np.ndarray  # for each row, its range of its example's words
+    _strictness: int = LOOSE  # the least that its tags are read with
 
     @property
     def words(self) -> list[list[str]]:
-        """Each sentence's words."""
+        """Each row's words: a sentence's, or those that a window owns."""
         return self._claims.words.texts
+
+    @cached_property
+    def example_ids(self) -> torch.Tensor:
+        """B: the sentence or document that each row was made from."""
+        ids = self.tokens.example_ids
+        return torch.tensor(np.arange(len(self)) if ids is None else ids, device=self.device)
 
     @cached_property
     def word_ids(self) -> torch.Tensor:
@@ -162,7 +201,7 @@ class Alignment(Result):
         return torch.as_tensor(self.tokens.padded(column), device=self.device)
 
     def word_labels(self, predictions: ArrayLike, how: Subwords = "first") -> list[list[Any]]:
-        """One label for each word: a name if there are `label_names`, and otherwise an id.
+        """The label of each word of each example: names if `label_names` were given, else ids.
 
         A word that has no token gets None among names, and -100 among ids.
 
@@ -171,22 +210,13 @@ class Alignment(Result):
             how: read the "first" subword or the "last". "all" undoes `token_labels("all")`.
         """
         check_choice("how", how, ("first", "last", "all"))
-        shape = self.tokens.layout.shape
-        try:
-            given = torch.as_tensor(predictions).detach()
-        except (TypeError, ValueError, RuntimeError):
-            given = torch.zeros(())
-        if given.shape[:2] != shape or given.ndim != 2 + given.is_floating_point():
-            raise InputError(
-                f"predictions is {brief(predictions)}. Give {shape[0]} × {shape[1]} label ids, or "
-                f"{shape[0]} × {shape[1]} × C scores, padded as input_ids is."
-            )
-        if given.ndim == 3 and self.label_names and given.shape[2] != len(self.label_names):
-            raise InputError(
-                f"predictions has {counted(given.shape[2], 'score')} for each token, and there are "
-                f"{len(self.label_names)} label_names. Give the names that the model knows."
-            )
-        chosen = (given.argmax(-1) if given.ndim == 3 else given).cpu().numpy()
+        names = self.label_names if self._has_own_names else None
+        return by_example(self.tokens, self._row_labels(predictions, how, names))
+
+    def _row_labels(
+        self, predictions: Any, how: str, label_names: Sequence[str] | None
+    ) -> list[list[Any]]:
+        chosen = predicted_ids(predictions, self.tokens.layout.shape, label_names)
         words = self.tokens.word_columns
         (first, last), kept = np.full((2, len(words.values)), NONE), words.values[:, 1] > 0
         first[kept], last[kept] = chosen[words.rows[kept, None], words.values[kept] - [0, 1]].T
@@ -194,15 +224,46 @@ class Alignment(Result):
         if how == "all" and self.label_names:
             joined = map(Tags(self.label_names).of_word, first.tolist(), last.tolist())
             ids = np.fromiter(joined, np.int64, len(first))
-        if self.label_names is None:
+        if label_names is None:
             return words.like(ids).tolist()
-        names = {NONE: None, **dict(enumerate(self.label_names))}
+        names = {NONE: None, **dict(enumerate(label_names))}
         for example, word in words.where(~np.isin(ids, list(names))):
             raise InputError(
                 f"The prediction for word {word} of example {example} is not the id of one of the "
-                f"{len(self.label_names)} label_names. Give the names that the model knows."
+                f"{len(label_names)} label_names. Give the names that the model knows."
             )
         return [[names[i] for i in row] for row in words.like(ids).tolist()]
+
+    def entities(self, predictions: ArrayLike) -> list[list[Entity]]:
+        """Each example's (start, end, type) in the characters of its text, over all of its rows.
+
+        Args:
+            predictions: B×T label ids, or B×T×C scores, read at each word's first subword.
+        """
+        found = zip(self._tagged.texts(), self._predicted(predictions), strict=True)
+        return [[in_characters(x, chars, text) for x in row] for (text, chars), row in found]
+
+    def score(self, predictions: ArrayLike) -> Score:
+        """Precision, recall and F1 of the `predictions` against the labels, and each error."""
+        if self._labels is None:
+            raise InputError("These sentences have no labels. Pass labels= to align_words.")
+        tagged = self._tagged
+        found = zip(tagged.texts(), tagged.gold(), self._predicted(predictions), strict=True)
+        compared = [Compared(*text, gold, predicted) for text, gold, predicted in found]
+        return Score(compared, at_least(self.findings, "warning"))
+
+    def read_as(self, strictness: int) -> Self:
+        """The same, in a corpus whose other tags call for at least that `strictness`."""
+        return replace(self, _strictness=strictness)
+
+    @cached_property
+    def _tagged(self) -> Tagged:
+        return Tagged(self.tokens, self._labels, self.label_names or (), self._strictness)
+
+    def _predicted(self, predictions: Any) -> list[list[Entity]]:
+        if not are_tags(self.label_names or ()):
+            raise InputError("Entities need label_names= that are tags, such as 'O' and 'B-PER'.")
+        return self._tagged.predicted(self._row_labels(predictions, "first", self.label_names))
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """B×W×D word vectors, placed as in `first_subword`. A word with no token gets zeros.
@@ -259,9 +320,32 @@ class Alignment(Result):
 
     def find(self) -> Iterable[Finding]:
         yield from token_findings(
-            self.tokens, also_lost=partial(self._claims.cut_off, self._labels)
+            self.tokens,
+            expected=partial(windows.is_context, self.tokens),
+            also_lost=partial(self._claims.cut_off, self._labels),
         )
-        yield from self._claims.findings(self._labels)
+        yield from self._claims.findings(self._labels, self._word_numbers[:, 0])
+        yield from pairs_as_words(self.words if self._labels is None else ())
+        tags = self._tagged.tags
+        if tags is None and not self._has_own_spans:
+            return
+        texts, words = self._tagged.texts(), by_example(self.tokens, self.words)
+        for n, rows in enumerate(windows.example_rows(self.tokens)):
+            locate, (text, spans) = partial(self._word_place, rows), texts[n]
+            if tags is not None:
+                yield from tag_findings(words[n], tags[n], self._tagged.strictness, locate)
+            if self._has_own_spans:
+                yield from misplaced_words(text, words[n], spans.tolist(), locate)
+
+    def _word_place(self, rows: range, word: int) -> Place:
+        """Where the word with that number among those of these rows lies."""
+        chars, columns = self._claims.words.chars, self.tokens.word_columns
+        at = chars.bounds[rows.start] + word
+        number = (chars.positions[at], chars.positions[at] + 1)
+        return place_of(int(chars.rows[at]), chars.values[at], columns.values[at], number)
+
+    def example_names(self) -> Sequence[str]:
+        return windows.window_names(self.tokens)
 
     def story(self, example: int) -> list[Step]:
         labels = None if self._labels is None else self._labels[example]
@@ -276,7 +360,7 @@ class Alignment(Result):
         first, end = words.values.T
         return {
             "example": words.rows,
-            "word_id": words.positions,
+            "word_id": words.positions + self._word_numbers[words.rows, 0],
             "word": [word for row in self.words for word in row],
             "start": chars.values[:, 0],
             "end": chars.values[:, 1],
@@ -288,14 +372,18 @@ class Alignment(Result):
         }
 
     def summary(self) -> list[str]:
-        names = [f"label_names: {', '.join(self.label_names)}"] if self.label_names else []
+        names = (
+            [f"label_names: {', '.join(self.label_names)}"]
+            if self.label_names and self._has_own_names
+            else []
+        )
         return super().summary() + names
 
     def digested(self) -> Mapping[str, np.ndarray]:
         tokens, arrays = self.tokens, dict(super().digested())
         for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
             arrays[name] = edges.padded(NONE) if is_small(tokens) else edges.values
-        if self.label_names is not None and (ids := self._label_column("first")):
+        if self._has_own_names and (ids := self._label_column("first")):
             arrays["labels"] = digestible(tokens, tokens.real(ids), NONE)
         elif self._labels is not None:
             # Without names, a hash of each label stands in for an id that must not be guessed.

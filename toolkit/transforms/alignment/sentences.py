@@ -64,7 +64,10 @@ def read_sentences(
         spans = checked_spans(own, lengths_of(texts), "word span", "character")
     assert spans is not None
 
-    names = None if label_names is None else checked_names(label_names, "label_names")
+    brought = {tuple(x.label_names) for x in items if isinstance(x, Example) and x.label_names}
+    names = brought.pop() if len(brought) == 1 and labels is None else None
+    if label_names is not None:
+        names = checked_names(label_names, "label_names")
     tags = _each_word(words, items, single, "labels", labels)
     if tags is not None:
         _check_labels(tags, names)
@@ -74,7 +77,7 @@ def read_sentences(
         "text": None if own is None else texts,
         "word_spans": own,
         "labels": tags,
-        "label_names": names,
+        "label_names": None if label_names is None else names,
     }
     return Sentences(words, texts, spans, tags, names, arguments)
 

@@ -10,7 +10,8 @@ from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padding_step, token_strip
+from toolkit.reports.strips import padding_step, tag_tones, token_strip
+from toolkit.reports.transcripts import excerpt
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
 
@@ -26,7 +27,8 @@ def alignment_steps(
     tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
     shown = [visible(word) for word in words]
     listed = Strip("Words", shown, ["plain"] * count, places, notes=[str(n) for n in numbers])
-    text = Text("Text", tokens.texts[example], places, tones, [""] * count)
+    start, end = excerpt(tokens, example)
+    text = Text("Text", tokens.texts[example][start:end], places, tones, [""] * count, start)
     offsets: dict[str, Any] = {
         "#": numbers,
         "word": shown,
@@ -87,14 +89,12 @@ def _label_step(
         [names[x] if names and not isinstance(x, str) and x != NONE else str(x) for x in row]
         for row in (given, placed)
     )
-    trained = np.array(notes) != str(NONE)
-    tones: list[Tone] = ["accent" if on else t for on, t in zip(trained, strip.tones, strict=True)]
     return Step(
         "Labels",
         "Each label goes to its word's first subword, and the loss skips the tokens marked -100.",
         [
             text,
-            replace(strip, title="Subwords, with their labels", notes=notes, tones=tones),
+            tag_tones(replace(strip, title="Subwords, with their labels"), notes),
             replace(table, columns={**table.columns, "label": labels}, changed=["label"]),
         ],
         main=True,

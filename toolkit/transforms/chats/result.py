@@ -99,7 +99,12 @@ def encode_chats(
         probe=renderer.probe,
         own_ids=ids,
         layout=lay_out(
-            renderer.probe, ids.lengths, framed=np.array(framed, bool), suffix=(), **shared
+            renderer.probe,
+            ids.lengths,
+            framed=np.array(framed, bool),
+            suffix=(),
+            advice="or pass overflow='truncate'",
+            **shared,
         ),
         texts=texts,
         columns={

@@ -74,6 +74,8 @@ def read_prompts(
             read.append(from_chat(template, chat, answer, markers, generation, example))
             given.append(chat if chat.tools else chat.messages)
             continue
+        if asked[example] is None and not listed[example] and markers[0] in text:
+            rows[example] = None  # a record's empty list of spans does not switch its markers off
         if rows[example] is None:
             prompt = from_markers(text, markers)
         else:

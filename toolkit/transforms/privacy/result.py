@@ -35,6 +35,7 @@ from toolkit.transforms.result import Result
 @declared(
     per_example=("spans", "completions", "tools"),
     input_names=("prompt", "messages", "text"),
+    other_names={"completion": "completions"},
     rule=privacy_rule,
     kinds=(
         *("ignored_marker", "ignored_spans", "near_miss_marker", "nested_marker", "stray_marker"),

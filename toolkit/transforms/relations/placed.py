@@ -1,17 +1,21 @@
 """A batch's relations on its tokens: each one's cells, and why it lost any."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from toolkit.core.errors import brief, counted
+from toolkit.core.example import Example
 from toolkit.core.findings import Finding
 from toolkit.core.places import place_of
 from toolkit.core.ragged import ByRow, Ragged, lengths_of
 from toolkit.core.rectangles import contest
 from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.edges import covered_chars, cut_token, utf16_findings
 from toolkit.transforms.relations.cells import areas, narrowest_last
 
 
@@ -26,6 +30,7 @@ class Placed(ByRow):
     kinds: Ragged  # its index in the names
     own_ranges: Ragged  # the same four numbers in own tokens
     matches: list[np.ndarray] | None  # with collisions="first": what `first_match` found
+    words: list[Example | None]  # the examples whose words and their spans are known
 
     def _as_columns(self, rows: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         return self.tokens.layout.columns(np.repeat(rows, 2), ranges.reshape(-1, 2)).reshape(-1, 4)
@@ -90,6 +95,29 @@ class Placed(ByRow):
             if kept[relation] == 0:
                 message = f"{subject} has no cell: {self._why_lost(relation)}"
                 yield Finding("relation_lost", "warning", message, place)
+
+    def edge_findings(self) -> Iterator[Finding]:
+        """Spans whose tokens hold more than they do, each reported once."""
+        offsets, chars = self.tokens.offsets, self.chars.values.reshape(-1, 2)
+        assert isinstance(offsets, Ragged)
+        rows, ranges = np.repeat(self.chars.rows, 2), self.own_ranges.values.reshape(-1, 2)
+        covered = covered_chars(offsets, rows, ranges)
+        is_wider = (ranges[:, 1] > 0) & (
+            (covered[:, 0] < chars[:, 0]) | (covered[:, 1] > chars[:, 1])
+        )
+        wider = np.unique(np.column_stack([rows, chars, covered])[is_wider], axis=0).tolist()
+        for row, group in groupby(wider, itemgetter(0)):
+            text, words = self.tokens.texts[row], self.words[row]
+            edges = {edge for span in (words and words.word_spans) or () for edge in span}
+            for _, start, end, first, last in group:
+                if message := cut_token(text, (start, end), (first, last), edges):
+                    message = f"The span {message} For word numbers, pass unit='words'."
+                    yield Finding(
+                        "span_cuts_token", "warning", message, place_of(row, (start, end))
+                    )
+        for row, text in enumerate(self.tokens.texts):
+            if self.words[row] is None and not text.isascii():
+                yield from utf16_findings(text, self.chars[row].reshape(-1, 2).tolist(), row)
 
     def _why_lost(self, relation: int) -> str:
         if areas(self.own_ranges.values[[relation]]) == 0:

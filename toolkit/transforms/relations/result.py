@@ -13,11 +13,12 @@ import torch
 
 from toolkit.core.arguments import as_batch, for_each, texts_of
 from toolkit.core.errors import check_choice, counted
-from toolkit.core.example import Relation
+from toolkit.core.example import Example, Relation
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
 from toolkit.core.places import Span
 from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.relations import as_triple
 from toolkit.core.types import Overflow, Side, Texts
 from toolkit.masks.bias import Bias, on_heads, paint
 from toolkit.masks.feed import Feed, feed_of
@@ -34,6 +35,7 @@ from toolkit.transforms.relations.cells import first_match, word_spans
 from toolkit.transforms.relations.checking import checked_relations, listed_relations
 from toolkit.transforms.relations.placed import Placed
 from toolkit.transforms.relations.steps import relation_steps
+from toolkit.transforms.relations.words import in_characters, with_words
 from toolkit.transforms.result import Result
 
 Relations = Iterable[Relation] | Mapping[Any, Mapping[Any, str]]
@@ -43,11 +45,15 @@ Weights = float | Mapping[str, float] | Sequence[float] | torch.Tensor | None
 @declared(
     per_example=("relations",),
     steers=True,
-    kinds=("offsets_repaired", "relation_collision", "relation_lost"),
+    input_names=("text", "words", "tokens"),
+    kinds=(
+        *("offsets_repaired", "relation_collision", "relation_lost"),
+        *("span_cuts_token", "utf16_offsets"),
+    ),
 )
 def relation_matrices(
     tokenizer: TokenizerLike,
-    texts: Texts,
+    texts: Texts | Iterable[Iterable[str]],
     relations: Relations | Iterable[Relations] | None = None,
     *,
     names: Sequence[str] | None = None,
@@ -56,6 +62,7 @@ def relation_matrices(
     padding_side: Side = None,
     max_length: int | None = None,
     overflow: Overflow = "error",
+    unit: Literal["characters", "words"] = "characters",
 ) -> "RelationMatrices":
     """Tokenize texts and place their relations.
 
@@ -74,16 +81,25 @@ def relation_matrices(
         padding_side: "left" or "right". By default, the tokenizer's.
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
+        unit: what the spans count. With "words", a text may be a list of words, and a string is
+            parted at white space.
     """
     check_choice("collisions", collisions, ("narrowest", "first"))
     loaded = load_tokenizer(tokenizer)
     probe = probe_of(loaded)
     items, single = as_batch(texts, "texts")
-    plain = texts_of(items)
+    check_choice("unit", unit, ("characters", "words"))
+    if unit == "words" and not single and _is_one_sentence(items, relations):
+        items, single = [items], True
     if isinstance(relations, Mapping) and len(items) == 1:
         single = True
     given = for_each(items, single, "relations", relations)
     listed = [listed_relations(row, example) for example, row in enumerate(given)]
+    if unit == "words":
+        items = [with_words(item, example) for example, item in enumerate(items)]
+        listed = in_characters(listed, items)
+    plain = texts_of(items)
+    words = [x if isinstance(x, Example) and x.words and x.word_spans else None for x in items]
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
 
     tokens, repaired = tokenize(probe, plain, with_words=collisions == "first")
@@ -94,7 +110,7 @@ def relation_matrices(
         "overflow": overflow,
     }
     arguments = {
-        "texts": plain,
+        "texts": items if unit == "words" else plain,
         "relations": listed,
         "names": None if names is None else known,
         "binary": binary,
@@ -114,8 +130,18 @@ def relation_matrices(
         tokenizer=loaded,
         tokens=batch,
         call=Call(relation_matrices, tokenizer, arguments | shared),
-        _placed=Placed(batch, known, bool(binary), chars, kinds, own_ranges, matches),
+        _placed=Placed(batch, known, bool(binary), chars, kinds, own_ranges, matches, words),
     )
+
+
+def _is_one_sentence(items: Sequence[Any], relations: Any) -> bool:
+    """A list of strings is a sentence's words, unless each has a list of relations of its own."""
+    if not items or not all(isinstance(item, str) for item in items):
+        return False
+    if isinstance(relations, list | tuple) and relations:
+        first = as_triple(relations[0])
+        return first is not None and isinstance(first[2], str)
+    return isinstance(relations, Mapping) or not any(" " in item for item in items)
 
 
 def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> list[np.ndarray]:
@@ -193,6 +219,7 @@ class RelationMatrices(Result):
         return [
             *token_findings(self.tokens, also_lost=self._placed.cut_off),
             *self._placed.findings(),
+            *self._placed.edge_findings(),
         ]
 
     def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.errors import counted
-from toolkit.core.places import Places
+from toolkit.core.places import Places, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.reports.matrices import Kind, RectangleMatrix
-from toolkit.reports.panels import Table, Text, Tone
+from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import token_strip
+from toolkit.transforms.relations.cells import narrowest_last
 from toolkit.transforms.relations.placed import Placed
 
 _UNRELATED = Kind(
@@ -70,7 +71,7 @@ def relation_steps(placed: Placed, example: int) -> list[Step]:
         rectangles=matrix.rectangles[:0],
         notes=[],
     )
-    return [
+    steps = [
         Step(
             "Spans",
             f"The text has {counted(count, 'relation')}, each from a head span to a tail span.",
@@ -97,3 +98,28 @@ def relation_steps(placed: Placed, example: int) -> list[Step]:
             [others, replace(matrix, title="A chosen attention head (head 0 by default)")],
         ),
     ]
+    if placed.words[example] is not None:
+        sentence = "The same relations between whole words. A model gets those between subwords."
+        steps.append(Step("By word", sentence, [text, _by_word(placed, example, matrix)]))
+    return steps
+
+
+def _by_word(placed: Placed, example: int, matrix: RectangleMatrix) -> RectangleMatrix:
+    given: Any = placed.words[example]
+    spans, chars = np.array(given.word_spans, np.int64), placed.chars[example]
+    starts, ends = np.maximum.accumulate(spans).T
+    ranges = np.where(
+        [True, False] * 2, ends.searchsorted(chars, "right"), starts.searchsorted(chars)
+    )
+    order, count = narrowest_last(ranges), len(spans)
+    places = Places.of(count, example, chars=spans, words=unit_ranges(np.arange(count)))
+    words = Strip("head", given.words, ["plain"] * count, places)
+    numbers = (order + placed.chars.bounds[example]).tolist()
+    return replace(
+        matrix,
+        title="Relation matrix by word",
+        rows=words,
+        columns=replace(words, title="tail"),
+        rectangles=np.column_stack([ranges, placed.kinds[example] + 1])[order],
+        notes=[f"The relation {placed.describe(number)} has this cell." for number in numbers],
+    )

@@ -1,0 +1,66 @@
+"""Whether annotated spans begin and end where tokens do, and where people would put them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from unicodedata import east_asian_width
+
+import numpy as np
+
+from toolkit.core import utf16
+from toolkit.core.errors import brief
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place, Span
+from toolkit.core.ragged import Ragged
+
+
+def trimmed(text: str, start: int, end: int) -> Span:
+    """The span without white space at its edges."""
+    written = text[start:end]
+    start += len(written) - len(written.lstrip())
+    return start, start + len(written.strip())
+
+
+def covered_chars(offsets: Ragged, texts: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """The characters of ranges of tokens, each in the text with that number."""
+    at = (offsets.bounds[texts, None] + ranges - [0, 1]).clip(0, len(offsets.values))
+    return np.vstack([offsets.values, [0, 0]])[at, [0, 1]]
+
+
+def cut_token(text: str, span: Span, covered: Span, word_edges: Collection[int] = ()) -> str:
+    """A message if the span's tokens, whose characters are `covered`, hold more than it does."""
+    (start, end), (first, last) = trimmed(text, *span), trimmed(text, *covered)
+    if (first < start and start not in word_edges) or (last > end and end not in word_edges):
+        return (
+            f"{brief(text[start:end])} ({span[0]} to {span[1]}) has an edge inside a token, so it "
+            f"takes all of {brief(text[first:last])}. Check its offsets; the end is exclusive."
+        )
+    return ""
+
+
+def utf16_findings(text: str, spans: Sequence[Sequence[int]], example: int) -> Iterator[Finding]:
+    """Spans that lie oddly in the text, and would all lie well if they counted UTF-16 units."""
+    if not len(spans) or (converted := utf16.from_utf16(text)) is None:
+        return
+    odd = [(start, end) for start, end in spans if not _is_whole(text, start, end)]
+    if odd and all(_is_whole(text, converted(start), converted(end)) for start, end in spans):
+        start, end = odd[0]
+        meant = text[converted(start) : converted(end)]
+        message = f"A span holds {brief(text[start:end])}, where {brief(meant)} may be meant."
+        place = Place(example, (start, end))
+        yield Finding("utf16_offsets", "warning", f"{message} {utf16.ADVICE}", place)
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    is_trimmed = trimmed(text, start, end) == (start, end)
+    return is_trimmed and not in_a_word(text, start) and not in_a_word(text, end)
+
+
+def in_a_word(text: str, edge: int) -> bool:
+    """Whether letters or digits lie on both sides. Wide ones, as in Chinese, each stand alone."""
+    around = text[max(edge - 1, 0) : edge + 1]
+    is_joined = len(around) == 2 and around.isalnum()
+    return is_joined and (around.isascii() or "W" not in map(east_asian_width, around))
+
+
+def word_starts(text: str, token_starts: np.ndarray) -> np.ndarray:
+    """For each token, whether it begins a word."""
+    return np.array([not in_a_word(text, start) for start in token_starts.tolist()], bool)

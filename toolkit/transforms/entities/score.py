@@ -1,0 +1,178 @@
+"""The score of predicted entities: exact matches by type, and what kind of error each other is."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.core.errors import counted
+from toolkit.core.findings import Finding
+from toolkit.core.places import Places
+from toolkit.reports.panels import Table, Text
+from toolkit.reports.placing import unlinked
+from toolkit.reports.report import Panel, Report, Step
+from toolkit.tokens.edges import trimmed
+from toolkit.transforms.entities.schemes import Entity
+
+_AROUND = 120  # characters of context that an error is shown with
+
+
+class Mistake(NamedTuple):
+    """Entities are (start, end, type) in the example's characters."""
+
+    kind: str  # "missed", "spurious", "boundary" or "type"
+    example: int
+    gold: Entity | None
+    predicted: Entity | None
+
+
+class Compared(NamedTuple):
+    """One example's entities, from left to right. `chars` has the characters of each unit."""
+
+    text: str
+    chars: np.ndarray
+    gold: Sequence[Entity]
+    predicted: Sequence[Entity]
+
+
+def in_characters(entity: Entity, chars: np.ndarray, text: str) -> Entity:
+    """From a range of tokens or words, and without the white space that they bring along."""
+    return *trimmed(text, int(chars[entity[0], 0]), int(chars[entity[1] - 1, 1])), entity[2]
+
+
+class Score(Report):
+    """An entity is right only if both its edges and its type are. Its examples are the errors."""
+
+    def __init__(self, examples: Sequence[Compared], warnings: Iterable[Finding]) -> None:
+        self._examples, self._left_out = examples, Counter(x.kind for x in warnings)
+        self._gold = Counter(entity[2] for x in examples for entity in x.gold)
+        self._predicted = Counter(entity[2] for x in examples for entity in x.predicted)
+        self._right = Counter(entity[2] for x in examples for entity in {*x.gold} & {*x.predicted})
+
+    @property
+    def precision(self) -> float:
+        """The share of all predicted entities that are right."""
+        return self._figures()["precision"]
+
+    @property
+    def recall(self) -> float:
+        """The share of all gold entities that were found."""
+        return self._figures()["recall"]
+
+    @property
+    def f1(self) -> float:
+        """The harmonic mean of the two."""
+        return self._figures()["f1"]
+
+    @cached_property
+    def by_type(self) -> dict[str, dict[str, float]]:
+        """Each type's precision, recall, f1 and support, which is its number of gold entities."""
+        return {name: self._figures(name) for name in sorted({*self._gold, *self._predicted})}
+
+    @cached_property
+    def mistakes(self) -> list[Mistake]:
+        """Each error's `kind`, `example`, `gold` and `predicted` entity, from left to right."""
+        return [error for number, x in enumerate(self._examples) for error in _errors(number, x)]
+
+    def _figures(self, name: str | None = None) -> dict[str, float]:
+        right, predicted, gold = (
+            counts.total() if name is None else counts[name]
+            for counts in (self._right, self._predicted, self._gold)
+        )
+        return {
+            "precision": right / max(predicted, 1),
+            "recall": right / max(gold, 1),
+            "f1": 2 * right / max(predicted + gold, 1),
+            "support": gold,
+        }
+
+    def table(self) -> Mapping[str, Any]:
+        """One row for each type, and one for all."""
+        rows = [*self.by_type.values(), self._figures()]
+        return {
+            "type": [*self.by_type, "all types"],
+            **{name: [x[name] for x in rows] for name in rows[0]},
+        }
+
+    def summary(self) -> list[str]:
+        def line(figures: Mapping[str, float]) -> str:
+            return "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}".format(**figures)
+
+        kinds = sorted(Counter(error.kind for error in self.mistakes).items())
+        left_out = ", ".join(f"{kind} ×{count:,}" for kind, count in sorted(self._left_out.items()))
+        gold = counted(self._gold.total(), "entity", "entities")
+        return [
+            f"Score: {line(self._figures())}, on {gold}",
+            *(f"{name}: {line(x)}, on {x['support']:,}" for name, x in self.by_type.items()),
+            f"errors: {', '.join(f'{count:,} {kind}' for kind, count in kinds) or 'none'}",
+            *([f"The gold labels had warnings: {left_out}."] if left_out else []),
+        ]
+
+    def example_names(self) -> Sequence[str]:
+        names = [f"{x.kind}: {self._spelled(x, x.gold or x.predicted)}" for x in self.mistakes]
+        return names or ["no error"]
+
+    def _spelled(self, error: Mistake, entity: Entity | None) -> str:
+        text = self._examples[error.example].text
+        return "" if entity is None else f"{text[entity[0] : entity[1]]} ({entity[2]})"
+
+    def story(self, example: int) -> list[Step]:
+        figures = dict(self.table())
+        figures |= {name: np.round(figures[name], 3) for name in ("precision", "recall", "f1")}
+        panels: list[Panel] = [Table("By type", figures, unlinked(len(figures["type"]), example))]
+        if not self.mistakes:
+            return [Step("Score", "Every entity is right.", panels)]
+        errors: dict[str, Any] = {
+            "error": [error.kind for error in self.mistakes],
+            "example": [error.example for error in self.mistakes],
+            "gold": [self._spelled(error, error.gold) for error in self.mistakes],
+            "predicted": [self._spelled(error, error.predicted) for error in self.mistakes],
+        }
+        count = len(self.mistakes)
+        panels.append(
+            Table("Errors; choose one to open it", errors, Places.of(count, np.arange(count)))
+        )
+        sentence = f"An entity is right only if its edges and type are: {counted(count, 'error')}."
+        return [Step("Score", sentence, [*panels, *self._opened(example)], main=True)]
+
+    def _opened(self, number: int) -> Iterator[Text]:
+        error = self.mistakes[number]
+        text, chars, gold, predicted = self._examples[error.example]
+        edges = [edge for entity in (error.gold, error.predicted) if entity for edge in entity[:2]]
+        start, end = max(min(edges) - _AROUND, 0), min(max(edges) + _AROUND, len(text))
+        for title, entities in ("Gold", gold), ("Predicted", predicted):
+            spans = (in_characters(entity, chars, text) for entity in entities)
+            shown = [
+                (max(a, start), min(b, end), name) for a, b, name in spans if a < end and start < b
+            ]
+            places = Places.of(len(shown), number, chars=[x[:2] for x in shown])
+            labels = [name for _, _, name in shown]
+            yield Text(
+                title, text[start:end], places, ["category"] * len(shown), labels, start, False
+            )
+
+
+def _errors(number: int, example: Compared) -> list[Mistake]:
+    """A wrong prediction is set against the first wrong gold entity that it overlaps."""
+    right = {*example.gold} & {*example.predicted}
+    gold = [entity for entity in example.gold if entity not in right]
+    ends, touched = [entity[1] - 1 for entity in gold], set()
+    pairs: list[tuple[int, str, Entity | None, Entity | None]] = []
+    for entity in (x for x in example.predicted if x not in right):
+        at = bisect_left(ends, entity[0])
+        partner = gold[at] if at < len(gold) and gold[at][0] < entity[1] else None
+        touched.add(partner)
+        kind = (
+            "spurious" if partner is None else "type" if partner[:2] == entity[:2] else "boundary"
+        )
+        pairs.append((entity[0], kind, partner, entity))
+    pairs += [(entity[0], "missed", entity, None) for entity in gold if entity not in touched]
+
+    def located(entity: Entity | None) -> Entity | None:
+        return entity and in_characters(entity, example.chars, example.text)
+
+    pairs.sort(key=lambda pair: pair[:2])
+    return [Mistake(kind, number, located(a), located(b)) for _, kind, a, b in pairs]

@@ -1,0 +1,1 @@
+"""Two texts in a row: sentence pairs, and questions with their answers."""

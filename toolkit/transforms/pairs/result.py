@@ -1,0 +1,257 @@
+"""`encode_pairs`: two texts in a row, as the tokenizer joins them, with answers and windows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from toolkit.core.errors import InputError, brief, check_choice, check_integer, counted
+from toolkit.core.findings import Finding, at_least
+from toolkit.core.places import Place, Span
+from toolkit.core.types import Side, Spans, Texts, Windows
+from toolkit.reports.calls import Call, declared
+from toolkit.reports.report import Step
+from toolkit.tokens.batch import Column, TokenBatch
+from toolkit.tokens.edges import trimmed
+from toolkit.tokens.findings import token_findings
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.probe import probe_of
+from toolkit.transforms.entities.windows import check_overlap, example_rows, window_names
+from toolkit.transforms.pairs.answers import PlacedAnswers, place_answers
+from toolkit.transforms.pairs.reading import read_answers, read_pairs
+from toolkit.transforms.pairs.rows import ADDED, Seconds, joined_rows, tokenize_pairs
+from toolkit.transforms.pairs.rule import best_span
+from toolkit.transforms.pairs.steps import pair_steps
+from toolkit.transforms.result import Result
+
+Answers = Sequence[int] | Spans | Mapping[str, object] | Iterable[Mapping[str, object]]
+
+
+@declared(
+    per_example=("second", "answers"),
+    input_names=("question", "premise", "sentence1", "query", "text"),
+    other_names=dict.fromkeys(("context", "hypothesis", "sentence2", "passage", "pair"), "second"),
+    kinds=(
+        "answer_lost",
+        "answer_misplaced",
+        "offsets_repaired",
+        "span_cuts_token",
+        "utf16_offsets",
+    ),
+)
+def encode_pairs(
+    tokenizer: TokenizerLike,
+    first: Texts | Iterable[tuple[str, str]],
+    second: str | Iterable[str] | None = None,
+    *,
+    answers: Answers | Iterable[Answers | None] | None = None,
+    overlap: int = 0,
+    padding_side: Side = None,
+    max_length: int | None = None,
+    overflow: Windows = "error",
+) -> "Pairs":
+    """Tokenize pairs of texts as `tokenizer(first, second)` does, and place their answers.
+
+    With BERT, "Who?" and "Ada." give `[CLS] Who ? [SEP] Ada . [SEP]`, with the types 0 0 0 0 1 1 1.
+
+    Args:
+        tokenizer: a fast tokenizer, a hub name or a folder.
+        first: one first text or many, such as questions; or pairs, or `tk.Example`s with a `pair`.
+        second: the second texts, such as contexts. Only these are cut.
+        answers: for each pair, (start, end) in the second text's characters, a list of those, or
+            SQuAD's `text` and `answer_start`. The first one is trained, and [] is no answer.
+        overlap: how many tokens neighbouring windows share, as the tokenizer's `stride`.
+        padding_side: "left" or "right". By default, the tokenizer's.
+        max_length: the most tokens in a row. By default, the tokenizer's limit.
+        overflow: for a longer pair, "error", "truncate", or "window" for several rows.
+    """
+    check_choice("overflow", overflow, ("error", "truncate", "window"))
+    check_choice("padding_side", padding_side, ("left", "right", None))
+    check_overlap(overlap, overflow, np.inf)
+    loaded = load_tokenizer(tokenizer)
+    probe, (items, single, firsts, seconds) = probe_of(loaded), read_pairs(first, second)
+    given = read_answers(items, single, answers)
+    limit = probe.max_length if max_length is None else check_integer("max_length", max_length, 1)
+    texts, side = tokenize_pairs(probe, firsts, seconds), padding_side or probe.padding_side
+    tokens, held = joined_rows(probe, texts, limit, overflow, overlap, side)
+    assert tokens.example_ids is not None
+    arguments: dict[str, Any] = {
+        "first": firsts,
+        "second": seconds,
+        "answers": given and [[answer.as_given() for answer in row] for row in given],
+        "overlap": overlap,
+        "padding_side": padding_side,
+        "max_length": max_length,
+        "overflow": overflow,
+    }
+    gives_types = "token_type_ids" in loaded.model_input_names
+    return Pairs(
+        tokenizer=loaded,
+        tokens=tokens if gives_types else replace(tokens, columns={}),
+        call=Call(encode_pairs, tokenizer, arguments),
+        _types=tokens.columns["token_type_ids"],
+        _seconds=held,
+        _answers=None if given is None else place_answers(texts, given).take(tokens.example_ids),
+        _is_cut=overflow == "truncate",
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Pairs(Result):
+    """Pairs of texts. Findings, steps and indexing count rows, whose `texts` hold both texts."""
+
+    _types: Column
+    _seconds: Seconds
+    _answers: PlacedAnswers | None
+    _is_cut: bool
+
+    @cached_property
+    def token_type_ids(self) -> torch.Tensor:
+        """B×T, as the tokenizer numbers the two texts. `model_inputs` passes them if it would."""
+        return torch.as_tensor(self.tokens.padded(self._types), device=self.device)
+
+    @cached_property
+    def example_ids(self) -> torch.Tensor:
+        """B: the pair that each row was made from."""
+        return torch.tensor(self.tokens.example_ids, device=self.device)
+
+    @cached_property
+    def start_positions(self) -> torch.Tensor:
+        """B: the column of the answer's first token; the classification token's if it has none."""
+        return torch.as_tensor(self._positions[:, 0] + self.tokens.layout.begin, device=self.device)
+
+    @cached_property
+    def end_positions(self) -> torch.Tensor:
+        """B: the same for the answer's last token."""
+        return torch.as_tensor(self._positions[:, 1] + self.tokens.layout.begin, device=self.device)
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        assert self.tokens.text_numbers is not None
+        return self.tokens.text_numbers.values
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        """Each row's start and end position, without padding."""
+        if self._answers is None:
+            raise InputError("These pairs have no answers. Pass answers= to encode_pairs.")
+        ids, seconds = self.tokens.own_ids, self._seconds
+        is_classifier = (ids.values == self.tokenizer.cls_token_id) & (self._sources == ADDED)
+        classifiers = np.zeros(len(ids), np.int64)
+        classifiers[ids.rows[is_classifier]] = ids.positions[is_classifier]
+        shift = seconds.first_token - seconds.windows[:, 0]
+        inside = self._answers.tokens - [0, 1] + shift[:, None]
+        return np.where(self._answers.lie_in(seconds)[:, None], inside, classifiers[:, None])
+
+    def best_answers(
+        self, start_logits: ArrayLike, end_logits: ArrayLike
+    ) -> list[tuple[int, int, float]]:
+        """Each example's best (start, end, score) in its second text's characters, over its rows.
+
+        Args:
+            start_logits: B×T scores for an answer's first token.
+            end_logits: the same for its last. An answer's score is the sum of the two.
+        """
+        starts, ends = (self._checked_scores(x) for x in (start_logits, end_logits))
+        best = [self._best_in(row, starts[row], ends[row]) for row in range(len(self))]
+        return [max(best[x.start : x.stop], key=itemgetter(2)) for x in example_rows(self.tokens)]
+
+    def _best_in(self, row: int, starts: np.ndarray, ends: np.ndarray) -> tuple[int, int, float]:
+        at, (start, end) = self._seconds.first_token[row], self._seconds.windows[row]
+        if start == end:
+            return 0, 0, -np.inf
+        columns = np.arange(end - start) + at + self.tokens.layout.begin[row]
+        score, first, last = best_span(starts[columns], ends[columns])
+        chars = (self.tokens.chars(row)[at:] - self._seconds.first_char[row]).tolist()
+        return *trimmed(self._second(row), chars[first][0], chars[last][1]), score
+
+    def _second(self, row: int) -> str:
+        return self.texts[row][self._seconds.first_char[row] :]
+
+    def _checked_scores(self, logits: Any) -> np.ndarray:
+        shape = self.tokens.layout.shape
+        try:
+            scores = torch.as_tensor(logits).detach().cpu().double().numpy()
+        except (TypeError, ValueError, RuntimeError):
+            scores = np.zeros(())
+        if scores.shape != shape or np.isnan(scores[self.tokens.layout.real]).any():
+            raise InputError(
+                f"The logits are {brief(logits)}. Give {shape[0]} × {shape[1]} numbers with no "
+                "NaN, padded as input_ids is."
+            )
+        return scores
+
+    def whole_lengths(self) -> np.ndarray:
+        seconds = self._seconds
+        return self.tokens.layout.lengths + seconds.sizes - np.diff(seconds.windows)[:, 0]
+
+    def trained_positions(self) -> list[list[int]] | None:
+        """Each row's start and end position without padding, if there are answers."""
+        return None if self._answers is None else self._positions.tolist()
+
+    def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
+        rows = super().to_dict(check=check)
+        if self._answers is not None:
+            rows["start_positions"], rows["end_positions"] = self._positions.T.tolist()
+        return rows
+
+    def find(self) -> Iterable[Finding]:
+        tokens, seen = self.tokens, set()
+
+        def is_expected(row: int, token: int, chars: Span) -> bool:
+            """The tokenizer's own tokens, and those that an earlier window has reported."""
+            assert tokens.text_numbers is not None and tokens.example_ids is not None
+            key = tokens.example_ids[row], chars
+            is_known = key in seen or tokens.text_numbers[row][token] == ADDED
+            seen.add(key)
+            return is_known
+
+        yield from token_findings(tokens, expected=is_expected)
+        lost = (self.whole_lengths() - tokens.layout.lengths) * self._is_cut
+        for row in np.flatnonzero(lost).tolist():
+            message = (
+                f"Truncating to a length of {tokens.layout.lengths[row]:,} lost "
+                f"{counted(lost[row], 'token')} of the second text. Raise max_length, or pass "
+                "overflow='window'."
+            )
+            yield Finding("truncated", "warning", message, Place(row))
+        if self._answers is None:
+            return
+        # A slice of an example's rows has no call, and cannot tell what the other rows hold.
+        holds = self._answers.lie_in(self._seconds) | (self.call is None)
+        for rows in example_rows(tokens):
+            row, is_held = rows.start, bool(holds[rows.start : rows.stop].any())
+            shift = int(self._seconds.first_char[row])
+            yield from self._answers.findings(row, self._second(row), shift, is_held)
+
+    def story(self, example: int) -> list[Step]:
+        types = self._types.values[example].tolist()
+        return pair_steps(self._marked(), example, types, self._seconds, self._answers)
+
+    def _marked(self) -> TokenBatch:
+        """The tokens, with tones for those that the tokenizer added and for the answer's."""
+        marked = self.tokens.with_column("added", self._sources == ADDED, False, "special")
+        if self._answers is None:
+            return marked
+        ids = self.tokens.own_ids
+        first, last = self._positions[ids.rows].T
+        is_answer = (first <= ids.positions) & (ids.positions <= last)
+        return marked.with_column("answer", is_answer, False, "accent")
+
+    def example_names(self) -> Sequence[str]:
+        return window_names(self.tokens)
+
+    def opening_example(self) -> int:
+        """A row with a warning, else the first that holds its answer."""
+        if self._answers is None or not len(self) or at_least(self.findings, "warning"):
+            return super().opening_example()
+        return int(self._answers.lie_in(self._seconds).argmax())
+
+    def digested(self) -> Mapping[str, np.ndarray]:
+        answers = {} if self._answers is None else {"answers": self._positions}
+        return {**super().digested(), **answers}

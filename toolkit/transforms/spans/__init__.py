@@ -1,0 +1,1 @@
+"""Typed character spans as token tags, and back."""
