@@ -74,8 +74,9 @@ def read_prompts(
             read.append(from_chat(template, chat, answer, markers, generation, example))
             given.append(chat if chat.tools else chat.messages)
             continue
-        if asked[example] is None and not listed[example] and markers[0] in text:
-            rows[example] = None  # a record's empty list of spans does not switch its markers off
+        origin = getattr(items[example], "origin", None)
+        if origin and ("spans", "label") in origin.fields and not listed[example]:
+            rows[example] = asked[example]  # an empty label may be a class, so markers still count
         if rows[example] is None:
             prompt = from_markers(text, markers)
         else:
