@@ -7,7 +7,7 @@ dependencies:
   - python>=3.11,<3.14
   - accelerate>=1.1
   - anywidget>=0.9
-  - ipywidgets>=8.1
+  - ipywidgets>=7.7
   - jupyterlab>=4.2
   - lazy-loader>=0.4
   - matplotlib-base>=3.8

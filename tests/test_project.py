@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "app": _BASE | {"transforms", "models", "checks", "readers", "views"},
 }
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
-REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "model_inputs"}
+REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "_display_", "model_inputs"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LESSONS = sorted([*ROOT.glob("notebooks/0[2-8]*"), *ROOT.glob("notebooks/1[2-9]*")])
 PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)

@@ -15,7 +15,7 @@ HOOKS = {
     *("cover", "digested", "edited_call", "errors", "example_names", "feed", "find", "records"),
     *("description", "parts"),
     *("as_result", "of_row", "opening_example", "other_values", "reading", "with_findings"),
-    *("read_as", "whole_lengths", "trained_positions"),
+    *("shown_findings", "show_in", "read_as", "whole_lengths", "trained_positions"),
     *("row_text", "rule", "steps_of", "story", "summary", "table", "take", "tokens"),
 }
 PINNED = (ROOT / "tests/public_names.txt").read_text(encoding="utf-8").splitlines()

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from datetime import datetime
 
 import pytest
 
@@ -24,11 +23,12 @@ def message(explorer):
 
 
 def upload(explorer, **files):
-    about = {"type": "", "size": 0, "last_modified": datetime.now()}
-    control(explorer, "Open a file").value = [
-        {"name": name.replace("_", "."), "content": text.encode(), **about}
-        for name, text in files.items()
-    ]
+    """Send the messages that the browser does."""
+    receive = explorer._file.widgets[0]._handle_custom_msg
+    receive({"begin": [name.replace("_", ".") for name in files]}, [])
+    for number, text in enumerate(files.values()):
+        receive({"file": number}, [text.encode()])
+    receive({"end": True}, [])
 
 
 @pytest.mark.parametrize(
@@ -110,15 +110,17 @@ def test_an_added_relation_reaches_the_controls():
     assert control(explorer, "relations").value == "b -> a: r"
 
 
-def test_an_uploaded_file_replaces_the_text_until_typing_resumes():
+def test_an_uploaded_file_replaces_the_text_until_it_is_closed():
     explorer = tk.explore(tk.align_words, sentences=["a"], labels=["O"])
     upload(explorer, tags_conll="Oslo\tB-LOC\nsleeps\tO\n\n" * 201)
     assert explorer.result[0].to_frame().label.tolist() == ["B-LOC", "O"]
     assert "the first 200 examples of tags.conll" in message(explorer)
     upload(explorer, rows_jsonl='{"text": "a"}\n{broken')
     assert "rows.jsonl" in message(explorer) and "line 2" in message(explorer)
-    control(explorer, "sentences").value = "b"
-    assert (explorer.result.words, message(explorer)) == ([["b"]], "")
+    assert control(explorer, "labels").disabled
+    control(explorer, "Close the file").click()
+    assert (explorer.result.words, message(explorer)) == ([["a"]], "")
+    assert not control(explorer, "labels").disabled
 
 
 def test_a_brat_pair_is_uploaded_together():

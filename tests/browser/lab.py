@@ -58,6 +58,7 @@ class Lab:
             viewport={"width": 1280, "height": 1200}, device_scale_factor=self._scale
         )
         context.set_default_timeout(PATIENCE * 1000)
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
 
         def block(route: Any) -> None:
             self.problems.append(f"outside request: {route.request.url}")

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 import toolkit as tk
-from tests.browser.screen import Screen, painted_values, rgb
+from tests.browser.screen import painted_values, rgb
 from toolkit.views.palette import colour
 
 PROMPT = "🦜 My door code is <sensitive>4417</sensitive>, so let the plumber in."
@@ -164,19 +163,3 @@ def test_a_refused_edit_is_explained_in_place(lab, open_view):
     screen.button("Mark as sensitive").click()
     expect(screen(".tk-problem")).to_have_text("Not <b>that</b> span.")
     assert lab.value("view.result is report")
-
-
-def test_a_saved_notebook_shows_its_picture_with_no_kernel(lab):
-    Screen(lab.run("tk.privacy_masks(tokenizer, PROMPT)"))
-    lab.page.evaluate("panel.context.save()")
-    saved = (lab.folder / "scratch.ipynb").read_text(encoding="utf-8")
-    (lab.folder / "saved.ipynb").write_text(saved, encoding="utf-8")
-    page, _ = HTMLExporter().from_filename(lab.folder / "saved.ipynb")
-    assert page.count('src="data:image/png;base64,') == 1
-    try:
-        lab.open("saved.ipynb", kernel=False)
-        expect(lab.notebook.locator(".jp-OutputArea img")).to_be_visible()
-        assert lab.page.evaluate("!panel.sessionContext.session")
-    finally:
-        lab.page.evaluate("panel.dispose()")
-        lab.open("scratch.ipynb")

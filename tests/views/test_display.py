@@ -17,7 +17,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 @pytest.fixture
 def outputs(monkeypatch):
     shown = []
-    monkeypatch.setattr(display, "display", lambda bundle, raw: shown.append(bundle))
+    monkeypatch.setattr(display, "display", lambda bundle, **_: shown.append(bundle))
     return shown
 
 
@@ -48,7 +48,7 @@ def test_a_box_with_no_report_yet_shows_the_text_given(outputs):
 
 
 def test_a_failing_picture_leaves_the_text_and_the_widget(outputs, monkeypatch):
-    monkeypatch.setattr(display, "plot_step", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(display, "plot", lambda *_, **__: 1 / 0)
     report = made.showing(made.strip(2))
     with pytest.warns(UserWarning, match="picture could not be drawn: ZeroDivisionError"):
         display.show(report)

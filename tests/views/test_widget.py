@@ -69,7 +69,7 @@ def test_a_selection_goes_to_its_example_and_crosses_to_the_browser_and_back():
         ("example", 2, "no example 2: this report has 2 examples"),
         ("example", -1, "at least 0"),
         ("step", 3, "no step 3: this example has 3 steps"),
-        ("step", "last", "whole number"),
+        ("step", "last", "No step is called"),
         ("selection", (0, 1), r"tk\.Place"),
         ("selection", tk.Place(5), "no example 5"),
         ("selection", tk.Place(0, tokens=(3, 1)), r"tokens are \(3, 1\)"),

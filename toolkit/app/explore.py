@@ -2,27 +2,26 @@
 
 import html
 import inspect
-import tempfile
 from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 
 from toolkit.app import samples
-from toolkit.app.controls import Control, control_for
+from toolkit.app.controls import Control, control_for, wrapped
+from toolkit.app.open_file import OpenFile
 from toolkit.app.rule_menu import RuleMenu
 from toolkit.app.sources import CHAT_TOKENIZER, Sources
-from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
-from toolkit.readers.read import read
 from toolkit.reports.calls import declaration_of
 from toolkit.reports.report import Report
 from toolkit.views.display import show
+from toolkit.views.pages import choose_step
 from toolkit.views.widget import View
 
-_UPLOADED = 200  # examples of an uploaded file that a transform shows; an audit reads them all
+_SHOWN = 200  # examples of a file that a transform shows; an audit reads them all
 _EXAMPLE_FIELDS = ("space_after", *inspect.get_annotations(Example))
 _SAMPLES: dict[str, dict[str, Any]] = {
     "prompts": {"prompts": samples.PROMPTS},
@@ -98,15 +97,17 @@ class Explorer(widgets.VBox):
             earlier[name] = value
 
         self._busy = False
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._file: Path | None = None
-        self._message = widgets.HTML()
-        self._slot = widgets.VBox()
-        top = [*self._sources.widgets, *self._file_controls()]
+        self._edits: dict[str, Any] = {}  # the arguments of hand edits that no control can hold
+        self._message, self._slot = widgets.HTML(), widgets.VBox()
+        self._file = OpenFile(self._file_changed, lambda fault: self._say("error", [fault]))
+        takes_files = self._input in (*_SAMPLES, "text_or_words")
+        top = [*self._sources.widgets, *(self._file.widgets if takes_files else ())]
         shown = [n for n in self._controls if n in (*start, self._input, "rule")]
+        front = wrapped([*top, *(self._controls[name].widget for name in shown)])
         more = [control.widget for name, control in self._controls.items() if name not in shown]
-        front = _wrapped([*top, *(self._controls[name].widget for name in shown)])
-        folded = [widgets.Accordion([_wrapped(more)], titles=["More options"])] if more else []
+        folded = [widgets.Accordion([wrapped(more)], selected_index=None)] if more else []
+        for accordion in folded:
+            accordion.set_title(0, "More options")
         super().__init__([front, *folded, self._message, self._slot])
         for widget in self._sources.widgets:
             widget.observe(self._update, "value")
@@ -116,57 +117,55 @@ class Explorer(widgets.VBox):
 
     @property
     def result(self) -> Report | None:
+        """The last report that was made, with any edits by hand."""
         return self.view.result if self.view else None
 
-    def _file_controls(self) -> list[Any]:
-        self._upload = widgets.FileUpload(description="Open a file", multiple=True)
-        self._upload.observe(self._uploaded, "value")
-        return [self._upload] if self._input in (*_SAMPLES, "text_or_words") else []
+    def _is_from_the_file(self, name: str) -> bool:
+        return self._file.path is not None and name in (self._input, *self._brought_by_a_file)
 
     def _arguments(self, tokenizer: Any, notes: list[str]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
         for name, value in self._values.items():
-            if self._file and name == self._input:
-                arguments[name] = self._examples(self._file, notes)
-            elif not (self._file and name in self._brought_by_a_file):
+            if not self._is_from_the_file(name):
                 control = self._controls.get(name)
                 arguments[name] = (
                     control.read(arguments | {"tokenizer": tokenizer}) if control else value
                 )
+            elif name == self._input:
+                arguments[name] = self._examples(notes)
         if self._input and arguments[self._input] is None:
             arguments[self._input] = []
         return arguments
 
-    def _examples(self, file: Path, notes: list[str]) -> Any:
+    def _examples(self, notes: list[str]) -> Any:
+        assert self._file.path is not None
+        corpus, name = self._file.corpus(), self._file.path.name
         if self._input == "corpus":
-            notes.append(f"Showing {file.name}. Type in the text box to leave it.")
-            return file
-        examples = list(islice(read(file), _UPLOADED + 1))
-        part = f"the first {_UPLOADED}" if len(examples) > _UPLOADED else f"all {len(examples)}"
-        notes.append(f"Showing {part} examples of {file.name}. Type in the text box to leave it.")
+            self._say("note", [f"Auditing {name}…"])
+            self._slot.layout.display = "none"
+            notes.append(f"Showing {name}.")
+            return corpus
+        examples = list(islice(corpus, _SHOWN + 1))
+        part = f"the first {_SHOWN}" if len(examples) > _SHOWN else f"all {len(examples)}"
+        notes.append(f"Showing {part} examples of {name}.")
         if self._input == "document" and all(example.words is None for example in examples):
-            return "\n".join(example.text or "" for example in examples[:_UPLOADED])
-        return examples[:_UPLOADED]
+            return "\n".join(example.text or "" for example in examples[:_SHOWN])
+        return examples[:_SHOWN]
 
-    def _uploaded(self, change: Any) -> None:
-        if not change.new:
-            return
-        self._folder = tempfile.TemporaryDirectory()
-        paths = [Path(self._folder.name, Path(file["name"]).name) for file in change.new]
-        for path, file in zip(paths, change.new, strict=True):
-            path.write_bytes(file["content"])
-        self._upload.value = ()  # so that the same file can be opened again
-        brat = sorted(path.suffix for path in paths) == [".ann", ".txt"]
-        if len(paths) > 1 and not brat:
-            opened = counted(len(paths), "file")
-            self._say("error", [f"That is {opened}. Open one, or a brat .txt with its .ann."])
-            return
-        self._file = min(paths, key=lambda path: path.suffix)
+    def _file_changed(self) -> None:
+        for name, control in self._controls.items():
+            control.widget.disabled = self._is_from_the_file(name)
+            control.widget.layout.display = "none" if control.widget.disabled else None
+        self._edits = {}
         self._update()
+        if self.view is not None:
+            self.view.example = example = self.view.result.opening_example()
+            self.view.step = choose_step(self.view.steps_of(self.view.result, example), None)
 
     def _retyped(self, _: Any) -> None:
-        self._file = None
-        self._update()
+        if not self._busy:
+            self._edits = {}
+            self._update()
 
     def _update(self, _: Any = None) -> None:
         if self._busy:
@@ -186,6 +185,8 @@ class Explorer(widgets.VBox):
     def _run(self, notes: list[str]) -> Any:
         supplied, device = self._sources.arguments(notes), self._sources.device
         report = self._transform(**supplied, **self._arguments(supplied.get("tokenizer"), notes))
+        if self._edits and report.call:
+            report = report.call.with_arguments(**self._edits).run()
         movable = hasattr(report, "to")
         device.layout.display = None if movable or supplied.keys() - {"tokenizer"} else "none"
         return report.to(device.value) if movable else report
@@ -199,27 +200,28 @@ class Explorer(widgets.VBox):
         self._slot.layout.display = None
 
     def _edited(self, change: Any) -> None:
-        """An edit made in the view goes back into the controls, so that typing does not undo it."""
-        if self._busy or self._file or not (change.new.call and change.old.call):
+        """An edit made in the view goes into the controls, or is kept beside them."""
+        if self._busy or not (change.new.call and change.old.call):
             return
+        before, after = change.old.call.arguments, change.new.call.arguments
+        changed = {name: value for name, value in after.items() if value != before.get(name)}
+        # Another function's arguments need not mean what the transform's do.
+        is_own = change.new.call.function is self._transform and self._file.path is None
         self._busy = True
         try:
-            before = change.old.call.arguments
             earlier: dict[str, Any] = {}
-            for name, control in self._controls.items():
-                value = change.new.call.arguments.get(name)
-                if control.notation and value != before.get(name):
-                    control.write(value, earlier)
+            for name, control in self._controls.items() if is_own else ():
+                if control.notation and name in changed:
+                    control.write(changed.pop(name), earlier)
                 if control.notation:
                     earlier[name] = control.read(earlier)
+            self._edits |= changed
         finally:
             self._busy = False
 
     def _say(self, level: str, lines: list[str]) -> None:
         colour = "--jp-error-color1, #c62828" if level == "error" else "--jp-warn-color1, #ef6c00"
-        text = "<br>".join(html.escape(line) for line in lines)
-        if self._folder:
-            text = text.replace(str(Path(self._folder.name, "x"))[:-1], "")
+        text = "<br>".join(html.escape(self._file.without_folder(line)) for line in lines)
         self._message.value = text and (
             f'<div role="alert" class="tex2jax_ignore mathjax_ignore" style="line-height: 1.4; '
             f'padding: 6px 10px; border-left: 4px solid var({colour})">{text}</div>'
@@ -231,7 +233,3 @@ class Explorer(widgets.VBox):
     def _ipython_display_(self) -> None:
         # The text names no result, so stored outputs compare equal with or without a network.
         show(self.result, self, text=repr(self))
-
-
-def _wrapped(children: list[Any]) -> Any:
-    return widgets.Box(children, layout={"flex_flow": "row wrap"})

@@ -5,7 +5,8 @@ from typing import Any
 import ipywidgets as widgets
 import traitlets
 
-from toolkit.app.controls import STYLE, Arguments, Control
+from toolkit.app.controls import STYLE, Control
+from toolkit.app.notations import Arguments
 from toolkit.core.errors import InputError, brief
 from toolkit.masks import rules
 from toolkit.masks.mask_mods import name_of, opened

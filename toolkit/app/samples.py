@@ -5,6 +5,7 @@ The model is untrained. That is enough to show where information can flow, and n
 
 import itertools
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from toolkit.core.example import Relation
@@ -77,13 +78,30 @@ _TEMPLATE = (
 )
 
 
-def check(answer: object, expected: object, hint: str) -> None:
-    """Say whether an `answer` is the `expected` one, or print the `hint`. Arrays count as lists."""
-    answer, expected = (x.tolist() if hasattr(x, "tolist") else x for x in (answer, expected))
+def check(
+    answer: object, expected: object, hint: str, work: Callable[..., object] | None = None
+) -> None:
+    """Say whether an exercise is solved. Tuples and arrays count as lists.
+
+    Args:
+        answer: the learner's, or None if there is none yet.
+        expected: the right one.
+        hint: what to print after a wrong one.
+        work: a function of the answer, whose result is compared in its place.
+    """
     if answer is None:
         print("Not answered yet. Replace None, and run the cell again.")
-    else:
-        print("Right." if answer == expected else f"Not yet. {hint}")
+        return
+    try:
+        is_right = _as_lists(work(answer) if work else answer) == _as_lists(expected)
+    except Exception as error:  # a wrong answer can break `work` in any way
+        is_right, hint = False, f"{str(error).rstrip('.')}. {hint}"
+    print("Right." if is_right else f"Not yet. {hint}")
+
+
+def _as_lists(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def tokenizer() -> Any:
@@ -91,19 +109,23 @@ def tokenizer() -> Any:
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
+    from toolkit.tokens.loading import note_code
+
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     corpus = " ".join([*PROMPTS, *WORDS, RELATION_TEXT, DOCUMENT, *TEXTS])
     merges = _merges([word for word, _ in splitter.pre_tokenize_str(corpus)])
     pieces = dict.fromkeys([*sorted(splitter.alphabet()), *(a + b for a, b in merges)])
     backend = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, merges))
     backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
-    return PreTrainedTokenizerFast(
+    made = PreTrainedTokenizerFast(
         tokenizer_object=backend,
         name_or_path="tiny-sample",
         eos_token=_END,
         model_max_length=1024,
         chat_template=_TEMPLATE,
     )
+    note_code(made, "tk.samples.tokenizer()")
+    return made
 
 
 def _merges(words: list[str]) -> list[tuple[str, str]]:

@@ -114,7 +114,8 @@ class Comparison(Report):
         columns = zip(strip.places.tokens[:, 0].tolist(), strip.tones, strict=True)
         tones: list[Tone] = ["alert" if column in unknown else tone for column, tone in columns]
         places = replace(strip.places, tokens=np.zeros_like(strip.places.tokens))
-        return replace(strip, tones=tones, places=places)
+        own = [replace(x, place=replace(x.place, tokens=None)) for x in result.findings]
+        return replace(strip, tones=tones, places=places, findings=own)
 
     def story(self, example: int) -> list[Step]:
         words, chars = (

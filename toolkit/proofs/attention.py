@@ -132,18 +132,23 @@ class Attention(Report):
         ax: "Axes | None" = None,
         *,
         example: int = 0,
-        step: int | None = None,
+        step: int | str | None = None,
+        panel: int | str | None = None,
+        width: float | None = None,
         layer: int = 0,
         head: int = 0,
     ) -> "Figure":
-        """A figure of one `layer` and `head`, with the usual `ax`, `example` and `step`."""
+        """A figure of one `layer` and `head`, with the usual `ax`, `example`, `step`, `panel`
+        and `width`.
+        """
         for name, number, count in (
             ("layer", layer, self._weights.shape[1]),
             ("head", head, self._weights.shape[2]),
         ):
             if check_integer(name, number, 0) >= count:
                 raise InputError(f"There is no {name} {number}. Give one from 0 to {count - 1}.")
-        return Report.plot(replace(self, _plane=(layer, head)), ax, example=example, step=step)
+        plane = replace(self, _plane=(layer, head))
+        return Report.plot(plane, ax, example=example, step=step, panel=panel, width=width)
 
     def _pooled(self, example: int, words: int) -> np.ndarray:
         numbers = self._feed.tokens.padded("word_ids")[example]

@@ -231,8 +231,8 @@ class LeakTest(Report):
             return DenseMatrix(
                 title=title,
                 legend=[],
-                values=np.nan_to_num(shares, posinf=0),
-                unit="relative change",
+                values=np.nan_to_num(self._sizes[run, example][:, real], posinf=0),
+                unit="control_change" if run else "change",
                 overlay=overlay if leaks.any() else None,
                 **axes,
             )
@@ -248,13 +248,15 @@ class LeakTest(Report):
             ),
             Step(
                 "Control",
-                f"With no privacy mask, the swap moves {counted(control, 'public token')}.",
+                f"With no privacy mask, the swap moves {counted(control, 'public token')}. "
+                f"Over all examples, control_change is {self.control_change:.3g}.",
                 [heat_map("Control: change with no privacy mask", 1)],
             ),
             Step(
                 "Under the mask",
                 f"Under the mask it moves {counted(leaks, 'public token')}; only the secrets and "
-                "the last token may move.",
+                "the last token may move. Over all examples, public_change is "
+                f"{self.public_change:.3g}.",
                 [heat_map(f"Change when the secrets are swapped: {self._verdict}", 0)],
                 main=True,
             ),

@@ -13,6 +13,7 @@ import numpy as np
 
 from toolkit.core.example import Example
 from toolkit.core.ragged import take_rows
+from toolkit.tokens.loading import tokenizer_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,10 +96,10 @@ class Call:
         return self.with_arguments(**{x: take_rows(self.arguments[x], rows) for x in kept})
 
     def source(self) -> str:
-        """Python that repeats the call. A tokenizer that was not given by name is `tokenizer`."""
+        """Python that repeats the call. A tokenizer that no code is known for is `tokenizer`."""
         parameters = inspect.signature(self.function).parameters
         (_, first), *options = ((name, _plain(value)) for name, value in self.arguments.items())
-        lines = [repr(self.tokenizer) if isinstance(self.tokenizer, str) else "tokenizer"]
+        lines = [tokenizer_code(self.tokenizer)]
         lines.append(repr(first))
         lines += [
             f"{name}={value!r}"

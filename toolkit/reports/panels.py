@@ -1,4 +1,4 @@
-"""Panels: what a step shows, as plain data with no callbacks. `matrices` has the fifth kind.
+"""Panels: what a step shows, as plain data with no callbacks. `matrices` has one more kind.
 
 A panel names tones, never colours, so that each view can choose colours for its theme.
 """
@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 
 Tone = Literal[
@@ -23,6 +24,7 @@ Tone = Literal[
     "off",  # a cell that is unset, and unremarkable
     "hidden",  # a cell that is unset on purpose
     "category",  # one of many names, each with its own colour
+    "context",  # the same, but only underlined, since it is not what the step is about
 ]
 
 
@@ -54,6 +56,8 @@ class Strip:
         pieces: each token as the vocabulary spells it, shown only on request.
         notes: a short caption under each token (a label, a word number), or None.
         changed: true on the tokens that this step changed, or None.
+        names: what each token with the tone "category" is coloured by, if not by its note.
+        findings: those to flag its tokens with, if not all of the report's.
     """
 
     title: str
@@ -64,9 +68,32 @@ class Strip:
     pieces: Sequence[str] | None = None
     notes: Sequence[str] | None = None
     changed: np.ndarray | None = None
+    names: Sequence[str] | None = None
+    findings: Sequence[Finding] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def first_number(self) -> int:
+        """The number of its first item. A token's is its column in the padded batch."""
+        return int(self.places.tokens[0, 0]) if self.ids is not None and len(self) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Arcs:
+    """Named arrows over a line of words, each from its place in `heads` to that in `tails`.
+
+    `ends` has each arrow's head and tail as ranges of `words`, and `levels` its height, from 1.
+    """
+
+    title: str
+    words: Strip
+    names: Sequence[str]
+    heads: Places
+    tails: Places
+    ends: np.ndarray
+    levels: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +101,14 @@ class Table:
     """Columns of equal length. A cell is text, a number, None, or a list of token labels.
 
     A row's place may lie in another example than the one shown. `changed` names the columns that
-    this step added.
+    this step added. With `wraps`, the last column holds sentences, which are shown whole.
     """
 
     title: str
     columns: Mapping[str, Sequence[object] | np.ndarray]
     places: Places
     changed: Sequence[str] = ()
+    wraps: bool = False
 
     def __len__(self) -> int:
         return len(self.places)

@@ -5,17 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.core.findings import Finding, Severity, at_least, summarize
+from toolkit.core.findings import Finding, Severity, at_least, badness, summarize
 from toolkit.core.places import Span
 from toolkit.reports.calls import Call, Edit
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Bars, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 
     from toolkit.views.widget import View
 
-Panel = Text | Strip | Table | Bars | Matrix
+Panel = Text | Strip | Table | Bars | Arcs | Matrix
 # Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
 DIGESTED_CELLS = 2**22
 
@@ -38,7 +40,7 @@ UNCHOSEN: int = _Unchosen(0)
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One plain sentence, and the panels that show it. A figure draws the last panel.
+    """One plain sentence, and the panels that show it. A figure draws the last by default.
 
     `main` marks the step that a view opens on and `plot` draws; without one, that is the last.
     """
@@ -76,8 +78,14 @@ class Report(ABC):
         return {}
 
     def opening_example(self) -> int:
-        """The example that a view opens on."""
-        return 0
+        """The example that a view opens on: the one with the most errors, then warnings."""
+        faults = groupby(at_least(self.findings, "warning"), attrgetter("example"))
+        ranks = {example: badness(own) for example, own in faults}
+        return max(ranks, key=ranks.__getitem__, default=0)
+
+    def shown_findings(self) -> Sequence[Finding]:
+        """The findings that a view lists."""
+        return self.findings
 
     def find(self) -> Iterable[Finding]:
         """Look for findings, in any order. `findings` keeps them."""
@@ -140,20 +148,29 @@ class Report(ABC):
         return pd.DataFrame(self.table())
 
     def plot(
-        self, ax: "Axes | None" = None, *, example: int = 0, step: int | None = None
+        self,
+        ax: "Axes | None" = None,
+        *,
+        example: int = 0,
+        step: int | str | None = None,
+        panel: int | str | None = None,
+        width: float | None = None,
     ) -> "Figure":
-        """A matplotlib figure of one step.
+        """A matplotlib figure of one panel of one step.
 
         Args:
             ax: the axes to draw on. By default, a new figure of a fitting size.
             example: the example to draw, from 0.
-            step: the step's number. By default, the main one.
+            step: the step's title, or its number from 0. By default, the main one.
+            panel: the panel's title or its start, or its number from 0. By default, the last.
+            width: a new figure's width in inches, such as 3.3 for a paper's column. The legend
+                then lies below, and marks tell apart what greyscale would not.
         """
         from toolkit.views.figure import plot
 
-        return plot(self, ax, example=example, step=step)
+        return plot(self.steps(example), ax, step, panel, width)
 
-    def view(self, *, example: int = UNCHOSEN, step: int | None = None) -> "View":
+    def view(self, *, example: int = UNCHOSEN, step: int | str | None = None) -> "View":
         """The interactive widget, on that `example` and `step`; by default, where the fault is."""
         from toolkit.views.widget import View
 
@@ -169,6 +186,9 @@ class Report(ABC):
         from toolkit.views.display import show
 
         show(self)
+
+    def _display_(self) -> "View":  # what marimo shows
+        return self.view()
 
     def __repr__(self) -> str:
         digests = [

@@ -1,5 +1,6 @@
 """Rows of a token batch as panels, and the step on padding that every result ends with."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -68,10 +69,17 @@ def _words(tokens: TokenBatch, row: int) -> np.ndarray:
 
 
 def tag_tones(strip: Strip, notes: Sequence[str]) -> Strip:
-    """The strip with those labels under it. A labelled token is lit, but for O, which is plain."""
-    pairs = zip(notes, strip.tones, strict=True)
-    tones: list[Tone] = [tone if note in ("O", str(NONE)) else "accent" for note, tone in pairs]
-    return replace(strip, notes=notes, tones=tones)
+    """The strip with those labels under it. Tokens are coloured by type, and O is left plain."""
+    names = [type_of(note) for note in notes]
+    tones: list[Tone] = [
+        "category" if x else tone for x, tone in zip(names, strip.tones, strict=True)
+    ]
+    return replace(strip, notes=notes, tones=tones, names=names)
+
+
+def type_of(label: str) -> str:
+    """ "B-LOC" gives "LOC" and "NOUN" itself. "O" and -100 give nothing."""
+    return "" if label in ("O", str(NONE)) else re.sub("^[BIMELSU][-_]", "", label)
 
 
 def word_strip(tokens: TokenBatch, row: int) -> Strip:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from transformers import PreTrainedTokenizerBase
 
@@ -13,6 +14,8 @@ from toolkit.core.errors import InputError, brief
 from toolkit.core.types import FilePath
 
 TokenizerLike = PreTrainedTokenizerBase | FilePath
+_SETTINGS = ("padding_side", "truncation_side", "model_max_length", "chat_template")
+_MADE_BY: WeakKeyDictionary[Any, tuple[str, list[Any]]] = WeakKeyDictionary()
 
 
 def load_tokenizer(tokenizer: Any) -> Any:
@@ -79,3 +82,20 @@ def checked_tokenizer(tokenizer: Any) -> Any:
         f"The tokenizer is {brief(tokenizer)}. The first argument must be a fast transformers "
         "tokenizer, a hub name or a folder."
     )
+
+
+def note_code(tokenizer: Any, code: str) -> None:
+    """Remember the Python that makes this tokenizer, for as long as it stays as it is."""
+    _MADE_BY[tokenizer] = code, _settings(tokenizer)
+
+
+def tokenizer_code(tokenizer: Any) -> str:
+    if isinstance(tokenizer, str | os.PathLike):
+        return repr(os.fspath(tokenizer))
+    code, settings = _MADE_BY.get(tokenizer, ("", None))
+    return code if code and settings == _settings(tokenizer) else "tokenizer"
+
+
+def _settings(tokenizer: Any) -> list[Any]:
+    own = [getattr(tokenizer, name) for name in (*_SETTINGS, "split_special_tokens")]
+    return [*own, dict(tokenizer.special_tokens_map), tokenizer.backend_tokenizer.get_vocab_size()]

@@ -176,7 +176,8 @@ class Result(Report, ByRow):
     def summary(self) -> list[str]:
         # Only the last part of the name, so that a folder's path stays out of stored outputs.
         name, (count, width) = PurePath(self.tokens.probe.name).name, self.tokens.layout.shape
-        shape = f"{counted(count, 'example')} × {counted(width, 'token')}"
+        has_windows = self.call is not None and self.call.arguments.get("overflow") == "window"
+        shape = f"{counted(count, 'row' if has_windows else 'example')} × {counted(width, 'token')}"
         lines = [f"{type(self).__name__}: {shape}, {name}"]
         return lines + [
             f"{row}: {self.row_text(row)}" for row in range(min(count, _SHOWN_EXAMPLES))

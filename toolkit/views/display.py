@@ -1,22 +1,24 @@
 """What a notebook shows for a report: a picture with the text form, then the widget.
 
-They are two outputs because one output that holds both reopens, without its kernel, as "model not
-found" and no picture. The widget hides the picture for as long as it is alive.
+They are two outputs because one that holds both reopens, without its kernel, with no picture.
+The widget hides the picture for as long as it is alive, and has it drawn again after each change.
+Only the picture changes, which nbval skips. `web/keeping.js` is the browser's side.
 """
 
 import base64
 import io
+import uuid
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from IPython.display import display
+from IPython.display import display, update_display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from toolkit.reports.report import Report
-from toolkit.views.figure import plot_step
+from toolkit.views.figure import plot
 from toolkit.views.widget import View
 
 WIDGET_TEXT = "Run this cell for the interactive view."
@@ -28,16 +30,20 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
 
     `text` stands in for the report's repr. With a `widget`, the report may be None.
     """
-    bundle, picture = {"text/plain": repr(report) if text is None else text}, ""
+    words, name = {"text/plain": repr(report) if text is None else text}, uuid.uuid4().hex
+    picture: dict[str, str] = {}
     try:
         widget = View(report) if widget is None and report is not None else widget
-        views = list(_views(widget))
-        if report is not None and (picture := _picture(report, views[0] if views else None)):
-            bundle["image/png"] = picture
+        view: Any = next(_views(widget), None)
+        picture = {} if view is None else _picture(view)
     finally:
-        display(bundle, raw=True)
-    for view in views:
-        view.cover(picture)
+        display(words | picture, raw=True, display_id=name)
+
+    def redraw() -> None:
+        update_display(words | _picture(view), raw=True, display_id=name)
+
+    if view is not None:
+        view.show_in(widget.model_id, redraw)
     model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     display(
         {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}, raw=True
@@ -51,16 +57,12 @@ def _views(widget: Any) -> Iterator[View]:
         yield from _views(child)
 
 
-def _picture(report: Report, view: View | None) -> str:
-    """The view's step as a PNG in base64; empty if there is nothing to draw or drawing fails."""
+def _picture(view: View) -> dict[str, str]:
+    """The view's step as an output's data; empty if there is nothing to draw or drawing fails."""
     try:
-        if view and view.result is report:
-            steps, step = view.steps_of(report, view.example), view.step
-        else:
-            steps, step = report.steps(), None
-        if not steps:
-            return ""
-        canvas, png = FigureCanvasAgg(plot_step(steps, step)), io.BytesIO()
+        if not (steps := view.steps_of(view.result, view.example)):
+            return {}
+        canvas, png = FigureCanvasAgg(plot(steps, step=view.step)), io.BytesIO()
         canvas.figure.set_dpi(_DPI)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
@@ -68,5 +70,7 @@ def _picture(report: Report, view: View | None) -> str:
         image.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE).save(png, "png")
     except Exception as error:
         warnings.warn(f"The report's picture could not be drawn: {error!r}", stacklevel=2)
-        return ""
-    return base64.b64encode(png.getvalue()).decode()
+        return {}
+    encoded = base64.b64encode(png.getvalue()).decode()
+    view.cover(encoded)
+    return {"image/png": encoded}

@@ -50,7 +50,7 @@ def _packets(report: Report) -> Iterator[tuple[str, bytes]]:
     """Each packet, under the name that `web/export.js` looks it up by."""
     yield "outline", pack(pages.outline(report))
     findings = defaultdict(list)
-    for finding in report.findings:
+    for finding in report.shown_findings():
         findings[finding.example].append(finding)
     for example in range(max(len(report.example_names()), 1)):
         steps = report.steps(example)

@@ -1,4 +1,4 @@
-"""A step's last panel as a matplotlib figure.
+"""One panel of a step as a matplotlib figure.
 
 Figures are made without pyplot, so none is kept alive or shown a second time. A figure's layout
 follows from its panel alone, never from measuring text, so it is quick and the same everywhere.
@@ -8,24 +8,34 @@ import io
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import cast
+from numbers import Real
+from typing import Any, cast
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from toolkit.core.errors import InputError, brief
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Bars, Strip, Table, Text
-from toolkit.reports.report import Report, Step
-from toolkit.views.drawings import bars, lines, matrix
-from toolkit.views.drawings.common import Drawing, room
+from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
+from toolkit.reports.report import Panel, Step
+from toolkit.views.drawings import arcs, bars, lines, matrix, tables
+from toolkit.views.drawings.common import Drawing, Style, room
+from toolkit.views.drawings.sheet import Sheet
 from toolkit.views.lettering import lettered
-from toolkit.views.pages import choose_step
+from toolkit.views.pages import choose, choose_step
 from toolkit.views.palette import category_colours, colour
+
+_NARROWEST, _WIDEST = 2.5, 50  # inches
 
 
 class _NotebookFigure(Figure):
     """Shows as a picture even where pyplot was never imported to set that up."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        # Publishers refuse Type 3 fonts, which matplotlib embeds by default.
+        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
@@ -37,60 +47,75 @@ class _NotebookFigure(Figure):
 
 
 def plot(
-    report: Report, ax: Axes | None = None, *, example: int = 0, step: int | None = None
+    steps: Sequence[Step],
+    ax: Axes | None = None,
+    step: int | str | None = None,
+    panel: int | str | None = None,
+    width: float | None = None,
 ) -> Figure:
     """Draw on `ax`, or on a new figure of a fitting size. Returns the figure."""
+    _check(ax, width)
+    chosen = choose_step(steps, step)
+    if steps and (panels := steps[chosen].panels):
+        number = -1 if panel is None else choose("panel", panel, [x.title for x in panels], "step")
+        drawing = _drawing(panels[number], Style(category_colours(steps), width))
+    else:
+        sentence = steps[chosen].sentence if steps else "There are no examples to show."
+        drawing = Sheet().drawing(sentence)
+    if ax is None:
+        ax, title = _new_axes(drawing, width)
+    else:
+        title = _wrapped(drawing.title, room(ax)[0] / 72)
+    drawing.draw(ax)
+    _, style = lettered(drawing.title)
+    ax.set_title(title, loc="left", y=1, fontsize=9 if width else 10, color=colour("ink"), **style)
+    return cast(Figure, ax.figure.figure)
+
+
+def _check(ax: Any, width: Any) -> None:
     if ax is not None and not isinstance(ax, Axes):
         raise InputError(
             f"ax is {brief(ax)}. Give one matplotlib Axes, or none for a new figure. "
             "The example and the step are given by name: plot(example=1, step=2)."
         )
-    return plot_step(report.steps(example), step, ax)
+    if width is not None and ax is not None:
+        raise InputError("width sizes a new figure, and ax has its size already. Give only one.")
+    if width is not None and not (
+        isinstance(width, Real) and _NARROWEST <= float(width) <= _WIDEST
+    ):
+        raise InputError(f"width is {brief(width)}. Give inches, from {_NARROWEST} to {_WIDEST}.")
 
 
-def plot_step(steps: Sequence[Step], step: int | None, ax: Axes | None = None) -> Figure:
-    drawing = _drawing(steps, choose_step(steps, step))
-    if ax is None:
-        ax, title = _new_axes(drawing)
-    else:
-        title = _wrapped(drawing.title, room(ax)[0] / 72)
-    drawing.draw(ax)
-    _, style = lettered(drawing.title)
-    ax.set_title(title, loc="left", y=1, fontsize=10, color=colour("ink"), **style)
-    return cast(Figure, ax.figure.figure)
-
-
-def _new_axes(drawing: Drawing) -> tuple[Axes, str]:
+def _new_axes(drawing: Drawing, width: float | None) -> tuple[Axes, str]:
     """Axes on a figure that has just the room for a drawing, and its title in lines that fit."""
     across, down = drawing.size
-    wide = drawing.left + max(across + drawing.right, 3.5)
+    wide = width or math.ceil((drawing.left + max(across + drawing.right, 3.5)) * 10) / 10
     title = _wrapped(drawing.title, wide - drawing.left - 0.1)
-    tall = drawing.below + down + 0.18 * (title.count("\n") + 2)
-    wide, tall = math.ceil(wide * 10) / 10, math.ceil(tall * 10) / 10
+    tall = math.ceil((drawing.below + down + 0.18 * (title.count("\n") + 2)) * 10) / 10
     figure = _NotebookFigure((wide, tall), facecolor=colour("paper"))
     figure.set_layout_engine("none")
+    across = min(across, wide - drawing.left)
     box = drawing.left / wide, drawing.below / tall, across / wide, down / tall
     return figure.add_axes(box), title
 
 
 def _wrapped(title: str, inches: float) -> str:
-    lines = textwrap.wrap(title, max(int(inches * 12), 20))
+    lines = textwrap.wrap(title, max(int(inches * 12), 16))
     return "\n".join(lettered(line)[0] for line in lines)
 
 
-def _drawing(steps: Sequence[Step], chosen: int) -> Drawing:
-    if not steps or not steps[chosen].panels:
-        return lines.note(steps[chosen].sentence if steps else "There are no examples to show.")
-    panel, categories = steps[chosen].panels[-1], category_colours(steps)
+def _drawing(panel: Panel, style: Style) -> Drawing:
     match panel:
         case Matrix() if all(panel.shape):
-            return matrix.drawing(panel, categories)
+            return matrix.drawing(panel, style)
         case Bars() if len(panel.labels):
-            return bars.drawing(panel, categories)
+            return bars.drawing(panel, style)
+        case Arcs():
+            return arcs.drawing(panel, style)
         case Table() if panel.columns:
-            return lines.table(panel)
+            return tables.drawing(panel, style)
         case Strip() if len(panel):
-            return lines.strip(panel, categories)
+            return lines.strip(panel, style)
         case Text() if panel.text:
-            return lines.text(panel, categories)
-    return lines.note(f"{panel.title}: empty.")
+            return lines.text(panel, style)
+    return Sheet().drawing(f"{panel.title}: empty.")

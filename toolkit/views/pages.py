@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.errors import InputError, check_integer, counted
+from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding, by_kind
 from toolkit.core.places import Places
 from toolkit.core.rectangles import visible_pieces
 from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
-from toolkit.reports.panels import Bars, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.reports.windows import (
     extremes,
@@ -34,16 +34,28 @@ Categories = Sequence[Mapping[str, str]]  # for each theme, each name's colour
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
 
 
-def choose_step(steps: Sequence[Step], step: int | None) -> int:
-    """The step asked for, checked; for None, the main step."""
+def choose_step(steps: Sequence[Step], step: int | str | None) -> int:
+    """The step with that number or title, checked; for None, the main step."""
     if step is None:
         return next((i for i, each in enumerate(steps) if each.main), max(len(steps) - 1, 0))
-    if check_integer("step", step, 0) >= max(len(steps), 1):
+    return choose("step", step, [each.title for each in steps], "example")
+
+
+def choose(what: str, wanted: int | str, titles: Sequence[str], owner: str) -> int:
+    """The number of the step or panel with that number, that title, or else that start of one."""
+    if isinstance(wanted, str):
+        folded, start = [title.casefold() for title in titles], wanted.casefold()
+        starting = [n for n, title in enumerate(folded) if title.startswith(start)]
+        if start in folded or len(starting) == 1:
+            return folded.index(start) if start in folded else starting[0]
+        cause = "More than one" if starting else "No"
+        raise InputError(f"{cause} {what} is called {brief(wanted)}. Give one of {list(titles)}.")
+    if check_integer(what, wanted, 0) >= max(len(titles), 1):
         raise InputError(
-            f"There is no step {step}: this example has {counted(len(steps), 'step')}, "
+            f"There is no {what} {wanted}: this {owner} has {counted(len(titles), what)}, "
             "numbered from 0."
         )
-    return int(step)
+    return int(wanted)
 
 
 def headline(report: Report) -> str:
@@ -56,15 +68,22 @@ def outline(report: Report) -> Data:
         "examples": list(report.example_names()),
         "opening": report.opening_example(),
         "edits": [asdict(edit) for edit in report.edits],
+        "code": report.call is not None,
         "findings": [
-            {
-                "kind": kind,
-                "severity": group[0].severity,
-                "messages": [finding.message for finding in group],
-                "places": _places(finding_places(group)),
-            }
-            for kind, group in by_kind(report.findings).items()
+            _finding_group(group, getattr(report, "counts", {}).get(kind, len(group)))
+            for kind, group in by_kind(report.shown_findings()).items()
         ],
+    }
+
+
+def _finding_group(findings: Sequence[Finding], total: int) -> Data:
+    """One kind's findings. An audit's `total` also counts those of unlisted examples."""
+    return {
+        "kind": findings[0].kind,
+        "severity": findings[0].severity,
+        "total": total,
+        "messages": [finding.message for finding in findings],
+        "places": _places(finding_places(findings)),
     }
 
 
@@ -136,7 +155,14 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
             "layers": [_layer(layer, categories) for layer in layers(panel)],
         }
     if isinstance(panel, Strip):
-        return _strip(panel) | {"type": "strip", "flags": severities(panel.places, findings)}
+        flags = severities(panel.places, findings if panel.findings is None else panel.findings)
+        # An added token may have no range, and does not stand for its example as a row would.
+        flags *= _places(panel.places)[:, 1:].any(axis=1)
+        return _strip(panel) | {"type": "strip", "flags": flags}
+    if isinstance(panel, Arcs):
+        places = {"heads": _places(panel.heads), "tails": _places(panel.tails)}
+        arcs = {"names": list(panel.names), "ends": panel.ends, "levels": panel.levels}
+        return _strip(panel.words) | places | arcs | {"type": "arcs", "title": panel.title}
     data = {"title": panel.title, "places": _places(panel.places)}
     if isinstance(panel, Text):
         marks = {"tones": list(panel.tones), "labels": list(panel.labels), "start": panel.start}
@@ -145,7 +171,7 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
     if isinstance(panel, Table):
         columns = [_column(name, cells, panel.changed) for name, cells in panel.columns.items()]
         flags = severities(panel.places, findings)
-        return data | {"type": "table", "columns": columns, "flags": flags}
+        return data | {"type": "table", "columns": columns, "flags": flags, "wraps": panel.wraps}
     return data | _bars(panel)
 
 
@@ -163,6 +189,8 @@ def _strip(strip: Strip) -> Data:
         "pieces": None if strip.pieces is None else list(strip.pieces),
         "notes": None if strip.notes is None else list(strip.notes),
         "changed": strip.changed,
+        "names": None if strip.names is None else list(strip.names),
+        "first": strip.first_number,
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from toolkit.reports.matrices import Kind, Matrix
-from toolkit.reports.panels import Bars, Strip, Text
+from toolkit.reports.panels import Arcs, Bars, Strip, Text
 from toolkit.reports.report import Step
 from toolkit.reports.windows import MARKS
 
@@ -40,6 +40,8 @@ CATEGORIES = (
     *(("#cc79a7", "#e39ac4"), ("#d55e00", "#f07a3a"), ("#56b4e9", "#3d79d8")),
     *(("#332288", "#9a8cf0"), ("#999933", "#d6d65a"), ("#882255", "#c94f86")),
 )
+NAMED_TONES = ("category", "context")  # their colour comes from a name
+_ROLES = ("user", "tool", "assistant", "system")  # each keeps its colour, the assistant's green
 # Heat maps run from just above zero to the peak. Zero itself has the tone "off".
 RAMPS = {
     "positive": (
@@ -76,9 +78,13 @@ def category_colours(steps: Iterable[Step], theme: Theme = "light") -> dict[str,
             legends += [kind.name for kind in kinds if kind.tone == "category"]
         elif isinstance(panel, Bars):
             legends += [series.name for series in panel.series if series.tone == "category"]
-        elif isinstance(panel, Text | Strip) and "category" in panel.tones:
-            names = panel.labels if isinstance(panel, Text) else panel.notes or ()
-            others.update(n for n, t in zip(names, panel.tones, strict=False) if t == "category")
+        elif isinstance(panel, Arcs):
+            others.update(panel.names)
+        elif isinstance(panel, Text | Strip):
+            names = panel.labels if isinstance(panel, Text) else panel.names or panel.notes or ()
+            others.update(n for n, t in zip(names, panel.tones, strict=False) if t in NAMED_TONES)
+    if not legends and not others.isdisjoint(_ROLES):
+        legends = list(_ROLES)
     shades = (("ink", 0), ("ink", 0.4), ("paper", 0.4), ("ink", 0.2), ("paper", 0.2))
     colours = {}
     for index, name in enumerate(dict.fromkeys([*legends, *sorted(others)])):

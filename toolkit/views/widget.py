@@ -4,6 +4,7 @@ The browser is sent the report's outline and the page in view, as traits, so the
 needs no round trip. Everything else it asks for by message.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any
@@ -18,6 +19,7 @@ from toolkit.views import assets, pages
 from toolkit.views.packets import pack
 
 _RANGES = ("chars", "tokens", "words")
+_MOST_PICTURES = 100  # a page that is reloaded shows the saved one, which may not be the latest
 
 
 def _place_to_json(place: Place | None, _: Any) -> dict[str, Any] | None:
@@ -54,9 +56,12 @@ class View(anywidget.AnyWidget):
 
     _outline = traitlets.Bytes().tag(sync=True)
     _page = traitlets.Bytes().tag(sync=True)
-    _picture = traitlets.Unicode().tag(sync=True)  # how the picture that this view covers ends
+    _picture = traitlets.Tuple().tag(sync=True)  # how each picture that this view covers ends
+    _outputs = traitlets.Tuple().tag(sync=True)  # the ids under which a notebook may hold this view
 
-    def __init__(self, report: Report, *, example: int = UNCHOSEN, step: int | None = None) -> None:
+    def __init__(
+        self, report: Report, *, example: int = UNCHOSEN, step: int | str | None = None
+    ) -> None:
         example = _checked(report).opening_example() if example is UNCHOSEN else example
         steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
@@ -65,6 +70,7 @@ class View(anywidget.AnyWidget):
         self._undo: list[Report] = []  # the results before each edit
         self._edited: Report | None = None
         self._version = 0
+        self._redraws: list[Callable[[], None]] = []
         self._moving = True
         super().__init__(
             result=report,
@@ -74,6 +80,7 @@ class View(anywidget.AnyWidget):
             _page=self._pack_page(*self._drawn),
         )
         self._moving = False
+        self._outputs = (self.model_id,)
         self.on_msg(self._answer)
 
     @property
@@ -84,7 +91,12 @@ class View(anywidget.AnyWidget):
     def cover(self, picture: str) -> None:
         """Hide the stored `picture`, a PNG in base64, for as long as this view is alive."""
         # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
-        self._picture = picture[-48:]
+        self._picture = (*self._picture[-_MOST_PICTURES:], picture[-48:])
+
+    def show_in(self, model_id: str, redraw: Callable[[], None]) -> None:
+        """Note an output that holds this view, and how to `redraw` the picture before it."""
+        self._outputs = (*self._outputs, model_id)
+        self._redraws.append(redraw)
 
     def close(self) -> None:
         if self.comm is not None:
@@ -108,7 +120,7 @@ class View(anywidget.AnyWidget):
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
     def _pack_page(self, report: Report, example: int, step: int) -> bytes:
-        page = pages.page(self.steps_of(report, example), example, step, report.findings)
+        page = pages.page(self.steps_of(report, example), example, step, report.shown_findings())
         return pack(page | {"version": self._version})
 
     @traitlets.validate("result")
@@ -196,6 +208,10 @@ class View(anywidget.AnyWidget):
 
     def _reply(self, request: dict[str, Any]) -> bytes:
         report, what = self.result, request["what"]
+        if what == "picture":
+            for redraw in self._redraws:
+                redraw()
+            return pack(None)
         if request["version"] != self._version:
             raise InputError("The result changed meanwhile. Try again.")
         if what == "code":

@@ -1,5 +1,6 @@
 """One example of an audit: its findings, and each transform's own story of it."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from toolkit.checks.audit.steps import short_location
 from toolkit.checks.audit.tally import Case
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.core.places import Places
+from toolkit.readers.files import BadRecord
 from toolkit.reports.panels import Table, Text
 from toolkit.reports.placing import Move
 from toolkit.reports.report import Panel, Step
@@ -50,9 +52,18 @@ def case_panels(case: Case, example: int) -> list[Panel]:
         )
     ]
     if found:
-        columns = {
-            name: [getattr(f, name) for f in found] for name in ("severity", "kind", "message")
+        counts = Counter((finding.kind, finding.message) for finding in found)
+        firsts = {(x.kind, x.message): x.place.chars or (0, 0) for x in reversed(found)}
+        columns: dict[str, Any] = {
+            "kind": [kind for kind, _ in counts],
+            "times here": list(counts.values()),
+            "message": [message for _, message in counts],
         }
-        places = Places.of(len(found), example, chars=[f.place.chars or (0, 0) for f in found])
-        panels.append(Table("Its findings", columns, places))
+        places = Places.of(len(counts), example, chars=[firsts[cause] for cause in counts])
+        panels.append(Table("Its findings", columns, places, wraps=True))
     return panels
+
+
+def bad_record_panel(record: BadRecord, example: int) -> Text:
+    title = f"The chosen record could not be used: {short_location(record)}"
+    return Text(title, record.message, Places.of(0, example), [], [], editable=False)

@@ -25,6 +25,7 @@ from toolkit.checks.audit.tally import (
     Coverage,
     Tally,
     earliest,
+    shortest,
     worst,
 )
 from toolkit.checks.audit.tokenized import tokenized_case
@@ -43,7 +44,7 @@ from toolkit.transforms.relations.result import relation_matrices
 from toolkit.transforms.segments.documents import from_words
 from toolkit.transforms.segments.result import Segments, segment_document
 
-_KIND = attrgetter("severity", "kind")
+_KIND, _CAUSE = attrgetter("severity", "kind"), attrgetter("severity", "kind", "message")
 
 
 class Chunk(list[Record]):
@@ -84,7 +85,9 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
                 message = message.removeprefix("Example 0: ").replace("Example 0", "The example")
                 bad.append(BadRecord(batch[0].source, batch[0].line, message))
     counts = Counter({BAD_RECORD: len(bad)})
-    return total + Tally(keep, findings=counts, affected=counts, bad_records=earliest(bad, keep))
+    causes = shortest(Counter((*BAD_RECORD, record.message) for record in bad))
+    listed = earliest(bad, keep)
+    return total + Tally(keep, findings=counts, affected=counts, bad_records=listed, causes=causes)
 
 
 def _tally(
@@ -128,6 +131,7 @@ def _tally(
         sizes,
         transforms=Counter({transform.__name__: len(batch) for transform in plan}),
         findings=Counter(map(_KIND, chain.from_iterable(found.values()))),
+        causes=shortest(Counter(map(_CAUSE, chain.from_iterable(found.values())))),
         affected=Counter(kind for case in cases for kind in {*map(_KIND, case.findings)}),
         cases=[
             replace(case, findings=[_alone(finding, begin) for finding in case.findings])

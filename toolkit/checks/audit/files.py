@@ -63,6 +63,10 @@ def save_json(path: Any, settings: Settings, tally: Tally) -> None:
         **{name: dict(sorted(getattr(tally, name).items())) for name in _HISTOGRAMS},
         **{name: sorted(names) for name, names in vars(tally.coverage).items()},
         "chat_tokens": [[*key, count] for key, count in sorted(tally.chat_tokens.items())],
+        "causes": [
+            {"kind": kind, "severity": severity, "message": message, "findings": count}
+            for (severity, kind, message), count in sorted(tally.causes.items())
+        ],
         "worst": [
             {
                 "example": {k: v for k, v in asdict(case.example).items() if v is not None},
@@ -148,6 +152,7 @@ def _finding_data(finding: Finding) -> dict[str, Any]:
 
 def _tally(data: Mapping[str, Any]) -> Tally:
     kinds = {(row["severity"], row["kind"]): row for row in data["counts"]}
+    causes = data.get("causes", ())
     lengths, document_lengths, subwords = (
         Counter({int(size): count for size, count in data[name].items()}) for name in _HISTOGRAMS
     )
@@ -172,6 +177,7 @@ def _tally(data: Mapping[str, Any]) -> Tally:
         data["interrupted"],
         Coverage(**{name: frozenset(data[name]) for name in vars(Coverage())}),
         Counter({(role, trained): count for role, trained, count in data.get("chat_tokens", ())}),
+        Counter({(x["severity"], x["kind"], x["message"]): x["findings"] for x in causes}),
     )
 
 

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.checks.audit import files, steps
-from toolkit.checks.audit.case import case_panels, case_steps
+from toolkit.checks.audit.case import bad_record_panel, case_panels, case_steps
 from toolkit.checks.audit.files import Settings
 from toolkit.checks.audit.tally import BAD_RECORD, Kind, Tally
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import Example
-from toolkit.core.findings import SEVERITIES, Finding
+from toolkit.core.findings import SEVERITIES, Finding, at_least
+from toolkit.core.places import Place
 from toolkit.readers.files import BadRecord
 from toolkit.reports.report import Report, Step, digest
 from toolkit.tokens.probe import probe_of
@@ -128,11 +129,20 @@ class Audit(Report):
             raise AssertionError("The corpus has no examples.")
 
     def plot(
-        self, ax: "Axes | None" = None, *, example: int = 0, step: int | None = None
+        self,
+        ax: "Axes | None" = None,
+        *,
+        example: int = 0,
+        step: int | str | None = None,
+        panel: int | str | None = None,
+        width: float | None = None,
     ) -> "Figure":
-        """As any report's, with `ax` and `example`. The default `step` is 1, the lengths."""
-        default = 1 if self._tally.examples else 0
-        return super().plot(ax, example=example, step=default if step is None else step)
+        """As any report's, with `ax`, `example`, `panel` and `width`.
+
+        The default `step` is 1, the lengths.
+        """
+        step = int(self._tally.examples > 0) if step is None else step
+        return super().plot(ax, example=example, step=step, panel=panel, width=width)
 
     def __repr__(self) -> str:
         digests = ", ".join(f"{name} #{digest(array)}" for name, array in self.digested().items())
@@ -194,16 +204,28 @@ class Audit(Report):
             for finding in case.findings:
                 yield replace(finding, place=replace(finding.place, example=index))
 
+    def shown_findings(self) -> Sequence[Finding]:
+        (severity, kind), first = BAD_RECORD, len(self._tally.cases)
+        bad = enumerate(self._tally.bad_records, first)
+        return [*self.findings, *(Finding(kind, severity, x.message, Place(n)) for n, x in bad)]
+
+    def opening_example(self) -> int:
+        has_faults = bool(at_least(self.findings, "warning"))
+        return len(self._tally.cases) if self._tally.bad_records and not has_faults else 0
+
     def example_names(self) -> Sequence[str]:
-        # With no example, one stands in, so that the bad records can still be seen.
-        return [steps.excerpt(case, 60) for case in self._tally.cases] or ["no example"]
+        """The worst examples, then the bad records. With neither, one stands in for the counts."""
+        bad = [f"bad record at {steps.short_location(x)}" for x in self._tally.bad_records]
+        return [*(steps.excerpt(case, 60) for case in self._tally.cases), *bad] or ["no example"]
 
     def story(self, example: int) -> list[Step]:
         first, *rest = steps.overview(self._tally, self._limit, example)
         last = steps.coverage_step(self._tally, example)
-        if not self._tally.cases:
-            return [first, *rest, last]
-        # A click on a row keeps the step, so the chosen example also shows under the list.
+        # A click on a row keeps the step, so the chosen record also shows under the list.
+        if example >= len(self._tally.cases):
+            chosen = self._tally.bad_records[example - len(self._tally.cases) :][:1]
+            panels = [*first.panels, *(bad_record_panel(bad, example) for bad in chosen)]
+            return [replace(first, panels=panels), *rest, last]
         case = self._tally.cases[example]
         first = replace(first, panels=[*first.panels, *case_panels(case, example)])
         if self._tokenizer is None:

@@ -70,6 +70,7 @@ _AUDIT = _record(
         "bad_records": _list(_record(_BAD_RECORD)),
     },
     **dict.fromkeys(("formats", "fields", "unread", "checked"), _TEXTS),
+    causes=_list(_record(_KIND | {"message": _TEXT, "findings": _POSITIVE})),
     chat_tokens=_list({"type": "array", "prefixItems": [_TEXT, {"type": "boolean"}, _POSITIVE]}),
 )
 # JSON Schema takes 3.0 for an integer, and Python's ranges do not.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toolkit.checks.audit.causes import cause_table
 from toolkit.checks.audit.tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
 from toolkit.core.errors import counted
 from toolkit.core.places import Places
@@ -27,7 +28,7 @@ def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
     if tally.chat_tokens:
         steps.append(_roles(tally, example))
     if tally.bad_records:
-        steps.append(_bad_records(tally, example))
+        steps.append(_bad_records(tally))
     return steps
 
 
@@ -74,8 +75,10 @@ def _findings(tally: Tally, example: int) -> Step:
             "findings": [tally.findings[kind] for kind in kinds],
             "records": [tally.affected[kind] for kind in kinds],
         }
-        first = [next((i for i, c in enumerate(cases) if k in c.kinds), example) for k in kinds]
+        # A kind opens its first listed record, and the bad ones follow the examples.
+        first = [next((i for i, c in enumerate(cases) if k in c.kinds), len(cases)) for k in kinds]
         panels.append(Table("Counts by kind", columns, unlinked(len(kinds), first)))
+        panels.append(cause_table(tally, example))
     columns = {
         "where": [short_location(case.example) for case in cases],
         "tokens": [case.length for case in cases],
@@ -85,7 +88,8 @@ def _findings(tally: Tally, example: int) -> Step:
         ],
         "text": [excerpt(case) for case in cases],
     }
-    panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
+    if cases or not kinds:
+        panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
     partial = "The audit was interrupted, so it covers only a part. " if tally.interrupted else ""
     read = " ".join(coverage_sentences(tally)[:2])
     sentence = f"{partial}{read} {listing(tally)} Choose a row to open it."
@@ -220,12 +224,13 @@ def _roles(tally: Tally, example: int) -> Step:
     return Step("Roles", chat_sentence(tally), [bars])
 
 
-def _bad_records(tally: Tally, example: int) -> Step:
+def _bad_records(tally: Tally) -> Step:
     listed, total = tally.bad_records, tally.findings[BAD_RECORD]
     columns = {
         "where": [short_location(record) for record in listed],
         "cause": [record.message for record in listed],
     }
     rest = f" Raise keep to list the other {total - len(listed):,}." if total > len(listed) else ""
-    table = Table("Bad records", columns, unlinked(len(listed), example))
+    places = Places.of(len(listed), np.arange(len(listed)) + len(tally.cases))
+    table = Table("Bad records", columns, places, wraps=True)
     return Step("Bad records", f"{counted(total, 'record')} could not be used.{rest}", [table])

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby, islice
 from typing import Any
 
 from toolkit.core.example import Example
@@ -17,6 +18,8 @@ from toolkit.readers.files import BadRecord
 Kind = tuple[Severity, str]
 BAD_RECORD: Kind = ("error", "bad_record")
 UNREAD_FIELD: Kind = ("warning", "unread_field")
+Cause = tuple[Severity, str, str]  # a kind and a message
+MOST_CAUSES = 300  # of each kind
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Tally:
         affected: records that have a finding, by kind.
         coverage: what was read and looked for.
         chat_tokens: the tokens of chats, after any cut, by role and by whether they are trained.
+        causes: findings, by kind and message. `shortest` says which are kept.
     """
 
     keep: int
@@ -94,6 +98,7 @@ class Tally:
     interrupted: bool = False
     coverage: Coverage = field(default_factory=Coverage)
     chat_tokens: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    causes: Counter[Cause] = field(default_factory=Counter)
 
     @property
     def examples(self) -> int:
@@ -136,11 +141,21 @@ class Tally:
             self.interrupted or other.interrupted,
             self.coverage | other.coverage,
             self.chat_tokens + other.chat_tokens,
+            shortest(self.causes + other.causes),
         )
 
 
 def worst(cases: Iterable[Case], keep: int) -> list[Case]:
     return worst_first(sorted(cases, key=lambda case: case.rank), keep, lambda case: case.findings)
+
+
+def shortest(causes: Counter[Cause]) -> Counter[Cause]:
+    """Each kind's shortest messages. Keeping the commonest would make counts hang on the order."""
+    if len(causes) <= MOST_CAUSES:
+        return causes
+    ordered = sorted(causes, key=lambda cause: (cause[:2], len(cause[2]), cause[2]))
+    kinds = groupby(ordered, lambda cause: cause[:2])
+    return Counter({x: causes[x] for _, group in kinds for x in islice(group, MOST_CAUSES)})
 
 
 def earliest(records: Iterable[BadRecord], keep: int) -> list[BadRecord]:

@@ -11,7 +11,7 @@ from toolkit.checks.batch.reading import Reading
 from toolkit.checks.batch.steps import TASKS, batch_steps, mask_name, numbers_of
 from toolkit.core.chats import plain
 from toolkit.core.errors import counted
-from toolkit.core.findings import Finding, badness
+from toolkit.core.findings import Finding
 from toolkit.masks.rule import MaskRule
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
@@ -56,12 +56,6 @@ class BatchReport(Report):
             replace(x, place=replace(x.place, example=0)) for x in self._faults if x.example == row
         )
         return replace(self, _read=self._read.row(row), _faults=tuple(own))
-
-    def opening_example(self) -> int:
-        rows = sorted({finding.example for finding in self._faults})
-        return max(
-            rows, key=lambda row: badness(x for x in self._faults if x.example == row), default=0
-        )
 
     def example_names(self) -> Sequence[str]:
         return row_names(self._read.tokens)

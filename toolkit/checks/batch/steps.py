@@ -123,7 +123,7 @@ def _transcript(read: Reading, example: int, text: str, strip: Strip) -> Text:
     real, chars = read.real[example], strip.places.chars
     lit = runs_of(read.trained[example] & real) if read.task != "target" else []
     marked: list[tuple[int, int, Tone, str]] = [(a, b, "accent", "") for a, b in lit]
-    marked += [(a, b, "plain", role) for a, b, role in _roles(read, example) if a < b]
+    marked += [(a, b, "context", role) for a, b, role in _roles(read, example) if a < b]
     spans = [(chars[a, 0], chars[a:b, 1].max()) for a, b, _, _ in marked]
     places = Places.of(len(marked), example, chars=spans, tokens=[x[:2] for x in marked])
     title = "Text, with what is trained lit"

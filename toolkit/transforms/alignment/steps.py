@@ -10,7 +10,7 @@ from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padding_step, tag_tones, token_strip
+from toolkit.reports.strips import padding_step, tag_tones, token_strip, type_of
 from toolkit.reports.transcripts import excerpt
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
@@ -88,6 +88,14 @@ def _label_step(
     labels, notes = (
         [names[x] if names and not isinstance(x, str) and x != NONE else str(x) for x in row]
         for row in (given, placed)
+    )
+    types = [type_of(label) for label in labels]
+    marked = [n for n, name in enumerate(types) if name or text.tones[n] == "alert"]
+    text = replace(
+        text,
+        places=text.places.take(np.array(marked, np.int64)),
+        tones=["alert" if text.tones[n] == "alert" else "category" for n in marked],
+        labels=[types[n] for n in marked],
     )
     return Step(
         "Labels",

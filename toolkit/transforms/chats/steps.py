@@ -35,11 +35,11 @@ def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[T
         [roles[number] for _, number in own],
         is_main=True,
     )
-    plain: list[Tone] = ["special" if n == NONE else "plain" for n in owners.tolist()]
+    tones: list[Tone] = ["special" if n == NONE else "category" for n in owners.tolist()]
     by_role = replace(
         strip,
         title="Tokens, with their roles",
-        tones=plain,
+        tones=tones,
         notes=["" if n == NONE else roles[n] for n in owners.tolist()],
     )
     stops = [(turn.stop_start, turn.end) for turn in turns if turn.stop_start < turn.end]
@@ -70,7 +70,7 @@ def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[T
             "Trained tokens",
             f"The loss reads {count:,} of {counted(len(strip), 'token')} "
             f"({count / max(len(strip), 1):.0%}). The model learns to write the lit text.",
-            [_transcript(chat.text, row, strip, trained, stops, tokens), lit],
+            [_transcript(chat.text, row, strip, trained, stops, tokens, rendered), lit],
             main=True,
         ),
         padding_step(tokens, row),
@@ -116,12 +116,17 @@ def _transcript(
     trained: np.ndarray,
     stops: Sequence[Span],
     tokens: TokenBatch,
+    rendered: Text,
 ) -> Text:
     spans: list[tuple[Span, Tone, str]] = [
         (x, "accent", "") for x in _trained_chars(strip, trained)
     ]
     kept = strip.places.chars[strip.places.chars[:, 1] > 0]
     start, end = (int(kept[0, 0]), int(kept[-1, 1])) if len(kept) else (0, 0)
+    lit = strip.places.chars[trained, 1]
+    for (a, b), role in zip(rendered.places.chars.tolist(), rendered.labels, strict=True):
+        if start <= a and b <= end and not ((a < lit) & (lit <= b)).any():
+            spans.append(((a, b), "context", role))
     spans += [(stop, "special", "stop") for stop in stops if start <= stop[0] and stop[1] <= end]
     if tokens.layout.kept[row] < tokens.layout.sizes[row]:
         spans += [((a, b), "alert", "cut off") for a, b in ((0, start), (end, len(text))) if a < b]

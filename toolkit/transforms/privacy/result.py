@@ -183,6 +183,13 @@ class PrivacyMasks(Masked):
     def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         return reading.with_secret(self.call, example, self._read[example], spans[0])
 
+    def opening_example(self) -> int:
+        """One with a warning, else the first with a secret."""
+        if at_least(self.findings, "warning"):
+            return super().opening_example()
+        secret = self.tokens.real("sensitive")
+        return next((row for row, _ in secret.where(secret.values)), 0)
+
     def story(self, example: int) -> list[Step]:
         return privacy_steps(mask_of(self), example, self._cut[example])
 

@@ -8,6 +8,7 @@ import numpy as np
 from toolkit.core.errors import counted
 from toolkit.core.places import Places, unit_ranges
 from toolkit.core.ragged import expand
+from toolkit.reports.arcs import arcs_over
 from toolkit.reports.matrices import Kind, RectangleMatrix
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
@@ -48,6 +49,8 @@ def relation_steps(placed: Placed, example: int) -> list[Step]:
         "cells kept": placed.outcome[0][mine],
     }
     heads = Places.of(count, example, chars=chars[:, :2], tokens=spans[:, :2])
+    tails = Places.of(count, example, chars=chars[:, 2:], tokens=spans[:, 2:])
+    arcs = [arcs_over(source, heads, tails, given["relation"], example)] if count else []
 
     found = placed.rectangles[placed.rectangles[:, 0] == example]
     kinds = placed.kinds.values[found[:, 5]]
@@ -89,7 +92,7 @@ def relation_steps(placed: Placed, example: int) -> list[Step]:
         Step(
             "Relation matrix",
             "A relation's id fills the cells where its head's rows meet its tail's columns.",
-            [text, matrix],
+            [text, *arcs, matrix],
             main=True,
         ),
         Step(

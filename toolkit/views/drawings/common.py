@@ -1,21 +1,36 @@
 """What the drawings share."""
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from matplotlib.artist import Artist
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from toolkit.views.lettering import MONO, MONO_WIDTH, lettered, shortened, width
-from toolkit.views.palette import colour
+from toolkit.views.pages import visible
+from toolkit.views.palette import NAMED_TONES, colour
 
 FONT_SIZE = 8.0
-_LEGEND_ROWS, _LONGEST_NAME = 28, 44
+_LEGEND_ROWS, _LONGEST_LINE = 28, 44
 
-Entries = list[tuple[Artist, str]]
+Entries = list[tuple[Any, str]]  # an artist, or several drawn over each other, and a name
+
+
+@dataclass(frozen=True)
+class Style:
+    """Each name's colour, and the inches of a figure for print. That one must work in greyscale."""
+
+    categories: Mapping[str, str]
+    width: float | None = None
+
+    def colour(self, tone: str, name: str) -> str:
+        named = tone in NAMED_TONES
+        return self.categories.get(name, colour("category")) if named else colour(tone)
 
 
 @dataclass(frozen=True)
@@ -28,10 +43,6 @@ class Drawing:
     left: float = 0.1
     right: float = 0.1
     below: float = 0.1
-
-
-def tone_colour(tone: str, name: str, categories: Mapping[str, str]) -> str:
-    return categories.get(name, colour(tone)) if tone == "category" else colour(tone)
 
 
 def room(ax: Axes) -> tuple[float, float]:
@@ -69,36 +80,61 @@ def label_room(labels: Sequence[str], longest: int) -> float:
     return min(max(map(width, labels), default=0), longest) * MONO_WIDTH * FONT_SIZE / 72
 
 
-def legend_room(entries: Entries) -> tuple[float, float]:
-    """The inches across and down that a legend takes, at most."""
-    names = [shortened(name, _LONGEST_NAME) for _, name in entries]
-    sizes = [
-        0.066 * width(name) + 0.03 * sum(c.isupper() or c in "mw" for c in name) for name in names
-    ]
-    across = -(-len(names) // _LEGEND_ROWS) * (0.36 + max(sizes, default=0))
-    return across + 0.1, 0.165 * min(len(names), _LEGEND_ROWS)
+@dataclass(frozen=True)
+class Legend:
+    """It lies to the right of the axes, or in a figure of a fixed `width` along the bottom."""
 
+    entries: Entries
+    width: float | None
 
-def legend(ax: Axes, entries: Entries, gap: float = 0.1) -> None:
-    """A legend, `gap` inches to the right of the axes."""
-    if not entries:
-        return
-    # The names are set afterwards, since matplotlib leaves out those that start with "_".
-    box = ax.legend(
-        [handle for handle, _ in entries],
-        ["name"] * len(entries),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        bbox_transform=ax.transAxes + shift(ax, gap, 0),
-        ncols=-(-len(entries) // _LEGEND_ROWS),
-        fontsize=FONT_SIZE,
-        frameon=False,
-        borderaxespad=0,
-        handlelength=1,
-        handleheight=1,
-        labelspacing=0.35,
-        columnspacing=1,
-    )
-    for label, (_, name) in zip(box.get_texts(), entries, strict=True):
-        text, style = lettered(shortened(name, _LONGEST_NAME))
-        label.set(text=text, color=colour("ink"), **style)
+    @cached_property
+    def _names(self) -> list[list[str]]:
+        """Each name in lines, so that none is cut off."""
+        cells = int((self.width - 0.6) / 0.08) if self.width else _LONGEST_LINE
+        lines = (textwrap.wrap(visible(name), cells) or [""] for _, name in self.entries)
+        return [[lettered(line)[0] for line in name] for name in lines]
+
+    @cached_property
+    def _column_width(self) -> float:
+        lines = [line for name in self._names for line in name]
+        sizes = (0.066 * width(x) + 0.03 * sum(c.isupper() or c in "mw" for c in x) for x in lines)
+        return 0.36 + max(sizes, default=0)
+
+    @cached_property
+    def _columns(self) -> int:
+        if self.width:
+            return max(min(int((self.width - 0.1) / self._column_width), len(self.entries)), 1)
+        return max(-(-len(self.entries) // _LEGEND_ROWS), 1)
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """The inches across and down that it takes, at most."""
+        heights = [0.04 + 0.13 * len(name) for name in self._names]
+        down = max(part.sum() for part in np.array_split(heights, self._columns))
+        return self._columns * self._column_width + 0.1, float(down)
+
+    def draw(self, ax: Axes, gap: float = 0.1) -> None:
+        """`gap` is its distance from the axes, in inches."""
+        if not self.entries:
+            return
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        place["bbox_transform"] = ax.transAxes + shift(ax, gap, 0)
+        if self.width:
+            place = {"loc": "lower left", "bbox_to_anchor": (0.05, 0.02)}
+            place["bbox_transform"] = ax.figure.dpi_scale_trans
+        # The names are set afterwards, since matplotlib leaves out those that start with "_".
+        box = ax.legend(
+            [handle for handle, _ in self.entries],
+            ["name"] * len(self.entries),
+            ncols=self._columns,
+            fontsize=FONT_SIZE,
+            frameon=False,
+            borderaxespad=0,
+            handlelength=1.2,
+            handleheight=1.2,
+            labelspacing=0.25,
+            columnspacing=0.8,
+            **place,
+        )
+        for label, lines, entry in zip(box.get_texts(), self._names, self.entries, strict=True):
+            label.set(text="\n".join(lines), color=colour("ink"), **lettered(entry[1])[1])

@@ -1,13 +1,13 @@
 """A matrix in a figure. A large one is drawn in blocks, which keep its marks in sight."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import FuncNorm, LinearSegmentedColormap, to_rgba_array
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap, to_rgb, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
@@ -19,10 +19,10 @@ from toolkit.views.drawings.common import (
     FONT_SIZE,
     Drawing,
     Entries,
+    Legend,
+    Style,
     label_room,
     label_ticks,
-    legend,
-    legend_room,
     quiet_frame,
     room,
     shift,
@@ -32,34 +32,41 @@ from toolkit.views.pages import layers
 from toolkit.views.palette import MIXED, MIXED_MARK, RAMPS, colour, kind_colours
 
 _BLOCK = 1.6  # points; the least that a mark needs to survive printing and resampling
-_SMALLEST_FONT = 5.0
+_SMALLEST_FONT, _SMALLEST_IN_PRINT = 5.0, 6.0
+_SYMBOLS = {"hidden": "X", "accent": "o", "alert": "^"}
 _MOST_LABELS, _LONGEST_LABEL = 64, 18
 _MOST_DOTS, _MOST_RINGS = 1500, 24
 _AXIS_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
 _NAMED_TONES = ("sensitive", "special", "padding")
 
 
-def drawing(matrix: Matrix, categories: Mapping[str, str]) -> Drawing:
-    entries = _entries(matrix, categories)
-    across, down = legend_room(entries)
+def drawing(matrix: Matrix, style: Style) -> Drawing:
+    legend = Legend(_entries(matrix, style), style.width)
+    across, down = legend.size
     bar = 0.85 if is_heat_map(matrix) else 0.0
     longest = max(matrix.shape)
     tall, wide = (
         _side(longest) * side / longest if _is_square(matrix) else _side(side)
         for side in matrix.shape
     )
-    left, below = (_label_room(strip) for strip in (matrix.rows, matrix.columns))
+    left, below = (_label_room(strip, style) for strip in (matrix.rows, matrix.columns))
 
     def draw(ax: Axes) -> None:
-        _draw(ax, matrix, categories)
+        _draw(ax, matrix, style)
         if bar:
             _colour_bar(ax, getattr(matrix, "unit", ""))
-        legend(ax, entries, bar + 0.1)
+        legend.draw(ax, bar + 0.1)
 
     selectors = matrix.selectors if isinstance(matrix, DenseMatrix) else {}
     chosen = ", ".join(f"{name}: {options[0]}" for name, options in selectors.items())
     title = f"{matrix.title} ({chosen})" if chosen else matrix.title
-    return Drawing(title, draw, (wide, tall), left, bar + across, max(below, down - tall + 0.1))
+    if style.width is None:
+        below = max(below, down - tall + 0.1)
+        return Drawing(title, draw, (wide, tall), left, bar + across, below)
+    right = bar or 0.2
+    fitted = style.width - left - right
+    size = fitted, tall * fitted / wide if _is_square(matrix) else tall
+    return Drawing(title, draw, size, left, right, below + down + 0.1)
 
 
 def _is_square(matrix: Matrix) -> bool:
@@ -71,19 +78,34 @@ def _side(tokens: int) -> float:
     return min(max(0.19 * tokens, 1.2), max(4.6, tokens * 0.1)) if tokens <= _MOST_LABELS else 4.6
 
 
-def _label_room(strip: Strip) -> float:
-    labels = strip.labels if len(strip) <= _MOST_LABELS else [f"{len(strip):,}"]
-    return 0.4 + label_room(labels, _LONGEST_LABEL)
+def _longest_label(style: Style) -> int:
+    return min(int(style.width * 3), _LONGEST_LABEL) if style.width else _LONGEST_LABEL
 
 
-def _entries(matrix: Matrix, categories: Mapping[str, str]) -> Entries:
+def _label_room(strip: Strip, style: Style) -> float:
+    last = f"{strip.first_number + len(strip):,}"
+    labels = [*strip.labels, last] if len(strip) <= _MOST_LABELS else [last]
+    return 0.4 + label_room(labels, _longest_label(style))
+
+
+def _symbol(kind: Kind, shade: str, style: Style) -> dict[str, Any] | None:
+    """What tells a kind from others of its lightness in print: a relation's id, or a shape."""
+    marker = f"${kind.value}$" if kind.tone == "category" else _SYMBOLS.get(kind.tone)
+    is_light = np.dot(to_rgb(shade), (0.3, 0.59, 0.11)) > 0.53
+    ink = "black" if is_light else "white"
+    return {"marker": marker, "color": ink, "ls": "", "mew": 0} if style.width and marker else None
+
+
+def _entries(matrix: Matrix, style: Style) -> Entries:
     entries: Entries = []
     for depth, layer in enumerate(layers(matrix)):
-        colours = kind_colours(layer.legend, categories)
+        colours = kind_colours(layer.legend, style.categories)
         for index in visible_kinds(layer):
             kind, name = layer.legend[index], layer.legend[index].name
             if not depth:
-                entries.append((Patch(fc=colours[index], ec=colour("line"), lw=0.4), name))
+                swatch = Patch(fc=colours[index], ec=colour("line"), lw=0.4)
+                symbol = _symbol(kind, colours[index], style)
+                entries.append(((swatch, Line2D([], [], **symbol)) if symbol else swatch, name))
             elif kind.tone in MARKS:
                 entries.append((Patch(fc="none", ec=colours[index], lw=1.2), name))
     tones = {*matrix.rows.tones, *matrix.columns.tones}
@@ -94,7 +116,7 @@ def _entries(matrix: Matrix, categories: Mapping[str, str]) -> Entries:
     ]
 
 
-def _draw(ax: Axes, matrix: Matrix, categories: Mapping[str, str]) -> None:
+def _draw(ax: Axes, matrix: Matrix, style: Style) -> None:
     rows, columns = matrix.shape
     wide, tall = room(ax)
     square = _is_square(matrix)
@@ -113,7 +135,8 @@ def _draw(ax: Axes, matrix: Matrix, categories: Mapping[str, str]) -> None:
             _heat_map(ax, peaks(layer, *window), image)
             continue
         high, low = extremes(layer, *window)
-        colours = to_rgba_array(kind_colours(layer.legend, categories))
+        shades = kind_colours(layer.legend, style.categories)
+        colours = to_rgba_array(shades)
         marks = np.array([kind.tone in MARKS for kind in layer.legend])
         if depth:
             _outline(ax, np.where(marks[high], high, -1), colours, matrix.shape)
@@ -121,6 +144,10 @@ def _draw(ax: Axes, matrix: Matrix, categories: Mapping[str, str]) -> None:
             share = np.where(marks[high], MIXED_MARK, MIXED)[..., None]
             pixels = colours[high] + (colours[low] - colours[high]) * share
             ax.imshow((pixels * 255).round().astype(np.uint8), **image)
+            for index in np.unique(high).tolist() if cells.min() >= 3 else ():
+                if symbol := _symbol(layer.legend[index], shades[index], style):
+                    y, x = np.nonzero(high == index)
+                    ax.plot(x + 0.5, y + 0.5, ms=min(cells.min() * 0.7, 7), **symbol)
         if cells.min() < 3:
             _enlarge_rare_marks(ax, high, layer.legend, colours, matrix.shape)
     quiet_frame(ax)
@@ -128,8 +155,8 @@ def _draw(ax: Axes, matrix: Matrix, categories: Mapping[str, str]) -> None:
         lines = [[(0, y), (columns, y)] for y in range(1, rows)]
         lines += [[(x, 0), (x, rows)] for x in range(1, columns)]
         ax.add_collection(LineCollection(lines, colors="white", lw=0.5, alpha=0.6, zorder=1))
-    _axis(ax, matrix.rows, cells[0], horizontal=False)
-    _axis(ax, matrix.columns, cells[1], horizontal=True)
+    _axis(ax, matrix.rows, cells[0], style, horizontal=False)
+    _axis(ax, matrix.columns, cells[1], style, horizontal=True)
     ax.set(xlim=(0, columns), ylim=(rows, 0), anchor="NW")
 
 
@@ -187,18 +214,21 @@ def _enlarge_rare_marks(
             ax.scatter(x, y, 9, shade, marker="s", linewidths=0, zorder=3)
 
 
-def _axis(ax: Axes, strip: Strip, cell: float, *, horizontal: bool) -> None:
+def _axis(ax: Axes, strip: Strip, cell: float, style: Style, *, horizontal: bool) -> None:
     axis = ax.xaxis if horizontal else ax.yaxis
-    title, style = lettered(strip.title)
-    axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **style)
+    title, font = lettered(strip.title)
+    axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **font)
     axis.set_tick_params(length=0, pad=7)
-    if cell * 0.95 >= _SMALLEST_FONT:
+    if cell * 0.95 >= (_SMALLEST_IN_PRINT if style.width else _SMALLEST_FONT):
         size, turn = min(cell * 0.95, FONT_SIZE), 90 if horizontal else 0
         middles = [index + 0.5 for index in range(len(strip))]
-        label_ticks(axis, middles, strip.labels, _LONGEST_LABEL, fontsize=size, rotation=turn)
+        longest = int(_longest_label(style) * (FONT_SIZE / size if style.width else 1))
+        label_ticks(axis, middles, strip.labels, longest, fontsize=size, rotation=turn)
     else:
-        axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        first, last = strip.first_number, strip.first_number + len(strip) - 1
+        locator = MaxNLocator(4 if style.width else 6, integer=True, steps=[1, 2, 5, 10])
+        numbers = [n for n in locator.tick_values(first, last) if first <= n <= last]
+        axis.set_ticks([n - first + 0.5 for n in numbers], [f"{n:,.0f}" for n in numbers])
 
     runs, start = [], 0
     for tone, group in groupby(strip.tones):

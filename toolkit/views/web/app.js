@@ -1,11 +1,13 @@
 /** The view: one page of panels, linked by what is hovered and what is selected. */
 
+import { arcsPanel } from "./arcs.js";
 import { barsPanel } from "./bars.js";
 import { consume, el } from "./dom.js";
 import { editor } from "./editor.js";
 import { findingGroups } from "./findings.js";
 import { matrixPanel } from "./matrix.js";
 import { joined, linkedRuns, placeAt, placesIn, samePlace } from "./places.js";
+import { findingsOf, nextStop, secretsOf } from "./stops.js";
 import { stripPanel } from "./strip.js";
 import { tablePanel } from "./table.js";
 import { textPanel } from "./text.js";
@@ -22,6 +24,7 @@ const PANELS = {
   strip: stripPanel,
   table: tablePanel,
   bars: barsPanel,
+  arcs: arcsPanel,
   matrix: matrixPanel,
 };
 
@@ -86,6 +89,16 @@ export function mount(parent, host, signal) {
    * @type {Place | undefined}
    */
   let anchor;
+  /**
+   * Where the keyboard was last, which outlasts a change of step.
+   * @type {Place[]}
+   */
+  let cursor = [];
+  /**
+   * The fault or secret to scroll to, once the page has a width.
+   * @type {Place | undefined}
+   */
+  let opening;
   let resting = 0;
   let [theme, lifetime, width, requests, unseen] = [
     themeOf(root),
@@ -125,6 +138,8 @@ export function mount(parent, host, signal) {
     }
     for (const panel of panels) panel.draw();
     light();
+    for (const panel of panels) if (opening) panel.reveal(opening, true);
+    opening = undefined;
     if (unseen && selected[0]?.example === page.example) {
       unseen = false;
       for (const panel of panels) panel.reveal(selected[0]);
@@ -168,6 +183,8 @@ export function mount(parent, host, signal) {
       return; // `ask` has shown the problem.
     }
     select(place);
+    cursor = [place];
+    if (example === page.example) for (const panel of panels) panel.resume(cursor);
     unseen ||= step !== page.step;
     host.go({ example, step, selection: place });
     body.scrollIntoView({ block: "nearest" });
@@ -187,11 +204,14 @@ export function mount(parent, host, signal) {
       signal: lifetime.signal,
       theme: () => theme,
       colour: (tone, name = "") =>
-        (tone === "category" && categories.get(name)) || `var(--tk-${tone})`,
+        ["category", "context"].includes(tone)
+          ? (categories.get(name) ?? "var(--tk-category)")
+          : `var(--tk-${tone})`,
       charsOf: (place) => charsOf(page, place),
       patch: (request) => ask({ what: "patch", example, step, panel: index, ...request }),
       hover(places) {
         hovered = places;
+        if (places.length && panel.node.querySelector(":focus-visible")) cursor = places;
         light();
         // The other panels scroll to where the pointer rests, unless they have a selection in view.
         clearTimeout(resting);
@@ -202,6 +222,7 @@ export function mount(parent, host, signal) {
       },
       select(place, options) {
         select(place, panel, options);
+        cursor = [place, ...(options?.also ? [options.also] : [])];
         host.go({ example: place.example, selection: selected[0] });
       },
     });
@@ -213,6 +234,11 @@ export function mount(parent, host, signal) {
       return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
     if (by) top.stepBy(by);
+    else if (event.key.toLowerCase() === "n" && outline) {
+      const stops = [...findingsOf(outline), ...secretsOf(page)];
+      const stop = nextStop(stops, selected[0], page.example, !event.shiftKey);
+      if (stop) visit(stop);
+    } else if (event.key === "c" && host.live && outline?.code) edits.copy();
     else if (event.key === "Escape") {
       getSelection()?.removeAllRanges();
       select(null);
@@ -237,6 +263,7 @@ export function mount(parent, host, signal) {
     show(nextOutline, nextPage) {
       const fresh = nextOutline !== outline;
       if (fresh || nextPage.example !== page.example) memory.cameras = undefined;
+      const before = page?.panels ?? [];
       [outline, page, hovered] = [nextOutline, nextPage, []];
       if (!unseen && selected[0]?.example !== page.example) [selected, anchor] = [[], undefined];
       const focus = /** @type {HTMLElement | null} */ (document.activeElement);
@@ -251,17 +278,27 @@ export function mount(parent, host, signal) {
       panels = page.panels.map(build);
       body.replaceChildren(...panels.map((panel) => panel.node));
       // The editor sits under the text, so that its buttons are beside what was selected.
-      const source = panels[page.panels.findIndex(({ editable }) => editable)];
+      const source =
+        panels[page.panels.findIndex(({ editable }) => editable && nextOutline.edits.length)];
       if (source) source.node.after(edits.node);
       else body.append(edits.node);
       Object.assign(root.dataset, { example: page.example, step: page.step });
+      const faults = findingsOf(outline, (severity) => severity !== "info");
+      const stops = [...faults.filter((at) => at.chars || at.tokens), ...secretsOf(page)];
+      opening = selected.length ? undefined : stops.find((at) => at.example === page.example);
       draw();
+      if (width && cursor[0]?.example === page.example)
+        for (const panel of panels) panel.resume(cursor);
       // A matrix keeps the zoom that it had on the step before.
       const [place] = width ? selected : [];
       if (place)
         panels.forEach((panel, i) => panel.reveal(place, page.panels[i].type === "matrix"));
       if (hadFocus && !root.contains(document.activeElement)) {
-        const heir = panels[focusedPanel]?.node.querySelector("[tabindex]") ?? root;
+        const alike = (/** @type {string} */ key) =>
+          panels[page.panels.findIndex((data) => data[key] === before[focusedPanel]?.[key])];
+        const same =
+          alike("title") ?? alike("type") ?? panels[Math.min(focusedPanel, panels.length - 1)];
+        const heir = (same ?? source)?.node.querySelector("[tabindex]") ?? root;
         (focus?.matches(".tk-editor :enabled:not([hidden])") ? focus : heir).focus({
           preventScroll: true,
         });

@@ -19,7 +19,7 @@ const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensit
  */
 export function gutterOf(strip, context) {
   const measure = ruler(`11px ${context.theme().font}`);
-  let widest = measure(numeral(strip.labels.length));
+  let widest = measure(numeral(strip.first + strip.labels.length));
   for (let index = 0; index < strip.labels.length && widest < LONGEST_LABEL; index++) {
     widest = Math.max(widest, measure(spelling(strip, index, context)));
   }
@@ -94,11 +94,12 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
   const labelled = cell >= LABELLED_CELL;
   const power = 10 ** Math.floor(Math.log10(50 / cell));
   const every = labelled ? 1 : ([1, 2, 5].find((n) => n * power * cell >= 50) ?? 10) * power;
-  for (let index = Math.ceil(first / every) * every; index < end; index += every) {
+  const numbered = Math.ceil((strip.first + first) / every) * every - strip.first;
+  for (let index = numbered; index < end; index += every) {
     const along = camera.pixel(axis, index + 0.5);
     if (along < 0 || along > side) continue;
     const quiet = !labelled || ["padding", "muted", "special"].includes(strip.tones[index]);
-    const text = labelled ? spelling(strip, index, context) : numeral(index);
+    const text = labelled ? spelling(strip, index, context) : numeral(strip.first + index);
     pen.fillStyle = theme.get(quiet ? "faint" : "ink");
     write(
       shortened(pen, text, gutter - LABEL_GAP - AXIS_TITLE),
@@ -108,12 +109,12 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
       !axis ? "right" : labelled ? "left" : along > side - 14 ? "right" : "center",
     );
   }
-  const range =
-    camera.span[axis] < strip.labels.length - 0.5 ? ` ${numeral(first)}–${numeral(end - 1)}` : "";
+  const inView = [first, end - 1].map((index) => numeral(strip.first + index));
+  const range = camera.span[axis] < strip.labels.length - 0.5 ? ` ${inView.join("–")}` : "";
   Object.assign(pen, { font: `11px ${theme.get("sans")}`, fillStyle: theme.get("faint") });
   const title = shortened(pen, strip.title + range, side + gutter / 2);
   const middle = Math.min(side / 2, side - pen.measureText(title).width / 2);
-  const numbers = axis ? 44 : 28 + 7 * numeral(end).length;
+  const numbers = axis ? 44 : 28 + 7 * inView[1].length;
   write(
     title,
     middle,

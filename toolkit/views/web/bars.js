@@ -25,7 +25,9 @@ export function barsPanel(data, context) {
   const key = el(
     "div.key",
     {},
-    ...series.map(({ name }, which) => el("span", {}, swatches[which], name)),
+    ...new Map(
+      series.map(({ name }, which) => [name, el("span", {}, swatches[which], name)]),
+    ).values(),
   );
   if (limit !== null)
     key.append(el("span", {}, limitShows && el("i.limit-key"), `limit ${numeral(limit)}`));
@@ -65,7 +67,10 @@ export function barsPanel(data, context) {
   function drawSkyline() {
     const width = node.clientWidth;
     const pen = penFor(skyline, width, SKYLINE_HEIGHT);
-    const colours = swatches.map((swatch) => getComputedStyle(swatch).backgroundColor);
+    const colours = series.map(({ name }) => {
+      const shown = swatches[series.findLastIndex((other) => other.name === name)];
+      return getComputedStyle(shown).backgroundColor;
+    });
     const slots = Math.min(labels.length, Math.floor(width / 2));
     const [pitch, rise] = [width / slots, (SKYLINE_HEIGHT - 1) / scale];
     for (let slot = 0; slot < slots; slot++) {
@@ -110,5 +115,6 @@ export function barsPanel(data, context) {
   skyline.addEventListener("click", (/** @type {MouseEvent} */ event) => {
     list.scrollTo(Math.floor((event.offsetX / skyline.clientWidth) * labels.length));
   });
-  return { node, draw, light: list.light, reveal: (place, gently) => gently || list.reveal(place) };
+  const { light, reveal, resume } = list;
+  return { node, draw, light, resume, reveal: (place, gently) => gently || reveal(place) };
 }

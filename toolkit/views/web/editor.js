@@ -16,10 +16,12 @@ export function editor(ask) {
     source.hidden = !source.hidden;
     showCode();
   });
+  const copied = el("span.count", { role: "status" });
+  const call = el("span.call", {}, copied, toggle, button("Copy", "Copy the Python call", copy));
   const node = el(
     "div.editor",
     { hidden: true },
-    el("div.editor-bar", {}, picked, name, actions, undo, toggle),
+    el("div.editor-bar", {}, picked, name, actions, undo, call),
     source,
   );
   /** @type {Edit[]} */
@@ -31,6 +33,20 @@ export function editor(ask) {
   async function showCode() {
     toggle.setAttribute("aria-expanded", String(!source.hidden));
     if (!source.hidden) source.textContent = await quietly(ask({ what: "code" }));
+  }
+
+  async function copy() {
+    const code = await quietly(ask({ what: "code" }));
+    if (!code) return;
+    try {
+      await navigator.clipboard.writeText(code);
+      copied.textContent = "Copied.";
+    } catch {
+      // A page that is not served securely has no clipboard.
+      Object.assign(source, { hidden: false, textContent: code });
+      getSelection()?.selectAllChildren(source);
+      copied.textContent = "Press Ctrl+C to copy it.";
+    }
   }
 
   /** @param {Edit} edit */
@@ -72,11 +88,13 @@ export function editor(ask) {
 
   return {
     node,
+    copy,
     /** @type {(outline: Outline, page: Page, fresh: boolean) => void} */
     show(outline, page, fresh) {
       if (fresh || page.example !== example) picks = [];
       [edits, example] = [page.editable ? outline.edits : [], page.example];
-      node.hidden = !edits.length;
+      node.hidden = !edits.length && !outline.code;
+      [picked.hidden, call.hidden, copied.textContent] = [!edits.length, !outline.code, ""];
       name.hidden = !edits.some((edit) => edit.needs_label);
       undo.hidden = !outline.undo;
       actions.replaceChildren(

@@ -11,7 +11,17 @@ const FINDINGS_BATCH = 100;
  * @type {(group: FindingGroup, several: boolean, visit: (place: Place) => void) =>
  *   HTMLDetailsElement}
  */
-function findingGroup({ kind, severity, messages, places }, several, visit) {
+function findingGroup({ kind, severity, total, messages, places }, several, visit) {
+  /**
+   * The findings of one example that say the same are listed once.
+   * @type {Map<string, number[]>}
+   */
+  const alike = new Map();
+  messages.forEach((message, index) => {
+    const key = `${places[index * 7]} ${message}`;
+    if (!alike.get(key)?.push(index)) alike.set(key, [index]);
+  });
+  const causes = [...alike.values()];
   const list = el("div.finding-list");
   const more = el("button.button", { type: "button" });
   const summary = el(
@@ -19,27 +29,30 @@ function findingGroup({ kind, severity, messages, places }, several, visit) {
     {},
     el("span.severity", { "data-severity": severity }, severity),
     el("b", {}, kind),
-    el("span.count", {}, numeral(messages.length)),
+    el("span.count", {}, numeral(total)),
     el("span.preview", {}, messages[0]),
   );
   const group = el("details.finding-group", {}, summary, list);
+  const rest = total - messages.length;
+  const unlisted = rest ? el("div.count", {}, `and ${numeral(rest)} in records not listed`) : "";
   let listed = 0;
 
   function extend() {
-    const batch = messages.slice(listed, listed + FINDINGS_BATCH).map((message, i) => {
-      const place = placeAt(places, listed + i);
+    const batch = causes.slice(listed, listed + FINDINGS_BATCH).map((indices) => {
+      const place = placeAt(places, indices[0]);
       const where = several && el("span.count", {}, `example ${place.example}`);
       return el(
         "button.finding",
         { type: "button", onclick: () => visit(place) },
         where,
-        el("span", {}, message),
+        el("span", {}, messages[indices[0]]),
+        indices.length > 1 && el("span.count", {}, `${numeral(indices.length)} times`),
       );
     });
     listed += batch.length;
-    more.textContent = `Show more (${counted(messages.length - listed, "finding")} left)`;
+    more.textContent = `Show more (${counted(causes.length - listed, "finding")} left)`;
     list.append(...batch, more);
-    if (listed === messages.length) more.remove();
+    if (listed === causes.length) more.replaceWith(unlisted);
     return batch[0];
   }
   more.addEventListener("click", () => extend().focus());

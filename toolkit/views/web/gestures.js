@@ -20,7 +20,10 @@ import { clamp, consume } from "./dom.js";
 /** @type {Record<string, number[]>} */
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-/** @param {Target} target */
+/**
+ * Returns a function that puts the keyboard's cursor on a cell.
+ * @param {Target} target
+ */
 export function attachGestures({ stage, plot, overview, camera, moved, snap, point, choose }) {
   /** @type {{from: number[], corner: number[], far: boolean} | null} */
   let drag = null;
@@ -131,4 +134,5 @@ export function attachGestures({ stage, plot, overview, camera, moved, snap, poi
     consume(event);
     moved();
   });
+  return (/** @type {number[]} */ cell) => (cursor = cell);
 }

@@ -170,9 +170,14 @@ export function itemList(context, { title, places, reading, header, describe }) 
     },
     /** @param {Place} place */
     reveal(place) {
-      for (let index = 0; index < placeCount(places); index++) {
-        if (isLinked(places, index, place)) return scrollTo(index);
-      }
+      const [run] = linkedRuns(places, place);
+      if (run) scrollTo(run[0]);
+    },
+    /** @param {Place[]} at */
+    resume([place]) {
+      cursor = linkedRuns(places, place)[0]?.[0] ?? cursor;
+      if (cursor >= 0) scrollTo(cursor, false);
+      mark();
     },
   };
 }

@@ -35,7 +35,7 @@ export function matrixPanel(data, context) {
   const { node, reading } = frame("matrix", data.title, [size, toneKey(strips, context)]);
   if (shape.includes(0)) {
     node.append(el("div.empty", {}, "There are no cells."));
-    return { node, draw() {}, light() {}, reveal() {} };
+    return { node, draw() {}, light() {}, reveal() {}, resume() {} };
   }
 
   // Matrices of one shape share a camera: they move together, and keep their zoom across steps.
@@ -120,13 +120,15 @@ export function matrixPanel(data, context) {
     const ours = selected.length > 0 && selected[0] === chosen[0];
     strips.forEach((strip, axis) => {
       /**
-       * A cell of this matrix lights one row and one column; a place lights all that it is linked
-       * to.
+       * A cell of this matrix lights one row and one column, and two places the rows of the first
+       * and the columns of the second. One place lights all that it is linked to.
        */
       const runsOf = (/** @type {Place[]} */ places, /** @type {number[] | null} */ cell) =>
         cell && !cell.includes(-1)
           ? [/** @type {[number, number]} */ ([cell[axis], cell[axis] + 1])]
-          : places.flatMap((place) => linkedRuns(strip.places, place));
+          : (places.length === 2 ? [places[axis]] : places).flatMap((place) =>
+              linkedRuns(strip.places, place),
+            );
       paintRuns(
         pen,
         runsOf(selected, ours ? focused : null),
@@ -213,7 +215,7 @@ export function matrixPanel(data, context) {
       return el(
         "div",
         {},
-        `${strip.title} ${numeral(index)} `,
+        `${strip.title} ${numeral(strip.first + index)} `,
         el("b", {}, quoted(spelling(strip, index, context))),
         note,
       );
@@ -238,7 +240,7 @@ export function matrixPanel(data, context) {
   const placesOf = (cell) =>
     cell.flatMap((index, axis) => (index < 0 ? [] : [placeAt(strips[axis].places, index)]));
 
-  attachGestures({
+  const putCursor = attachGestures({
     stage,
     plot,
     overview,
@@ -277,6 +279,12 @@ export function matrixPanel(data, context) {
       [hovered, selected] = [nowHovered, nowSelected];
       if (!selected.length) focused = null;
       paintGlass();
+    },
+    resume(places) {
+      const at = strips.map(
+        (strip, axis) => linkedRuns(strip.places, places[axis] ?? places[0])[0],
+      );
+      if (at.some(Boolean)) putCursor(at.map((run) => run?.[0] ?? 0));
     },
     reveal(place, gently) {
       if (gently || !gutters[0]) return;

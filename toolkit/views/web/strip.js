@@ -6,7 +6,8 @@ import { placeAt, placeText } from "./places.js";
 
 /** @import { Context, Panel, StripData } from "./types.js" */
 
-const NAMED_TONES = ["sensitive", "special", "padding"];
+const ADDED_TONES = ["special", "padding"];
+const NAMED_TONES = ["sensitive", ...ADDED_TONES];
 const [CHIP_PADDING, PIECE_GAP, CHIP_GAP, WORD_GAP] = [10, 1, 3, 7];
 
 /**
@@ -37,7 +38,8 @@ export function stripPanel(data, context) {
     key,
   ]);
   const list = itemList(context, { ...data, reading, describe });
-  const dir = direction(data.labels.filter((_, index) => data.tones[index] === "plain"));
+  const isText = (/** @type {number} */ index) => !ADDED_TONES.includes(data.tones[index]);
+  const dir = direction(data.labels.filter((_, index) => isText(index)));
   node.append(list.node);
 
   /** @param {number} index */
@@ -74,7 +76,7 @@ export function stripPanel(data, context) {
         "data-index": index,
         "data-tone": tone,
         "data-flag": data.flags?.[index] || null,
-        style: `${size};--tone:${context.colour(tone, note)}`,
+        style: `${size};--tone:${context.colour(tone, data.names?.[index] ?? note)}`,
       },
       el("bdi.chip", {}, spelling(data, index, context)),
       data.notes && el("bdi.note", {}, note),
@@ -93,10 +95,7 @@ export function stripPanel(data, context) {
       const label = data.labels[index].replace(/‹.*?›/g, "");
       // Punctuation and pieces of a character go with the word that they are in.
       const inWord = index > start && gapAfter(index - 1) === PIECE_GAP && !/\p{L}/u.test(label);
-      const own =
-        /\p{L}/u.test(label) && !NAMED_TONES.slice(1).includes(data.tones[index])
-          ? direction([label])
-          : dir;
+      const own = /\p{L}/u.test(label) && isText(index) ? direction([label]) : dir;
       if (!inWord)
         run = own === dir ? null : (run ?? line.appendChild(el("span.run", { dir: own })));
       (run ?? line).append(chip(index, widths[index]));
@@ -131,5 +130,5 @@ export function stripPanel(data, context) {
     });
   }
 
-  return { node, draw, light: list.light, reveal: list.reveal };
+  return { node, draw, light: list.light, reveal: list.reveal, resume: list.resume };
 }

@@ -78,6 +78,17 @@ function fitted(widths, columns, room) {
   }
 }
 
+/** @type {(text: string, room: number, measure: (text: string) => number) => number} */
+function linesNeeded(text, room, measure) {
+  let [lines, used] = [1, 0];
+  for (const word of text.split(" ")) {
+    if (used && used + measure(word) > room) [lines, used] = [lines + 1, 0];
+    lines += Math.floor(measure(word) / room);
+    used = (used + measure(`${word} `)) % (measure(word) > room ? room : Infinity);
+  }
+  return lines;
+}
+
 /** @type {(data: TableData, context: Context) => Panel} */
 export function tablePanel(data, context) {
   const count = placeCount(data.places);
@@ -106,6 +117,8 @@ export function tablePanel(data, context) {
   let shown = [];
   /** @type {((labels: string[]) => number)[]} */
   let fits = [];
+  let lineHeight = 26;
+  node.classList.toggle("tk-wraps", data.wraps);
 
   /** @param {number} index */
   function describe(index) {
@@ -139,8 +152,8 @@ export function tablePanel(data, context) {
       (shown.length < count ? `${numeral(shown.length)} of ` : "") + counted(count, "row");
     list.arrange({
       lines: shown.length,
-      lineHeight: 26,
-      linesInView: context.crowded ? 5 : 12,
+      lineHeight,
+      linesInView: context.crowded ? 5 : Math.ceil(312 / lineHeight),
       drawLine,
       lineOf: (index) => shown.indexOf(index),
       firstOf: (line) => shown[line],
@@ -151,6 +164,15 @@ export function tablePanel(data, context) {
     const measure = ruler(`12px ${context.theme().font}`);
     widths ??= data.columns.map((column) => columnWidth(column, measure));
     const columns = [18, ...fitted(widths, data.columns, node.clientWidth - 40)];
+    if (data.wraps) {
+      const others = widths.slice(0, -1).map((width) => Math.min(width, 220));
+      const rest = node.clientWidth - 58 - others.reduce((sum, width) => sum + width, 0);
+      const room = Math.max(rest, 200);
+      columns.splice(1, Infinity, ...others, room);
+      const cells = data.columns[others.length].cells.map(cellText);
+      const lines = cells.map((cell) => linesNeeded(cell, room - CELL_MARGIN, measure));
+      lineHeight = 9 + 17 * lines.reduce((a, b) => Math.max(a, b), 1);
+    }
     fits = columns
       .slice(1)
       .map((width) => (labels) => chipsThatFit(labels, width - CELL_MARGIN, measure));
@@ -165,5 +187,6 @@ export function tablePanel(data, context) {
       filter();
     });
   }
-  return { node, draw, light: list.light, reveal: (place, gently) => gently || list.reveal(place) };
+  const { light, reveal, resume } = list;
+  return { node, draw, light, resume, reveal: (place, gently) => gently || reveal(place) };
 }

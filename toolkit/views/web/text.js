@@ -301,6 +301,10 @@ export function textPanel(data, context) {
       scrollTo(spanOf(place));
       draw();
     },
+    resume([place]) {
+      cursor = spanOf(place) ?? cursor;
+      scrollTo(cursor ?? null);
+    },
     light(nowHovered, nowSelected) {
       [hovered, selected] = [nowHovered, nowSelected];
       draw();

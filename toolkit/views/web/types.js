@@ -6,20 +6,25 @@
  *   Place
  * @typedef {Int32Array} Places Seven numbers an item: example, chars, tokens, words.
  *
- * @typedef {{kind: string, severity: string, messages: string[], places: Places}} FindingGroup
+ * @typedef {{kind: string, severity: string, total: number, messages: string[], places: Places}}
+ *   FindingGroup
  * @typedef {{name: string, title: string, spans: number, needs_label: boolean}} Edit
  * @typedef {{headline: string, examples: string[], edits: Edit[], findings: FindingGroup[],
- *   opening: number, version?: number, undo?: boolean}} Outline
+ *   opening: number, code: boolean, version?: number, undo?: boolean}} Outline
  * @typedef {{example: number, step: number, titles: string[], sentence: string, editable: boolean,
  *   categories: [string, string, string][], panels: any[], version?: number}} Page
  *
  * @typedef {{title: string, text: string, start: number, places: Places, tones: string[],
  *   labels: string[], editable: boolean, tall: boolean}} TextData
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
- *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array}} StripData
+ *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array, names?: string[],
+ *   first: number}} StripData
+ * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array,
+ *   levels: Int32Array}} ArcsData
  * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}}
  *   Column
- * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array}} TableData
+ * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array, wraps: boolean}}
+ *   TableData
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
  *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
  *
@@ -59,6 +64,7 @@
  * @property {() => void} draw Called when the width, the theme or the spelling of tokens changes.
  * @property {(hovered: Place[], selected: Place[]) => void} light
  * @property {(place: Place, gently?: boolean) => void} reveal Gently: only if it is a short scroll.
+ * @property {(places: Place[]) => void} resume Put the keyboard's cursor there.
  *
  * @typedef {{dark: boolean, font: string, get: (name: string) => string}} Theme
  */

@@ -1,38 +1,12 @@
 /** The entry point in a notebook: the view, wired to the traits and messages of `widget.py`. */
 
 import { mount } from "./app.js";
+import { coverPicture, storeStandIn } from "./keeping.js";
 import { unpack } from "./packets.js";
 
 /** @import { Host, Outline } from "./types.js" */
 
-const KERNEL_PATIENCE = 2500; // milliseconds
-
-/**
- * Hide the picture in the output before this one, which stands in when there is no kernel.
- * @type {(node: HTMLElement, model: any, signal: AbortSignal) => void}
- */
-function coverPicture(node, model, signal) {
-  /** @type {Element | null | undefined} */
-  let covered;
-  const cover = () => {
-    const [before, ending] = [
-      node.closest(".jp-OutputArea-child")?.previousElementSibling,
-      model.get("_picture"),
-    ];
-    if (!ending || !before?.querySelector("img")?.src.endsWith(ending)) return;
-    covered = before;
-    covered.classList.add("tk-covered");
-  };
-  // The node is rendered before it joins the page, and gets a size when it does.
-  const arrivals = new ResizeObserver(
-    () => covered || requestAnimationFrame(() => signal.aborted || cover()),
-  );
-  arrivals.observe(node);
-  signal.addEventListener("abort", () => {
-    arrivals.disconnect();
-    covered?.classList.remove("tk-covered");
-  });
-}
+const [KERNEL_PATIENCE, PICTURE_REST] = [2500, 400]; // milliseconds
 
 /** @type {(context: {model: any, el: HTMLElement}) => () => void} */
 function render({ model, el: node }) {
@@ -42,7 +16,7 @@ function render({ model, el: node }) {
   const waiting = new Map();
   /** @type {{bytes: any, value: Promise<Outline>} | undefined} */
   let outline;
-  let [sent, version, timer] = [0, 0, 0];
+  let [sent, version, timer, resting] = [0, 0, 0, 0];
 
   function expectKernel() {
     clearTimeout(timer);
@@ -97,7 +71,15 @@ function render({ model, el: node }) {
     view.show(whole, page);
   }
 
+  /** The stored picture follows the view, once that has come to rest. No answer is awaited. */
+  function redrawPicture() {
+    clearTimeout(resting);
+    const request = { what: "picture", id: `${sender}-picture` };
+    if (model.get("_picture").length) resting = setTimeout(() => model.send(request), PICTURE_REST);
+  }
+
   model.on("change:_page", update);
+  model.on("change:_page", redrawPicture);
   model.on("change:selection", () => view.setSelection(model.get("selection")));
   model.on(
     "msg:custom",
@@ -114,8 +96,10 @@ function render({ model, el: node }) {
   view.setSelection(model.get("selection"));
   update();
   coverPicture(node, model, lifetime.signal);
+  storeStandIn(model);
   return () => {
     clearTimeout(timer);
+    clearTimeout(resting);
     lifetime.abort();
   };
 }

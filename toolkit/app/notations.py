@@ -1,0 +1,179 @@
+"""The notations that people type into controls: a value as text, and back."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from toolkit.core.errors import InputError, brief
+from toolkit.core.places import Span
+from toolkit.tokens.edges import trimmed
+
+Arguments = Mapping[str, Any]
+_ROLE = re.compile(r"(?im)^[ \t]*(system|developer|user|assistant|tool)[ \t]*:")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_ARROW = re.compile(rf"({_QUOTED}(?:#\d+)?|.+?)\s*->\s*({_QUOTED}(?:#\d+)?|.+)\s*:\s+(.+)")
+_NEEDS_QUOTES = re.compile(r'->|[\x00-\x1f\x85\u2028\u2029]|#\d+$|^["\s]')
+
+
+@dataclass(frozen=True)
+class Notation:
+    """A value as typed text, and back. Both directions also see the arguments before this one."""
+
+    hint: str
+    write: Callable[[Any, Arguments], str]
+    read: Callable[[str, Arguments], Any]
+
+    def keeps(self, value: Any, earlier: Arguments) -> bool:
+        """Whether the value survives being written and read."""
+        try:
+            again = self.read(self.write(value, earlier), earlier)
+            return bool(again == value or (value is None and again == []))
+        except (ValueError, TypeError, IndexError, KeyError, AttributeError):
+            return False
+
+
+def _read_literal(text: str, _: Arguments) -> Any:
+    try:
+        return ast.literal_eval(text.strip() or "None")
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise InputError(
+            f"{brief(text)} is not a Python value. Type one such as 16, 'text' or [(0, 3)]."
+        ) from None
+
+
+def _occurrences(phrase: str, text: str) -> list[Span]:
+    """Where the phrase stands as whole words, and then where it is part of one."""
+    patterns = rf"(?<!\w)(?={re.escape(phrase)}(?!\w))", f"(?={re.escape(phrase)})"
+    starts = dict.fromkeys(found.start() for x in patterns for found in re.finditer(x, text))
+    return [(start, start + len(phrase)) for start in starts]
+
+
+def _phrase(span: Span, text: str) -> str:
+    """A token may bring a space along, which changes no cell and is left out."""
+    start, end = trimmed(text, *span) if text[span[0] : span[1]].strip() else span
+    phrase = text[start:end]
+    rank = _occurrences(phrase, text).index((start, end))
+    phrase = json.dumps(phrase) if _NEEDS_QUOTES.search(phrase) else phrase
+    return f"{phrase}#{rank + 1}" if rank else phrase
+
+
+def _span(written: str, text: str) -> Span:
+    numbered = re.fullmatch(r"(.+)#([1-9]\d*)", written)
+    phrase, rank = (numbered[1], int(numbered[2])) if numbered else (written, 1)
+    if re.fullmatch(_QUOTED, phrase):
+        with suppress(ValueError):
+            phrase = json.loads(phrase)
+    if len(found := _occurrences(phrase, text)) < rank:
+        raise InputError(f"{brief(written)} is not in the text. Spell it as the text does.")
+    return found[rank - 1]
+
+
+def _write_arrows(relations: Any, earlier: Arguments) -> str:
+    text = earlier["texts"] + ""  # only a single text has phrases
+    return "\n".join(
+        f"{_phrase(h, text)} -> {_phrase(t, text)}: {name}" for h, t, name in relations or ()
+    )
+
+
+def _read_arrows(typed: str, earlier: Arguments) -> Any:
+    relations = []
+    for number, line in enumerate(typed.splitlines(), 1):
+        if parts := _ARROW.fullmatch(line.strip()):
+            head, tail = (_span(parts[n].strip(), earlier["texts"]) for n in (1, 2))
+            relations.append((head, tail, parts[3]))
+        elif line.strip():
+            raise InputError(f"Line {number} is {brief(line)}. Write: head -> tail: name")
+    return relations
+
+
+def _write_spans(spans: Any, earlier: Arguments) -> str:
+    text = earlier["texts"] + ""
+    return "\n".join(f"{_phrase((a, b), text)}: {name}" for a, b, name in spans or ())
+
+
+def _read_spans(typed: str, earlier: Arguments) -> Any:
+    spans = []
+    for number, line in enumerate(typed.splitlines(), 1):
+        phrase, colon, name = line.rpartition(":")
+        if colon and phrase.strip() and name.strip():
+            spans.append((*_span(phrase.strip(), earlier["texts"]), name.strip()))
+        elif line.strip():
+            raise InputError(f"Line {number} is {brief(line)}. Write: phrase: type")
+    return spans
+
+
+def _read_answer(typed: str, earlier: Arguments) -> Any:
+    return _span(typed.strip(), earlier["second"]) if typed.strip() else None
+
+
+def _write_rows(rows: Any, _: Arguments) -> str:
+    nested = rows if rows and isinstance(rows[0], list | tuple) else [rows or ()]
+    return "\n".join(" ".join(map(str, row)) for row in nested)
+
+
+def _read_rows(typed: str, _: Arguments) -> Any:
+    return [line.split() for line in typed.splitlines() if line.strip()] or None
+
+
+def _read_sentences(typed: str, earlier: Arguments) -> Any:
+    rows = _read_rows(typed, earlier)
+    return rows[0] if rows and len(rows) == 1 else rows
+
+
+def _read_labels(typed: str, earlier: Arguments) -> Any:
+    """They take the shape of the sentences. Numbers are ids."""
+    rows = [
+        [int(label) if re.fullmatch(r"-?\d{1,9}", label) else label for label in row]
+        for row in _read_rows(typed, earlier) or ()
+    ]
+    sentences = next(iter(earlier.values()), None)
+    is_one = len(rows) == 1 and not (sentences and isinstance(sentences[0], list))
+    return rows[0] if is_one else rows or None
+
+
+def _write_chat(chat: Any, _: Arguments) -> str:
+    return "\n".join(f"{message['role']}: {message['content']}" for message in chat)
+
+
+def _read_chat(typed: str, _: Arguments) -> Any:
+    before, *parts = _ROLE.split(typed)
+    if before.strip():
+        raise InputError(
+            f"{brief(before.strip())} has no speaker. Start it with user: or assistant:"
+        )
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [{"role": role.lower(), "content": content.strip()} for role, content in pairs]
+
+
+SPANS = Notation("phrase: type, one on each line", _write_spans, _read_spans)
+ANSWER = Notation(
+    "a phrase of the second text",
+    lambda span, x: _phrase(span, x["second"]) if span else "",
+    _read_answer,
+)
+CHAT = Notation("user: … and assistant: …, each on a new line", _write_chat, _read_chat)
+TEXT = Notation("text", lambda value, _: value + "", lambda text, _: text)
+LINES = Notation("one text a line", lambda rows, _: "\n".join(rows), lambda t, _: t.split("\n"))
+_BY_LINE = "separated by spaces, one sentence a line"
+WORDS = Notation("separated by spaces", _write_rows, lambda text, _: text.split() or None)
+SENTENCES = Notation(_BY_LINE, _write_rows, _read_sentences)
+ROWS = Notation(_BY_LINE, _write_rows, _read_rows)
+LABELS = Notation(_BY_LINE, _write_rows, _read_labels)
+ARROWS = Notation("head -> tail: name (the#2 is the second “the”)", _write_arrows, _read_arrows)
+LITERAL = Notation("a Python value", lambda v, _: "" if v is None else repr(v), _read_literal)
+NOTATIONS = {
+    "sentences": (SENTENCES, ROWS),
+    "labels": (LABELS,),
+    "label_names": (WORDS,),
+    "document": (TEXT, ROWS),
+    "text_or_words": (TEXT, SENTENCES, ROWS),
+    "relations": (ARROWS,),
+    "chats": (CHAT,),
+    "spans": (SPANS,),
+    "answers": (ANSWER,),
+    "prompts": (TEXT, LINES, CHAT),
+}

@@ -1,0 +1,58 @@
+/** What a saved notebook keeps of a view: its picture, and a note in the dead widget's place. */
+
+const WIDGET = "application/vnd.jupyter.widget-view+json";
+const STAND_IN = {
+  model_name: "LabelModel",
+  model_module: "@jupyter-widgets/controls",
+  model_module_version: "2.0.0",
+  state: { value: "Run this cell for the interactive view.", _dom_classes: ["tk-stand-in"] },
+};
+
+/**
+ * Hide the picture in the output before this one, which stands in when there is no kernel.
+ * @type {(node: HTMLElement, model: any, signal: AbortSignal) => void}
+ */
+export function coverPicture(node, model, signal) {
+  const cover = () => {
+    const before = node.closest(".jp-OutputArea-child")?.previousElementSibling;
+    const picture = before?.querySelector("img")?.src ?? "";
+    /** @type {string[]} */
+    const endings = model.get("_picture");
+    if (endings.some((ending) => picture.endsWith(ending))) node.classList.add("tk-covers");
+  };
+  // The node is rendered before it joins the page, and gets a size when it does.
+  const arrivals = new ResizeObserver(() => requestAnimationFrame(cover));
+  arrivals.observe(node);
+  signal.addEventListener("abort", () => {
+    arrivals.disconnect();
+    node.classList.remove("tk-covers");
+  });
+}
+
+/**
+ * Without its kernel, a widget reopens as "model not found" unless the notebook's metadata has a
+ * model under its id. So a label is stored there, and a live widget takes precedence over it.
+ * A style in the picture's output could hide the error too, but nbval compares HTML.
+ * @param {any} model
+ */
+export function storeStandIn(model) {
+  const notebook = model.widget_manager?.context?.model;
+  if (!notebook?.getMetadata) return; // not JupyterLab or Notebook 7
+  const shown = new Set();
+  for (const { outputs } of notebook.cells) {
+    for (let i = 0; i < (outputs?.length ?? 0); i++)
+      shown.add(outputs.get(i).data[WIDGET]?.model_id);
+  }
+  const format = WIDGET.replace("view", "state");
+  const saved = notebook.getMetadata("widgets")?.[format] ?? { version_major: 2, version_minor: 0 };
+  const state = Object.fromEntries(
+    Object.entries(saved.state ?? {}).filter(
+      ([id, { state }]) => shown.has(id) || !state?._dom_classes?.includes("tk-stand-in"),
+    ),
+  );
+  /** @type {string[]} */
+  const ours = model.get("_outputs");
+  const missing = ours.filter((id) => shown.has(id) && !(id in state));
+  for (const id of missing) state[id] = STAND_IN;
+  if (missing.length) notebook.setMetadata("widgets", { [format]: { ...saved, state } });
+}
