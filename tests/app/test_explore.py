@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import toolkit as tk
 from tests.support import ROOT
 from toolkit import samples
+from toolkit.app.notations import ARROWS
 
 
 def control(explorer, name):
@@ -197,3 +200,45 @@ def test_a_chat_is_typed_as_lines_with_their_speakers():
     assert control(private, "prompts").value.startswith("user: My door code")
     private.view.result = private.result.edit("mark_sensitive", 0, [(9, 13)])
     assert control(private, "prompts").value.startswith("user: My <sensitive>door</sensitive>")
+
+
+@given(text=st.text('ab #1:->"\n', min_size=2, max_size=8), data=st.data())
+def test_any_added_relation_is_written_as_phrases_that_read_back(text, data):
+    edges = st.lists(st.integers(0, len(text)), min_size=2, max_size=2, unique=True).map(sorted)
+    spans, earlier = [data.draw(edges), data.draw(edges)], {"texts": text}
+    ((head, tail, name),) = ARROWS.read(ARROWS.write([(*spans, "r")], earlier), earlier)
+    for (start, end), (a, b) in zip(spans, (head, tail), strict=True):
+        assert start <= a < b <= end and text[a:b].strip() == text[start:end].strip()
+    assert name == "r"
+
+
+def test_an_edit_under_a_users_own_function_outlasts_a_change_of_tokenizer():
+    def hide(tokenizer, text):
+        return tk.privacy_masks(tokenizer, text)
+
+    explorer = tk.explore(hide, text="a b")
+    explorer.view.result = explorer.result.edit("mark_sensitive", 0, [(2, 3)])
+    control(explorer, "tokenizer").value = "google-bert/bert-base-cased"
+    assert explorer.result.sensitive.tolist() == [[False, False, True, False]]
+    control(explorer, "text").value = "c d"
+    assert explorer.result.texts == ["c d"]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        *(tk.privacy_masks, tk.align_words, tk.align_spans, tk.encode_pairs, tk.encode_chats),
+        *(tk.relation_matrices, tk.segment_document, tk.encode_batches, tk.attention_masks),
+    ],
+)
+def test_the_python_call_runs_as_copied_with_the_sample_tokenizer(transform):
+    rule = {"rule": tk.rules.sliding_window(3)} if transform is tk.attention_masks else {}
+    explorer = tk.explore(transform, **rule)
+    control(explorer, "tokenizer").value = "tiny sample (no download)"
+    assert repr(eval(explorer.view.code, {"tk": tk})) == repr(explorer.result)
+
+
+def test_a_changed_sample_tokenizer_is_not_passed_off_as_a_new_one():
+    tokenizer = samples.tokenizer()
+    tokenizer.padding_side = "left"
+    assert "samples" not in tk.align_words(tokenizer, ["a"]).view().code

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from toolkit import samples
@@ -21,3 +22,16 @@ def test_an_exercise_checks_itself(capsys):
     for answer in None, [1, 2], [2, 1]:
         samples.check(answer, torch.tensor([1, 2]), "Count again.")
     assert capsys.readouterr().out.splitlines()[1:] == ["Right.", "Not yet. Count again."]
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ((1, 2), "Right."),
+        ([2, 1], "Not yet. Count."),
+        ([1, 9], "Not yet. list index out of range."),
+    ],
+)
+def test_an_answer_may_be_a_tuple_and_never_gives_a_traceback(answer, said, capsys):
+    samples.check(answer, [1, 2], "Count.", lambda given: [[0, 1, 2][n] for n in given])
+    assert capsys.readouterr().out.startswith(said)

@@ -202,3 +202,18 @@ def test_a_cluster_that_does_not_start_is_a_clear_error(load, monkeypatch):
     assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER  # a late start stays private
     release.set()
     assert stopped.wait(30)
+
+
+def test_causes_are_counted_over_the_whole_corpus_however_it_is_parted(load, tmp_path):
+    texts = [f"{chr(0x1F400 + n)} 💜" for n in range(400)]
+
+    def causes(report):
+        table = next(x for x in report.steps()[0].panels if x.title == "Causes")
+        return list(zip(table.columns["times"], table.columns["message"], strict=True))
+
+    whole = causes(tk.audit(load("cased"), texts, keep=2))
+    tk.audit(load("cased"), texts[150:], keep=2).save_json(tmp_path / "part.json")
+    part = tk.load_audit(tmp_path / "part.json")
+    assert causes(part.merge(tk.audit(load("cased"), texts[:150], keep=2))) == whole
+    assert whole[0][0] == 401 and whole[0][1].startswith("'💜' is not in the vocabulary")
+    assert sum(count for count, _ in whole) == 800

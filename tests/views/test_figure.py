@@ -3,6 +3,7 @@
 import io
 import warnings
 from dataclasses import replace
+from itertools import combinations
 
 import matplotlib
 import numpy as np
@@ -128,3 +129,60 @@ def test_bad_arguments_are_named():
         report.plot(1)
     with pytest.raises(tk.InputError, match="no step 1"):
         report.plot(step=1)
+
+
+def for_print():
+    tokenizer = tk.samples.tokenizer()
+    tagged = tk.align_words(tokenizer, tk.samples.WORDS, labels=tk.samples.LABELS)
+    related = tk.relation_matrices(tokenizer, tk.samples.RELATION_TEXT, tk.samples.RELATIONS)
+    masks = tk.privacy_masks(tokenizer, tk.samples.PROMPTS)
+    yield from (tagged, related, masks, tk.encode_chats(tokenizer, tk.samples.DIALOGUE))
+    yield tk.attention(tk.samples.model(), masks)
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_every_panel_is_legible_at_a_columns_width(number):
+    report = list(for_print())[number]
+    step = next((step for step in report.steps() if step.main), report.steps()[-1])
+    for panel in range(len(step.panels)):
+        figure = report.plot(step=step.title, panel=panel, width=3.3)
+        inked = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
+        assert figure.get_figwidth() == 3.3
+        assert all(figure.bbox_inches.contains(*corner) for corner in inked.corners())
+        assert min(text.get_fontsize() for text in texts(figure)) >= 5.9
+    figure.savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"/Type3" not in pdf.getvalue() and b"/FontFile2" in pdf.getvalue()
+
+
+def test_in_greyscale_no_two_kinds_of_cell_look_alike():
+    spans = [((0, 3), (4, 9), name) for name in "abcdefghijkl"]
+    texts = ["the ferry"] * len(spans)
+    report, seen = tk.relation_matrices(tk.samples.tokenizer(), texts, [[x] for x in spans]), []
+    for example in range(len(spans)):
+        grey = colour_at(
+            report.plot(example=example, width=3.3), 0, len(report.tokens.ids[0]) - 1, 6
+        )
+        seen.append(grey @ (0.3, 0.59, 0.11))
+    assert min(np.abs(a - b).max() for a, b in combinations(seen, 2)) > 0.3
+
+
+def test_a_long_name_in_a_legend_is_whole():
+    name = "a relation with a name that is far too long for one line of any legend"
+    report = tk.relation_matrices(tk.samples.tokenizer(), "a b", [((0, 1), (2, 3), name)])
+    for width in None, 3.3:
+        shown = [text.get_text().replace("\n", " ") for text in texts(report.plot(width=width))]
+        assert name in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"step": "Lables"}, "No step is called 'Lables'.*'Labels'"),
+        ({"panel": 9}, "no panel 9"),
+        ({"width": "wide"}, "inches"),
+        ({"width": 3.3, "ax": Figure().subplots()}, "only one"),
+    ],
+)
+def test_a_wrong_step_panel_or_width_is_named(options, cause):
+    with pytest.raises(tk.InputError, match=cause):
+        tk.align_words(tk.samples.tokenizer(), ["a"]).plot(**options)

@@ -16,6 +16,7 @@ from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Panel, Step
 from toolkit.reports.strips import token_strip
 from toolkit.reports.transcripts import runs_of
+from toolkit.tokens.edges import trimmed
 
 _CELLS = [
     Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
@@ -124,7 +125,9 @@ def _transcript(read: Reading, example: int, text: str, strip: Strip) -> Text:
     lit = runs_of(read.trained[example] & real) if read.task != "target" else []
     marked: list[tuple[int, int, Tone, str]] = [(a, b, "accent", "") for a, b in lit]
     marked += [(a, b, "context", role) for a, b, role in _roles(read, example) if a < b]
-    spans = [(chars[a, 0], chars[a:b, 1].max()) for a, b, _, _ in marked]
+    spans = [(int(chars[a, 0]), int(chars[a:b, 1].max())) for a, b, _, _ in marked]
+    # A role's name stands at its end, which must not be on the next line.
+    spans = [trimmed(text, *span) if x[3] else span for span, x in zip(spans, marked, strict=True)]
     places = Places.of(len(marked), example, chars=spans, tokens=[x[:2] for x in marked])
     title = "Text, with what is trained lit"
     return Text(

@@ -6,7 +6,7 @@ from toolkit.reports.panels import Arcs
 from toolkit.views.drawings.common import Drawing, Style
 from toolkit.views.drawings.sheet import CHIP, Sheet, line_cells, part_shown
 from toolkit.views.lettering import is_right_to_left, shortened, width
-from toolkit.views.palette import colour
+from toolkit.views.palette import colour, mix
 
 _LINE_CELLS, _MOST_LINES, _RISE = 120, 6, 0.7
 
@@ -39,7 +39,8 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
             path += [(tail, y), (tail - 0.4, y - 0.25), (tail, y), (tail + 0.4, y - 0.25)] * int(
                 has_tail
             )
-            sheet.strokes.append((path, style.colour("category", name)))
+            ink = mix(style.colour("category", name), colour("ink"), 0.4 if style.width else 0)
+            sheet.strokes.append((path, ink))
             half = width(name) * 0.375 + 0.3
             middle = min(max((head + tail) / 2, half), cells - half)
             ground = {"fc": colour("paper"), "ec": "none", "pad": 0.5}

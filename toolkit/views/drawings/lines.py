@@ -66,6 +66,7 @@ def _pieces(panel: Text) -> Iterator[tuple[int, str, int | None]]:
     text = panel.text[: _LINE_CELLS * _MOST_LINES * 2]
     spans = enumerate((panel.places.chars - panel.start).tolist())
     marks = sorted((b - a, a, b, index) for index, (a, b) in spans if a < len(text))
+    marks.sort(key=lambda mark: panel.tones[mark[3]] == "context")
     cuts = {match.start() for match in re.finditer(r"\s|\S{1,32}", text)} | {len(text)}
     cuts |= {edge for _, a, b, _ in marks for edge in (a, b) if 0 < edge < len(text)}
     for start, end in pairwise(sorted(cuts)):

@@ -192,7 +192,9 @@ def _outline(ax: Axes, kinds: np.ndarray, colours: np.ndarray, shape: tuple[int,
         starts = np.column_stack([x, y])
         lines = np.stack([starts, starts + step], axis=1) * scale
         edge = colours[np.maximum(after, before)[y, x]]
-        ax.add_collection(LineCollection(list(lines), colors=edge, lw=1.1, zorder=3, clip_on=False))
+        for shade, thickness, layer in ("white", 2.6, 3), (edge, 1.1, 4):  # seen on any cell
+            border = LineCollection(list(lines), colors=shade, lw=thickness, zorder=layer)
+            ax.add_collection(border).set_clip_on(False)
 
 
 def _enlarge_rare_marks(

@@ -10,8 +10,8 @@ from toolkit.views.lettering import is_right_to_left, shortened, width
 from toolkit.views.pages import cell_text, is_numeric
 from toolkit.views.palette import colour
 
-_MOST_ROWS, _TABLE_CELLS, _LEAST_CELLS = 24, 140, 12
-_LINE = 0.65  # of a row, for each further line of a cell
+_MOST_ROWS, _MOST_LINES, _TABLE_CELLS, _LEAST_CELLS = 24, 16, 140, 12
+_LINE = 0.85  # of a row, for each further line of a cell
 
 
 def drawing(panel: Table, style: Style) -> Drawing:
@@ -30,10 +30,14 @@ def drawing(panel: Table, style: Style) -> Drawing:
             wide, cell = min(need, cap), columns[name][row - 1] if row else name
             anchor, side = (x + wide, "right") if is_numeric(columns[name]) else (x, "left")
             if isinstance(cell, list | tuple):
-                _chips(sheet, x, y, [str(label) for label in cell], wide)
+                runs = _in_lines([*map(str, cell)], wide) if wraps else [[*map(str, cell)]]
+                for line, labels in enumerate(runs):
+                    _chips(sheet, x, y + line * _LINE, labels, wide)
+                lines = max(lines, len(runs))
             else:
                 text, ink = cell_text(cell), colour("ink" if row else "faint")
-                parts = textwrap.wrap(text, max(wide, 1), max_lines=12) if wraps else [text]
+                parts = textwrap.wrap(text, max(wide, 1)) if wraps else [text]
+                parts = [*parts[:_MOST_LINES], "…"] if len(parts) > _MOST_LINES else parts
                 for line, part in enumerate(parts):
                     sheet.write(anchor, y + line * _LINE, shortened(part, wide), ha=side, color=ink)
                 lines = max(lines, len(parts))
@@ -67,6 +71,15 @@ def _cell_width(cell: object) -> int:
     if isinstance(cell, list | tuple):
         return sum(width(str(label)) + 2 for label in cell)
     return width(cell_text(cell))
+
+
+def _in_lines(labels: list[str], cells: int) -> list[list[str]]:
+    lines: list[list[str]] = [[]]
+    for label in labels:
+        if lines[-1] and _cell_width([*lines[-1], label]) > cells and len(lines) < _MOST_LINES:
+            lines.append([])
+        lines[-1].append(label)
+    return lines
 
 
 def _chips(sheet: Sheet, x: float, row: float, labels: list[str], cells: int) -> None:

@@ -123,17 +123,21 @@ export function textPanel(data, context) {
     const pieces = cuts.slice(1).map((end, i) => {
       const over = inside.filter((mark) => mark.start < end && cuts[i] < mark.end);
       if (!over.length) return text.slice(cuts[i], end);
-      const tone = data.tones[over[0].index];
+      // A context only underlines, so it leaves the fill to any other mark.
+      const fills = over.filter(({ index }) => data.tones[index] !== "context");
+      const [top, line] = [fills[0] ?? over[0], over.find((mark) => !fills.includes(mark))];
+      const colourOf = (/** @type {Mark} */ { index }) =>
+        context.colour(data.tones[index], data.labels[index]);
       const ending = over.filter((mark) => mark.end === end);
       const attributes = {
-        style: `--tone:${context.colour(tone, data.labels[over[0].index])}`,
-        "data-tone": tone,
+        style: `--tone:${colourOf(top)};--line:${colourOf(line ?? top)}`,
+        "data-tone": data.tones[top.index],
         "data-label":
           [...new Set(ending.map(({ index }) => data.labels[index]))].filter(Boolean).join(", ") ||
           null,
       };
       return el(
-        `span.mark${over.length > 1 ? ".nested" : ""}`,
+        `span.mark${fills.length > 1 ? ".nested" : ""}`,
         attributes,
         text.slice(cuts[i], end),
       );
