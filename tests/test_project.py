@@ -6,12 +6,14 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
+from itertools import pairwise
 
 import nbformat
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests import reference
 from tests.support import ROOT
 
 _BASE = {"core", "tokens", "reports", "masks"}
@@ -32,7 +34,7 @@ MAY_IMPORT = {
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
 REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "_display_", "model_inputs"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LESSONS = sorted([*ROOT.glob("notebooks/0[2-8]*"), *ROOT.glob("notebooks/1[2-9]*")])
+LESSONS = sorted(ROOT.glob("notebooks/0[2-8]*"))
 PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
 EXAMPLES = {
     f"{page.name}-{number}": source
@@ -126,13 +128,27 @@ def test_a_notebook_reads_well_without_a_kernel(path):
     assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
 
 
+def test_the_reference_is_that_of_the_docstrings():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "./run reference"
+
+
+WRONG = ['["Rain"] * 4', '(10, 16), (0, 4), "by"', '(11, 15), (0, 4), "by"', "0", "[]", '"?"']
+
+
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_lessons_solution_is_right(path, capsys):
-    *cells, solution = nbformat.read(path, as_version=4).cells
-    (answer,) = PYTHON.findall(solution.source)
-    namespace = {}
-    for cell in cells:
-        if cell.cell_type == "code":
-            source = re.sub(r"(?m)^answer = None.*\n", answer, cell.source)
-            exec(re.sub(r"(?ms)^tk\.explore\(.*", "", source), namespace)
-    assert capsys.readouterr().out.splitlines()[-1] == "Right."
+def test_an_exercise_takes_its_solution_and_no_wrong_answer(path, capsys):
+    def said(exercise, answer):
+        exec(re.sub(r"(?m)^answer = None.*\n", lambda _: answer, exercise), namespace)
+        return capsys.readouterr().out.splitlines()[-1]
+
+    cells, namespace = nbformat.read(path, as_version=4).cells, {}
+    for cell, following in pairwise(cells):
+        if "answer = None" in cell.source:
+            (solution,) = PYTHON.findall(following.source)
+            assert said(cell.source, solution) == "Right."
+            as_tuple = "answer = tuple(answer) if type(answer) is list else answer\n"
+            assert said(cell.source, solution + as_tuple) == "Right."
+            assert all(said(cell.source, f"answer = {x}\n").startswith("Not yet") for x in WRONG)
+        elif cell.cell_type == "code":
+            exec(re.sub(r"(?ms)^tk\.explore\(.*", "", cell.source), namespace)
+    assert "answer" in namespace

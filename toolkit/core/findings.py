@@ -31,6 +31,7 @@ class Finding:
 
     @property
     def example(self) -> int:
+        """The number of the example, or row, that it is about."""
         return self.place.example
 
     def __str__(self) -> str:
