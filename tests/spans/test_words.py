@@ -146,3 +146,12 @@ def test_word_numbers_given_as_characters_are_a_finding(load):
     result = tk.relation_matrices(load("cased"), "Dogs chase cats", [((0, 1), (2, 3), "chase")])
     assert set(kinds(result)) == {"span_cuts_token"}
     assert "unit='words'" in result.findings[0].message
+
+
+def test_an_edit_keeps_the_words_of_a_relation_matrix(load):
+    words = {"words": ["do", "n't"], "word_spans": [(0, 2), (2, 5)]}
+    example = tk.Example(text="don't", relations=[((0, 2), (2, 5), "neg")], **words)
+    result = tk.relation_matrices(load("gpt2"), example)
+    edited = result.edit("add_relation", 0, [(2, 5), (0, 2)], "back")
+    assert "span_cuts_token" not in kinds(edited)
+    assert edited.steps()[-1].title == "By word"

@@ -3,6 +3,7 @@
 import html
 import inspect
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ import ipywidgets as widgets
 
 from toolkit.app import samples
 from toolkit.app.controls import Control, control_for, wrapped
+from toolkit.app.notations import LITERAL
 from toolkit.app.open_file import OpenFile
 from toolkit.app.rule_menu import RuleMenu
 from toolkit.app.sources import CHAT_TOKENIZER, Sources
@@ -112,7 +114,7 @@ class Explorer(widgets.VBox):
         for widget in self._sources.widgets:
             widget.observe(self._update, "value")
         for name, control in self._controls.items():
-            control.widget.observe(self._retyped if name == self._input else self._update, "value")
+            control.widget.observe(partial(self._retyped, name), "value")
         self._update()
 
     @property
@@ -162,10 +164,11 @@ class Explorer(widgets.VBox):
             self.view.example = example = self.view.result.opening_example()
             self.view.step = choose_step(self.view.steps_of(self.view.result, example), None)
 
-    def _retyped(self, _: Any) -> None:
-        if not self._busy:
-            self._edits = {}
-            self._update()
+    def _retyped(self, name: str, _: Any) -> None:
+        is_an_option = self._controls[name].notation in (None, LITERAL) and name != self._input
+        if not self._busy and (name in self._edits or not is_an_option):
+            self._edits = {}  # they were made to another input
+        self._update()
 
     def _update(self, _: Any = None) -> None:
         if self._busy:

@@ -110,7 +110,10 @@ def relation_matrices(
         "overflow": overflow,
     }
     arguments = {
-        "texts": items if unit == "words" else plain,
+        "texts": [
+            text if x is None else Example(text=text, words=x.words, word_spans=x.word_spans)
+            for text, x in zip(plain, words, strict=True)
+        ],
         "relations": listed,
         "names": None if names is None else known,
         "binary": binary,

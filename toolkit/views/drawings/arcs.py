@@ -4,11 +4,11 @@ import numpy as np
 
 from toolkit.reports.panels import Arcs
 from toolkit.views.drawings.common import Drawing, Style
-from toolkit.views.drawings.sheet import CHIP, Sheet, line_cells, part_shown
+from toolkit.views.drawings.sheet import CHIP, TALLEST, Sheet, line_cells, part_shown
 from toolkit.views.lettering import is_right_to_left, shortened, width
 from toolkit.views.palette import colour, mix
 
-_LINE_CELLS, _MOST_LINES, _RISE = 120, 6, 0.7
+_LINE_CELLS, _RISE = 120, 0.7
 
 
 def drawing(panel: Arcs, style: Style) -> Drawing:
@@ -27,7 +27,7 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
         return cells - at if mirrored else at
 
     y, shown = 0.0, 0
-    for first in range(0, min(starts[-1] + 1, cells * _MOST_LINES), cells):
+    for first in range(0, starts[-1] + 1, cells):
         own = anchors - first
         crossing = np.flatnonzero((own.min(1) < cells) & (own.max(1) >= 0))
         y += _RISE * panel.levels[crossing].max(initial=0) + 0.4
@@ -53,5 +53,7 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
             sheet.write(middle, y, labels[shown], ha="center")
             shown += 1
         y += 1.2
+        if y > TALLEST:
+            break
     sheet.cells = cells if starts[-1] >= cells else sheet.cells
     return sheet.drawing(panel.title + part_shown(shown, len(labels), "words"))

@@ -11,6 +11,7 @@ from toolkit.views.lettering import MONO, MONO_WIDTH, lettered, width
 from toolkit.views.palette import colour, mix
 
 CHIP = mix(colour("plain"), colour("paper"), 0.8)
+TALLEST = 32  # lines, which nearly fill a page
 _LINE_HEIGHT = 2.0  # as a multiple of the font size
 _CELL = MONO_WIDTH * FONT_SIZE / 72  # inches
 

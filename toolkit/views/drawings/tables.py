@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from toolkit.reports.panels import Table
 from toolkit.views.drawings.common import Drawing, Style
-from toolkit.views.drawings.sheet import CHIP, Sheet, line_cells, part_shown
+from toolkit.views.drawings.sheet import CHIP, TALLEST, Sheet, line_cells, part_shown
 from toolkit.views.lettering import is_right_to_left, shortened, width
 from toolkit.views.pages import cell_text, is_numeric
 from toolkit.views.palette import colour
@@ -44,6 +44,9 @@ def drawing(panel: Table, style: Style) -> Drawing:
             x += wide + 2
         y += 1 + (lines - 1) * _LINE
         sheet.box(0, y - 0.5, x - 1.5, colour("off" if row else "line"), 0.06)
+        if y > TALLEST:
+            shown = row
+            break
     without = f" (without {', '.join(left_out)})" if left_out else ""
     return sheet.drawing(panel.title + without + part_shown(shown, len(panel), "rows"))
 
