@@ -104,13 +104,9 @@ class Reading:
     @cached_property
     def chats(self) -> list[list[Chat]]:
         """For each row, its documents that are chats."""
-        rows: list[list[Chat]] = [[] for _ in self.ids]
-        for row, ids in enumerate(self.ids if self.marks else ()):
-            columns = np.flatnonzero(self.real[row])
-            for part in np.split(columns, np.flatnonzero(self.new_document[row, columns])):
-                if self.marks and len(part) and (chat := self.marks.chat_in(ids, part)):
-                    rows[row].append(chat)
-        return rows
+        if self.marks is None:
+            return [[] for _ in self.ids]
+        return list(map(self.marks.chats_in, self.ids, self.real, self.new_document))
 
     @cached_property
     def is_preference(self) -> bool:

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,9 +51,14 @@ class ChatMarks:
     openings: tuple[bytes, ...]
     roles: dict[bytes, str]
 
-    def chat_in(self, ids: np.ndarray, columns: np.ndarray) -> Chat | None:
-        """The chat in those columns of a row; None if no assistant speaks there."""
-        solid = _Solid(self.probe, ids[columns], columns)
+    def chats_in(self, ids: np.ndarray, real: np.ndarray, new_document: np.ndarray) -> list[Chat]:
+        """The documents of a row in which an assistant speaks."""
+        pieces, columns = self.probe.solid_pieces(ids[real]), np.flatnonzero(real).tolist()
+        edges = [0, *np.flatnonzero(new_document[real]).tolist(), len(columns)]
+        documents = (_Solid(pieces[a:b], columns[a:b]) for a, b in pairwise(edges) if a < b)
+        return [chat for solid in documents if (chat := self._chat_in(solid))]
+
+    def _chat_in(self, solid: "_Solid") -> Chat | None:
         turns, headers = [], list(self.header.finditer(solid.text))
         for found, following in zip(headers, [*headers[1:], None], strict=False):
             begin, limit = found.start(found.lastindex or 0), len(solid.text)
@@ -74,17 +80,17 @@ class ChatMarks:
                 turns.append(Turn(solid.column(begin), start, stop_start, end))
         if not turns:
             return None
-        known = int(columns[0])
+        known = solid.columns[0]
         if not any(
             opening in solid.text[: 2 * _OPENING + len(opening)] for opening in self.openings
         ):
             first = self.stop.search(solid.text)
             known = min(solid.column(first.end()), turns[0].header) if first else turns[0].header
-        return Chat(int(columns[0]), known, int(columns[-1]) + 1, turns)
+        return Chat(solid.columns[0], known, solid.columns[-1], turns)
 
     def roles_in(self, ids: np.ndarray, start: int, end: int) -> Iterator[tuple[int, int, str]]:
         """Who speaks where, in columns that are not the assistant's."""
-        solid = _Solid(self.probe, ids[start:end], np.arange(start, end))
+        solid = _Solid(self.probe.solid_pieces(ids[start:end]), range(start, end))
         found = [(x.start(), self.roles[x[0]]) for x in self._role_pattern.finditer(solid.text)]
         found = found or [(0, "prompt")] * (len(solid.text) > 2 * _OPENING)
         edges = [*(solid.column(at) for at, _ in found), end]
@@ -98,9 +104,9 @@ class ChatMarks:
 class _Solid:
     """A run of tokens as their text without white space."""
 
-    def __init__(self, probe: Probe, ids: np.ndarray, columns: np.ndarray) -> None:
-        self.text, self.ends = probe.solid_text(ids), probe.solid_counts(ids).cumsum().tolist()
-        self.columns = [*columns.tolist(), int(columns[-1]) + 1]
+    def __init__(self, pieces: Sequence[bytes], columns: Sequence[int]) -> None:
+        self.text, self.ends = b"".join(pieces), list(accumulate(map(len, pieces)))
+        self.columns = [*columns, columns[-1] + 1]
 
     def column(self, byte: int) -> int:
         """That of the token which holds this byte."""

@@ -33,7 +33,7 @@ def label_tokens(
         firsts = ends.searchsorted(parts[:, 0], side="right") + offsets.bounds[row]
         lasts = starts.searchsorted(parts[:, 1]) + offsets.bounds[row]
         for first, last, (start, end, message, is_trained) in zip(
-            firsts, lasts, parts.tolist(), strict=True
+            firsts.tolist(), lasts.tolist(), parts.tolist(), strict=True
         ):
             if start < end:
                 messages[first:last], trained[first:last] = message, is_trained
