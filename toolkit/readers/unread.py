@@ -22,6 +22,7 @@ _SECOND = re.compile("(?i)context|hypothesis|passage|[2b]$")
 _ABOUT = re.compile(r"(^|_)(id|idx|uid|uuid|url|uri|link|label|class|category|split|type|name)s?$")
 _TAGS = re.compile(r"(^|_)(label|tag|ner|pos|upos)s?(_ids)?$")
 _FOR_EACH_TOKEN = re.compile(r"mask|(input|token|type|position)_ids")
+_CELL = re.compile(r"\[|\{(?!\{)")  # a list or a record in a table's cell, and no {{placeholder}}
 _TAG = re.compile(r"[BIESLU]-.+")
 # Four words in a row, or a run of a script that has no spaces.
 _PROSE = regex.compile(
@@ -58,7 +59,7 @@ def may_hold(name: str, value: Any, words: int, depth: int = 0) -> str:
 
 
 def _in_string(name: str, value: str, words: int, depth: int) -> str:
-    if value.startswith(("[", "{")) and not depth:  # a table's cell
+    if not depth and _CELL.match(value):
         with suppress(InputError):
             return may_hold(name, values.parse_cell(value, name), words, 1)
     if words and not depth and _TAGS.search(name):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,22 @@ class PlacedSpans:
         """The spans that keep their tokens."""
         return np.flatnonzero(self.winners == np.arange(len(self.winners)))
 
+    @cached_property
+    def _covered(self) -> dict[int, Span]:
+        """The characters that each kept span's tokens give back."""
+        kept = self.kept
+        first, last = self.ranges[kept].T
+        columns = kept, self.chars.rows[kept], self.offsets[first, 0], self.offsets[last - 1, 1]
+        return {
+            number: trimmed(self.texts[example], start, end)
+            for number, example, start, end in np.stack(columns, axis=1).tolist()
+        }
+
+    @cached_property
+    def _is_exact(self) -> list[bool]:
+        spans = map(tuple, self.chars.values.tolist())
+        return [self._covered.get(number) == span for number, span in enumerate(spans)]
+
     def numbers(self, example: int) -> range:
         return range(*self.chars.bounds[example : example + 2].tolist())
 
@@ -53,7 +70,7 @@ class PlacedSpans:
     def _fate(
         self, text: str, number: int, word_edges: Collection[int], ends: Collection[object]
     ) -> Fate:
-        start, end = span = tuple(self.chars.values[number].tolist())
+        start, end = self.chars.values[number].tolist()
         subject = f"The {self.types[number]} span {brief(text[start:end])} ({start} to {end})"
         if (winner := self.winners[number]) < 0:
             return Fate(
@@ -71,13 +88,12 @@ class PlacedSpans:
                 "token has one tag: train nested spans apart, or keep one layer."
             )
             return Fate(f"lost to {rival}", "span_lost", "warning", message)
-        first, last = self.ranges[number].tolist()
-        if (first, self.types[number]) in ends:
+        if (self.ranges[number, 0], self.types[number]) in ends:
             message = f"{subject} joins the one before it, since IO marks no start. Use BIO."
             return Fate("joined to the one before", "span_lost", "warning", message)
-        covered = trimmed(text, int(self.offsets[first, 0]), int(self.offsets[last - 1, 1]))
-        if covered == span:
+        if self._is_exact[number]:
             return Fate("exact")
+        covered = self._covered[number]
         if message := cut_token(text, (start, end), covered, word_edges):
             outcome = f"widened to {brief(text[slice(*covered)])}"
             return Fate(
@@ -92,7 +108,9 @@ class PlacedSpans:
         numbers = self.numbers(example)
         for found in utf16_findings(self.texts[example], self.chars[example].tolist(), example):
             yield int(self.ranges[numbers[0], 0]), found
-        for number, fate in zip(numbers, self.fates(example) if numbers else (), strict=True):
+        if not self.merges_neighbours and all(self._is_exact[numbers.start : numbers.stop]):
+            return
+        for number, fate in zip(numbers, self.fates(example), strict=True):
             if fate.kind:
                 place = place_of(example, self.chars.values[number])
                 yield (
