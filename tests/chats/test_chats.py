@@ -207,3 +207,16 @@ def test_a_collator_takes_chats_records_and_stored_rows(side):
         assert batch.keys() == {*result.model_inputs(model), "labels"}
         assert torch.equal(batch["labels"], result.labels)
     assert torch.equal(tk.attention_masks(WORDS, result, tk.rules.full).labels, result.labels)
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [
+        ({"role": "Assistant", "content": "Yes."}, "Its roles are ['user', 'Assistant']"),
+        ({"role": "assistant", "content": "Yes.", "weight": 0}, 'has "weight": 0'),
+        ({"role": "user", "content": "Yes?"}, "no assistant's turn"),
+    ],
+)
+def test_a_chat_that_trains_nothing_says_why(second, cause, load):
+    (finding,) = tk.encode_chats(load("smol"), [user("Is it?"), second]).findings
+    assert finding.kind == "no_trained_tokens" and cause in finding.message

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from toolkit.core.errors import counted
+from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, place_of
 from toolkit.tokens.batch import TokenBatch
@@ -32,13 +32,19 @@ def row_findings(
     if not is_kept.all():
         yield from _cut_answers(turns, owners[trained & ~is_kept], owners[trained & is_kept], row)
     if not (trained & is_kept).any():
-        cause = (
-            "Truncation cut off every answer. Raise max_length."
-            if trained.any()
-            else "It has no assistant's turn to learn from. Add one, or remove the chat."
-        )
+        was_cut = "Truncation cut off every answer. Raise max_length."
+        cause = was_cut if trained.any() else _why_untrained(chat)
         message = f"No token of this chat is trained. {cause}"
         yield Finding("no_trained_tokens", "warning", message, Place(row))
+
+
+def _why_untrained(chat: Transcript) -> str:
+    roles = dict.fromkeys(message["role"] for message in chat.messages)
+    if any(x["role"] == "assistant" and x.get("weight") == 0 for x in chat.messages):
+        return 'Each answer that would be has "weight": 0. Take that off one, or remove the chat.'
+    if roles.keys() - {"system", "user", "assistant", "tool"}:
+        return f"Its roles are {brief(list(roles))}. Call the one that is learned 'assistant'."
+    return "It has no assistant's turn to learn from. Add one, or remove the chat."
 
 
 def _empty_answers(chat: Transcript, turns: Sequence[Turn], row: int) -> Iterator[Finding]:
