@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from peft import LoraConfig
+from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from transformers import (
@@ -246,6 +246,80 @@ def test_a_loss_that_cannot_be_measured_says_so(tmp_path):
     report = tk.inspect_trainer(plain_trainer(tmp_path, lambda scores, x: x["absent"]))
     assert "could not be measured: compute_loss raised KeyError" in repr(report)
     assert "loss_differs" not in report.checked
+
+
+@pytest.mark.parametrize("is_shifted", [False, True])
+def test_a_tuned_prompt_changes_no_verdict(is_shifted, tmp_path):
+    plain = plain_trainer(tmp_path, labels=lambda ids: [*ids[1:], 7] if is_shifted else ids)
+    tuning = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    model = get_peft_model(plain.model, tuning)
+    trainer = Trainer(model, plain.args, None, plain.train_dataset, processing_class=padded())
+    report = tk.inspect_trainer(trainer)
+    assert set(report.counts) == ({"labels_shifted"} if is_shifted else set())
+    assert "loss_differs" in report.checked
+
+
+def test_a_run_with_no_labels_is_not_clean_unless_its_loss_needs_none(tmp_path):
+    def own_ids(scores, x):
+        return cross_entropy(scores[..., :-1], x["input_ids"][:, 1:])
+
+    for loss, expected in (None, {"no_trained_tokens"}), (own_ids, set()):
+        trainer = plain_trainer(tmp_path, loss)
+        trainer.train_dataset = [{"input_ids": x["input_ids"]} for x in trainer.train_dataset]
+        assert set(tk.inspect_trainer(trainer).counts) == expected
+
+
+@pytest.mark.parametrize("kind", [list, Dataset.from_list])
+def test_a_loss_mask_that_the_trainer_drops_is_named(kind, tmp_path):
+    trainer = plain_trainer(tmp_path, labels=list)
+    rows = [x | {"loss_mask": [0] * 5 + [1] * 4, "id": 1} for x in trainer.train_dataset]
+    trainer.train_dataset = kind(rows)
+    report = tk.inspect_trainer(trainer)
+    assert report.unread == ["the column id", "the column loss_mask"]
+    (finding,) = report.findings
+    assert "'loss_mask' leaves 8 tokens to train on, but their batch trains 18" in finding.message
+    trainer.train_dataset = kind([x | {"labels": [-100] * 5 + x["labels"][5:]} for x in rows])
+    assert not tk.inspect_trainer(trainer).counts
+
+
+def test_labels_that_the_collator_overwrites_are_named(tmp_path):
+    trainer = plain_trainer(tmp_path)
+    trainer.data_collator = DataCollatorForLanguageModeling(padded(), mlm=False)
+    (finding,) = tk.inspect_trainer(trainer).findings
+    assert finding.kind == "unread_field" and "writes labels of its own" in finding.message
+
+
+def test_labels_that_are_padded_wrongly_are_not_called_overwritten(tmp_path):
+    trainer = plain_trainer(tmp_path)
+    trainer.data_collator = DataCollatorForSeq2Seq(
+        padded(), pad_to_multiple_of=16, label_pad_token_id=padded().pad_token_id
+    )
+    assert set(tk.inspect_trainer(trainer).counts) == {"labels_on_padding"}
+
+
+@pytest.mark.parametrize("choice", [None, False, True])
+def test_a_completion_mask_is_used_or_set_aside_on_purpose(choice, load, tmp_path):
+    chats = [tk.encode_chats(load("smol"), chat, train_on="last") for chat in OWN_CHATS]
+    rows = [
+        {"input_ids": x.input_ids[0].tolist(), "completion_mask": x.trained[0].long().tolist()}
+        for x in chats
+    ]
+    report = tk.inspect_trainer(sft(load("smol"), rows, tmp_path, completion_only_loss=choice))
+    assert alarms(report) == ({"unread_field"} if choice is None else set())
+
+
+@pytest.mark.parametrize(
+    ("collate", "advice"),
+    [
+        (list, "list of records"),
+        (lambda rows: {"input_ids": torch.ones(2, 4, 9, dtype=torch.long)}, "multiple choice"),
+    ],
+)
+def test_batches_that_cannot_be_checked_are_refused_with_the_cause(collate, advice, tmp_path):
+    trainer = plain_trainer(tmp_path)
+    trainer.data_collator = collate
+    with pytest.raises(tk.InputError, match=advice):
+        tk.inspect_trainer(trainer)
 
 
 @pytest.mark.parametrize("task", ["masked", "tags", "class", "target"])

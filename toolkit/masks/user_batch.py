@@ -30,6 +30,11 @@ _CACHES = ("cache", "past_key_values", "encoder_outputs", "inputs_embeds")
 
 def as_tensors(batch: Any, name: str) -> dict[str, Any]:
     """A new dictionary whose lists and arrays are tensors with a batch dimension."""
+    if isinstance(batch, list) and batch and isinstance(batch[0], Mapping):
+        raise InputError(
+            f"{name} is a list of records. Give what a collator makes of them. A trainer that "
+            "generates its own text, as GRPO does, has no such batch before it runs."
+        )
     if isinstance(batch, list | torch.Tensor | np.ndarray):
         batch = {"input_ids": batch}
     if not isinstance(batch, Mapping) or batch.get("input_ids") is None:
@@ -48,9 +53,10 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
             ) from None
     ids = tensors["input_ids"]
     if ids.ndim not in (1, 2) or not ids.numel() or ids.is_floating_point():
+        choices = " For multiple choice, give each choice a row, and no model." * (ids.ndim == 3)
         raise InputError(
             f"input_ids has shape {tuple(ids.shape)} and type {ids.dtype}. Give B×T whole "
-            "numbers, with at least one token."
+            f"numbers, with at least one token.{choices}"
         )
     if ids.long().max() >= 2**32:
         raise InputError(f"input_ids holds {ids.max().item()}, which is no token's id. Give ids.")

@@ -168,6 +168,8 @@ def traits_of(model: Any) -> Traits:
 @_remembered
 def shifts_labels(model: Any) -> bool:
     """Whether a language model's loss shifts the labels itself. Nearly all do; BART's does not."""
+    # Under PEFT's tuned prompt, the first label is read although the loss shifts.
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model
     ids = torch.as_tensor(other_ids(np.arange(_LENGTH), model)[None], device=device_of(model))
     labels = torch.where(torch.arange(_LENGTH, device=ids.device) == 0, ids, NONE)
     try:  # a loss that shifts never reads the first label, and then has nothing to read

@@ -1,12 +1,15 @@
 """`inspect_trainer`: check a trainer's own batches, and measure its own loss on a few of them."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from toolkit.checks.batch.check import flagged
 from toolkit.checks.batch.checking import checked_batch
+from toolkit.checks.batch.columns import first_rows, ignored_columns
+from toolkit.checks.batch.labels import LOSS_MASKS
 from toolkit.checks.batch.padding import following
 from toolkit.checks.batch.reading import Reading
 from toolkit.checks.batch.report import BatchReport
@@ -44,9 +47,10 @@ def inspect_trainer(trainer: "Trainer", *, limit: int | None = 200) -> BatchesRe
     owners = trainer, trainer.data_collator, accelerator, accelerator.gradient_state
     with same_randomness(), restoring(*owners):
         run = _Run(trainer)
-        seen = survey(trainer.get_train_dataloader(), run.check, limit)
-    columns = getattr(trainer.train_dataset, "column_names", None) or ()
-    seen.unread |= {f"the column {name}" for name in set(columns) - run.keys}
+        seen = survey(run.loader, run.check, limit)
+    columns = set(getattr(trainer.train_dataset, "column_names", None) or ())
+    columns = columns.union(*run.rows) - {"label", "label_ids"}  # these become labels
+    seen.unread |= {f"the column {name}" for name in columns - run.keys}
     return BatchesReport(seen, [*model_notes(run.trials), run.note()])
 
 
@@ -61,10 +65,15 @@ def _tokenizer_of(trainer: Any) -> Any:
 class _Run:
     def __init__(self, trainer: Any) -> None:
         self.trainer, self.tokenizer = trainer, _tokenizer_of(trainer)
-        self.trials = Trials(trainer.model)
+        self.loader, self.rows = trainer.get_train_dataloader(), first_rows(trainer)
         self.keys: set[str] = set()
         self.tried = self.measured = 0
         self.obstacle = ""
+
+    @cached_property
+    def trials(self) -> Trials:
+        """Made once a batch has been read, whose refusal says more than the model's would."""
+        return Trials(self.trainer.model)
 
     def check(self, inputs: dict[str, Any]) -> BatchReport:
         self.keys.update(inputs)
@@ -73,8 +82,12 @@ class _Run:
         self.tried += 1
         gradient = self._gradient(inputs)
         report = checked_batch(self.tokenizer, inputs, self.trials)
+        if self.tried == 1:
+            ignored = ignored_columns(self.trainer, self.rows, self.loader)
+            report = report.with_findings("unread_field", ignored)
         if gradient is None:
-            return report
+            missing = list(self._missing_labels(inputs))
+            return report.with_findings("no_trained_tokens", missing) if missing else report
         if report.reading.labels is None or gradient.shape != report.reading.labels.shape:
             self.obstacle = "the labels name no token positions"
             return report
@@ -93,12 +106,24 @@ class _Run:
             self.trials.trainer_runs |= cause.loss_ran
             return None
         self.trials.trainer_runs, self.trials.options = True, options
+        if not self.trials.traits.encoder_decoder:  # a tuned prompt's positions come first
+            gradient = gradient[:, -inputs["input_ids"].shape[1] :]
         labels = inputs.get("labels")
         if self.trials.shifts is not None and labels is not None and "shift_labels" not in inputs:
             named = (labels != NONE).cpu().numpy()
             fits = [np.array_equal(gradient, x) for x in (following(named), named)]
             self.trials.shifts = fits[0] if fits[0] != fits[1] else self.trials.shifts
         return gradient
+
+    def _missing_labels(self, inputs: dict[str, Any]) -> Iterator[Finding]:
+        names = {"labels", "shift_labels", *LOSS_MASKS, *self.trainer.label_names}
+        loss_fails = self.trials.can_take(inputs) and not self.trials.trainer_runs
+        if loss_fails and not names & inputs.keys():
+            message = (
+                f"The batch has no labels, and no loss: {self.obstacle.rstrip('.')}. Give the data "
+                "set a column called labels, or use a collator that makes them."
+            )
+            yield Finding("no_trained_tokens", "error", message, Place(0))
 
     def note(self) -> str:
         if not self.measured:
