@@ -65,7 +65,10 @@ def test_imports_point_down(layer):
 
 
 def private_names(path):
-    """The private names that a module defines, and those that it reads from other objects."""
+    """The private names that a module defines, and those that it reads from other objects.
+
+    A name such as `_story_` is a hook, which other modules call.
+    """
     defined, read = set(), set()
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -77,7 +80,10 @@ def private_names(path):
             (defined if on_self and isinstance(node.ctx, ast.Store) else read).add(node.attr)
         elif isinstance(node, ast.ImportFrom):
             read.update(alias.name for alias in node.names)
-    return ({name for name in names if re.match("_[^_]", name)} for names in (defined, read))
+    return (
+        {name for name in names if re.fullmatch("_[^_](.*[^_])?", name)}
+        for names in (defined, read)
+    )
 
 
 def test_no_module_reads_anothers_private_members():

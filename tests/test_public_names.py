@@ -12,11 +12,9 @@ from tests.support import ROOT
 
 # What a new report or transform builds on. The manual says that these may change.
 HOOKS = {
-    *("cover", "digested", "edited_call", "errors", "example_names", "feed", "find", "records"),
-    *("description", "parts"),
-    *("as_result", "of_row", "opening_example", "other_values", "reading", "with_findings"),
-    *("shown_findings", "show_in", "read_as", "whole_lengths", "trained_positions"),
-    *("row_text", "rule", "steps_of", "story", "summary", "table", "take", "tokens"),
+    *("cover", "records", "description", "parts", "show_in", "steps_of", "rule", "tokens"),
+    *("as_result", "of_row", "other_values", "reading", "with_findings"),
+    *("read_as", "take", "trained_positions"),
 }
 PINNED = (ROOT / "tests/public_names.txt").read_text(encoding="utf-8").splitlines()
 MODULES = {"tk": tk, "tk.compat": tk.compat, "tk.samples": tk.samples, "tk.rules": tk.rules}

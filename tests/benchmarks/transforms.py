@@ -102,7 +102,7 @@ def relations(scale, with_matrix):
         return (
             result.input_ids,
             result.token_mask,
-            result.dense() if with_matrix else result.feed().bias,
+            result.dense() if with_matrix else result._feed_().bias,
         )
 
     recipe = partial(recipes.cell_by_cell, tokenizer, texts, listed)

@@ -1,7 +1,6 @@
 """Any rule becomes a result whose forms all agree with the rule, asked one cell at a time."""
 
 import pickle
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -157,19 +156,6 @@ def test_a_changed_privacy_rule_changes_every_form(monkeypatch):
     assert torch.equal(masks.model_inputs(model)["attention_mask"][:, 0] == 0, expected)
     collated = tk.collator(tk.privacy_masks, WORDS, model)(PROMPTS[:1])
     assert torch.equal(collated["attention_mask"][:, 0] == 0, expected)
-
-
-def test_a_subclass_with_its_own_dense_is_fed_that_mask():
-    @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-    class Narrow(tk.Result):
-        def dense(self):
-            return (self.token_mask[:, None] & self.token_mask[..., None]).tril().triu(-1)
-
-    plain = tk.attention_masks(WORDS, ROWS, padding_side="left")
-    narrow, model = Narrow(tokenizer=WORDS, tokens=plain.tokens), shared_tiny("gpt2")
-    fed = narrow.model_inputs(model)["attention_mask"][:, 0] == 0
-    assert torch.equal(fed[plain.token_mask], narrow.dense()[plain.token_mask])
-    assert tk.influence(model, narrow, allowed=tk.rules.sliding_window(2)).passed
 
 
 def test_the_call_repeats_the_result():

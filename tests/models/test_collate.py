@@ -242,18 +242,13 @@ def test_error_findings_stop_the_batch_unless_unchecked():
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Shouted(Result):
-    def story(self, example):
+    def _story_(self, example):
         return []
 
 
-class OwnInputs(Shouted):
-    def model_inputs(self, model, *, check=True):
-        return {}
-
-
-def shout(tokenizer, lines, *, kind=Shouted):
+def shout(tokenizer, lines):
     batch = tk.encode_batches(tokenizer, [line.upper() for line in lines])
-    return kind(**{field.name: getattr(batch, field.name) for field in fields(Result)})
+    return Shouted(**{field.name: getattr(batch, field.name) for field in fields(Result)})
 
 
 def test_a_sixth_transform_can_be_collated():
@@ -287,7 +282,6 @@ TRAINABLE = {"binary": True, "bias": torch.ones((), requires_grad=True)}
         (tk.relation_matrices, "bart", {"binary": True}, RELATED, "inside the training step"),
         (tk.relation_matrices, None, {"binary": True, "bias": 2}, RELATED, "bias steers a model"),
         (tk.relation_matrices, "bert", TRAINABLE, RELATED, "inside the training step"),
-        (shout, "gpt2", {"kind": OwnInputs}, TEXTS, "makes its own model inputs"),
         ("privacy", None, {}, PROMPTS, "Give a transform"),
     ],
 )

@@ -144,7 +144,7 @@ def test_every_result_runs_on_the_models_device(device):
 
     @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
     class Sixth(Result):
-        def story(self, example):
+        def _story_(self, example):
             return []
 
     batches = tk.encode_batches(WORDS, TEXTS, batch_size=2)

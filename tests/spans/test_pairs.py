@@ -137,8 +137,8 @@ def test_rows_point_at_the_answer_or_at_the_classification_token(load, side):
     pointed = [tokenizer.decode(ids[start : end + 1]) for ids, start, end in spans]
     assert set(pointed) == {"[CLS]", "the bell"}
     assert not result.findings
-    assert pointed[result.opening_example()] == "the bell"
-    bars = result.steps(result.opening_example())[2].panels[-1]
+    assert pointed[result._opening_example_()] == "the bell"
+    bars = result.steps(result._opening_example_())[2].panels[-1]
     answer = next(series for series in bars.series if series.name == "answer")
     assert answer.values.tolist() == [2 * (text == "the bell") for text in pointed]
 

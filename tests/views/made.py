@@ -32,22 +32,22 @@ class Made(Report):
     ):
         self.stories, self.found, self.name = stories, findings, name
 
-    def example_names(self) -> list[str]:
+    def _example_names_(self) -> list[str]:
         return [f"{self.name} {index}" for index in range(len(self.stories))]
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         return [
             Step(f"{self.name} step {index}", f"{self.name} sentence {index}.", panels)
             for index, panels in enumerate(self.stories[example])
         ]
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         return [self.name]
 
-    def table(self) -> dict[str, list[str]]:
-        return {"example": self.example_names()}
+    def _table_(self) -> dict[str, list[str]]:
+        return {"example": self._example_names_()}
 
-    def find(self) -> Sequence[Finding]:
+    def _find_(self) -> Sequence[Finding]:
         return self.found
 
 

@@ -161,7 +161,7 @@ class Explorer(widgets.VBox):
         self._edits = {}
         self._update()
         if self.view is not None:
-            self.view.example = example = self.view.result.opening_example()
+            self.view.example = example = self.view.result._opening_example_()
             self.view.step = choose_step(self.view.steps_of(self.view.result, example), None)
 
     def _retyped(self, name: str, _: Any) -> None:

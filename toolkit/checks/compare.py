@@ -78,10 +78,10 @@ class Comparison(Report):
         self._results = results
         self._first = next(iter(results.values()))
 
-    def example_names(self) -> Sequence[str]:
-        return self._first.example_names()
+    def _example_names_(self) -> Sequence[str]:
+        return self._first._example_names_()
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         ids = [result.tokens.own_ids.values for result in self._results.values()]
         sizes = np.array([len(row) for row in ids])
         unknown = np.array(
@@ -97,7 +97,7 @@ class Comparison(Report):
             "unknown_rate": unknown / sizes.clip(1),
         }
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         for name, result in self._results.items():
             for found in result.findings:
                 place = replace(found.place, tokens=None)  # each tokenizer counts its own
@@ -117,7 +117,7 @@ class Comparison(Report):
         own = [replace(x, place=replace(x.place, tokens=None)) for x in result.findings]
         return replace(strip, tones=tones, places=places, findings=own)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         words, chars = (
             self._first.words[example],
             word_strip(self._first.tokens, example).places.chars,
@@ -135,7 +135,7 @@ class Comparison(Report):
             )
             columns[strip.title] = [strip.labels[a:b] for a, b in runs.tolist()]
 
-        figures, names = self.table(), list(self._results)
+        figures, names = self._table_(), list(self._results)
         nowhere = Places.of(len(names), example)
         per_word = Series("subwords per word", "accent", figures["subwords_per_word"].round(2))
         unknown = Series("unknown", "alert", (100 * figures["unknown_rate"]).round(1))
@@ -157,8 +157,8 @@ class Comparison(Report):
             ),
         ]
 
-    def summary(self) -> list[str]:
-        figures = self.table()
+    def _summary_(self) -> list[str]:
+        figures = self._table_()
         rows = zip(
             self._results, figures["subwords_per_word"], figures["unknown_rate"], strict=True
         )
@@ -168,7 +168,7 @@ class Comparison(Report):
             *(f"{name}: {a:.2f} subwords a word, {b:.1%} unknown" for name, a, b in rows),
         ]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {
             name: np.column_stack([result.tokens.own_ids.values, result.tokens.own_ids.rows])
             for name, result in self._results.items()

@@ -75,7 +75,7 @@ class Diff(Report):
             padded = [bool((x.tokens.layout.lengths < x.tokens.layout.width).any()) for x in (a, b)]
             settings = (_settings(x, any(padded), all(padded)) for x in (a, b))
             return changes + _whole(*settings) * (type(a) is type(b))
-        ours, theirs = a.digested(), b.digested()  # whatever else they hold
+        ours, theirs = a._arrays_(), b._arrays_()  # whatever else they hold
         for name in {**ours, **theirs}:
             if name not in ours.keys() & theirs or not np.array_equal(ours[name], theirs[name]):
                 shown = [brief(x[name].tolist()) if name in x else "none" for x in (ours, theirs)]
@@ -115,10 +115,10 @@ class Diff(Report):
             where = f"row of {token(index)}, column of {token(pair.matched[0][column])}{more}"
             yield _Change("cells", where, str(both[0]), str(both[1]), places()[index], count)
 
-    def example_names(self) -> Sequence[str]:
-        return self._a.example_names()[: self._shared]
+    def _example_names_(self) -> Sequence[str]:
+        return self._a._example_names_()[: self._shared]
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         pair, changes = Pair(self._a, self._b, example), self._changes
         strips = [
             token_strip(self._a.tokens, example, "a"),
@@ -138,7 +138,7 @@ class Diff(Report):
             [change.place.example for change in changes],
             tokens=[change.place.tokens or (0, 0) for change in changes],
         )
-        table = Table("Differences in all examples", self.table(), places)
+        table = Table("Differences in all examples", self._table_(), places)
         panels: list[Panel] = [a, b, table] if changes else [a, b]
         steps = [Step("Tokens", f"Over all examples, {self._verdict()}.", panels)]
         if pair.has_cells:
@@ -162,7 +162,7 @@ class Diff(Report):
             steps = [replace(steps[0], main=not count), Step("Cells", sentence, [a, b, matrix])]
         return steps
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         names = [field.name for field in fields(_Change) if field.name != "place"]
         return {
             "example": [change.place.example for change in self._changes],
@@ -173,7 +173,7 @@ class Diff(Report):
         total = sum(change.count for change in self._changes)
         return f"a and b differ in {counted(total, 'place')}" if total else "nothing differs"
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         lines = [
             f"example {c.place.example}, {c.what} at {c.where}: {c.a or 'none'} → {c.b or 'none'}"
             for c in islice(self._changes, _SHOWN)
@@ -181,7 +181,7 @@ class Diff(Report):
         more = len(self._changes) - _SHOWN
         return [f"Diff: {self._verdict()}", *lines, *([f"… and {more:,} more rows"] * (more > 0))]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         spelled = "".join(map(repr, self._changes)).encode()
         return {"differences": np.frombuffer(spelled, np.uint8)} if spelled else {}
 

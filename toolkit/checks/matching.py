@@ -46,7 +46,7 @@ class Pair:
     """Positions count each row's real tokens. A *pair* is an index in `matched`."""
 
     def __init__(self, a: Result, b: Result, example: int) -> None:
-        self.results = [result.take(np.array([example])) for result in (a, b)]
+        self.results = [result._take_(np.array([example])) for result in (a, b)]
         self.labels = [x.tokens.probe.labels(x.tokens.ids.values.tolist()) for x in self.results]
         self.blocks = blocks_of(*self.labels)
         self.matched = equal_items(self.blocks)
@@ -54,7 +54,7 @@ class Pair:
 
     @cached_property
     def feeds(self) -> list[Feed]:
-        return [result.feed() for result in self.results]
+        return [result._feed_() for result in self.results]
 
     def cells(self, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
         """Both matrices, between these pairs, which are in order."""

@@ -101,10 +101,15 @@ def take_rows(value: Any, rows: np.ndarray) -> Any:
     return value.take(rows) if is_dataclass(value) and hasattr(value, "take") else value
 
 
+def take_fields(value: Any, rows: np.ndarray) -> Any:
+    """A dataclass with only those rows in each of its fields."""
+    return replace(
+        value, **{x.name: take_rows(getattr(value, x.name), rows) for x in fields(value)}
+    )
+
+
 class ByRow:
     """A dataclass whose lists, arrays and ragged fields hold one entry for each row."""
 
     def take(self, rows: np.ndarray) -> Self:
-        """The same with only these rows."""
-        own: Any = self
-        return replace(own, **{x.name: take_rows(getattr(own, x.name), rows) for x in fields(own)})
+        return take_fields(self, rows)

@@ -58,35 +58,29 @@ class Source(Protocol):
 
     @property
     def findings(self) -> list[Finding]: ...
-    def errors(self) -> list[Finding]: ...
-    def feed(self) -> Feed: ...
+    def _errors_(self) -> list[Finding]: ...
+    def _feed_(self) -> Feed: ...
     def model_inputs(self, model: Any) -> dict[str, Any]: ...
     def steps(self, example: int) -> Sequence[Step]: ...
-    def table(self) -> Mapping[str, Any]: ...
+    def _table_(self) -> Mapping[str, Any]: ...
     def to_dict(self, *, check: bool) -> dict[str, list[Any]]: ...
 
 
 def is_source(value: Any) -> TypeGuard[Source]:
-    return all(hasattr(type(value), name) for name in ("feed", "errors", "model_inputs"))
+    return all(hasattr(type(value), name) for name in ("_feed_", "_errors_", "model_inputs"))
 
 
 def feed_of(source: Source, check: bool = True) -> Feed:
     if check:
-        refuse_errors(source.errors())
-    return source.feed()
+        refuse_errors(source._errors_())
+    return source._feed_()
 
 
 def private_feed(masks: Any, check: bool) -> Feed:
     """The feed of a result that has secrets."""
-    if not is_source(masks) or "sensitive" not in masks.feed().tokens.columns:
+    if not is_source(masks) or "sensitive" not in masks._feed_().tokens.columns:
         given = type(masks).__name__ if is_source(masks) else described(masks)
         raise InputError(
             f"masks is {given}. Give the model first, then the result of tk.privacy_masks."
         )
     return feed_of(masks, check)
-
-
-def makes_own_inputs(source: Source) -> bool:
-    """Whether a subclass has changed `model_inputs`, so that its feed no longer tells them."""
-    owner = next(x for x in type(source).__mro__ if {"feed", "model_inputs"} & vars(x).keys())
-    return "feed" not in vars(owner)

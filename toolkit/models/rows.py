@@ -7,7 +7,7 @@ from typing import Any
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
-from toolkit.masks.feed import is_source, makes_own_inputs
+from toolkit.masks.feed import is_source
 from toolkit.reports.calls import Declaration, declaration_of
 
 Row = dict[str, Any]
@@ -45,7 +45,7 @@ def encoded_rows(
         ]
     given = {name: [own.get(name) for _, own, _ in split] for _, own, _ in split for name in own}
     result = transform(tokenizer, [item for item, _, _ in split], **given, **options)
-    made_rows, examples = _rows_of(result, check), result.feed().tokens.example_ids
+    made_rows, examples = _rows_of(result, check), result._feed_().tokens.example_ids
     numbers = range(len(split)) if examples is None else examples.tolist()
     return [row | split[number][2] for row, number in zip(made_rows, numbers, strict=True)]
 
@@ -54,11 +54,6 @@ def _rows_of(result: Any, check: bool) -> list[Row]:
     if not is_source(result):
         raise InputError(
             f"The transform gave {brief(result)}. Give a transform such as tk.align_words."
-        )
-    if makes_own_inputs(result):
-        raise InputError(
-            f"{type(result).__name__} makes its own model inputs, which a collator would skip. "
-            "Call its model_inputs in your training step."
         )
     columns = result.to_dict(check=check)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

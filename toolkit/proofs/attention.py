@@ -177,13 +177,13 @@ class Attention(Report):
         total = np.einsum("blhqk,bqk->lh", weights[examples], cells.astype(np.float32))
         return total / max(cells.any(axis=2).sum(), 1)
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         return () if self._source is None else self._source.findings
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return row_names(self._feed.tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         tokens, (_, layers, heads, *_) = self._feed.tokens, self._weights.shape
         strip, begin = token_strip(tokens, example), int(tokens.layout.begin[example])
         real = slice(begin, begin + len(strip))
@@ -244,7 +244,7 @@ class Attention(Report):
         places = Places.of(len(layer), example)
         return Table("Weight on related tokens", columns, places, changed=["steered"])
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each layer and head: how spread out it is, and its weight on the overlay."""
         logs = np.log(self._weights, out=np.zeros_like(self._weights), where=self._weights > 0)
         entropy = -np.einsum("blhqk,blhqk->lh", self._weights, logs)
@@ -258,7 +258,7 @@ class Attention(Report):
                 columns[f"{name}_unsteered"] = self._shares(self._unsteered).ravel()
         return columns
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         batch, layers, heads, width, _ = self._weights.shape
         lines = [
             f"Attention: {counted(batch, 'example')} × {counted(width, 'token')}, "
@@ -277,5 +277,5 @@ class Attention(Report):
             for head in np.flatnonzero(abs(shares[0] - stock[0]) > 1e-5)
         ]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._feed.tokens.padded_ids()}

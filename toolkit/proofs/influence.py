@@ -198,7 +198,7 @@ class Influence(Report):
     def _unexpected(self) -> np.ndarray:
         return self._moved & np.isin(self._cells, list(FAULTS))
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         faults = [
             (kind, self._moved & (self._cells == cell), f"depends on {subject}", fix)
             for cell, (kind, subject, fix) in FAULTS.items()
@@ -222,14 +222,14 @@ class Influence(Report):
                     )
                     yield Finding(kind, "error", message, strip.places[output])
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return row_names(self._tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         arrays = (array[example] for array in (self._cells, self._moved, self._ignored))
         return influence_steps(whole_strip(self._tokens, example), self._positions, *arrays)
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each input that moved an output."""
         examples, outputs, measured = np.nonzero(self._moved)
         rows = self._tokens.padded_ids().tolist()
@@ -243,7 +243,7 @@ class Influence(Report):
             "allowed": ~self._unexpected[self._moved],
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         (batch, width), missing = self._tokens.layout.shape, int(self._ignored.sum())
         return [
             f"Influence: {counted(batch, 'example')} × {counted(width, 'token')}, "
@@ -255,5 +255,5 @@ class Influence(Report):
             * (missing > 0),
         ]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._tokens.padded_ids(), "influence": self._moved}

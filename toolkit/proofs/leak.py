@@ -184,13 +184,13 @@ class LeakTest(Report):
     def _verdict(self) -> str:
         if self._leaks.any():
             return "LEAKS"
-        if self._masks.errors():
+        if self._masks._errors_():
             return "FAILED, the masks have an error"
         if any(finding.severity == "error" for finding in self._misread):
             return "FAILED, the mask is misread"
         return "could not tell" if self._doubt else "passed"
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         yield from (finding for finding in self._masks.findings if finding.severity != "info")
         for example in np.flatnonzero(self._leaks.any(axis=(1, 2))).tolist():
             columns = np.flatnonzero(self._leaks[example].any(axis=0))
@@ -206,10 +206,10 @@ class LeakTest(Report):
         if self._doubt:
             yield Finding("inconclusive", "warning", self._doubt, Place(0))
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return row_names(self._feed.tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         tokens, real = self._feed.tokens, self._feed.real[example]
         strip, secret = token_strip(tokens, example), tokens.row("sensitive", example)
         ids = self._swapped[example, real]
@@ -262,10 +262,10 @@ class LeakTest(Report):
             ),
         ]
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each real token and layer; layer 0 is the embeddings."""
         real, layers = self._feed.real, self._shares.shape[2]
-        tokens = self._masks.table()
+        tokens = self._masks._table_()
         measured = {"change": self._sizes[0], "control_change": self._sizes[1], "leak": self._leaks}
         return {
             **{name: np.repeat(column, layers) for name, column in tokens.items()},
@@ -273,7 +273,7 @@ class LeakTest(Report):
             **{name: table.transpose(0, 2, 1)[real].ravel() for name, table in measured.items()},
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         def rounded(run: int, size: float) -> str:
             if not np.isfinite(size):
                 return "not finite"
@@ -288,5 +288,5 @@ class LeakTest(Report):
             f"control change: {rounded(1, self.control_change)}",
         ]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._feed.tokens.padded_ids(), "leaks": self._leaks.max(axis=1)}

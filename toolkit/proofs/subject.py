@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.errors import InputError
-from toolkit.masks.feed import Feed, feed_of, is_source, makes_own_inputs
+from toolkit.masks.feed import Feed, feed_of, is_source
 from toolkit.masks.user_batch import UserMask, as_tensors, read_mask, runnable, user_tokens
-from toolkit.models.forward import device_of, embeddings_of, reader_of
+from toolkit.models.forward import device_of, embeddings_of
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.refusals import check_ids
 from toolkit.tokens.loading import load_tokenizer
@@ -31,11 +31,7 @@ def subject_of(
     feed = feed_of(given, options.get("check", True))
     if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:
         feed = feed.steered(**steering)
-    if makes_own_inputs(given):
-        inputs = runnable(given.model_inputs(reader_of(model), **options), device_of(model))
-    else:
-        inputs = reader_inputs(feed, model, trusting=trusting)
-    return replace(feed, inputs=inputs)
+    return replace(feed, inputs=reader_inputs(feed, model, trusting=trusting))
 
 
 def _user_feed(model: Any, batch: Any, tokenizer: Any) -> Feed:

@@ -52,53 +52,55 @@ class Step:
 
 
 class Report(ABC):
-    """A subclass gives its steps, summary and table. Drawing and display come from here."""
+    """Anything that can be looked at: it has findings, steps, a table, a figure and a view."""
+
+    # Methods named like `_story_` are hooks. A subclass gives them, and editors do not offer them.
 
     call: Call | None = None
     edits: Sequence[Edit] = ()
 
     @abstractmethod
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         """A short name for each example that `steps` can show, such as the start of its text."""
 
     @abstractmethod
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         """The steps of one example, whose number is known to be right."""
 
     @abstractmethod
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         """A headline, then a few short lines. The same on every run and device: round floats."""
 
     @abstractmethod
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """The columns of `to_frame`."""
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         """The integer and boolean arrays that fix the report's content, for `repr` to digest."""
         return {}
 
-    def opening_example(self) -> int:
+    def _opening_example_(self) -> int:
         """The example that a view opens on: the one with the most errors, then warnings."""
         faults = groupby(at_least(self.findings, "warning"), attrgetter("example"))
         ranks = {example: badness(own) for example, own in faults}
         return max(ranks, key=ranks.__getitem__, default=0)
 
-    def shown_findings(self) -> Sequence[Finding]:
+    def _shown_findings_(self) -> Sequence[Finding]:
         """The findings that a view lists."""
         return self.findings
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         """Look for findings, in any order. `findings` keeps them."""
         return ()
 
     @cached_property
     def findings(self) -> list[Finding]:
         """What is suspect, in the order of the examples."""
-        return sorted(self.find(), key=lambda finding: finding.example)
+        return sorted(self._find_(), key=lambda finding: finding.example)
 
     @cached_property
     def _count(self) -> int:
-        return len(self.example_names())
+        return len(self._example_names_())
 
     def steps(self, example: int = 0) -> list[Step]:
         """The story of one `example`, counted from 0. A report with no examples has no steps."""
@@ -108,7 +110,7 @@ class Report(ABC):
                 f"There is no example {example}: this report has {counted(count, 'example')}, "
                 "numbered from 0."
             )
-        return self.story(int(example)) if count else []
+        return self._story_(int(example)) if count else []
 
     def edit(self, name: str, example: int, spans: Sequence[Span], label: str = "") -> "Report":
         """A new report, with an edit applied.
@@ -129,9 +131,9 @@ class Report(ABC):
             )
         if check_integer("example", example, 0) >= self._count:
             raise InputError(f"There is no example {example} to edit. They are numbered from 0.")
-        return self.edited_call(name, example, spans, label).run()
+        return self._edited_call_(name, example, spans, label).run()
 
-    def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+    def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         """The call that gives the edited report. Needed only by a report that lists `edits`."""
         raise NotImplementedError
 
@@ -145,7 +147,7 @@ class Report(ABC):
         """The report as a pandas table."""
         import pandas as pd
 
-        return pd.DataFrame(self.table())
+        return pd.DataFrame(self._table_())
 
     def plot(
         self,
@@ -193,10 +195,10 @@ class Report(ABC):
     def __repr__(self) -> str:
         digests = [
             f"{name} {'×'.join(map(str, array.shape))} #{digest(array)}"
-            for name, array in self.digested().items()
+            for name, array in self._arrays_().items()
         ]
         findings = summarize(self.findings) or ["no findings"]
-        return "\n  ".join([*self.summary(), *digests, *findings])
+        return "\n  ".join([*self._summary_(), *digests, *findings])
 
 
 def digest(array: np.ndarray) -> str:

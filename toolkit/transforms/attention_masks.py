@@ -85,7 +85,7 @@ def attention_masks(
     positions = None if position_ids is None else _checked_positions(position_ids, tokens)
     arguments = {"texts": given, "rule": function, "position_ids": positions and positions.tolist()}
     packed = [leaf for leaf in leaves(function, required=True) if isinstance(leaf, Documents)]
-    feed = Feed(tokens) if source is None else source.feed()
+    feed = Feed(tokens) if source is None else source._feed_()
     result = AttentionMasks(
         tokenizer=loaded,
         tokens=tokens,
@@ -199,19 +199,22 @@ class AttentionMasks(Masked):
             return None
         return torch.as_tensor(self.tokens.padded(self._labels), device=self.device)
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         names = None if self._source is None else getattr(self._source, "label_names", None)
         return replace(
-            super().feed(), labels=self._labels, label_names=names, positions=self._positions
+            super()._feed_(), labels=self._labels, label_names=names, positions=self._positions
         )
 
-    def take(self, rows: np.ndarray) -> Self:
-        taken, function = super().take(rows), for_rows(self.call.arguments["rule"], rows)
-        source = Feed(taken.tokens) if taken._source is None else taken._source.feed()
+    def _take_(self, rows: np.ndarray) -> Self:
+        taken, function = super()._take_(rows), for_rows(self.call.arguments["rule"], rows)
+        if self._source is not None:
+            given = self._source._take_(rows)
+            taken = replace(taken, _source=given, call=taken.call.with_arguments(texts=given))
+        source = Feed(taken.tokens) if taken._source is None else taken._source._feed_()
         rule = _keeping_secrets(as_mask_rule(function), source)
         return replace(taken, rule=rule, call=taken.call.with_arguments(rule=function))
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         source, tokens = self._source, self.tokens
         # Ids have no text that could spell a special token by mistake.
         own = token_findings(tokens, expected=lambda row, token, chars: chars[0] == chars[1])
@@ -228,15 +231,15 @@ class AttentionMasks(Masked):
                 for found in source.findings
                 if found.kind != "empty_attention_row"
             )
-            if source.feed().bias is not None:
+            if source._feed_().bias is not None:
                 message = (
                     "Only the tokens of the given result are used, so its relations steer nothing."
                 )
                 yield Finding("unread_field", "warning", message, Place(0))
         yield from empty_rows(mask_of(self))
 
-    def story(self, example: int) -> list[Step]:
-        first, *rest = super().story(example)
+    def _story_(self, example: int) -> list[Step]:
+        first, *rest = super()._story_(example)
         strip = first.panels[0]
         assert isinstance(strip, Strip)
         counts = replace(
@@ -249,11 +252,11 @@ class AttentionMasks(Masked):
         sentence = f"The rule numbers this example's {counted(len(strip), 'token')} from 0."
         return [Step("Tokens", sentence, panels), *rest]
 
-    def summary(self) -> list[str]:
-        return [*super().summary(), f"rule: {self.rule.name}"]
+    def _summary_(self) -> list[str]:
+        return [*super()._summary_(), f"rule: {self.rule.name}"]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
-        arrays = dict(super().digested())
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
+        arrays = dict(super()._arrays_())
         if self._positions is not None:
             arrays["position_ids"] = self._positions.values
         if self._labels is not None:

@@ -83,7 +83,7 @@ class Batches(Result):
         picked = range(len(self))[index]
         if isinstance(picked, range):
             return [self[number] for number in picked]
-        return Batch(**vars(self.take(self._rows(picked))))
+        return Batch(**vars(self._take_(self._rows(picked))))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
@@ -109,11 +109,11 @@ class Batches(Result):
         total = self._widths().sum()
         return float(1 - self.tokens.layout.lengths.sum() / total) if total else 0.0
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         rendered = RenderedText(self.tokenizer, self.tokens)
         return [*token_findings(self.tokens, expected=rendered.is_meant), *rendered.findings()]
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         layout, batch = self.tokens.layout, example // self._batch_size
         rows = self._rows(batch)
         lengths, cut = layout.lengths[rows], (layout.sizes - layout.kept)[rows]
@@ -157,7 +157,7 @@ class Batches(Result):
             ),
         ]
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each text."""
         layout, examples = self.tokens.layout, np.arange(len(self.texts))
         return {
@@ -169,11 +169,11 @@ class Batches(Result):
             "padding": self._widths() - layout.lengths,
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         batches = counted(-(-len(self.texts) // self._batch_size), "batch", "batches")
-        return [*super().summary(), f"{batches}; padding is {self._waste:.0%} of all tokens"]
+        return [*super()._summary_(), f"{batches}; padding is {self._waste:.0%} of all tokens"]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         # The padded table of a whole corpus could be huge, and these fix it.
         layout = self.tokens.layout
         frame = [*layout.prefix, -1, *layout.suffix, self.tokens.probe.pad_id or 0]

@@ -38,23 +38,22 @@ class Masked(Result):
         """FlexAttention's `mask_mod(batch, head, query, key)`, over the padded batch's columns."""
         return self._mask.mask_mod(self.device)
 
-    def feed(self) -> Feed:
-        own = (type(self).dense, type(self).mask_mod) == (Masked.dense, Masked.mask_mod)
-        return Feed(self.tokens, self._mask) if own else super().feed()
+    def _feed_(self) -> Feed:
+        return Feed(self.tokens, self._mask)
 
-    def find(self) -> Iterable[Finding]:
-        return [*super().find(), *empty_rows(mask_of(self))]
+    def _find_(self) -> Iterable[Finding]:
+        return [*super()._find_(), *empty_rows(mask_of(self))]
 
-    def story(self, example: int) -> list[Step]:
-        first, _ = super().story(example)
+    def _story_(self, example: int) -> list[Step]:
+        first, _ = super()._story_(example)
         return [first, *mask_steps(mask_of(self), example, token_strip(self.tokens, example))]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
-        return {**super().digested(), "mask": mask_of(self).survey.checksums}
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
+        return {**super()._arrays_(), "mask": mask_of(self).survey.checksums}
 
 
 def mask_of(result: Masked) -> Mask:
-    mask = result.feed().mask
+    mask = result._feed_().mask
     assert mask is not None
     return mask
 

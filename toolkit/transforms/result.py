@@ -8,16 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch.nn.attention.flex_attention import create_mask
 from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.devices import Device, resolve_device
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, at_least
-from toolkit.core.ragged import ByRow, Ragged
+from toolkit.core.ragged import Ragged, take_fields
 from toolkit.masks.feed import Feed, feed_of
-from toolkit.masks.mask import Mask
-from toolkit.masks.rule import MaskRule
 from toolkit.reports.calls import Call
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import padding_step, row_names, token_strip
@@ -34,8 +31,8 @@ _SHOWN_EXAMPLES, _SHOWN_TOKENS = 3, 40
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Report, ByRow):
-    """What a transform gives. A subclass adds fields, and may give `story`, `find` and `feed`.
+class Result(Report):
+    """What a transform gives. A subclass adds fields, and overrides hooks such as `_story_`.
 
     A field that is a list, an array or `Ragged` holds one entry for each row, and `result[i]` picks
     from it. What rows share is a tuple or another object.
@@ -103,31 +100,15 @@ class Result(Report, ByRow):
 
         return model_inputs(feed_of(self, check), model, check=check)
 
-    def feed(self) -> Feed:
-        """All that a model is given. A subclass's own `dense` or `mask_mod` becomes its mask."""
-        own: Any = self
-        batch, width = self.tokens.layout.shape
-        if not hasattr(own, "dense") and not hasattr(own, "mask_mod"):
-            return Feed(self.tokens)
-        owner = next(x for x in type(self).__mro__ if {"dense", "mask_mod"} & vars(x).keys())
-        if "dense" in vars(owner):
-            cells = own.dense()
-        else:
-            cells = create_mask(own.mask_mod(), batch, 1, width, width, self.device)[:, 0]
-        if cells.dtype != torch.bool or cells.shape != (batch, width, width):
-            raise InputError(
-                f"{owner.__name__} has a matrix that is not a {batch} × {width} × {width} bool "
-                "mask, so it is not clear what a model should get. Give the class a feed method."
-            )
-        return Feed(
-            self.tokens, Mask(MaskRule.of_cells(cells, self.tokens.layout.begin), self.tokens)
-        )
+    def _feed_(self) -> Feed:
+        """All that a model is given."""
+        return Feed(self.tokens)
 
-    def whole_lengths(self) -> np.ndarray:
+    def _whole_lengths_(self) -> np.ndarray:
         """How many tokens each row would have if nothing were cut off."""
         return self.tokens.layout.sizes + self.tokens.layout.added
 
-    def errors(self) -> list[Finding]:
+    def _errors_(self) -> list[Finding]:
         """The findings that keep this result from a model."""
         return at_least(self.findings, "error")
 
@@ -136,33 +117,33 @@ class Result(Report, ByRow):
 
     def __getitem__(self, index: int | slice) -> Self:
         """One example, or a slice of them, padded afresh and still with a batch dimension."""
-        return self.take(np.atleast_1d(np.asarray(range(len(self.tokens))[index], np.int64)))
+        return self._take_(np.atleast_1d(np.asarray(range(len(self.tokens))[index], np.int64)))
 
-    def take(self, rows: np.ndarray) -> Self:
+    def _take_(self, rows: np.ndarray) -> Self:
         if self.tokens.example_ids is None or self.call is None:
-            return super().take(rows)
+            return take_fields(self, rows)
         # The call counts examples, and none gives only some of an example's rows.
         numbers = np.unique(self.tokens.example_ids, return_inverse=True)[1]
         examples = np.unique(numbers[rows])
         is_whole = np.array_equal(np.flatnonzero(np.isin(numbers, examples)), rows)
-        taken = replace(self, call=None).take(rows)
+        taken = take_fields(replace(self, call=None), rows)
         return replace(taken, call=self.call.take(examples) if is_whole else None)
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         return token_findings(self.tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         strip = token_strip(self.tokens, example)
         first = Step("Tokens", f"The row has {counted(len(strip), 'token')}.", [strip])
         return [first, padding_step(self.tokens, example)]
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return row_names(self.tokens)
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each real token."""
         tokens, ids = self.tokens, self.tokens.ids
         return {
@@ -173,24 +154,24 @@ class Result(Report, ByRow):
             **{name: tokens.real(name).values for name in tokens.columns},
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         # Only the last part of the name, so that a folder's path stays out of stored outputs.
         name, (count, width) = PurePath(self.tokens.probe.name).name, self.tokens.layout.shape
         has_windows = self.call is not None and self.call.arguments.get("overflow") == "window"
         shape = f"{counted(count, 'row' if has_windows else 'example')} × {counted(width, 'token')}"
         lines = [f"{type(self).__name__}: {shape}, {name}"]
         return lines + [
-            f"{row}: {self.row_text(row)}" for row in range(min(count, _SHOWN_EXAMPLES))
+            f"{row}: {self._row_text_(row)}" for row in range(min(count, _SHOWN_EXAMPLES))
         ]
 
-    def row_text(self, row: int) -> str:
+    def _row_text_(self, row: int) -> str:
         """A row as one line of the text form."""
         strip = token_strip(self.tokens, row)
         pairs = zip(strip.labels[:_SHOWN_TOKENS], strip.tones, strict=False)
         shown = " ".join(f"⟦{text}⟧" if tone == "sensitive" else text for text, tone in pairs)
         return shown + (f" … ({len(strip):,} in all)" if len(strip) > _SHOWN_TOKENS else "")
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         tokens, layout = self.tokens, self.tokens.layout
         real = layout.real if is_small(tokens) else np.column_stack([layout.begin, layout.lengths])
         arrays = {"input_ids": digestible(tokens, tokens.ids, tokens.pad_id), "token_mask": real}

@@ -50,9 +50,9 @@ def _packets(report: Report) -> Iterator[tuple[str, bytes]]:
     """Each packet, under the name that `web/export.js` looks it up by."""
     yield "outline", pack(pages.outline(report))
     findings = defaultdict(list)
-    for finding in report.shown_findings():
+    for finding in report._shown_findings_():
         findings[finding.example].append(finding)
-    for example in range(max(len(report.example_names()), 1)):
+    for example in range(max(len(report._example_names_()), 1)):
         steps = report.steps(example)
         story = []
         for step in range(max(len(steps), 1)):

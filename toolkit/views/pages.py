@@ -59,19 +59,19 @@ def choose(what: str, wanted: int | str, titles: Sequence[str], owner: str) -> i
 
 
 def headline(report: Report) -> str:
-    return report.summary()[0]
+    return report._summary_()[0]
 
 
 def outline(report: Report) -> Data:
     return {
         "headline": headline(report),
-        "examples": list(report.example_names()),
-        "opening": report.opening_example(),
+        "examples": list(report._example_names_()),
+        "opening": report._opening_example_(),
         "edits": [asdict(edit) for edit in report.edits],
         "code": report.call is not None,
         "findings": [
             _finding_group(group, getattr(report, "counts", {}).get(kind, len(group)))
-            for kind, group in by_kind(report.shown_findings()).items()
+            for kind, group in by_kind(report._shown_findings_()).items()
         ],
     }
 

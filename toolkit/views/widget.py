@@ -62,7 +62,7 @@ class View(anywidget.AnyWidget):
     def __init__(
         self, report: Report, *, example: int = UNCHOSEN, step: int | str | None = None
     ) -> None:
-        example = _checked(report).opening_example() if example is UNCHOSEN else example
+        example = _checked(report)._opening_example_() if example is UNCHOSEN else example
         steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)
@@ -114,13 +114,13 @@ class View(anywidget.AnyWidget):
         return story[2]
 
     def _nearest_example(self, report: Report) -> int:
-        return min(self.example, max(len(report.example_names()) - 1, 0))
+        return min(self.example, max(len(report._example_names_()) - 1, 0))
 
     def _pack_outline(self, report: Report) -> bytes:
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
     def _pack_page(self, report: Report, example: int, step: int) -> bytes:
-        page = pages.page(self.steps_of(report, example), example, step, report.shown_findings())
+        page = pages.page(self.steps_of(report, example), example, step, report._shown_findings_())
         return pack(page | {"version": self._version})
 
     @traitlets.validate("result")
@@ -169,7 +169,7 @@ class View(anywidget.AnyWidget):
         example = self._nearest_example(report)
         steps = self.steps_of(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
-        kept = self.step < len(steps) and len(self._drawn[0].example_names()) > 0
+        kept = self.step < len(steps) and len(self._drawn[0]._example_names_()) > 0
         step = self.step if kept else pages.choose_step(steps, None)
         if not fresh and (example, step) == self._drawn[1:]:
             return

@@ -173,7 +173,7 @@ def _add_findings(
 
 def _lengths(result: Any) -> np.ndarray:
     """Each example's tokens before any cut: a document's in all, and a pair's longer row's."""
-    lengths = result.whole_lengths()
+    lengths = result._whole_lengths_()
     if isinstance(result, Segments):
         return lengths.sum(keepdims=True)
     return (
@@ -227,7 +227,7 @@ def _chat_tokens(result: EncodedChats) -> Counter[tuple[str, bool]]:
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
     """Each finding, with its example."""
     is_document, examples = isinstance(result, Segments), result.tokens.example_ids
-    for finding in result.findings if is_document or examples is not None else result.find():
+    for finding in result.findings if is_document or examples is not None else result._find_():
         place = finding.place
         if is_document:  # Its examples are the segments of one document.
             starts: Any = result.tokens.text_starts

@@ -113,7 +113,7 @@ class Audit(Report):
 
     def save_csv(self, path: str | PathLike[str]) -> None:
         """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
-        files.save_csv(path, self.table())
+        files.save_csv(path, self._table_())
 
     def assert_clean(self, level: str = "warning") -> None:
         """Raise AssertionError for any finding of that `level`, or a partial or empty audit."""
@@ -145,9 +145,9 @@ class Audit(Report):
         return super().plot(ax, example=example, step=step, panel=panel, width=width)
 
     def __repr__(self) -> str:
-        digests = ", ".join(f"{name} #{digest(array)}" for name, array in self.digested().items())
+        digests = ", ".join(f"{name} #{digest(array)}" for name, array in self._arrays_().items())
         kinds = [self._describe(kind) for kind in self._tally.kinds()] or ["no findings"]
-        return "\n  ".join([*self.summary(), digests, *kinds])
+        return "\n  ".join([*self._summary_(), digests, *kinds])
 
     @cached_property
     def _settings(self) -> Settings:
@@ -170,7 +170,7 @@ class Audit(Report):
             )
         return f"{kind[0]} {kind[1]}: {count}, as at {steps.short_location(record)}: {message}"
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         tally = self._tally
         state = "Interrupted audit" if tally.interrupted else "Audit"
         bad = tally.findings[BAD_RECORD]
@@ -195,30 +195,30 @@ class Audit(Report):
             lines.append(f"Listed: the first {len(tally.bad_records):,} of {bad:,} bad records.")
         return lines
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         histograms = {"lengths": self.lengths, "subwords": self._tally.subwords}
         return {name: np.array(sorted(each.items()), np.int64) for name, each in histograms.items()}
 
-    def find(self) -> Iterator[Finding]:
+    def _find_(self) -> Iterator[Finding]:
         for index, case in enumerate(self._tally.cases):
             for finding in case.findings:
                 yield replace(finding, place=replace(finding.place, example=index))
 
-    def shown_findings(self) -> Sequence[Finding]:
+    def _shown_findings_(self) -> Sequence[Finding]:
         (severity, kind), first = BAD_RECORD, len(self._tally.cases)
         bad = enumerate(self._tally.bad_records, first)
         return [*self.findings, *(Finding(kind, severity, x.message, Place(n)) for n, x in bad)]
 
-    def opening_example(self) -> int:
+    def _opening_example_(self) -> int:
         has_faults = bool(at_least(self.findings, "warning"))
         return len(self._tally.cases) if self._tally.bad_records and not has_faults else 0
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         """The worst examples, then the bad records. With neither, one stands in for the counts."""
         bad = [f"bad record at {steps.short_location(x)}" for x in self._tally.bad_records]
         return [*(steps.excerpt(case, 60) for case in self._tally.cases), *bad] or ["no example"]
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         first, *rest = steps.overview(self._tally, self._limit, example)
         last = steps.coverage_step(self._tally, example)
         # A click on a row keeps the step, so the chosen record also shows under the list.
@@ -233,7 +233,7 @@ class Audit(Report):
             return [replace(first, sentence=f"{first.sentence} {note}"), *rest, last]
         return [first, *rest, *case_steps(self._tokenizer, self._limit, case, example), last]
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """A row for each listed bad record and finding, and one for each kind's unlisted rest."""
         tally = self._tally
         rows: list[tuple[Any, ...]] = [

@@ -43,7 +43,7 @@ class BatchReport(Report):
         """What the batch was taken to mean."""
         return self._read
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         return self._faults
 
     def with_findings(self, kind: str, findings: Iterable[Finding]) -> "BatchReport":
@@ -57,10 +57,10 @@ class BatchReport(Report):
         )
         return replace(self, _read=self._read.row(row), _faults=tuple(own))
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return row_names(self._read.tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         return batch_steps(self._read, self.findings, example, self.checked, self.unread)
 
     def as_result(self, with_cells: bool) -> Result:
@@ -91,7 +91,7 @@ class BatchReport(Report):
         others = {str(key): plain(x) for key, x in read.inputs.items() if key not in columns}
         return {"mask": mask_name(read), **others}
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each token, padding too."""
         read = self._read
         example, column = np.indices(read.ids.shape).reshape(2, -1)
@@ -118,7 +118,7 @@ class BatchReport(Report):
             runs = np.flatnonzero(np.diff(seen, prepend=False, append=False)).reshape(-1, 2)
             yield ", ".join(f"{a}" if b == a + 1 else f"{a}-{b - 1}" for a, b in runs.tolist())
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         read, (batch, width) = self._read, self._read.ids.shape
         return [
             f"BatchReport: {counted(batch, 'example')} × {counted(width, 'token')}, with "
@@ -127,7 +127,7 @@ class BatchReport(Report):
             f"{read.trained.sum():,} trained",
         ]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         read, mask = self._read, self._read.mask
         arrays = {
             "input_ids": read.ids,

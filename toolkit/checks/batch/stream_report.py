@@ -149,7 +149,7 @@ class BatchesReport(Report):
         instance = next(instances, self._seen.first_refusal)
         return f"{kind[0]} {kind[1]}: {self._seen.findings[kind]:,}, as in {instance}"
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         share = self.trained_share
         trained = (
             "No token has a label" if share is None else f"{share:.1%} of real tokens are trained"
@@ -163,19 +163,19 @@ class BatchesReport(Report):
 
     def __repr__(self) -> str:
         return "\n  ".join(
-            [*self.summary(), *([*map(self._describe, self._kinds)] or ["no findings"])]
+            [*self._summary_(), *([*map(self._describe, self._kinds)] or ["no findings"])]
         )
 
-    def find(self) -> Iterator[Finding]:
+    def _find_(self) -> Iterator[Finding]:
         for index, (_, _, report) in enumerate(self._seen.worst):
             yield from (replace(x, place=replace(x.place, example=index)) for x in report.findings)
         if self._seen.first_refusal:
             yield Finding("bad_batch", "error", f"In {self._seen.first_refusal}", Place(0))
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return [f"batch {batch}, row {row}" for batch, row, _ in self._seen.worst]
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         worst = self._seen.worst
         move = Move(example, 0, np.zeros(1, np.int64))
         steps = worst[example].report.steps()
@@ -190,7 +190,7 @@ class BatchesReport(Report):
             for _, kind in self._kinds
         ]
         rows = {
-            "where": self.example_names(),
+            "where": self._example_names_(),
             "findings": [", ".join(x.kind for x in report.findings) for _, _, report in worst],
         }
         tables = [
@@ -203,10 +203,10 @@ class BatchesReport(Report):
         ]
         chosen = next(step for step in steps if step.main).panels
         panels = [*(tables if self._kinds else ()), *chosen]
-        overview = Step("Findings", " ".join(self.summary()[1:]), panels, main=True)
+        overview = Step("Findings", " ".join(self._summary_()[1:]), panels, main=True)
         return [overview, *(replace(step, main=False) for step in steps)]
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """A row for each listed finding, and one for each kind's unlisted rest."""
         rows: list[tuple[Any, ...]] = [
             (batch, row, finding.severity, finding.kind, finding.message)

@@ -278,9 +278,9 @@ class Alignment(Result):
         vectors = pool(hidden, self.tokens.layout.shape, ranges.reshape(-1, 2), None, how)
         return vectors.view(*first.shape, vectors.shape[1])
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         labels = self._label_column("first")
-        return replace(super().feed(), labels=labels, label_names=self.label_names)
+        return replace(super()._feed_(), labels=labels, label_names=self.label_names)
 
     def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
         rows = super().to_dict(check=check)
@@ -318,7 +318,7 @@ class Alignment(Result):
             ids = Tags(self.label_names).over_subwords(ids, tokens == start, tokens == end - 1)
         return self._claims.column(tokens, ids)
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         yield from token_findings(
             self.tokens,
             expected=partial(windows.is_context, self.tokens),
@@ -344,14 +344,14 @@ class Alignment(Result):
         number = (chars.positions[at], chars.positions[at] + 1)
         return place_of(int(chars.rows[at]), chars.values[at], columns.values[at], number)
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return windows.window_names(self.tokens)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         labels = None if self._labels is None else self._labels[example]
         return alignment_steps(self.tokens, example, labels, self.label_names)
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each word."""
         words, ids = self.tokens.word_columns, self.tokens.ids.tolist()
         labels, chars = [self.tokens.probe.labels(row) for row in ids], self._claims.words.chars
@@ -371,16 +371,16 @@ class Alignment(Result):
             **({"label": [x for row in self._labels for x in row]} if self._labels else {}),
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         names = (
             [f"label_names: {', '.join(self.label_names)}"]
             if self.label_names and self._has_own_names
             else []
         )
-        return super().summary() + names
+        return super()._summary_() + names
 
-    def digested(self) -> Mapping[str, np.ndarray]:
-        tokens, arrays = self.tokens, dict(super().digested())
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
+        tokens, arrays = self.tokens, dict(super()._arrays_())
         for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
             arrays[name] = edges.padded(NONE) if is_small(tokens) else edges.values
         if self._has_own_names and (ids := self._label_column("first")):

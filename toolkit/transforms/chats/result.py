@@ -182,10 +182,10 @@ class EncodedChats(Result):
         ids, trained = self.tokens.own_ids, self.tokens.columns["trained"].values.values
         return Column(ids.like(np.where(trained, ids.values, NONE)))
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         return Feed(self.tokens, labels=self._labels)
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         (train_on, *source), tokens = self._settings, self.tokens
         template, rendered = Template(self.tokenizer, *source), RenderedText(self.tokenizer, tokens)
         owners = tokens.columns["message_ids"].values
@@ -207,11 +207,11 @@ class EncodedChats(Result):
                 yield replace(found, message=where + found.message)
         yield from identical_pairs(tokens, self._is_rejected)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         chat = self._transcripts[example]
         return chat_steps(self.tokens, example, chat, trained_turns(chat, self._settings[0]))
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         names = []
         for chat, is_rejected in zip(self._transcripts, self._is_rejected.tolist(), strict=True):
             asked = (x.text for x in chat.passages if chat.messages[x.message]["role"] == "user")
@@ -219,14 +219,14 @@ class EncodedChats(Result):
             names.append(name if len(name) <= 60 else f"{name[:59]}…")
         return names
 
-    def table(self) -> Mapping[str, Any]:
-        columns, roles = dict(super().table()), self.roles
+    def _table_(self) -> Mapping[str, Any]:
+        columns, roles = dict(super()._table_()), self.roles
         owners = zip(columns["example"].tolist(), columns["message_ids"].tolist(), strict=True)
         return columns | {"role": [None if n == NONE else roles[row][n] for row, n in owners]}
 
-    def row_text(self, row: int) -> str:
+    def _row_text_(self, row: int) -> str:
         return text_form(self.tokens, row)
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         trained, total = int(self.tokens.real("trained").values.sum()), len(self.tokens.ids.values)
-        return [*super().summary(), f"{trained:,} of {counted(total, 'token')} trained"]
+        return [*super()._summary_(), f"{trained:,} of {counted(total, 'token')} trained"]

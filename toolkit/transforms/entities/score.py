@@ -89,7 +89,7 @@ class Score(Report):
             "support": gold,
         }
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each type, and one for all."""
         rows = [*self.by_type.values(), self._figures()]
         return {
@@ -97,7 +97,7 @@ class Score(Report):
             **{name: [x[name] for x in rows] for name in rows[0]},
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         def line(figures: Mapping[str, float]) -> str:
             return "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}".format(**figures)
 
@@ -111,7 +111,7 @@ class Score(Report):
             *([f"The gold labels had warnings: {left_out}."] if left_out else []),
         ]
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         names = [f"{x.kind}: {self._spelled(x, x.gold or x.predicted)}" for x in self.mistakes]
         return names or ["no error"]
 
@@ -119,8 +119,8 @@ class Score(Report):
         text = self._examples[error.example].text
         return "" if entity is None else f"{text[entity[0] : entity[1]]} ({entity[2]})"
 
-    def story(self, example: int) -> list[Step]:
-        figures = dict(self.table())
+    def _story_(self, example: int) -> list[Step]:
+        figures = dict(self._table_())
         figures |= {name: np.round(figures[name], 3) for name in ("precision", "recall", "f1")}
         panels: list[Panel] = [Table("By type", figures, unlinked(len(figures["type"]), example))]
         if not self.mistakes:

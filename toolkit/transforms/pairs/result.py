@@ -186,7 +186,7 @@ class Pairs(Result):
             )
         return scores
 
-    def whole_lengths(self) -> np.ndarray:
+    def _whole_lengths_(self) -> np.ndarray:
         seconds = self._seconds
         return self.tokens.layout.lengths + seconds.sizes - np.diff(seconds.windows)[:, 0]
 
@@ -200,7 +200,7 @@ class Pairs(Result):
             rows["start_positions"], rows["end_positions"] = self._positions.T.tolist()
         return rows
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         tokens, seen = self.tokens, set()
 
         def is_expected(row: int, token: int, chars: Span) -> bool:
@@ -212,7 +212,7 @@ class Pairs(Result):
             return is_known
 
         yield from token_findings(tokens, expected=is_expected)
-        lost = (self.whole_lengths() - tokens.layout.lengths) * self._is_cut
+        lost = (self._whole_lengths_() - tokens.layout.lengths) * self._is_cut
         for row in np.flatnonzero(lost).tolist():
             message = (
                 f"Truncating to a length of {tokens.layout.lengths[row]:,} lost "
@@ -229,7 +229,7 @@ class Pairs(Result):
             shift = int(self._seconds.first_char[row])
             yield from self._answers.findings(row, self._second(row), shift, is_held)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         types = self._types.values[example].tolist()
         return pair_steps(self._marked(), example, types, self._seconds, self._answers)
 
@@ -243,15 +243,15 @@ class Pairs(Result):
         is_answer = (first <= ids.positions) & (ids.positions <= last)
         return marked.with_column("answer", is_answer, False, "accent")
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return window_names(self.tokens)
 
-    def opening_example(self) -> int:
+    def _opening_example_(self) -> int:
         """A row with a warning, else the first that holds its answer."""
         if self._answers is None or not len(self) or at_least(self.findings, "warning"):
-            return super().opening_example()
+            return super()._opening_example_()
         return int(self._answers.lie_in(self._seconds).argmax())
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         answers = {} if self._answers is None else {"answers": self._positions}
-        return {**super().digested(), **answers}
+        return {**super()._arrays_(), **answers}

@@ -141,18 +141,18 @@ class PrivacyMasks(Masked):
     @cached_property
     def labels(self) -> torch.Tensor | None:
         """B×T: the ids of each completion and its stop token, and -100 elsewhere. None without."""
-        if (column := self.feed().labels) is None:
+        if (column := self._feed_().labels) is None:
             return None
         return torch.as_tensor(self.tokens.padded(column), device=self.device)
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         if (completion := self.tokens.columns.get("completion")) is None:
-            return super().feed()
+            return super()._feed_()
         ids = self.tokens.own_ids
         labels = ids.like(np.where(completion.values.values, ids.values, NONE))
-        return replace(super().feed(), labels=Column(labels))
+        return replace(super()._feed_(), labels=Column(labels))
 
-    def errors(self) -> list[Finding]:
+    def _errors_(self) -> list[Finding]:
         return at_least(self._marker_findings(), "error")
 
     def _marker_findings(self) -> Iterator[Finding]:
@@ -167,7 +167,7 @@ class PrivacyMasks(Masked):
             if getattr(given, "spans", None) is None:
                 yield from marker_findings(prompt, markers, example)
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         def is_templates(row: int, token: int, chars: Span) -> bool:
             prompt = self._read[row]
             is_stop = prompt.has_completion and token == self.tokens.layout.sizes[row] - 1
@@ -180,21 +180,21 @@ class PrivacyMasks(Masked):
         yield from answer_findings(template, self.tokens, self._read)
         yield from empty_rows(mask_of(self))
 
-    def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+    def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         return reading.with_secret(self.call, example, self._read[example], spans[0])
 
-    def opening_example(self) -> int:
+    def _opening_example_(self) -> int:
         """One with a warning, else the first with a secret."""
         if at_least(self.findings, "warning"):
-            return super().opening_example()
+            return super()._opening_example_()
         secret = self.tokens.real("sensitive")
         return next((row for row, _ in secret.where(secret.values)), 0)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         return privacy_steps(mask_of(self), example, self._cut[example])
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         if len(self) * self.tokens.layout.width**2 <= DIGESTED_CELLS:
-            return {**Result.digested(self), "dense": mask_of(self).dense().numpy()}
+            return {**Result._arrays_(self), "dense": mask_of(self).dense().numpy()}
         table = role_table(mask_of(self).rule)
-        return super().digested() if table is None else {**Result.digested(self), "rule": table}
+        return super()._arrays_() if table is None else {**Result._arrays_(self), "rule": table}

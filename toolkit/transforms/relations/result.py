@@ -201,7 +201,7 @@ class RelationMatrices(Result):
         feed = feed_of(self, check)
         return model_inputs(feed.steered(heads, bias, restrict), model)
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         placed = self._placed
         kinds = placed.kinds.values[placed.rectangles[:, 5]]
         rectangles = np.column_stack([placed.rectangles[:, :5], kinds + 1])
@@ -218,14 +218,14 @@ class RelationMatrices(Result):
         own = {"relation_cells": rows.tolist(), "relation_names": names}
         return super().to_dict(check=check) | own
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         return [
             *token_findings(self.tokens, also_lost=self._placed.cut_off),
             *self._placed.findings(),
             *self._placed.edge_findings(),
         ]
 
-    def edited_call(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+    def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         assert self.call is not None
         relations, names = list(self.call.arguments["relations"]), self.call.arguments["names"]
         relations[example] = [*relations[example], (tuple(spans[0]), tuple(spans[1]), label)]
@@ -233,10 +233,10 @@ class RelationMatrices(Result):
             names = (*names, label)
         return self.call.with_arguments(relations=relations, names=names)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         return relation_steps(self._placed, example)
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each relation that was given, even one that kept no cell."""
         placed = self._placed
         rows, chars = placed.chars.rows.tolist(), placed.chars.values.tolist()
@@ -254,12 +254,12 @@ class RelationMatrices(Result):
             "cells": placed.outcome[0],
         }
 
-    def summary(self) -> list[str]:
+    def _summary_(self) -> list[str]:
         count = counted(len(self._placed.kinds.values), "relation")
-        return [*super().summary(), f"{count}; names: {', '.join(self.names) or 'none'}"]
+        return [*super()._summary_(), f"{count}; names: {', '.join(self.names) or 'none'}"]
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         layout, rectangles = self.tokens.layout, self._placed.with_ids()
         if len(self) * layout.width**2 > DIGESTED_CELLS:
-            return {**super().digested(), "rectangles": rectangles}
-        return {**super().digested(), "dense": paint(layout.shape, rectangles).numpy()}
+            return {**super()._arrays_(), "rectangles": rectangles}
+        return {**super()._arrays_(), "dense": paint(layout.shape, rectangles).numpy()}

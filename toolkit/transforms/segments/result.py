@@ -225,7 +225,7 @@ class Segments(Result):
         owners = np.flatnonzero((self._cuts[:, 1] <= subword) & (subword < self._cuts[:, 2]))
         return int(owners[0]) if len(owners) else None
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         context = self.tokens.columns["context"].values  # reported by the segment that owns it
         yield from token_findings(self.tokens, expected=lambda row, token, _: context[row][token])
         if self._labels_left_out:
@@ -268,12 +268,12 @@ class Segments(Result):
                 place = self._word_place(owner, first, last)
                 yield Finding("mention_split", "warning", message, place)
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         return segment_steps(self.tokens, self._document, self._cuts, example)
 
-    def digested(self) -> Mapping[str, np.ndarray]:
+    def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {
-            **super().digested(),
+            **super()._arrays_(),
             "subtoken_spans": self._document.chars(0, len(self._document.ids)),
             "mention_spans": self._mention_subwords(),
         }

@@ -211,7 +211,7 @@ class SpanAlignment(Result):
                 )
                 yield text, chars[own], [(edges[a], edges[b], name) for a, b, name in found]
 
-    def feed(self) -> Feed:
+    def _feed_(self) -> Feed:
         return Feed(
             self.tokens, labels=self.tokens.columns.get("labels"), label_names=self.label_names
         )
@@ -221,7 +221,7 @@ class SpanAlignment(Result):
             raise InputError(NEEDS_LABEL_NAMES.replace(", or integer labels", ""))
         return super().to_dict(check=check)
 
-    def find(self) -> Iterable[Finding]:
+    def _find_(self) -> Iterable[Finding]:
         tokens, placed = self.tokens, self._placed
         assert tokens.example_ids is not None
         yield from token_findings(
@@ -243,15 +243,15 @@ class SpanAlignment(Result):
         lost = np.diff(self.tokens.layout.columns(row, own)) < np.diff(own)
         return [f"and all or part of {counted(int(lost.sum()), 'span')}"] * bool(lost.any())
 
-    def story(self, example: int) -> list[Step]:
+    def _story_(self, example: int) -> list[Step]:
         assert self.tokens.example_ids is not None
         number, first = int(self.tokens.example_ids[example]), int(self._first_tokens[example])
         return span_steps(self.tokens, example, self._placed, number, first, self.label_names)
 
-    def example_names(self) -> Sequence[str]:
+    def _example_names_(self) -> Sequence[str]:
         return windows.window_names(self.tokens)
 
-    def table(self) -> Mapping[str, Any]:
+    def _table_(self) -> Mapping[str, Any]:
         """One row for each span that was given."""
         placed, examples = self._placed, self.example_ids.unique().tolist()
         numbers = [number for example in examples for number in placed.numbers(example)]
@@ -267,5 +267,5 @@ class SpanAlignment(Result):
             "became": [fate.outcome for example in examples for fate in placed.fates(example)],
         }
 
-    def summary(self) -> list[str]:
-        return [*super().summary(), f"label_names: {', '.join(self.label_names)}"]
+    def _summary_(self) -> list[str]:
+        return [*super()._summary_(), f"label_names: {', '.join(self.label_names)}"]
