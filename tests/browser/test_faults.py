@@ -41,7 +41,7 @@ def test_a_long_chat_opens_on_its_secret(open_view):
     turns = "[{'role': 'user', 'content': 'Hello\\n'}, {'role': 'assistant', 'content': 'Hi'}] * 30"
     screen = open_view(f"tk.privacy_masks(tokenizer, {turns} + tk.samples.CHAT[:1])")
     expect(screen(".tk-mark[data-tone=sensitive]")).to_be_in_viewport()
-    expect(screen(".tk-token[data-tone=sensitive]").first).to_be_in_viewport()
+    expect(screen(".tk-chip[data-tone=sensitive]").first).to_be_in_viewport()
 
 
 def test_the_keyboard_jumps_keeps_its_place_and_copies_the_call(lab, open_view):
@@ -77,6 +77,6 @@ def test_tags_are_coloured_by_type_and_arabic_runs_right_to_left(open_view):
     name = "'google-bert/bert-base-multilingual-cased'"
     screen = open_view(f"tk.align_words({name}, {words}, labels={labels})")
     expect(screen(".tk-line")).to_have_attribute("dir", "rtl")
-    tagged = screen(".tk-token[data-tone=category] .tk-chip")
+    tagged = screen(".tk-chip[data-tone=category]")
     shades = tagged.evaluate_all("(all) => all.map((x) => getComputedStyle(x).backgroundColor)")
     assert len(set(shades)) == 3

@@ -4,42 +4,17 @@ Tokens are matched as lines are in a text diff. So one inserted token is one dif
 shift of all that follows.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import expand
 from toolkit.masks.feed import Feed
+from toolkit.reports.differences import blocks_of, equal_items
 from toolkit.transforms.result import Result
-
-Block = tuple[str, int, int, int, int]  # "equal" or not, a range in a, and a range in b
-_SHORT = 512  # difflib keeps runs together, which reads best, but takes quadratic time
-
-
-def blocks_of(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[Block]:
-    if a == b:
-        return [("equal", 0, len(a), 0, len(b))]
-    if len(a) * len(b) <= _SHORT**2:
-        return list(SequenceMatcher(None, a, b, autojunk=False).get_opcodes())
-    numbers: dict[Hashable, int] = {}
-    ours, theirs = ([numbers.setdefault(item, len(numbers)) for item in row] for row in (a, b))
-    blocks: list[Block] = []
-    for tag, i, j, k, m in Levenshtein.opcodes(ours, theirs, score_hint=32).as_list():
-        if blocks and "equal" not in (tag, blocks[-1][0]):
-            _, i, _, k, _ = blocks.pop()
-        blocks.append((tag, i, j, k, m))
-    return blocks
-
-
-def equal_items(blocks: Sequence[Block]) -> list[np.ndarray]:
-    """The matched items of a, and their partners in b."""
-    ranges = np.array([x[1:] for x in blocks if x[0] == "equal"], np.int64).reshape(-1, 4).T
-    return [expand(*ranges[:2]).values, expand(*ranges[2:]).values]
 
 
 class Pair:

@@ -20,6 +20,8 @@ Tone = Literal[
     "muted",  # present but not used: cut off, untrained, repeated as context
     "accent",  # what the step is about
     "alert",  # should not be there
+    "expected",  # should be there in its place
+    "heat",  # as strong as its strip's `heat` says
     "on",  # a cell that is set
     "off",  # a cell that is unset, and unremarkable
     "hidden",  # a cell that is unset on purpose
@@ -58,6 +60,7 @@ class Strip:
         changed: true on the tokens that this step changed, or None.
         names: what each token with the tone "category" is coloured by, if not by its note.
         findings: those to flag its tokens with, if not all of the report's.
+        heat: how strongly each token with the tone "heat" is coloured, from 0 to 1.
     """
 
     title: str
@@ -70,6 +73,7 @@ class Strip:
     changed: np.ndarray | None = None
     names: Sequence[str] | None = None
     findings: Sequence[Finding] | None = None
+    heat: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -78,6 +82,18 @@ class Strip:
     def first_number(self) -> int:
         """The number of its first item. A token's is its column in the padded batch."""
         return int(self.places.tokens[0, 0]) if self.ids is not None and len(self) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Strips of one length, item above item. Their titles name them, and the first one links."""
+
+    title: str
+    strips: Sequence[Strip]
+
+    @property
+    def places(self) -> Places:
+        return self.strips[0].places
 
 
 @dataclass(frozen=True, eq=False)

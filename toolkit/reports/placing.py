@@ -8,7 +8,7 @@ import numpy as np
 
 from toolkit.core.places import Places, unit_ranges
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Strip, Text
+from toolkit.reports.panels import Stack, Strip, Text
 
 _FAR = 2**30  # past any example's tokens
 
@@ -34,6 +34,8 @@ class Move:
         if isinstance(part, Places):
             chars = part.chars + self.starts[part.example, None]
             return replace(part, example=np.full(len(part), self.example), chars=chars)
+        if isinstance(part, Stack):
+            return replace(part, strips=[*map(self, part.strips)])
         values = {field.name: getattr(part, field.name) for field in fields(part)}
         changes = {
             name: self(value)

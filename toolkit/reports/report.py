@@ -17,7 +17,7 @@ from toolkit.core.findings import Finding, Severity, at_least, badness, summariz
 from toolkit.core.places import Span
 from toolkit.reports.calls import Call, Edit
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from toolkit.views.widget import View
 
-Panel = Text | Strip | Table | Bars | Arcs | Matrix
+Panel = Text | Strip | Stack | Table | Bars | Arcs | Matrix
 # Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
 DIGESTED_CELLS = 2**22
 

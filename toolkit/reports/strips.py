@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.reports.panels import Bars, Series, Strip, Tone
 from toolkit.reports.report import Step
+from toolkit.reports.transcripts import runs_of
 from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.probe import Probe
 
 _NEIGHBOURS = 24
 _MOST_PADDING, _SOME_PADDING = 256, 32  # past the first number, only the second is drawn
@@ -54,6 +58,50 @@ def padded_strip(tokens: TokenBatch, row: int, width: int) -> Strip:
         )
     strip = token_strip(tokens, row, title, padding=padding)
     return replace(strip, changed=np.array(strip.tones) == "padding")
+
+
+def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int = 0) -> Strip:
+    """Bare ids as a strip, which begins at column `first` of that row."""
+    ids = np.asarray(ids, np.int64)
+    places = Places.of(len(ids), row, tokens=unit_ranges(first + np.arange(len(ids))))
+    tones: list[Tone] = ["plain"] * len(ids)
+    return Strip(title, probe.labels(ids.tolist()), tones, places, ids, probe.pieces(ids.tolist()))
+
+
+def picked(strip: Strip, items: np.ndarray) -> Strip:
+    """Those items of a strip. -1 gives a blank one, which links to nothing."""
+
+    def take(values: Any, blank: Any) -> Any:
+        if isinstance(values, np.ndarray):
+            return np.append(values, np.array(blank, values.dtype))[items]
+        return None if values is None else [values[n] if n >= 0 else blank for n in items.tolist()]
+
+    own = strip.places
+    ranges = (np.vstack([x, [0, 0]])[items] for x in (own.chars, own.tokens, own.words))
+    places = Places(np.full(len(items), own.example[0] if len(own) else 0), *ranges)
+    blanks = {"ids": NONE, "pieces": "", "notes": "", "changed": False, "names": "", "heat": 0}
+    more = {name: take(getattr(strip, name), blank) for name, blank in blanks.items()}
+    labels, tones = take(strip.labels, ""), take(strip.tones, "muted")
+    return replace(strip, labels=labels, tones=tones, places=places, **more)
+
+
+def folded(strip: Strip, matters: np.ndarray, context: int) -> Strip:
+    """The strip, with each stretch that is over `context` items from what matters as one item."""
+    far = np.convolve(np.append(matters, 0), np.ones(2 * context + 1))[context : -context - 1] == 0
+    folds = {a: b - a for a, b in runs_of(far) if b - a > context and matters.any()}
+    kept = np.ones(len(strip), bool)
+    for start, count in folds.items():
+        kept[start + 1 : start + count] = False
+    items = np.flatnonzero(kept)
+    short = picked(strip, np.where(np.isin(items, list(folds)), -1, items))
+
+    def counting(texts: Sequence[str]) -> list[str]:
+        pairs = zip(items.tolist(), texts, strict=True)
+        return [f"… {folds[item]:,} more …" if item in folds else text for item, text in pairs]
+
+    return replace(
+        short, labels=counting(short.labels), pieces=short.pieces and counting(short.pieces)
+    )
 
 
 def _words(tokens: TokenBatch, row: int) -> np.ndarray:

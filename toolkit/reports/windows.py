@@ -14,7 +14,7 @@ from toolkit.reports.matrices import DenseMatrix, Kind, Matrix, RectangleMatrix
 
 Stride = tuple[int, int]  # rows and columns in one block
 
-MARKS = ("hidden", "category", "alert")  # tones that must be seen at any scale
+MARKS = ("hidden", "category", "expected", "alert")  # tones that must be seen at any scale
 _SALIENCE = ("padding", "off", "muted", "plain", "on", "special", "sensitive", "accent", *MARKS)
 
 

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from toolkit.core.errors import InputError, brief
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Step
 from toolkit.views.drawings import arcs, bars, lines, matrix, tables
 from toolkit.views.drawings.common import Drawing, Style, room
@@ -115,7 +115,9 @@ def _drawing(panel: Panel, style: Style) -> Drawing:
         case Table() if panel.columns:
             return tables.drawing(panel, style)
         case Strip() if len(panel):
-            return lines.strip(panel, style)
+            return lines.strips(panel.title, [panel], style)
+        case Stack() if len(panel.places):
+            return lines.strips(panel.title, panel.strips, style)
         case Text() if panel.text:
             return lines.text(panel, style)
     return Sheet().drawing(f"{panel.title}: empty.")

@@ -16,7 +16,7 @@ from toolkit.core.findings import Finding, by_kind
 from toolkit.core.places import Places
 from toolkit.core.rectangles import visible_pieces
 from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
-from toolkit.reports.panels import Arcs, Bars, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.reports.windows import (
     extremes,
@@ -154,6 +154,9 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
             "columns": _strip(panel.columns),
             "layers": [_layer(layer, categories) for layer in layers(panel)],
         }
+    if isinstance(panel, Stack):
+        first = _panel(panel.strips[0], categories, findings)
+        return first | {"title": panel.title, "stack": [*map(_strip, panel.strips)]}
     if isinstance(panel, Strip):
         flags = severities(panel.places, findings if panel.findings is None else panel.findings)
         # An added token may have no range, and does not stand for its example as a row would.
@@ -190,6 +193,7 @@ def _strip(strip: Strip) -> Data:
         "notes": None if strip.notes is None else list(strip.notes),
         "changed": strip.changed,
         "names": None if strip.names is None else list(strip.names),
+        "heat": strip.heat,
         "first": strip.first_number,
     }
 

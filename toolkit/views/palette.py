@@ -30,6 +30,8 @@ COLOURS = {  # name: (light, dark)
     "muted": ("#a9afb7", "#626973"),
     "accent": ("#009e73", "#2cc79b"),
     "alert": ("#b80f3c", "#ff4f9a"),
+    "expected": ("#0072b2", "#56b4e9"),
+    "heat": ("#e8590c", "#d9480f"),
     "on": ("#2a78bd", "#3f92dc"),
     "off": ("#f1f3f5", "#1f2226"),
     "hidden": ("#f0a30a", "#f5c043"),

@@ -1,40 +1,49 @@
 """Text and token strips in a figure. What a page cannot hold is counted in the title."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from toolkit.reports.panels import Strip, Text
 from toolkit.views.drawings.common import Drawing, Style
-from toolkit.views.drawings.sheet import Sheet, line_cells, part_shown
+from toolkit.views.drawings.sheet import TALLEST, Sheet, line_cells, part_shown
 from toolkit.views.lettering import is_right_to_left, shortened, width
 from toolkit.views.palette import colour
 
 _LINE_CELLS, _MOST_LINES = 100, 14
 
 
-def strip(panel: Strip, style: Style) -> Drawing:
-    sheet, pitch = Sheet(), 1.0 if panel.notes is None else 1.6
-    cells, notes = line_cells(style, _LINE_CELLS), panel.notes or [""] * len(panel)
-    own = (x for x, tone in zip(panel.labels[:200], panel.tones, strict=False) if tone != "special")
-    mirrored = is_right_to_left("".join(own))
-    x, line, shown = 0.0, 0, 0
-    for label, tone, note, name in zip(
-        panel.labels, panel.tones, notes, panel.names or notes, strict=True
-    ):
-        label, small = (shortened(text, min(cells - 1, 40)) for text in (label, note))
-        wide = max(width(label), width(small) * 0.75, 1) + 1
-        x, line = (0, line + 1) if x + wide > cells else (x, line)
-        if line == _MOST_LINES:
+def strips(title: str, rows: Sequence[Strip], style: Style) -> Drawing:
+    """One strip, or several with item above item and their names in the margin."""
+    sheet, first, cells = Sheet(), rows[0], line_cells(style, _LINE_CELLS)
+    names = [shortened(row.title, cells // 3) for row in rows] if rows[1:] else []
+    margin = max((width(name) + 2 for name in names), default=0)
+    pitch = len(rows) + (0.6 if names or first.notes else 0)
+    own = (x for x, tone in zip(first.labels[:200], first.tones, strict=False) if tone != "special")
+    mirrored, longest = is_right_to_left("".join(own)), min(cells - margin - 1, 40)
+    x, y, shown = float(margin), 0.0, 0
+    for item in range(len(first)):
+        labels = [shortened(row.labels[item], longest) for row in rows]
+        note = shortened(first.notes[item], longest) if first.notes else ""
+        wide = max(*map(width, labels), width(note) * 0.75, 1) + 1
+        x, y = (margin, y + pitch) if x + wide > cells else (x, y)
+        if y > min(TALLEST, (_MOST_LINES - 0.5) * pitch):
             break
-        left = cells - x - wide if mirrored else x
-        sheet.mark(left, line * pitch, wide, tone, name, style)
-        ink = colour("faint" if tone in ("padding", "muted") else "ink")
-        sheet.write(left + wide / 2, line * pitch, label, ha="center", color=ink)
-        sheet.write(left + wide / 2, line * pitch + 0.7, small, 0.75, ha="center")
-        sheet.lines = (line + 1) * pitch
-        x, shown = x + wide + 0.4, shown + 1
-    return sheet.drawing(panel.title + part_shown(shown, len(panel), "tokens"))
+        for down, name in enumerate(names if x == margin else ()):
+            sheet.write(0, y + down, name, color=colour("faint"))
+        left = cells + margin - x - wide if mirrored else x
+        for down, (row, label) in enumerate(zip(rows, labels, strict=True)):
+            tone, coloured_by = row.tones[item], row.names or row.notes
+            name = coloured_by[item] if coloured_by else ""
+            strength = (
+                0.06 + 0.74 * row.heat[item] if tone == "heat" and row.heat is not None else 0.38
+            )
+            sheet.mark(left, y + down, wide, tone, name, style, strength if label else 0)
+            ink = colour("faint" if tone in ("padding", "muted") else "ink")
+            sheet.write(left + wide / 2, y + down, label, ha="center", color=ink)
+        sheet.write(left + wide / 2, y + 0.7, note, 0.75, ha="center")
+        sheet.lines, x, shown = y + pitch, x + wide + 0.4, shown + 1
+    return sheet.drawing(title + part_shown(shown, len(first), "tokens"))
 
 
 def text(panel: Text, style: Style) -> Drawing:

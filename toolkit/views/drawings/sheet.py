@@ -37,12 +37,23 @@ class Sheet:
         self.boxes.append(([(x, top), (x + wide, top), (x + wide, bottom), (x, bottom)], shade))
         self.cells, self.lines = max(self.cells, x + wide), max(self.lines, y + 1)
 
-    def mark(self, x: float, y: float, wide: float, tone: str, name: str, style: Style) -> None:
+    def mark(
+        self,
+        x: float,
+        y: float,
+        wide: float,
+        tone: str,
+        name: str,
+        style: Style,
+        strength: float = 0.38,
+    ) -> None:
         """A box in a tone's tint. In print, a line under it shows the tones that matter."""
         shade = style.colour(tone, name)
-        tint = {"plain": CHIP, "context": "none"}.get(tone, mix(shade, colour("paper"), 0.62))
+        tint = {"plain": CHIP, "context": "none"}.get(
+            tone, mix(shade, colour("paper"), 1 - strength)
+        )
         self.box(x, y, wide, tint)
-        in_print = style.width and tone in ("sensitive", "accent", "alert", "category")
+        in_print = style.width and tone in ("sensitive", "accent", "alert", "expected", "category")
         if in_print or tone == "context":
             ink = mix(shade, colour("ink"), 0.5) if in_print else mix(shade, colour("paper"), 0.4)
             self.strokes.append(([(x, y + 0.9), (x + wide, y + 0.9)], ink))

@@ -1,4 +1,4 @@
-/** A run of tokens, wrapped like text. The tokens of one word touch. */
+/** A run of tokens, or a stack of runs, wrapped like text. The tokens of one word touch. */
 
 import { counted, direction, el, frame, legible, quoted, ruler } from "./dom.js";
 import { itemList } from "./items.js";
@@ -31,10 +31,12 @@ export function toneKey(strips, context) {
 /** @type {(data: StripData, context: Context) => Panel} */
 export function stripPanel(data, context) {
   const count = data.labels.length;
-  const key = toneKey([data], context);
+  const strips = data.stack ?? [data];
+  const key = toneKey(strips, context);
   if (data.changed?.includes(1)) key.append(el("span", {}, el("i.swatch.changed"), "changed"));
   const { node, reading } = frame("strip", data.title, [
-    el("span.count", {}, counted(count, "token")),
+    // These fold long stretches away, so their items are not their tokens.
+    ...(data.stack || data.heat ? [] : [el("span.count", {}, counted(count, "token"))]),
     key,
   ]);
   const list = itemList(context, { ...data, reading, describe });
@@ -45,8 +47,10 @@ export function stripPanel(data, context) {
   /** @param {number} index */
   function describe(index) {
     const parts = [
-      quoted(legible(data.labels[index])),
-      data.ids && `id ${data.ids[index]}`,
+      ...strips.flatMap(({ title, labels, ids }) => [
+        (data.stack ? `${title} ` : "") + quoted(legible(labels[index])),
+        ids && (ids[index] >= 0 || !(data.stack || data.heat)) && `id ${ids[index]}`,
+      ]),
       placeText(placeAt(data.places, index)),
       NAMED_TONES.includes(data.tones[index]) && data.tones[index],
       data.notes?.[index],
@@ -66,29 +70,34 @@ export function stripPanel(data, context) {
     return next < nextEnd && next < end ? PIECE_GAP : WORD_GAP;
   }
 
+  /** @type {(strip: StripData, index: number) => HTMLElement} */
+  function chip(strip, index) {
+    const tone = strip.tones[index];
+    const colour = context.colour(tone, (strip.names ?? strip.notes)?.[index]);
+    const style = `--tone:${colour};--heat:${strip.heat?.[index] ?? 0}`;
+    return el("bdi.chip", { "data-tone": tone, style }, spelling(strip, index, context));
+  }
+
   /** @type {(index: number, width: number) => HTMLElement} */
-  function chip(index, width) {
-    const [tone, note] = [data.tones[index], data.notes?.[index]];
-    const size = `width:${width}px;margin-inline-end:${gapAfter(index)}px`;
-    return el(
+  const token = (index, width) =>
+    el(
       `span.token${data.changed?.[index] ? ".changed" : ""}`,
       {
         "data-index": index,
-        "data-tone": tone,
         "data-flag": data.flags?.[index] || null,
-        style: `${size};--tone:${context.colour(tone, data.names?.[index] ?? note)}`,
+        style: `width:${width}px;margin-inline-end:${gapAfter(index)}px`,
       },
-      el("bdi.chip", {}, spelling(data, index, context)),
-      data.notes && el("bdi.note", {}, note),
+      ...strips.map((strip) => chip(strip, index)),
+      data.notes && el("bdi.note", {}, data.notes[index]),
     );
-  }
 
   /**
    * Words written the other way keep their own order, as they do in running text.
    * @type {(start: number, end: number, widths: Int32Array) => HTMLElement}
    */
   function drawLine(start, end, widths) {
-    const line = el("div.line", { dir });
+    const names = data.stack?.map(({ title }) => el("bdi", {}, title));
+    const line = el("div.line", { dir }, names && el("span.margin", {}, ...names));
     /** @type {HTMLElement | null} */
     let run = null;
     for (let index = start; index < end; index++) {
@@ -98,20 +107,23 @@ export function stripPanel(data, context) {
       const own = /\p{L}/u.test(label) && isText(index) ? direction([label]) : dir;
       if (!inWord)
         run = own === dir ? null : (run ?? line.appendChild(el("span.run", { dir: own })));
-      (run ?? line).append(chip(index, widths[index]));
+      (run ?? line).append(token(index, widths[index]));
       run?.style.setProperty("margin-inline-start", `${gapAfter(index)}px`);
     }
     return line;
   }
 
   function draw() {
-    const room = node.clientWidth - 24;
     const [wide, small] = [12, 10].map((size) => ruler(`${size}px ${context.theme().font}`));
+    const names = data.stack?.map(({ title }) => wide(title) + CHIP_PADDING) ?? [0];
+    const margin = Math.min(Math.max(...names), node.clientWidth / 3);
+    const room = node.clientWidth - 24 - margin;
+    node.style.setProperty("--tk-margin", `${margin}px`);
     const widths = new Int32Array(count);
     /** @type {number[]} */
     const starts = [];
     for (let index = 0, used = Infinity; index < count; index++) {
-      const text = wide(spelling(data, index, context)) + CHIP_PADDING;
+      const text = Math.max(...strips.map((x) => wide(spelling(x, index, context)))) + CHIP_PADDING;
       widths[index] = Math.min(Math.max(text, small(data.notes?.[index] ?? "") + 4), room);
       if (used + widths[index] > room) {
         starts.push(index);
@@ -121,8 +133,8 @@ export function stripPanel(data, context) {
     }
     list.arrange({
       lines: starts.length,
-      lineHeight: data.notes ? 42 : 28,
-      linesInView: context.crowded ? 3 : 6,
+      lineHeight: data.stack ? strips.length * 24 + 14 : data.notes ? 42 : 28,
+      linesInView: Math.ceil((context.crowded ? 3 : data.heat ? 9 : 6) / Math.sqrt(strips.length)),
       across: dir === "rtl" ? -1 : 1,
       firstOf: (line) => starts[line],
       lineOf: (index) => starts.findLastIndex((start) => start <= index),

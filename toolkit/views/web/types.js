@@ -18,7 +18,7 @@
  *   labels: string[], editable: boolean, tall: boolean}} TextData
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
  *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array, names?: string[],
- *   first: number}} StripData
+ *   heat?: Float32Array, first: number, stack?: StripData[]}} StripData
  * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array,
  *   levels: Int32Array}} ArcsData
  * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}}
