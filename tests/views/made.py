@@ -6,18 +6,18 @@ import numpy as np
 
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Places, unit_ranges
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, RectangleMatrix
+from toolkit.reports.matrices import CellKind, ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
 from toolkit.reports.panels import Bars, Series, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>$a_b$ $\\frac{$"
 LEGEND = [
-    Kind("unset", "off", 0, "Nothing here."),
-    Kind("set", "on", 1, "It is set."),
-    Kind("hidden", "hidden", 0, "It is hidden."),
-    Kind("leak", "alert", 1, "It leaks."),
-    Kind("first", "category", 2, "The first name."),
-    Kind("second", "category", 3, "The second name."),
+    CellKind("unset", "off", 0, "Nothing here."),
+    CellKind("set", "on", 1, "It is set."),
+    CellKind("hidden", "hidden", 0, "It is hidden."),
+    CellKind("leak", "alert", 1, "It leaks."),
+    CellKind("first", "category", 2, "The first name."),
+    CellKind("second", "category", 3, "The second name."),
 ]
 
 
@@ -131,7 +131,7 @@ def every_panel(word: str) -> Made:
         word, [word] * 2, ["plain", "category"], places, np.arange(2), [word] * 2, [word] * 2
     )
     axes = {"title": word, "rows": tokens, "columns": tokens}
-    legend = [Kind("_" + word, "off", 0, word), Kind(word, "category", 1, word)]
+    legend = [CellKind("_" + word, "off", 0, word), CellKind(word, "category", 1, word)]
     matrix = RectangleMatrix(
         **axes, legend=legend, rectangles=np.array([[0, 1, 0, 2, 1]]), notes=[word]
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from toolkit.reports.matrices import Kind
+from toolkit.reports.matrices import CellKind
 from toolkit.views.palette import THEMES, colour, kind_colours
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -34,6 +34,6 @@ def test_the_tones_of_a_mask_stay_apart(theme, vision):
 
 
 def test_what_a_step_changed_stands_out_from_what_it_did_not():
-    legend = [Kind("old", "on", 1, ""), Kind("new", "on", 1, "", changed=True)]
+    legend = [CellKind("old", "on", 1, ""), CellKind("new", "on", 1, "", changed=True)]
     old, new = (lab(shade, "typical")[0] for shade in kind_colours(legend, {}))
     assert old - new > 15

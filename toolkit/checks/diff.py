@@ -1,33 +1,38 @@
-"""What differs between two results: tokens, what is known about each, matrix cells and padding."""
+"""What differs between two results: tokens, what is known about each, cells, and all else.
+
+It knows no transform. It reads a result's feed, its arrays and the arguments of its call.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
-from itertools import islice
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.matching import Pair, relations_at
-from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.places import Place, Places
-from toolkit.reports.matrices import DenseMatrix, Kind
-from toolkit.reports.panels import Strip, Table, Tone
-from toolkit.reports.report import Panel, Report, Step
-from toolkit.reports.strips import token_strip
-from toolkit.transforms.pairs.result import Pairs
+from toolkit.checks.matching import Matching
+from toolkit.core.errors import InputError, brief, check_choice, counted
+from toolkit.core.findings import SEVERITIES, Severity
+from toolkit.core.places import Place, Places, place_of
+from toolkit.reports.differences import difference_lines, difference_panel
+from toolkit.reports.matrices import CellKind, DenseMatrix, in_use
+from toolkit.reports.panels import Stack, Table
+from toolkit.reports.report import Panel, Report, Step, digest
+from toolkit.reports.strips import picked, token_strip
 from toolkit.transforms.result import Result
 
-_SHOWN = 8
+_SHOWN, _LONGEST = 8, 60  # differences in the text form, and the characters of each side
 _MOST_DRAWN = 2048  # tokens; of a longer example, only those with a differing cell are drawn
-_OPTIONS = ("batch_size", "start_stop", "mentions")  # they change a result, but not its tokens
+# Arrays that only repeat the feed, which is compared token by token and cell by cell.
+_OF_THE_FEED = {"input_ids", "token_mask", "labels", "position_ids"}
+_OF_THE_FEED |= {"mask", "dense", "rule", "rectangles"}
 _LEGEND = [
-    Kind("unset in both", "off", 0, "The cell is unset in both results."),
-    Kind("the same", "on", 1, "The cell has the same value in both results."),
-    Kind("only in a", "hidden", 2, "The cell is set in a, and not in b.", changed=True),
-    Kind("only in b", "alert", 3, "The cell is set in b, and not in a.", changed=True),
-    Kind("other value", "category", 4, "The cell has another value in each.", changed=True),
+    CellKind("unset in both", "off", 0, "The cell is unset in both results."),
+    CellKind("the same", "muted", 1, "The cell has the same value in both results."),
+    CellKind("only in a", "alert", 2, "The cell is set in a, and not in b."),
+    CellKind("only in b", "expected", 3, "The cell is set in b, and not in a."),
+    CellKind("other value", "hidden", 4, "The cell has another value in each."),
 ]
 
 
@@ -35,15 +40,15 @@ def diff(a: Result | BatchReport, b: Result | BatchReport) -> "Diff":
     """Compare `a` and `b`, two results or two batch reports. It is false when nothing differs."""
     if isinstance(a, BatchReport) and isinstance(b, BatchReport):
         with_cells = any(report.reading.mask.cells is not None for report in (a, b))
-        others = _whole(a.other_values(), b.other_values())
+        others = list(_differing(a.other_values(), b.other_values()))
         return Diff(a.as_result(with_cells), b.as_result(with_cells), others)
-    for name, result in ("a", a), ("b", b):
-        if not isinstance(result, Result):
-            raise InputError(
-                f"{name} is {brief(result)}. Give two results, such as those of tk.align_words, or "
-                "two reports of tk.inspect_batch."
-            )
-    return Diff(cast(Result, a), cast(Result, b))
+    if isinstance(a, Result) and isinstance(b, Result):
+        return Diff(a, b)
+    name, other = ("b", b) if isinstance(a, Result) else ("a", a)
+    raise InputError(
+        f"{name} is {brief(other)}. Give two results, such as those of tk.align_words, or two "
+        "reports of tk.inspect_batch."
+    )
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,13 @@ class _Change:
     where: str
     a: str
     b: str
-    place: Place  # in a
+    place: Place | None = None  # in a; None for the whole result
     count: int = 1
+
+    def __str__(self) -> str:
+        a, b = (x if len(x) <= _LONGEST else f"{x[:_LONGEST]}…" for x in (self.a, self.b))
+        example = f"example {self.place.example}, " if self.place else ""
+        return f"{example}{self.what} at {self.where}: {a or 'none'} → {b or 'none'}"
 
 
 class Diff(Report):
@@ -66,106 +76,98 @@ class Diff(Report):
     def __bool__(self) -> bool:
         return bool(self._changes)
 
+    def assert_clean(self, level: Severity = "warning") -> None:
+        """Raise AssertionError if anything differs, whatever the `level`."""
+        check_choice("level", level, SEVERITIES)
+        if self:
+            raise AssertionError("\n  ".join(self._summary_()))
+
     @cached_property
     def _changes(self) -> list[_Change]:
         a, b = self._a, self._b
         changes = [change for example in range(self._shared) for change in self._compare(example)]
-        changes += [*self._known, *_whole(_facts(a), _facts(b))]
-        if changes:
-            padded = [bool((x.tokens.layout.lengths < x.tokens.layout.width).any()) for x in (a, b)]
-            settings = (_settings(x, any(padded), all(padded)) for x in (a, b))
-            return changes + _whole(*settings) * (type(a) is type(b))
-        ours, theirs = a._arrays_(), b._arrays_()  # whatever else they hold
-        for name in {**ours, **theirs}:
-            if name not in ours.keys() & theirs or not np.array_equal(ours[name], theirs[name]):
-                shown = [brief(x[name].tolist()) if name in x else "none" for x in (ours, theirs)]
-                changes.append(_Change(name, "whole result", shown[0], shown[1], Place()))
+        # Where the tokens differ, so must any array that counts them.
+        moved = [x.place.example for x in changes if x.place and x.what == "tokens"]
+        alike = np.setdiff1d(np.arange(self._shared), moved)
+        changes += [*self._known, *_differing(_facts(a, b), _facts(b, a))]
+        if not changes:
+            return list(_differing(a._arrays_(), b._arrays_()))
+        if len(alike) and type(a) is type(b):
+            among = " of the examples whose tokens agree" * bool(moved)
+            own = _differing(_own_arrays(a, alike), _own_arrays(b, alike))
+            changes += [replace(change, where=change.where + among) for change in own]
         return changes
 
     def _compare(self, example: int) -> Iterator[_Change]:
-        pair, begin = Pair(self._a, self._b, example), int(self._a.tokens.layout.begin[example])
-        places = cache(lambda: token_strip(self._a.tokens, example).places)
-        a, b = pair.labels
-        values = [_values(result) for result in pair.results]
-        if any(getattr(result, "position_ids", None) is not None for result in pair.results):
-            for own, result, feed in zip(values, pair.results, pair.feeds, strict=True):
-                own["position_ids"] = (
-                    feed.positions.values if feed.positions else result.tokens.ids.positions
-                )
-        names = sorted(values[0].keys() & values[1].keys())
+        rows, begin = Matching(self._a, self._b, example), int(self._a.tokens.layout.begin[example])
+        (a, b), (ours, theirs) = rows.labels, rows.matched
 
-        def token(index: int) -> str:
-            return f"token {begin + index} “{a[index]}”"
+        def token(pair: int) -> str:
+            return f"token {begin + ours[pair]} “{a[ours[pair]]}”"
 
-        for i, j, k, m in (block[1:] for block in pair.blocks if block[0] != "equal"):
-            place = Place(example, tokens=(begin + i, begin + j) if i < j else None)
-            yield _Change("tokens", f"token {begin + i}", " ".join(a[i:j]), " ".join(b[k:m]), place)
-            ours, theirs = _carried(pair, 0, values[0], i, j), _carried(pair, 1, values[1], k, m)
-            for name in (x for x in ours if x in theirs and ours[x] != theirs[x]):
-                yield _Change(name, f"token {begin + i}", ours[name], theirs[name], place)
+        def place(start: Any, end: Any) -> Place:
+            return place_of(example, tokens=(begin + start, begin + end))
 
-        for name in names:
-            old, new = (own[name][kept] for own, kept in zip(values, pair.matched, strict=True))
-            for n in np.flatnonzero(old != new).tolist():
-                index = int(pair.matched[0][n])
-                yield _Change(name, token(index), str(old[n]), str(new[n]), places()[index])
-
-        for row, column, count, *both in pair.differing_rows() if pair.has_cells else ():
-            index, more = int(pair.matched[0][row]), f" and {count - 1:,} more" * (count > 1)
-            where = f"row of {token(index)}, column of {token(pair.matched[0][column])}{more}"
-            yield _Change("cells", where, str(both[0]), str(both[1]), places()[index], count)
+        for i, j, k, m in (block[1:] for block in rows.blocks if block[0] != "equal"):
+            old = {"tokens": " ".join(a[i:j])} | rows.carried(0, i, j)
+            new = {"tokens": " ".join(b[k:m])} | rows.carried(1, k, m)
+            for name in (name for name in old if name in new and old[name] != new[name]):
+                yield _Change(name, f"token {begin + i}", old[name], new[name], place(i, j))
+        for name, before, after, pairs in rows.differing_values():
+            for pair, i, k in zip(pairs, ours[pairs], theirs[pairs], strict=True):
+                yield _Change(name, token(pair), str(before[i]), str(after[k]), place(i, i + 1))
+        for row, column, count, x, y in rows.differing_rows() if rows.has_cells else ():
+            more = f" and {count - 1:,} more" * (count > 1)
+            where = f"row of {token(row)}, column of {token(column)}{more}"
+            yield _Change("cells", where, str(x), str(y), place(ours[row], ours[row] + 1), count)
 
     def _example_names_(self) -> Sequence[str]:
         return self._a._example_names_()[: self._shared]
 
+    def _opening_example_(self) -> int:
+        return next((change.place.example for change in self._changes if change.place), 0)
+
+    def _tokens_panel(self, example: int, rows: Matching) -> Stack:
+        a, b = token_strip(self._a.tokens, example, "a"), token_strip(self._b.tokens, example, "b")
+        return difference_panel(a, b, {name: (x, y) for name, x, y, _ in rows.differing_values()})
+
     def _story_(self, example: int) -> list[Step]:
-        pair, changes = Pair(self._a, self._b, example), self._changes
-        strips = [
-            token_strip(self._a.tokens, example, "a"),
-            token_strip(self._b.tokens, example, "b"),
-        ]
-        touched = {
-            c.place.tokens[0] for c in changes if c.place.example == example and c.place.tokens
-        }
-        hit = np.isin(strips[0].places.tokens[pair.matched[0], 0], list(touched))
-        a, b = (_lit(strip, kept[~hit]) for strip, kept in zip(strips, pair.matched, strict=True))
-        # Links follow a's positions, so b's tokens borrow their partners'.
-        tokens = np.zeros_like(b.places.tokens)
-        tokens[pair.matched[1]] = a.places.tokens[pair.matched[0]]
-        b = replace(b, places=Places.of(len(b), example, tokens=tokens))
-        places = Places.of(
-            len(changes),
-            [change.place.example for change in changes],
-            tokens=[change.place.tokens or (0, 0) for change in changes],
+        rows, changes = Matching(self._a, self._b, example), self._changes
+        places = [change.place or Place(example) for change in changes]
+        examples, ranges = [x.example for x in places], [x.tokens or (0, 0) for x in places]
+        linked = Places.of(len(places), examples, tokens=ranges)
+        table = Table("Differences in all examples", self._table_(), linked)
+        tokens = self._tokens_panel(example, rows)
+        is_seen = bool(difference_lines(tokens))
+        # A figure draws the last panel, so that one shows the difference.
+        panels: list[Panel] = [table, tokens] if is_seen else [tokens, *[table] * bool(changes)]
+        sentence = f"Over all examples, {self._verdict()}."
+        first = Step("Tokens", " ".join([sentence, *self._arguments()]), panels)
+        if not rows.has_cells:
+            return [first]
+        differing = list(rows.differing_rows())
+        shown = np.arange(len(rows.matched[0]))
+        if len(shown) > _MOST_DRAWN:
+            shown = np.unique([row[:2] for row in differing])[:_MOST_DRAWN].astype(int)
+        ours, theirs = rows.cells(shown, shown)
+        kinds = np.select([ours == theirs, theirs == 0, ours == 0], [ours != 0, 2, 3], 4)
+        legend, values = in_use(_LEGEND, kinds)
+        axis = picked(token_strip(self._a.tokens, example), rows.matched[0][shown])
+        matrix = DenseMatrix(
+            title="Cells between matched tokens",
+            rows=replace(axis, title="row", ids=None),
+            columns=replace(axis, title="column", ids=None),
+            legend=legend if len(shown) else _LEGEND,
+            values=values,
         )
-        table = Table("Differences in all examples", self._table_(), places)
-        panels: list[Panel] = [a, b, table] if changes else [a, b]
-        steps = [Step("Tokens", f"Over all examples, {self._verdict()}.", panels)]
-        if pair.has_cells:
-            shown = np.arange(len(pair.matched[0]))
-            if len(shown) > _MOST_DRAWN:
-                shown = np.unique([row[:2] for row in pair.differing_rows()])[:_MOST_DRAWN].astype(
-                    int
-                )
-            ours, theirs = pair.cells(shown, shown)
-            kinds = np.select([ours == theirs, theirs == 0, ours == 0], [ours != 0, 2, 3], 4)
-            axis = _picked(strips[0], pair.matched[0][shown])
-            matrix = DenseMatrix(
-                title="Cells between matched tokens",
-                rows=replace(axis, title="row"),
-                columns=replace(axis, title="column"),
-                legend=_LEGEND,
-                values=kinds.astype(np.uint8),
-            )
-            count = sum(c.count for c in changes if (c.what, c.place.example) == ("cells", example))
-            sentence = f"This example's matrices differ in {counted(count, 'cell')}."
-            steps = [replace(steps[0], main=not count), Step("Cells", sentence, [a, b, matrix])]
-        return steps
+        count = counted(sum(row[2] for row in differing), "cell")
+        cells = Step("Cells", f"This example's matrices differ in {count}.", [tokens, matrix])
+        return [replace(first, main=not differing), cells]
 
     def _table_(self) -> Mapping[str, Any]:
-        names = [field.name for field in fields(_Change) if field.name != "place"]
+        names = ("what", "where", "a", "b", "count")
         return {
-            "example": [change.place.example for change in self._changes],
+            "example": [x.place.example if x.place else 0 for x in self._changes],
             **{name: [getattr(change, name) for change in self._changes] for name in names},
         }
 
@@ -173,75 +175,67 @@ class Diff(Report):
         total = sum(change.count for change in self._changes)
         return f"a and b differ in {counted(total, 'place')}" if total else "nothing differs"
 
+    def _arguments(self) -> list[str]:
+        """A sentence on the likely cause: the arguments, other than the input, that differ."""
+        a, b = self._a.call, self._b.call
+        if not (self and a and b and a.function is b.function):
+            return []
+        ours, theirs = (dict(list(call.arguments.items())[1:]) for call in (a, b))
+        names = [name for name in ours if repr(ours[name]) != repr(theirs.get(name))]
+        return [f"The calls differ in {', '.join(names)}."] if names else []
+
     def _summary_(self) -> list[str]:
-        lines = [
-            f"example {c.place.example}, {c.what} at {c.where}: {c.a or 'none'} → {c.b or 'none'}"
-            for c in islice(self._changes, _SHOWN)
-        ]
-        more = len(self._changes) - _SHOWN
-        return [f"Diff: {self._verdict()}", *lines, *([f"… and {more:,} more rows"] * (more > 0))]
+        lines = [f"Diff: {self._verdict()}", *self._arguments(), *map(str, self._changes[:_SHOWN])]
+        if (more := len(self._changes) - _SHOWN) > 0:
+            lines.append(f"… and {more:,} more rows")
+        if self and (first := self._changes[0].place):
+            rows = Matching(self._a, self._b, first.example)
+            lines += difference_lines(self._tokens_panel(first.example, rows))
+        return lines
 
-    def _arrays_(self) -> Mapping[str, np.ndarray]:
-        spelled = "".join(map(repr, self._changes)).encode()
-        return {"differences": np.frombuffer(spelled, np.uint8)} if spelled else {}
+    def __repr__(self) -> str:
+        spelled = np.frombuffer(repr(self._changes).encode(), np.uint8)
+        return "\n  ".join([*self._summary_(), *[f"differences #{digest(spelled)}"] * bool(self)])
 
 
-def _facts(result: Result) -> dict[str, Any]:
+def _facts(result: Result, other: Result) -> dict[str, Any]:
+    """What no comparison of real tokens shows. Padding counts only where there is some."""
+    feed, tokens, layout = result._feed_(), result.tokens, result.tokens.layout
+    short = [x.lengths[x.lengths < x.width] for x in (layout, other.tokens.layout)]
+    parts = {"label": feed.labels, "cells": feed.mask or feed.bias, **tokens.columns}
     return {
         "kind of result": type(result).__name__,
-        "number of examples": len(result.texts),
-        "relation names": getattr(result, "names", None),
-        "label names": getattr(result, "label_names", None),
-        "answer positions": result.trained_positions() if isinstance(result, Pairs) else None,
+        "number of examples": len(tokens),
+        "label names": feed.label_names and list(feed.label_names),
+        "cell names": feed.bias and list(feed.bias.names),
+        "answer positions": getattr(result, "trained_positions", lambda: None)(),
+        "padding side": any(lengths.any() for lengths in short) and layout.padding_side,
+        "padding token": all(map(len, short)) and tokens.probe.labels([tokens.pad_id])[0],
+        "padded to": layout.width
+        if layout.width > layout.lengths.max(initial=0)
+        else "the longest",
+        **{name: "given" for name, part in parts.items() if part is not None},
     }
 
 
-def _settings(result: Result, side_matters: bool, token_matters: bool) -> dict[str, Any]:
-    """What no comparison of real tokens shows."""
-    tokens, arguments = result.tokens, result.call.arguments if result.call else {}
+def _own_arrays(result: Result, rows: np.ndarray) -> dict[str, np.ndarray]:
+    arrays = (result if len(rows) == len(result.texts) else result._take_(rows))._arrays_()
     return {
-        "padding side": side_matters and tokens.layout.padding_side,
-        "padding token": token_matters and tokens.probe.labels([tokens.pad_id])[0],
-        "padded to": tokens.layout.min_width or "the longest",
-        **dict.fromkeys(tokens.columns, "given"),
-        **{name: brief(arguments.get(name)) for name in _OPTIONS},
+        x: arrays[x] for x in arrays if x not in _OF_THE_FEED and x not in result.tokens.columns
     }
 
 
-def _whole(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[_Change]:
-    return [
-        _Change(what, "whole result", str(a.get(what)), str(b.get(what)), Place())
-        for what in {**a, **b}
-        if a.get(what) != b.get(what)
-    ]
-
-
-def _values(result: Result) -> dict[str, np.ndarray]:
-    tokens = result.tokens
-    return {"id": tokens.ids.values} | {name: tokens.real(name).values for name in tokens.columns}
-
-
-def _carried(
-    pair: Pair, side: int, values: Mapping[str, np.ndarray], start: int, end: int
-) -> dict[str, str]:
-    """The labels, flags and relations of a run of changed tokens. Ids and numbers change anyway."""
-    carried = {}
-    for name, column in pair.results[side].tokens.columns.items():
-        marked = [x for x in values[name][start:end].tolist() if x != column.fill]
-        if not name.endswith("_ids"):
-            carried[name] = " ".join(map(str, marked[:1] if column.fill is False else marked))
-    if pair.has_cells:
-        carried["relations"] = ", ".join(relations_at(pair.feeds[side], start, end))
-    return carried
-
-
-def _lit(strip: Strip, unchanged: np.ndarray) -> Strip:
-    changed = ~np.isin(np.arange(len(strip)), unchanged)
-    pairs = zip(changed, strip.tones, strict=True)
-    tones: list[Tone] = ["alert" if on and tone == "plain" else tone for on, tone in pairs]
-    return replace(strip, tones=tones, changed=changed)
-
-
-def _picked(strip: Strip, tokens: np.ndarray) -> Strip:
-    labels, tones = [strip.labels[i] for i in tokens], [strip.tones[i] for i in tokens]
-    return Strip(strip.title, labels, tones, strip.places.take(tokens))
+def _differing(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[_Change]:
+    """A change for each value that differs. Of an array or a list, its first such entry."""
+    for name in {**ours, **theirs}:
+        a, b, index = ours.get(name), theirs.get(name), []
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b):
+            continue
+        a, b = (x.tolist() if isinstance(x, np.ndarray) else x for x in (a, b))
+        while a != b and isinstance(a, list) and isinstance(b, list):
+            at = next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), None)
+            index.append(min(len(a), len(b)) if at is None else at)
+            a, b = (x[index[-1]] if index[-1] < len(x) else None for x in (a, b))
+        if a != b:
+            a, b = (x if isinstance(x, str) else brief(x) for x in (a, b))
+            yield _Change(name, f"entry {index}" if index else "whole result", a, b)

@@ -1,12 +1,6 @@
-"""One example of two results: which of their tokens match, and which cells between those differ.
-
-Tokens are matched as lines are in a text diff. So one inserted token is one difference, and not a
-shift of all that follows.
-"""
+"""One example of two results: which of their tokens match, and which cells between those differ."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,19 +11,44 @@ from toolkit.reports.differences import blocks_of, equal_items
 from toolkit.transforms.result import Result
 
 
-class Pair:
+class Matching:
     """Positions count each row's real tokens. A *pair* is an index in `matched`."""
 
     def __init__(self, a: Result, b: Result, example: int) -> None:
-        self.results = [result._take_(np.array([example])) for result in (a, b)]
-        self.labels = [x.tokens.probe.labels(x.tokens.ids.values.tolist()) for x in self.results]
+        self.feeds = [result._take_(np.array([example]))._feed_() for result in (a, b)]
+        self.labels = [x.tokens.probe.labels(x.tokens.ids.values.tolist()) for x in self.feeds]
         self.blocks = blocks_of(*self.labels)
         self.matched = equal_items(self.blocks)
-        self.has_cells = all(hasattr(result, "dense") for result in (a, b))
+        self.has_cells = all(x.mask or x.bias for x in self.feeds)
 
-    @cached_property
-    def feeds(self) -> list[Feed]:
-        return [result._feed_() for result in self.results]
+    def differing_values(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+        """For each value of a token that differs: its name, both rows of it, and those pairs."""
+        with_positions = any(feed.positions for feed in self.feeds)
+        ours, theirs = (_values(feed, with_positions) for feed in self.feeds)
+        explained = np.zeros(len(self.matched[0]), bool)
+        for name in (name for name in ours if name in theirs):
+            a, b = ours[name][self.matched[0]], theirs[name][self.matched[1]]
+            differs = ((a != b) & ((a == a) | (b == b))).any(axis=tuple(range(1, a.ndim)))  # NaN
+            differs &= ~explained if name == "label" else True  # it often follows from a column
+            explained |= differs
+            if differs.any():
+                yield name, ours[name], theirs[name], np.flatnonzero(differs)
+
+    def carried(self, side: int, start: int, end: int) -> dict[str, str]:
+        """The labels, flags and named cells of a run of tokens. Ids and numbers change anyway."""
+        feed, carried = self.feeds[side], {}
+        for name, column in feed.tokens.columns.items():
+            run = feed.tokens.real(name).values[start:end].tolist()
+            marked = [value for value in run if value != column.fill]
+            if not name.endswith("_ids"):
+                carried[name] = " ".join(map(str, marked[:1] if column.fill is False else marked))
+        if feed.bias is not None:
+            _, top, bottom, left, right, kind = feed.bias.rectangles.T
+            run = np.arange(start, end)[:, None] + feed.tokens.layout.begin[0]
+            ends = {"head": (top <= run) & (run < bottom), "tail": (left <= run) & (run < right)}
+            names = {f"{x} of {feed.bias.names[n - 1]}" for x in ends for n in kind[ends[x].any(0)]}
+            carried["named cells"] = ", ".join(sorted(names))
+        return carried
 
     def cells(self, rows: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
         """Both matrices, between these pairs, which are in order."""
@@ -73,14 +92,16 @@ class Pair:
         return everything[:0] if same_cells else everything
 
 
-def relations_at(feed: Feed, start: int, end: int) -> list[str]:
-    """The relations that lead from or to a run of tokens."""
-    if feed.bias is None or start == end:
-        return []
-    (_, top, bottom, left, right, kind), names = feed.bias.rectangles.T, feed.bias.names
-    first, last = start + feed.tokens.layout.begin[0], end + feed.tokens.layout.begin[0]
-    ends = {"head": (top < last) & (first < bottom), "tail": (left < last) & (first < right)}
-    return sorted({f"{end} of {names[n - 1]}" for end, flags in ends.items() for n in kind[flags]})
+def _values(feed: Feed, with_positions: bool) -> dict[str, np.ndarray]:
+    """All that a feed holds for each real token."""
+    tokens = feed.tokens
+    values = {
+        "id": tokens.ids.values,
+        **{name: tokens.real(name).values for name in tokens.columns},
+    }
+    if with_positions:
+        values["position"] = feed.positions.values if feed.positions else tokens.ids.positions
+    return values | ({} if feed.labels is None else {"label": tokens.real(feed.labels).values})
 
 
 def _rectangles(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -97,7 +118,7 @@ def _rectangles(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
     return found[(found[:, 0] < found[:, 1]) & (found[:, 2] < found[:, 3])]
 
 
-def _cells(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> Any:
+def _cells(feed: Feed, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     if feed.mask is not None:
         return feed.mask.cells(0, rows, columns)
     cells = np.zeros((len(rows), len(columns)), np.int32)

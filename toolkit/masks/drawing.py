@@ -8,12 +8,12 @@ import numpy as np
 
 from toolkit.masks.mask import Mask
 from toolkit.masks.rule import MaskRule
-from toolkit.reports.matrices import DenseMatrix, Kind, Matrix, in_use
+from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix, in_use
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step
 
-PADDING_KIND = Kind("padding", "padding", 0, "Padding sees nothing, and nothing sees it.")
+PADDING_KIND = CellKind("padding", "padding", 0, "Padding sees nothing, and nothing sees it.")
 # The first four are numbered 2 × (the key is later) + (it is allowed).
 _HIDDEN, _OPEN, _LATER, _AHEAD, _PADDING = range(5)
 _MOST_EXPLAINED = 2048  # tokens; past this a picture is not stored, and names no part of a rule
@@ -69,26 +69,26 @@ def mask_steps(mask: Mask, row: int, strip: Strip) -> list[Step]:
     ]
 
 
-def _legend(rule: MaskRule) -> list[Kind]:
+def _legend(rule: MaskRule) -> list[CellKind]:
     allows, hides = (
         f"{rule.name} {verb} it. {rule.meaning}".strip() for verb in ("allows", "hides")
     )
     return [
-        Kind("hidden", "hidden", 0, f"The key is not after the query, and {hides}"),
-        Kind("may attend", "on", 1, f"The key is not after the query, and {allows}"),
-        Kind("later token", "off", 0, f"The key comes after the query, and {hides}"),
-        Kind("looks ahead", "accent", 1, f"The key comes after the query, and {allows}"),
+        CellKind("hidden", "hidden", 0, f"The key is not after the query, and {hides}"),
+        CellKind("may attend", "on", 1, f"The key is not after the query, and {allows}"),
+        CellKind("later token", "off", 0, f"The key comes after the query, and {hides}"),
+        CellKind("looks ahead", "accent", 1, f"The key comes after the query, and {allows}"),
         PADDING_KIND,
     ]
 
 
-def _decided_by(part: MaskRule, hides: bool, number: int) -> Kind:
+def _decided_by(part: MaskRule, hides: bool, number: int) -> CellKind:
     if hides:
-        return Kind(
+        return CellKind(
             f"hidden by {part.name}", "hidden", 0, f"{part.name} hides it. {part.meaning}".strip()
         )
     # A category's colour could be that of a hidden cell.
-    return Kind(
+    return CellKind(
         part.name,
         "on" if number % 2 else "accent",
         1,

@@ -10,7 +10,7 @@ from toolkit.reports.panels import Strip, Tone
 
 
 @dataclass(frozen=True)
-class Kind:
+class CellKind:
     """One entry of a legend: what such cells hold, and why. `changed` if this step made them."""
 
     name: str
@@ -20,6 +20,9 @@ class Kind:
     changed: bool = False
 
 
+Kind = CellKind
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matrix(ABC):
     """Cells between two strips of tokens. The strips' titles name the axes."""
@@ -27,7 +30,7 @@ class Matrix(ABC):
     title: str
     rows: Strip
     columns: Strip
-    legend: Sequence[Kind]
+    legend: Sequence[CellKind]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -130,7 +133,7 @@ class DenseMatrix(Matrix):
         return f"{own} {self.overlay.reason(row, column)}" if self.overlay else own
 
 
-def in_use(legend: Sequence[Kind], values: np.ndarray) -> tuple[list[Kind], np.ndarray]:
+def in_use(legend: Sequence[CellKind], values: np.ndarray) -> tuple[list[CellKind], np.ndarray]:
     """The legend without the kinds that no cell has, and the cells numbered to match."""
     used = np.bincount(values.ravel(), minlength=len(legend)) > 0
     kept = [kind for kind, flag in zip(legend, used, strict=True) if flag]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from toolkit.core.rectangles import visible_pieces
-from toolkit.reports.matrices import DenseMatrix, Kind, Matrix, RectangleMatrix
+from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix, RectangleMatrix
 
 Stride = tuple[int, int]  # rows and columns in one block
 
@@ -18,7 +18,7 @@ MARKS = ("hidden", "category", "expected", "alert")  # tones that must be seen a
 _SALIENCE = ("padding", "off", "muted", "plain", "on", "special", "sensitive", "accent", *MARKS)
 
 
-def salience_order(legend: Sequence[Kind]) -> np.ndarray:
+def salience_order(legend: Sequence[CellKind]) -> np.ndarray:
     """The legend's indices, from the least salient kind to the most."""
     keys = [(_SALIENCE.index(kind.tone), kind.changed) for kind in legend]
     return np.array(sorted(range(len(legend)), key=keys.__getitem__), np.int64)

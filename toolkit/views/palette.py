@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from toolkit.reports.matrices import Kind, Matrix
+from toolkit.reports.matrices import CellKind, Matrix
 from toolkit.reports.panels import Arcs, Bars, Strip, Text
 from toolkit.reports.report import Step
 from toolkit.reports.windows import MARKS
@@ -97,7 +97,7 @@ def category_colours(steps: Iterable[Step], theme: Theme = "light") -> dict[str,
 
 
 def kind_colours(
-    legend: Sequence[Kind], categories: Mapping[str, str], theme: Theme = "light"
+    legend: Sequence[CellKind], categories: Mapping[str, str], theme: Theme = "light"
 ) -> list[str]:
     """A colour for each kind. Kinds of one tone get shades, and fade if the step changed others."""
     changes = any(kind.changed for kind in legend)

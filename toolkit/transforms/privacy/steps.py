@@ -10,7 +10,7 @@ from toolkit.core.places import Places
 from toolkit.masks.drawing import PADDING_KIND, mask_matrix
 from toolkit.masks.mask import Mask
 from toolkit.masks.rule import MaskRule
-from toolkit.reports.matrices import ClassMatrix, Kind, Matrix
+from toolkit.reports.matrices import CellKind, ClassMatrix, Matrix
 from toolkit.reports.panels import Strip, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step, token_strip
@@ -20,13 +20,15 @@ from toolkit.transforms.privacy.markers import Prompt
 PADDING, PUBLIC, SENSITIVE, LAST, ROLES = 0, 1, 2, 4, 8
 
 _KINDS = {
-    "future": Kind("later token", "off", 0, "The key comes after the query."),
-    "earlier": Kind("may attend", "on", 1, "The key is not after the query."),
-    "public": Kind("may attend", "on", 1, "The key is public, and not after the query."),
-    "column": Kind("hidden", "hidden", 0, "The key is sensitive, so its column is hidden."),
-    "hidden": Kind("hidden", "hidden", 0, "The key is sensitive, and the query is public."),
-    "own": Kind("secret sees secret", "sensitive", 1, "A sensitive query may see sensitive keys."),
-    "last": Kind("last token sees secret", "accent", 1, "The last token may see everything."),
+    "future": CellKind("later token", "off", 0, "The key comes after the query."),
+    "earlier": CellKind("may attend", "on", 1, "The key is not after the query."),
+    "public": CellKind("may attend", "on", 1, "The key is public, and not after the query."),
+    "column": CellKind("hidden", "hidden", 0, "The key is sensitive, so its column is hidden."),
+    "hidden": CellKind("hidden", "hidden", 0, "The key is sensitive, and the query is public."),
+    "own": CellKind(
+        "secret sees secret", "sensitive", 1, "A sensitive query may see sensitive keys."
+    ),
+    "last": CellKind("last token sees secret", "accent", 1, "The last token may see everything."),
     "padding": PADDING_KIND,
 }
 

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from toolkit.reports.matrices import DenseMatrix, Kind, Matrix
+from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix
 from toolkit.reports.panels import Strip
 from toolkit.reports.windows import MARKS, Stride, extremes, is_heat_map, peaks, visible_kinds
 from toolkit.views.drawings.common import (
@@ -88,7 +88,7 @@ def _label_room(strip: Strip, style: Style) -> float:
     return 0.4 + label_room(labels, _longest_label(style))
 
 
-def _symbol(kind: Kind, shade: str, style: Style) -> dict[str, Any] | None:
+def _symbol(kind: CellKind, shade: str, style: Style) -> dict[str, Any] | None:
     """What tells a kind from others of its lightness in print: a relation's id, or a shape."""
     marker = f"${kind.value}$" if kind.tone == "category" else _SYMBOLS.get(kind.tone)
     is_light = np.dot(to_rgb(shade), (0.3, 0.59, 0.11)) > 0.53
@@ -198,7 +198,11 @@ def _outline(ax: Axes, kinds: np.ndarray, colours: np.ndarray, shape: tuple[int,
 
 
 def _enlarge_rare_marks(
-    ax: Axes, high: np.ndarray, kinds: Sequence[Kind], colours: np.ndarray, shape: tuple[int, int]
+    ax: Axes,
+    high: np.ndarray,
+    kinds: Sequence[CellKind],
+    colours: np.ndarray,
+    shape: tuple[int, int],
 ) -> None:
     counts = np.bincount(high.ravel(), minlength=len(kinds))
     marks = np.array([kind.tone in MARKS for kind in kinds])

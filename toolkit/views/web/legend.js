@@ -4,7 +4,7 @@ import { counted, el, numeral } from "./dom.js";
 import { HEAT_SCALES } from "./paint.js";
 
 /** @import { Lens } from "./cells.js" */
-/** @import { Context, Kind, LayerData } from "./types.js" */
+/** @import { Context, CellKind, LayerData } from "./types.js" */
 
 /**
  * @type {(name: string, options: string[], chosen: number, choose: (index: number) => void) =>
@@ -61,7 +61,7 @@ export function matrixLegend(layers, context, changed) {
       .map((kind) => layer.legend[kind])
       .filter(({ tone }) => !index || ["hidden", "alert", "category"].includes(tone)),
   );
-  /** @type {(kind: Kind, outlined: boolean) => HTMLElement} */
+  /** @type {(kind: CellKind, outlined: boolean) => HTMLElement} */
   function entry(kind, outlined) {
     const swatch = el(`i.swatch${outlined ? ".outlined" : ""}`, {
       style: `--tone:light-dark(${kind.colours})`,

@@ -4,11 +4,11 @@ import { clamp, el } from "./dom.js";
 import { blend, inkOn, rgb } from "./theme.js";
 
 /** @import { Camera } from "./camera.js" */
-/** @import { Blocks, Kind, Theme } from "./types.js" */
+/** @import { Blocks, CellKind, Theme } from "./types.js" */
 
 /**
  * @typedef {object} Shade How to draw one rank.
- * @property {Kind} kind
+ * @property {CellKind} kind
  * @property {number[]} colour
  * @property {boolean} mark Whether it must be seen at any scale.
  * @property {boolean} dimmed Whether the legend filters it out.
@@ -31,7 +31,7 @@ export const HEAT_SCALES = {
   "log, six decades": (share) => 1 + Math.log10(share) / 6,
 };
 
-/** @type {(legend: Kind[], order: number[], only: Set<Kind>, theme: Theme) => Shade[]} */
+/** @type {(legend: CellKind[], order: number[], only: Set<CellKind>, theme: Theme) => Shade[]} */
 export function shadesOf(legend, order, only, theme) {
   return order.map((index) => {
     const kind = legend[index];

@@ -29,8 +29,8 @@
  *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
  *
  * @typedef {{name: string, tone: string, value: number, reason: string, changed: boolean,
- *   colours: [string, string]}} Kind
- * @typedef {{type: string, legend: Kind[], listed: number[], order: number[],
+ *   colours: [string, string]}} CellKind
+ * @typedef {{type: string, legend: CellKind[], listed: number[], order: number[],
  *   [rule: string]: any}} LayerData
  * @typedef {{title: string, rows: StripData, columns: StripData, layers: LayerData[]}} MatrixData
  * @typedef {number[]} Box Top, bottom, left and right, in cells; end exclusive.
