@@ -158,6 +158,29 @@ def test_a_changed_privacy_rule_changes_every_form(monkeypatch):
     assert torch.equal(collated["attention_mask"][:, 0] == 0, expected)
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda q, k: (k.position <= q.position) & (q.position - k.position < 4),
+        lambda q, k: (k.position <= q.position) & (~k.sensitive | q.sensitive),
+    ],
+)
+def test_the_steps_tell_no_story_that_a_changed_privacy_rule_makes_false(monkeypatch, rule):
+    monkeypatch.setattr(privacy, "may_attend", rule)
+    masks = tk.privacy_masks(WORDS, PROMPTS[0])
+    steps = masks.steps()
+    assert [step.title for step in steps] == ["Marked text", "Tokens", "Mask", "Padded batch"]
+    for step in steps[2:]:
+        assert torch.equal(picture(step.panels[-1]), masks.dense()[0])
+
+
+@pytest.mark.parametrize("rule", [tk.rules.prefix([2, 3]), tk.rules.documents([[3, 4], [4]])])
+def test_a_built_in_rule_is_pickled_with_its_lengths(rule):
+    again = pickle.loads(pickle.dumps(rule))
+    assert again == rule
+    assert not tk.diff(*(tk.attention_masks(WORDS, ROWS, x) for x in (rule, again)))
+
+
 def test_the_call_repeats_the_result():
     masks = tk.attention_masks(WORDS, ROWS, or_masks(tk.rules.prefix([2, 3]), sink))
     names = {"tk": tk, "tokenizer": WORDS, "or_masks": or_masks, "sink": sink}

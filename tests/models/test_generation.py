@@ -1,5 +1,7 @@
 """Cached generation equals a slow rerun of the whole sequence under the whole mask."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -19,6 +21,13 @@ from tests.models.zoo import (
     tiny,
     trained,
 )
+from toolkit.transforms.privacy import rule as privacy
+
+STOCK = privacy.may_attend
+CHANGED = {
+    "window": lambda q, k: STOCK(q, k) & (q.position - k.position < 4),
+    "answer sees no secret": lambda q, k: (k.position <= q.position) & (~k.sensitive | q.sensitive),
+}
 
 
 def slowly(model, example, steps):
@@ -172,3 +181,47 @@ def test_a_processor_may_not_read_the_prompt_but_guidance_may_read_its_own():
         tk.generate(model, masks, max_new_tokens=2, logits_processor=rereading)
     guidance = {"guidance_scale": 1.5, "negative_prompt_ids": torch.tensor([[5, 6, 7, 8]])}
     assert tk.generate(model, masks, max_new_tokens=3, **guidance).shape == (1, 3)
+
+
+def slowly_under_the_rule(model, prompt, steps):
+    """Greedy ids, where each step is a forward pass on `model_inputs` of all tokens so far."""
+    masks, new = tk.privacy_masks(WORDS, prompt), []
+    ids, sensitive, width = (
+        masks.input_ids[0].tolist(),
+        torch.tensor(masks.sensitive[0].tolist()),
+        len(masks.dense()[0]),
+    )
+
+    def rule(b, h, q, k):
+        def token(at):
+            secret = sensitive[at.clamp(max=width - 1)] & (at < width)
+            return SimpleNamespace(position=at, sensitive=secret, last=at >= width - 1)
+
+        return privacy.may_attend(token(q), token(k))
+
+    for _ in range(steps):
+        inputs = tk.attention_masks(WORDS, ids + new, rule).model_inputs(model)
+        new.append(model(**inputs).logits[0, -1].argmax().item())
+    return new
+
+
+@pytest.mark.parametrize("change", CHANGED)
+@pytest.mark.parametrize("family", ["gpt2", "opt", "qwen2", "llama with LoRA"])
+def test_new_tokens_follow_a_changed_rule(monkeypatch, no_gradients, family, change):
+    monkeypatch.setattr(privacy, "may_attend", CHANGED[change])
+    model, prompts = tiny(family.split()[0], "sdpa"), [*PROMPTS, TEXTS[1], "#"]
+    if "LoRA" in family:
+        model = get_peft_model(model, LoraConfig(target_modules=["q_proj"])).eval()
+    masks, options = tk.privacy_masks(WORDS, prompts), {"max_new_tokens": 6, "eos_token_id": None}
+    wanted = [slowly_under_the_rule(model, prompt, 6) for prompt in prompts]
+    assert tk.generate(model, masks, **options).tolist() == wanted
+    copies = tk.generate(model, masks, do_sample=True, top_k=1, num_return_sequences=2, **options)
+    assert copies[1::2].tolist() == wanted
+    guided = {"guidance_scale": 1.000001, "negative_prompt_ids": torch.tensor([[5, 6, 7]])}
+    assert tk.generate(model, masks[0], **guided, **options).tolist() == wanted[:1]
+
+
+def test_a_rule_that_looks_ahead_cannot_generate(monkeypatch):
+    monkeypatch.setattr(privacy, "may_attend", lambda q, k: ~k.sensitive | q.sensitive | q.last)
+    with pytest.raises(tk.InputError, match="token 0 of example 0 sees a later one"):
+        tk.generate(shared_tiny("gpt2"), tk.privacy_masks(WORDS, PROMPTS))

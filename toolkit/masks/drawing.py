@@ -13,9 +13,14 @@ from toolkit.reports.panels import Strip
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step
 
-PADDING_KIND = CellKind("padding", "padding", 0, "Padding sees nothing, and nothing sees it.")
-# The first four are numbered 2 × (the key is later) + (it is allowed).
-_HIDDEN, _OPEN, _LATER, _AHEAD, _PADDING = range(5)
+# The legend of every mask. A picture takes the kinds that it needs, and may give its own reasons.
+HIDDEN = CellKind("hidden", "hidden", 0, "The mask hides this key from this query.")
+OPEN = CellKind("may attend", "on", 1, "The mask lets this query attend to this key.")
+LATER = CellKind("later token", "off", 0, "The key comes after the query, and is hidden.")
+AHEAD = CellKind("looks ahead", "accent", 1, "The key comes after the query, and is not hidden.")
+PADDING = CellKind("padding", "padding", 0, "Padding sees nothing, and nothing sees it.")
+LEGEND = (HIDDEN, OPEN, LATER, AHEAD, PADDING)  # 2 × (the key is later) + (it is open), or 4
+_HIDDEN, _OPEN, _LATER, _AHEAD, _PADDING = range(len(LEGEND))
 _MOST_EXPLAINED = 2048  # tokens; past this a picture is not stored, and names no part of a rule
 
 
@@ -70,30 +75,23 @@ def mask_steps(mask: Mask, row: int, strip: Strip) -> list[Step]:
 
 
 def _legend(rule: MaskRule) -> list[CellKind]:
-    allows, hides = (
-        f"{rule.name} {verb} it. {rule.meaning}".strip() for verb in ("allows", "hides")
-    )
-    return [
-        CellKind("hidden", "hidden", 0, f"The key is not after the query, and {hides}"),
-        CellKind("may attend", "on", 1, f"The key is not after the query, and {allows}"),
-        CellKind("later token", "off", 0, f"The key comes after the query, and {hides}"),
-        CellKind("looks ahead", "accent", 1, f"The key comes after the query, and {allows}"),
-        PADDING_KIND,
-    ]
+    return [*(replace(kind, reason=_reason(rule, kind)) for kind in LEGEND[:_PADDING]), PADDING]
+
+
+def _reason(rule: MaskRule, kind: CellKind) -> str:
+    where = "comes after" if kind in (LATER, AHEAD) else "is not after"
+    return f"The key {where} the query, and {_verdict(rule, kind.value)}"
+
+
+def _verdict(rule: MaskRule, allows: int) -> str:
+    return f"{rule.name} {'allows' if allows else 'hides'} it. {rule.meaning}".strip()
 
 
 def _decided_by(part: MaskRule, hides: bool, number: int) -> CellKind:
     if hides:
-        return CellKind(
-            f"hidden by {part.name}", "hidden", 0, f"{part.name} hides it. {part.meaning}".strip()
-        )
+        return replace(HIDDEN, name=f"hidden by {part.name}", reason=_verdict(part, 0))
     # A category's colour could be that of a hidden cell.
-    return CellKind(
-        part.name,
-        "on" if number % 2 else "accent",
-        1,
-        f"{part.name} allows it. {part.meaning}".strip(),
-    )
+    return replace(OPEN if number % 2 else AHEAD, name=part.name, reason=_verdict(part, 1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -85,6 +85,30 @@ class Mask:
             cells[band] = self._evaluate(np.array([row]), queries[band], keys)[0, 0].cpu().numpy()
         return cells
 
+    def next_row(self, new: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """B×(T + new): what the last token sees once that many were generated, and what is real.
+
+        The rows are padded on the left. A new token has each column's fill, and is `last`.
+        """
+        tokens, layout = self.tokens, self.tokens.layout
+        columns = np.arange(layout.width + new)
+        position = torch.tensor(columns - layout.begin[:, None])
+        known = {"position": position, "last": torch.tensor(columns >= layout.width - 1)[None]}
+        known |= {"row": torch.arange(len(tokens))[:, None], "head": position.new_zeros(1, 1)}
+
+        def read(name: str) -> torch.Tensor:
+            if name in known:
+                return known[name]
+            fill = tokens.columns[name].fill
+            return torch.tensor(
+                np.pad(tokens.padded(name), ((0, 0), (0, new)), constant_values=fill)
+            )
+
+        query = Token(lambda name: read(name)[:, -1:])
+        seen = self.rule.on(position.device)(query, Token(read)) & (position >= 0)
+        seen[:, -1] |= ~seen.any(1)  # as in `model_inputs`, one that sees nothing sees itself
+        return seen, position >= 0
+
     @cached_property
     def classes(self) -> tuple[np.ndarray, Ragged] | None:
         """For a causal rule that reads only flags: a table over classes, and each token's class."""

@@ -1,4 +1,4 @@
-"""FlexAttention's rules as objects that can be named, checked, sliced, pickled and taken apart."""
+"""FlexAttention's rules, so that they can be named, checked, sliced, pickled and taken apart."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch.nn.attention.flex_attention import and_masks, or_masks
 
-from toolkit.core.arguments import as_list, is_listlike
 from toolkit.core.devices import to_device
-from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.ragged import Ragged, expand
 from toolkit.masks.rule import MaskRule
 from toolkit.tokens.layout import Layout
@@ -22,53 +21,43 @@ MaskMod = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor], tor
 
 
 @dataclass(frozen=True, repr=False)
-class SlidingWindow:
-    """Each token sees itself and the few before it."""
+class BuiltIn:
+    """A `formula` of `rules.py`, with the call that made it, since a closure cannot be pickled.
 
-    size: int
+    With `per_example`, the `argument` has an entry for each example.
+    """
+
+    formula: MaskMod = field(compare=False)
+    maker: Callable[[Any], MaskMod]
+    argument: Any
+    per_example: bool = False
 
     def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
-        return (k <= q) & (k > q - self.size)
+        return self.formula(b, h, q, k)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.maker, (self.argument,)
 
     def __repr__(self) -> str:
-        return f"tk.rules.sliding_window({self.size})"
-
-
-@dataclass(frozen=True, repr=False)
-class _WithLengths:
-    """`lengths` has one entry for all examples, or if `per_example`, one for each."""
-
-    lengths: Any
-    per_example: bool
-    table: torch.Tensor = field(compare=False)
+        return f"tk.rules.{self.maker.__name__}({self.argument})"
 
     def to(self, device: Any) -> Self:
-        return replace(self, table=self.table.to(device))
+        return replace(self, formula=to_device(self.formula, device))
 
     def each(self, count: int) -> list[Any]:
-        if self.per_example and len(self.lengths) != count:
+        """The argument for each of that many examples."""
+        if self.per_example and len(self.argument) != count:
             raise InputError(
-                f"{name_of(self)} has lengths for {counted(len(self.lengths), 'example')}, and "
+                f"{name_of(self)} has lengths for {counted(len(self.argument), 'example')}, and "
                 f"there are {count:,}. Give one entry for each, or one for all."
             )
-        return self.lengths if self.per_example else [self.lengths] * count
+        return self.argument if self.per_example else [self.argument] * count
 
-    def __repr__(self) -> str:
-        return f"tk.rules.{type(self).__name__.lower()}({self.lengths})"
+    def check(self, layout: Layout) -> None:
+        """Refuse an argument that does not fit these rows."""
 
 
-class Prefix(_WithLengths):
-    """The first tokens are seen by all, and the others are causal."""
-
-    @classmethod
-    def of(cls, lengths: Any) -> Self:
-        each = is_listlike(lengths)
-        listed = [_length(x, 0) for x in (as_list(lengths, "lengths") if each else [lengths])]
-        return cls(listed if each else listed[0], each, torch.tensor(listed))
-
-    def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
-        return (k <= q) | (k < self.table[b if self.per_example else 0])
-
+class Prefix(BuiltIn):
     def check(self, layout: Layout) -> None:
         sizes = (layout.sizes + layout.added).tolist()
         for example, (length, size) in enumerate(zip(self.each(len(sizes)), sizes, strict=True)):
@@ -79,29 +68,7 @@ class Prefix(_WithLengths):
                 )
 
 
-class Documents(_WithLengths):
-    """Each token sees itself and the earlier tokens of its own document."""
-
-    @classmethod
-    def of(cls, lengths: Any) -> Self:
-        listed = as_list(lengths, "lengths", "the length of each document")
-        each = any(map(is_listlike, listed))
-        rows = [
-            [_length(x, 1) for x in as_list(row, "lengths")]
-            for row in (listed if each else [listed])
-        ]
-        # For each token, where its document starts.
-        starts = [np.repeat(np.cumsum(row, dtype=np.int64) - row, row).tolist() for row in rows]
-        table = np.pad(Ragged.from_lists(starts).padded(0), ((0, 0), (0, 1)))
-        return cls(rows if each else rows[0], each, torch.from_numpy(table))
-
-    def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
-        # FlexAttention may ask past the end of a block.
-        query = q.clamp(max=self.table.shape[1] - 1)
-        return (k <= q) & (
-            k >= (self.table[b, query] if self.per_example else self.table[0][query])
-        )
-
+class Documents(BuiltIn):
     def check(self, layout: Layout) -> None:
         for example, lengths in enumerate(self.each(len(layout.sizes))):
             real, whole = layout.lengths[example], (layout.sizes + layout.added)[example]
@@ -113,13 +80,12 @@ class Documents(_WithLengths):
                 )
 
     def positions(self, layout: Layout) -> Ragged:
-        tokens = expand(np.zeros_like(layout.lengths), layout.lengths)
-        starts = self.table.cpu().numpy()[tokens.rows * self.per_example, tokens.values]
-        return tokens.like(tokens.values - starts)
-
-
-def _length(value: Any, least: int) -> int:
-    return check_integer("A length", value.item() if hasattr(value, "item") else value, least)
+        """Each real token's position in its own document."""
+        lengths = Ragged.from_lists(self.each(len(layout.sizes)))
+        counts = expand(np.zeros_like(lengths.values), lengths.values)
+        starts = counts.bounds[lengths.bounds[:-1]]
+        kept = expand(starts, starts + layout.lengths)
+        return kept.like(counts.values[kept.values])
 
 
 @dataclass(frozen=True, repr=False)
@@ -185,7 +151,7 @@ def leaves(rule: Any, *, required: bool = False) -> Iterator[Any]:
 def check_lengths(rule: Any, layout: Layout) -> None:
     """Refuse a prefix or documents that do not fit these rows."""
     for leaf in leaves(rule):
-        if isinstance(leaf, Prefix | Documents):
+        if isinstance(leaf, BuiltIn):
             leaf.check(layout)
 
 
@@ -193,35 +159,42 @@ def for_rows(rule: Any, rows: np.ndarray) -> Any:
     """The rule for a batch that holds only these rows."""
     if isinstance(rule, Combined):
         return replace(rule, parts=tuple(for_rows(part, rows) for part in rule.parts))
-    if isinstance(rule, Prefix | Documents):
-        return (
-            rule.of([rule.lengths[row] for row in rows]) if rule.per_example and len(rows) else rule
-        )
+    if isinstance(rule, BuiltIn) and rule.per_example and len(rows):
+        return rule.maker([rule.argument[row] for row in rows])
     if isinstance(rule, OnRows):
         return OnRows(rule.rule, rule.rows[rows])
-    return rule if code_of(rule).startswith("tk.rules.") else OnRows(rule, torch.tensor(rows))
+    return rule if _is_built_in(rule) else OnRows(rule, torch.tensor(rows))
+
+
+def _is_built_in(rule: Any) -> bool:
+    return isinstance(rule, BuiltIn) or getattr(rule, "__module__", "") == "toolkit.masks.rules"
 
 
 def code_of(rule: Any) -> str:
     """Python that gives the rule, where its own functions are defined."""
-    if isinstance(rule, SlidingWindow | _WithLengths | Combined | OnRows):
+    if isinstance(rule, BuiltIn | Combined | OnRows):
         return repr(rule)
     name = getattr(rule, "__name__", "")
-    own = getattr(rule, "__module__", None) == "toolkit.masks.rules"
-    return f"tk.rules.{name}" if own else name if name.isidentifier() else "rule"
+    return f"tk.rules.{name}" if _is_built_in(rule) else name if name.isidentifier() else "rule"
 
 
 def name_of(rule: Any) -> str:
-    """A short name, which is the same on every run."""
+    """A short name, which is the same on every run.
+
+    >>> from toolkit.masks import rules
+    >>> name_of(opened(or_masks(rules.sliding_window(2), rules.prefix(1))))
+    'sliding_window(2) or prefix(1)'
+    """
     if isinstance(rule, OnRows):
         return name_of(rule.rule)
     if isinstance(rule, Combined):
         names = (f"({name_of(x)})" if isinstance(x, Combined) else name_of(x) for x in rule.parts)
         return (" and " if rule.needs_all else " or ").join(names)
-    name = code_of(rule).removeprefix("tk.rules.")
-    return (
-        "your rule" if name == "rule" else name if len(name) <= 40 else f"{name.split('(')[0]}(…)"
-    )
+    if isinstance(rule, BuiltIn):
+        name = f"{rule.maker.__name__}({rule.argument})"
+        return name if len(name) <= 40 else f"{rule.maker.__name__}(…)"
+    name = getattr(rule, "__name__", "")
+    return name if name.isidentifier() and name != "rule" else "your rule"
 
 
 def as_mask_rule(rule: Any) -> MaskRule:
@@ -230,5 +203,6 @@ def as_mask_rule(rule: Any) -> MaskRule:
         parts = tuple(map(as_mask_rule, rule.parts))
         return MaskRule.of_mask_mod(rule, name_of(rule), parts=parts, needs_all=rule.needs_all)
     source = rule.rule if isinstance(rule, OnRows) else rule
-    meaning = inspect.getdoc(getattr(source, "func", source)) or ""
+    source = source.formula if isinstance(source, BuiltIn) else getattr(source, "func", source)
+    meaning = inspect.getdoc(source) or ""
     return MaskRule.of_mask_mod(rule, name_of(rule), meaning=meaning.partition("\n")[0])

@@ -5,16 +5,21 @@ may attend to key `k`. These combine with your own through torch's `and_masks` a
 """
 
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from toolkit.core.arguments import as_list, is_listlike
 from toolkit.core.errors import check_integer
-from toolkit.masks.mask_mods import Documents, MaskMod, Prefix, SlidingWindow
+from toolkit.core.ragged import Ragged
+from toolkit.masks.mask_mods import BuiltIn, Documents, MaskMod, Prefix
 
 __all__ = ["causal", "documents", "full", "prefix", "sliding_window"]
 
 
-def causal(b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+def causal(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
     """Each token sees itself and earlier ones.
 
     Args:
@@ -26,7 +31,7 @@ def causal(b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -
     return k <= q
 
 
-def full(b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+def full(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
     """Each token sees every token.
 
     `b`, `h`, `q` and `k` are as in `causal`.
@@ -35,8 +40,19 @@ def full(b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -> 
 
 
 def sliding_window(size: int) -> MaskMod:
-    """Each token sees the `size` tokens that end with itself: `0 <= q - k < size`."""
-    return SlidingWindow(check_integer("size", size, 1))
+    """Each token sees the `size` tokens that end with itself: `0 <= q - k < size`.
+
+    >>> q, k = torch.arange(3)[:, None], torch.arange(3)
+    >>> sliding_window(2)(0, 0, q, k).int().tolist()
+    [[1, 0, 0], [1, 1, 0], [0, 1, 1]]
+    """
+    size = check_integer("size", size, 1)
+
+    def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
+        """Each token sees itself and the few before it."""
+        return (k <= q) & (k > q - size)
+
+    return BuiltIn(rule, sliding_window, size)
 
 
 def prefix(lengths: int | Iterable[int]) -> MaskMod:
@@ -45,7 +61,15 @@ def prefix(lengths: int | Iterable[int]) -> MaskMod:
     Args:
         lengths: how many tokens that is, added ones counted: one number, or one for each example.
     """
-    return Prefix.of(lengths)
+    each = is_listlike(lengths)
+    listed = _checked(lengths if each else [lengths], 0)
+    ends = torch.tensor(listed)
+
+    def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
+        """The first tokens are seen by all, and the others are causal."""
+        return (k <= q) | (k < ends[b if each else 0])
+
+    return Prefix(rule, prefix, listed if each else listed[0], each)
 
 
 def documents(lengths: Iterable[int] | Iterable[Iterable[int]]) -> MaskMod:
@@ -54,4 +78,20 @@ def documents(lengths: Iterable[int] | Iterable[Iterable[int]]) -> MaskMod:
     Args:
         lengths: each document's tokens, added ones counted: one list, or one for each example.
     """
-    return Documents.of(lengths)
+    listed = as_list(lengths, "lengths", "the length of each document")
+    each = any(map(is_listlike, listed))
+    rows = [_checked(row, 1) for row in (listed if each else [listed])]
+    firsts = [np.repeat(np.cumsum(row, dtype=np.int64) - row, row).tolist() for row in rows]
+    starts = torch.from_numpy(np.pad(Ragged.from_lists(firsts).padded(0), ((0, 0), (0, 1))))
+
+    def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
+        """Each token sees itself and the earlier tokens of its own document."""
+        query = q.clamp(max=starts.shape[1] - 1)  # FlexAttention may ask past the end of a block
+        return (k <= q) & (k >= (starts[b, query] if each else starts[0][query]))
+
+    return Documents(rule, documents, rows if each else rows[0], each)
+
+
+def _checked(lengths: Any, least: int) -> list[int]:
+    numbers = (x.item() if hasattr(x, "item") else x for x in as_list(lengths, "lengths"))
+    return [check_integer("A length", number, least) for number in numbers]

@@ -1,7 +1,8 @@
 """Continuing private prompts with the model's own `generate`, which takes no 4D mask.
 
 All but the last token of each prompt are read here, under the privacy mask, into a key-value
-cache. The last token and the new ones see everything, which is what `generate` does by itself.
+cache. From there on each pass has one query, so its row of the mask is a 2D mask, which every
+model takes. The rule gives that row, and counts a new token as it counts a completion's.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.masks.feed import Feed, Source, private_feed
+from toolkit.masks.mask import Mask
 from toolkit.models.forward import evaluating, progress, run, unwrapped
 from toolkit.models.inputs import model_inputs
 from toolkit.models.traits import traits_of
@@ -49,6 +51,12 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
             f"{type(masks).__name__} does not say what new tokens may see. Give the result of "
             "tk.privacy_masks itself."
         )
+    reach = feed.mask.reach()
+    for example, query in reach.where(reach.values > reach.positions + 1):
+        raise InputError(
+            f"Under {feed.mask.rule.name}, token {query} of example {example} sees a later one, so "
+            "each new token would change the prompt's states. Generate under a causal rule."
+        )
     if (
         feed.tokens.layout.begin.any()
         and traits_of(model).causal
@@ -69,7 +77,7 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
     copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
     most = _setting(model, options, "max_new_tokens")
     with evaluating(model), progress(most, "Generating", "token") as bar:
-        watch = _Watch(type(model).__name__, width, bar, options.get("negative_prompt_ids"))
+        watch = _Watch(type(model).__name__, feed.mask, bar, options.get("negative_prompt_ids"))
         if width > 1:
             output = run(model, _without_last(private), use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
@@ -81,7 +89,10 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
             plain[name] = output[name]
             if copies > 1:
                 plain[name].batch_repeat_interleave(copies)
-        if feed.tokens.real("sensitive").values.any():  # `evaluating` takes these hooks off again
+        if feed.mask.classes is None or feed.tokens.real("sensitive").values.any():
+            # `evaluating` takes these hooks off again. An adapter's `generate` calls its base.
+            base = model.get_base_model() if hasattr(model, "get_base_model") else model
+            base.register_forward_pre_hook(watch.apply_rule, with_kwargs=True)
             for module in model, model.get_input_embeddings():
                 module.register_forward_pre_hook(watch.check_pass, prepend=True, with_kwargs=True)
         options["logits_processor"] = [watch.count_token, *(options.get("logits_processor") or ())]
@@ -90,18 +101,37 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
 
 @dataclass
 class _Watch:
-    """Counts new tokens, and stops a pass that would read more than those and the prompt's last."""
+    """Counts new tokens, masks each one's pass, and stops a pass that would read the prompt."""
 
     model_name: str
-    prompt_width: int
+    mask: Mask
     bar: Any
     negative_prompt: torch.Tensor | None  # guidance reads it in a pass of its own
     new: int = 0
+    passes: int = 0
 
     def count_token(self, ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        self.new = ids.shape[1] - self.prompt_width + 1
+        self.new = ids.shape[1] - self.mask.tokens.layout.width + 1
         self.bar.update()
         return scores
+
+    def apply_rule(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        if self.passes > self.new:  # a logits processor's own pass, on another text
+            return
+        self.passes += 1
+        seen, real = self.mask.next_row(self.new)
+        if torch.equal(seen, real):
+            return
+        ids, given = named["input_ids"], named.get("attention_mask")
+        given = ids.new_ones(len(ids), 1) if given is None else given  # nothing was padding
+        if not isinstance(given, torch.Tensor) or given.ndim != 2:
+            raise InputError(
+                f"{self.model_name} makes its own mask while it generates, so new tokens would not "
+                f"follow {self.mask.rule.name}. Use another model, such as GPT-2 or Llama."
+            )
+        # Beams repeat each row, and a tuned prompt comes before it.
+        seen = seen.repeat_interleave(len(given) // len(seen), 0).to(given)
+        named["attention_mask"] = torch.cat([given[:, : -seen.shape[1]], seen], 1)
 
     def check_pass(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
         ids = arguments[0] if arguments else named.get("input_ids")
