@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.screen import rgb
 from tests.views import made
-from toolkit.reports.windows import MARKS, extremes
+from toolkit.reports.matrices import MARKS, extremes
 from toolkit.views.palette import (
     CATEGORIES,
     MIXED,

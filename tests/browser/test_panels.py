@@ -1,12 +1,15 @@
 """Steps, examples, findings, tables and the notebook around a view, on reports made by hand."""
 
 import re
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.screen import Screen
 from tests.views import made
+from toolkit.reports.differences import difference_panel
 
 SELECTED = re.compile("tk-selected")
 
@@ -129,3 +132,22 @@ def test_a_figure_is_shown_once_and_a_view_leaves_it_in_sight(lab):
     output = lab.run("import ipywidgets; display(report.plot()); ipywidgets.HBox([report.view()])")
     assert Screen(output).root.bounding_box()["width"] > 600
     expect(output.locator("img")).to_be_visible()
+
+
+def test_a_stack_and_heat_are_drawn_item_above_item_in_their_colours(open_export):
+    plain = made.strip(40, "fed")
+    other = replace(plain, title=made.MARKUP, labels=[*plain.labels[:30], "x", *plain.labels[31:]])
+    heat = replace(made.strip(2), tones=["heat"] * 2, heat=np.array([0.0, 1.0]))
+    screen = open_export(made.showing(difference_panel(plain, other), heat))
+    upper, lower = screen(".tk-chip[data-tone=alert]"), screen(".tk-chip[data-tone=expected]")
+    expect(upper).to_have_text(["t30"])
+    expect(lower).to_have_text(["x"])
+    above, below = upper.bounding_box(), lower.bounding_box()
+    assert (above["x"], above["width"]) == (below["x"], below["width"])
+    assert above["y"] < below["y"]
+    expect(screen(".tk-margin").first).to_contain_text(made.MARKUP)
+    lower.hover()
+    expect(screen(".tk-reading").first).to_contain_text("token 30")
+    chips = screen(".tk-chip:not([data-tone=plain], [data-tone=muted])")
+    shades = chips.evaluate_all("(all) => all.map((x) => getComputedStyle(x).backgroundColor)")
+    assert len(set(shades)) == 4

@@ -221,6 +221,12 @@ def test_new_tokens_follow_a_changed_rule(monkeypatch, no_gradients, family, cha
     assert tk.generate(model, masks[0], **guided, **options).tolist() == wanted[:1]
 
 
+def test_a_model_whose_chunks_a_window_would_move_is_refused(monkeypatch):
+    monkeypatch.setattr(privacy, "may_attend", CHANGED["window"])
+    with pytest.raises(tk.InputError, match="would not follow the privacy rule"):
+        tk.generate(shared_tiny("llama4_text"), tk.privacy_masks(WORDS, PROMPTS))
+
+
 def test_a_rule_that_looks_ahead_cannot_generate(monkeypatch):
     monkeypatch.setattr(privacy, "may_attend", lambda q, k: ~k.sensitive | q.sensitive | q.last)
     with pytest.raises(tk.InputError, match="token 0 of example 0 sees a later one"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from toolkit.core.findings import SEVERITIES, Finding
 from toolkit.core.places import Places
-from toolkit.views.links import severities
+from toolkit.views.pages import severities
 
 
 def random_places(random, count):

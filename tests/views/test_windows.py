@@ -7,8 +7,14 @@ import pytest
 
 from tests.views import made
 from toolkit.core.rectangles import visible_pieces
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix
-from toolkit.reports.windows import extremes, peaks, salience_order, visible_kinds
+from toolkit.reports.matrices import (
+    ClassMatrix,
+    DenseMatrix,
+    extremes,
+    peaks,
+    salience_order,
+    visible_kinds,
+)
 
 
 def random_window(random, shape):

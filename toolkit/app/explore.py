@@ -162,7 +162,7 @@ class Explorer(widgets.VBox):
         self._update()
         if self.view is not None:
             self.view.example = example = self.view.result._opening_example_()
-            self.view.step = choose_step(self.view.steps_of(self.view.result, example), None)
+            self.view.step = choose_step(self.view._steps_of_(self.view.result, example), None)
 
     def _retyped(self, name: str, _: Any) -> None:
         is_an_option = self._controls[name].notation in (None, LITERAL) and name != self._input

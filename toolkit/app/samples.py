@@ -6,9 +6,12 @@ The model is untrained. That is enough to show where information can flow, and n
 import itertools
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.core.example import Relation
+
+if TYPE_CHECKING:
+    from transformers import GPT2LMHeadModel, PreTrainedTokenizerFast
 
 __all__ = [
     "ANSWER",
@@ -104,7 +107,7 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def tokenizer() -> Any:
+def tokenizer() -> "PreTrainedTokenizerFast":
     """A new byte-level BPE tokenizer with a few hundred tokens, learned from the samples."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
@@ -141,7 +144,7 @@ def _merges(words: list[str]) -> list[tuple[str, str]]:
     return merges
 
 
-def model() -> Any:
+def model() -> "GPT2LMHeadModel":
     """A new two-layer GPT-2 for `tokenizer()`, in evaluation mode, with seeded random weights."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel

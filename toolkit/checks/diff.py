@@ -30,9 +30,9 @@ _OF_THE_FEED |= {"mask", "dense", "rule", "rectangles"}
 _LEGEND = [
     CellKind("unset in both", "off", 0, "The cell is unset in both results."),
     CellKind("the same", "muted", 1, "The cell has the same value in both results."),
-    CellKind("only in a", "alert", 2, "The cell is set in a, and not in b."),
-    CellKind("only in b", "expected", 3, "The cell is set in b, and not in a."),
-    CellKind("other value", "hidden", 4, "The cell has another value in each."),
+    CellKind("only in a", "alert", 1, "The cell is set in a, and not in b."),
+    CellKind("only in b", "expected", 1, "The cell is set in b, and not in a."),
+    CellKind("other value", "hidden", 1, "The cell has another value in each."),
 ]
 
 
@@ -187,7 +187,7 @@ class Diff(Report):
     def _summary_(self) -> list[str]:
         lines = [f"Diff: {self._verdict()}", *self._arguments(), *map(str, self._changes[:_SHOWN])]
         if (more := len(self._changes) - _SHOWN) > 0:
-            lines.append(f"… and {more:,} more rows")
+            lines.append(f"… and {counted(more, 'more row')}")
         if self and (first := self._changes[0].place):
             rows = Matching(self._a, self._b, first.example)
             lines += difference_lines(self._tokens_panel(first.example, rows))

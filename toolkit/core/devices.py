@@ -5,7 +5,7 @@ from dataclasses import is_dataclass
 from functools import partial
 from operator import is_
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import torch
 from torch.nn.attention.flex_attention import BlockMask
@@ -13,6 +13,7 @@ from torch.nn.attention.flex_attention import BlockMask
 from toolkit.core.errors import InputError, brief
 
 Device = torch.device | str | int | None
+Moved = TypeVar("Moved")
 
 
 def available_devices() -> list[str]:
@@ -33,7 +34,11 @@ def resolve_device(device: Any) -> torch.device:
         ) from error
 
 
-def to_device(batch: object, device: Device = None) -> Any:
+@overload
+def to_device(batch: Mapping[str, Any], device: Device = None) -> dict[str, Any]: ...
+@overload
+def to_device(batch: Moved, device: Device = None) -> Moved: ...
+def to_device(batch: object, device: Device = None) -> object:
     """A copy of a batch or a result with its tensors, at any depth, on the device.
 
     A mapping comes back as a dictionary, except a model's output, which keeps its class. A

@@ -311,6 +311,10 @@ def _within_row(ask: Any, last: Any, row: Any, head: Any, query: Any, key: Any) 
 
 
 def additive(allowed: torch.Tensor, dtype: torch.dtype, bias: Any = None) -> torch.Tensor:
-    """The form that is added to attention scores: 0 or the bias if allowed, else the minimum."""
+    """The form that is added to attention scores: 0 or the bias if allowed, else the minimum.
+
+    >>> additive(torch.tensor([True, False]), torch.float16).tolist()
+    [0.0, -65504.0]
+    """
     opened = allowed.new_zeros((), dtype=dtype) if bias is None else bias.to(dtype)
     return torch.where(allowed, opened, torch.finfo(dtype).min)

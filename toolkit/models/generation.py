@@ -17,7 +17,8 @@ from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.masks.mask import Mask
 from toolkit.models.forward import evaluating, progress, run, unwrapped
 from toolkit.models.inputs import model_inputs
-from toolkit.models.traits import traits_of
+from toolkit.models.mask_forms import CHUNKED, MaskForm
+from toolkit.models.traits import mask_form_of, traits_of
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
 _REFUSED = (
@@ -77,7 +78,8 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
     copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
     most = _setting(model, options, "max_new_tokens")
     with evaluating(model), progress(most, "Generating", "token") as bar:
-        watch = _Watch(type(model).__name__, feed.mask, bar, options.get("negative_prompt_ids"))
+        negative = options.get("negative_prompt_ids")
+        watch = _Watch(type(model).__name__, mask_form_of(model), feed.mask, bar, negative)
         if width > 1:
             output = run(model, _without_last(private), use_cache=True)
             name = "cache" if "cache" in output else "past_key_values"
@@ -104,6 +106,7 @@ class _Watch:
     """Counts new tokens, masks each one's pass, and stops a pass that would read the prompt."""
 
     model_name: str
+    form: MaskForm
     mask: Mask
     bar: Any
     negative_prompt: torch.Tensor | None  # guidance reads it in a pass of its own
@@ -124,7 +127,9 @@ class _Watch:
             return
         ids, given = named["input_ids"], named.get("attention_mask")
         given = ids.new_ones(len(ids), 1) if given is None else given  # nothing was padding
-        if not isinstance(given, torch.Tensor) or given.ndim != 2:
+        # Chunks are counted from a 2D mask's first open column, so closing it would move them.
+        has_chunks = CHUNKED in dict(self.form.reaches)
+        if has_chunks or not isinstance(given, torch.Tensor) or given.ndim != 2:
             raise InputError(
                 f"{self.model_name} makes its own mask while it generates, so new tokens would not "
                 f"follow {self.mask.rule.name}. Use another model, such as GPT-2 or Llama."

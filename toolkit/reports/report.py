@@ -31,13 +31,6 @@ Panel = Text | Strip | Stack | Table | Bars | Arcs | Matrix
 DIGESTED_CELLS = 2**22
 
 
-class _Unchosen(int):
-    """An example's number that the caller did not give."""
-
-
-UNCHOSEN: int = _Unchosen(0)
-
-
 @dataclass(frozen=True, eq=False)
 class Step:
     """One plain sentence, and the panels that show it. A figure draws the last by default.
@@ -172,7 +165,7 @@ class Report(ABC):
 
         return plot(self.steps(example), ax, step, panel, width)
 
-    def view(self, *, example: int = UNCHOSEN, step: int | str | None = None) -> "View":
+    def view(self, *, example: int | None = None, step: int | str | None = None) -> "View":
         """The interactive widget, on that `example` and `step`; by default, where the fault is."""
         from toolkit.views.widget import View
 
@@ -202,7 +195,11 @@ class Report(ABC):
 
 
 def digest(array: np.ndarray) -> str:
-    """A short hash of an integer or boolean array's values, the same on every platform."""
+    """A short hash of an integer or boolean array's values, the same on every platform.
+
+    >>> digest(np.array([1, 0])) == digest(np.array([True, False]))
+    True
+    """
     values, hashed = array.reshape(-1), hashlib.sha256()
     for start in range(0, len(values), 2**20):  # in parts, since flags grow eightfold
         hashed.update(np.ascontiguousarray(values[start : start + 2**20], "<i8").data)

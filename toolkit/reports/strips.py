@@ -126,7 +126,11 @@ def tag_tones(strip: Strip, notes: Sequence[str]) -> Strip:
 
 
 def type_of(label: str) -> str:
-    """ "B-LOC" gives "LOC" and "NOUN" itself. "O" and -100 give nothing."""
+    """What a label is coloured by.
+
+    >>> [type_of(label) for label in ("B-LOC", "NOUN", "O", "-100")]
+    ['LOC', 'NOUN', '', '']
+    """
     return "" if label in ("O", str(NONE)) else re.sub("^[BIMELSU][-_]", "", label)
 
 

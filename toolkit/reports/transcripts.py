@@ -12,7 +12,11 @@ _MOST_SPANS, _CONTEXT, _TRAINED = 4, 32, 64  # the last two count characters
 
 
 def runs_of(flags: np.ndarray) -> list[Span]:
-    """[0, 1, 1, 0, 1] gives [(1, 3), (4, 5)]."""
+    """The range of each run of true flags.
+
+    >>> runs_of(np.array([0, 1, 1, 0, 1], bool))
+    [(1, 3), (4, 5)]
+    """
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
@@ -24,7 +28,11 @@ def excerpt(tokens: TokenBatch, row: int) -> Span:
 
 
 def trained_text(text: str, spans: Sequence[Span]) -> str:
-    """The text with each span in ⟦ ⟧. Of a long stretch, only what is near a bracket is kept."""
+    """The text with each span in ⟦ ⟧. Of a long stretch, only what is near a bracket is kept.
+
+    >>> trained_text("When? At dawn.", [(6, 14)])
+    'When? ⟦At dawn.⟧'
+    """
     parts, end = [], 0
     for start, stop in spans[:_MOST_SPANS]:
         before, trained, end = text[end:start], text[start:stop], stop

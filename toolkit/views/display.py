@@ -43,7 +43,7 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
         update_display(words | _picture(view), raw=True, display_id=name)
 
     if view is not None:
-        view.show_in(widget.model_id, redraw)
+        view._show_in_(widget.model_id, redraw)
     model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     display(
         {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}, raw=True
@@ -60,7 +60,7 @@ def _views(widget: Any) -> Iterator[View]:
 def _picture(view: View) -> dict[str, str]:
     """The view's step as an output's data; empty if there is nothing to draw or drawing fails."""
     try:
-        if not (steps := view.steps_of(view.result, view.example)):
+        if not (steps := view._steps_of_(view.result, view.example)):
             return {}
         canvas, png = FigureCanvasAgg(plot(steps, step=view.step)), io.BytesIO()
         canvas.figure.set_dpi(_DPI)
@@ -72,5 +72,5 @@ def _picture(view: View) -> dict[str, str]:
         warnings.warn(f"The report's picture could not be drawn: {error!r}", stacklevel=2)
         return {}
     encoded = base64.b64encode(png.getvalue()).decode()
-    view.cover(encoded)
+    view._cover_(encoded)
     return {"image/png": encoded}

@@ -19,7 +19,7 @@ from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Table
 from toolkit.reports.report import Report
 from toolkit.views import assets, pages
-from toolkit.views.packets import pack
+from toolkit.views.pages import pack
 
 LIMIT = 256 * 2**20  # bytes; browsers struggle to open larger pages
 

@@ -9,19 +9,17 @@ import math
 import textwrap
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
-from matplotlib import rc_context
+import matplotlib.figure
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from toolkit.core.errors import InputError, brief
 from toolkit.reports.matrices import Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Step
-from toolkit.views.drawings import arcs, bars, lines, matrix, tables
+from toolkit.views.drawings import bars, matrix, sheets
 from toolkit.views.drawings.common import Drawing, Style, room
-from toolkit.views.drawings.sheet import Sheet
 from toolkit.views.lettering import lettered
 from toolkit.views.pages import choose, choose_step
 from toolkit.views.palette import category_colours, colour
@@ -29,21 +27,18 @@ from toolkit.views.palette import category_colours, colour
 _NARROWEST, _WIDEST = 2.5, 50  # inches
 
 
-class _NotebookFigure(Figure):
+class Figure(matplotlib.figure.Figure):
     """Shows as a picture even where pyplot was never imported to set that up."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         # Publishers refuse Type 3 fonts, which matplotlib embeds by default.
-        with rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+        with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
         self.savefig(picture, format="png")
         return picture.getvalue()
-
-    def __repr__(self) -> str:
-        return super().__repr__().replace(type(self).__name__, "Figure")
 
 
 def plot(
@@ -52,7 +47,7 @@ def plot(
     step: int | str | None = None,
     panel: int | str | None = None,
     width: float | None = None,
-) -> Figure:
+) -> matplotlib.figure.Figure:
     """Draw on `ax`, or on a new figure of a fitting size. Returns the figure."""
     _check(ax, width)
     chosen = choose_step(steps, step)
@@ -61,7 +56,7 @@ def plot(
         drawing = _drawing(panels[number], Style(category_colours(steps), width))
     else:
         sentence = steps[chosen].sentence if steps else "There are no examples to show."
-        drawing = Sheet().drawing(sentence)
+        drawing = sheets.Sheet().drawing(sentence)
     if ax is None:
         ax, title = _new_axes(drawing, width)
     else:
@@ -69,7 +64,7 @@ def plot(
     drawing.draw(ax)
     _, style = lettered(drawing.title)
     ax.set_title(title, loc="left", y=1, fontsize=9 if width else 10, color=colour("ink"), **style)
-    return cast(Figure, ax.figure.figure)
+    return ax.figure.figure
 
 
 def _check(ax: Any, width: Any) -> None:
@@ -92,7 +87,7 @@ def _new_axes(drawing: Drawing, width: float | None) -> tuple[Axes, str]:
     wide = width or math.ceil((drawing.left + max(across + drawing.right, 3.5)) * 10) / 10
     title = _wrapped(drawing.title, wide - drawing.left - 0.1)
     tall = math.ceil((drawing.below + down + 0.18 * (title.count("\n") + 2)) * 10) / 10
-    figure = _NotebookFigure((wide, tall), facecolor=colour("paper"))
+    figure = Figure((wide, tall), facecolor=colour("paper"))
     figure.set_layout_engine("none")
     across = min(across, wide - drawing.left)
     box = drawing.left / wide, drawing.below / tall, across / wide, down / tall
@@ -111,13 +106,13 @@ def _drawing(panel: Panel, style: Style) -> Drawing:
         case Bars() if len(panel.labels):
             return bars.drawing(panel, style)
         case Arcs():
-            return arcs.drawing(panel, style)
+            return sheets.arcs_drawing(panel, style)
         case Table() if panel.columns:
-            return tables.drawing(panel, style)
+            return sheets.table_drawing(panel, style)
         case Strip() if len(panel):
-            return lines.strips(panel.title, [panel], style)
+            return sheets.strips_drawing(panel.title, [panel], style)
         case Stack() if len(panel.places):
-            return lines.strips(panel.title, panel.strips, style)
+            return sheets.strips_drawing(panel.title, panel.strips, style)
         case Text() if panel.text:
-            return lines.text(panel, style)
-    return Sheet().drawing(f"{panel.title}: empty.")
+            return sheets.text_drawing(panel, style)
+    return sheets.Sheet().drawing(f"{panel.title}: empty.")

@@ -4,34 +4,39 @@ The outline holds what is true of the whole report, and a page holds one step of
 matrix with a rule travels as that rule. Any other is asked for by window.
 """
 
+import json
 import re
+import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from toolkit.core.errors import InputError, brief, check_integer, counted
-from toolkit.core.findings import Finding, by_kind
+from toolkit.core.findings import SEVERITIES, Finding, by_kind
 from toolkit.core.places import Places
 from toolkit.core.rectangles import visible_pieces
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Matrix, RectangleMatrix
-from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
-from toolkit.reports.report import Panel, Report, Step
-from toolkit.reports.windows import (
+from toolkit.reports.matrices import (
+    ClassMatrix,
+    DenseMatrix,
+    Matrix,
+    RectangleMatrix,
     extremes,
     is_heat_map,
     peaks,
     salience_order,
     visible_kinds,
 )
-from toolkit.views.links import finding_places, severities
+from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
+from toolkit.reports.report import Panel, Report, Step
 from toolkit.views.palette import THEMES, category_colours, kind_colours
 
 Data = dict[str, Any]
 Categories = Sequence[Mapping[str, str]]  # for each theme, each name's colour
 
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
+_EXAMPLE = 2**40  # further than any offset, so that each example has its own stretch of numbers
 
 
 def choose_step(steps: Sequence[Step], step: int | str | None) -> int:
@@ -67,7 +72,7 @@ def outline(report: Report) -> Data:
         "headline": headline(report),
         "examples": list(report._example_names_()),
         "opening": report._opening_example_(),
-        "edits": [asdict(edit) for edit in report.edits],
+        "edits": report.edits,
         "code": report.call is not None,
         "findings": [
             _finding_group(group, getattr(report, "counts", {}).get(kind, len(group)))
@@ -83,7 +88,7 @@ def _finding_group(findings: Sequence[Finding], total: int) -> Data:
         "severity": findings[0].severity,
         "total": total,
         "messages": [finding.message for finding in findings],
-        "places": _places(finding_places(findings)),
+        "places": _places_of(findings),
     }
 
 
@@ -145,57 +150,62 @@ def is_numeric(column: Sequence[object]) -> bool:
     return all(issubclass(kind, numbers) for kind in set(map(type, column)))
 
 
+def pack(value: Any) -> bytes:
+    """JSON values, panels and arrays as a packet. Arrays arrive flat, with 32-bit numbers.
+
+    `web/packets.js` reads it. It is deflated, and holds the length of a JSON header, the header,
+    and the bytes of its arrays. Integers are stored as differences down each column, since offsets
+    and positions mostly count upwards: the places of 4,096 tokens then take about 3 KB.
+    """
+    buffers = bytearray()
+
+    def store(array: Any) -> Any:
+        if isinstance(array, Places):
+            array = np.column_stack([array.example, array.chars, array.tokens, array.words])
+        if is_dataclass(array):
+            return _fields(array)
+        if isinstance(array, np.generic):
+            return array.item()
+        if not isinstance(array, np.ndarray) or array.dtype.kind in "OU":
+            return list(array)
+        entry: dict[str, Any] = {"$array": len(buffers), "length": array.size}
+        if array.dtype.kind == "f" or (array.size and array.max() >= 2**31):
+            buffers.extend(array.astype("<f4").tobytes())
+        else:
+            entry["lag"] = max(array.shape[-1], 1) if array.ndim > 1 else 1
+            flat = array.astype("<i4").reshape(-1, entry["lag"])
+            buffers.extend(np.diff(flat, axis=0, prepend=0).astype("<i4").tobytes())
+        return entry
+
+    header = json.dumps(value, default=store, separators=(",", ":"), allow_nan=False).encode()
+    header += b" " * (-len(header) % 4)
+    return zlib.compress(len(header).to_bytes(4, "little") + header + buffers, 3)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    """A panel, or a part of one, under the names of its fields. `web/types.js` lists them."""
+    more = {"first": part.first_number, "findings": None} if isinstance(part, Strip) else {}
+    return vars(part) | more
+
+
 def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) -> Data:
     if isinstance(panel, Matrix):
-        return {
-            "type": "matrix",
-            "title": panel.title,
-            "rows": _strip(panel.rows),
-            "columns": _strip(panel.columns),
-            "layers": [_layer(layer, categories) for layer in layers(panel)],
-        }
+        axes = {"title": panel.title, "rows": panel.rows, "columns": panel.columns}
+        return axes | {"type": "matrix", "layers": [_layer(x, categories) for x in layers(panel)]}
     if isinstance(panel, Stack):
         first = _panel(panel.strips[0], categories, findings)
-        return first | {"title": panel.title, "stack": [*map(_strip, panel.strips)]}
+        return first | {"title": panel.title, "stack": panel.strips}
+    data = _fields(panel) | {"type": type(panel).__name__.lower()}
     if isinstance(panel, Strip):
         flags = severities(panel.places, findings if panel.findings is None else panel.findings)
         # An added token may have no range, and does not stand for its example as a row would.
-        flags *= _places(panel.places)[:, 1:].any(axis=1)
-        return _strip(panel) | {"type": "strip", "flags": flags}
-    if isinstance(panel, Arcs):
-        places = {"heads": _places(panel.heads), "tails": _places(panel.tails)}
-        arcs = {"names": list(panel.names), "ends": panel.ends, "levels": panel.levels}
-        return _strip(panel.words) | places | arcs | {"type": "arcs", "title": panel.title}
-    data = {"title": panel.title, "places": _places(panel.places)}
-    if isinstance(panel, Text):
-        marks = {"tones": list(panel.tones), "labels": list(panel.labels), "start": panel.start}
-        marks["tall"] = panel.is_main
-        return data | marks | {"type": "text", "text": panel.text, "editable": panel.editable}
+        return data | {"flags": flags * ~_is_whole(panel.places)}
     if isinstance(panel, Table):
         columns = [_column(name, cells, panel.changed) for name, cells in panel.columns.items()]
-        flags = severities(panel.places, findings)
-        return data | {"type": "table", "columns": columns, "flags": flags, "wraps": panel.wraps}
-    return data | _bars(panel)
-
-
-def _places(places: Places) -> np.ndarray:
-    return np.column_stack([places.example, places.chars, places.tokens, places.words])
-
-
-def _strip(strip: Strip) -> Data:
-    return {
-        "title": strip.title,
-        "labels": list(strip.labels),
-        "tones": list(strip.tones),
-        "places": _places(strip.places),
-        "ids": strip.ids,
-        "pieces": None if strip.pieces is None else list(strip.pieces),
-        "notes": None if strip.notes is None else list(strip.notes),
-        "changed": strip.changed,
-        "names": None if strip.names is None else list(strip.names),
-        "heat": strip.heat,
-        "first": strip.first_number,
-    }
+        return data | {"columns": columns, "flags": severities(panel.places, findings)}
+    if isinstance(panel, Bars) and not np.isfinite(panel.limit or 0):
+        return data | {"limit": None}
+    return _fields(data.pop("words")) | data if isinstance(panel, Arcs) else data
 
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:
@@ -212,21 +222,11 @@ def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[
     return {"name": name, "cells": cells, "numeric": is_numeric(values), "changed": name in changed}
 
 
-def _bars(bars: Bars) -> Data:
-    return {
-        "type": "bars",
-        "labels": list(bars.labels),
-        "series": [{"name": s.name, "tone": s.tone, "values": s.values} for s in bars.series],
-        "unit": bars.unit,
-        "limit": bars.limit if bars.limit is not None and np.isfinite(bars.limit) else None,
-    }
-
-
 def _layer(matrix: Matrix, categories: Categories) -> Data:
     colours = [kind_colours(matrix.legend, *pair) for pair in zip(categories, THEMES, strict=True)]
     data: Data = {
         "legend": [
-            asdict(kind) | {"colours": pair}
+            vars(kind) | {"colours": pair}
             for kind, *pair in zip(matrix.legend, *colours, strict=True)
         ],
         "listed": visible_kinds(matrix),
@@ -262,3 +262,60 @@ def _first_patch(matrix: Matrix, choice: Sequence[int]) -> Data:
     """The whole matrix in at most 256 blocks a side, so that it shows while the kernel is busy."""
     stride = [1 << (max(side - 1, 0) // 256).bit_length() for side in matrix.shape]
     return patch(matrix, choice, (0, matrix.shape[0], 0, matrix.shape[1]), stride)
+
+
+def _places_of(findings: Sequence[Finding]) -> Places:
+    places = [finding.place for finding in findings]
+    return Places.of(
+        len(places),
+        [place.example for place in places],
+        chars=[place.chars or (0, 0) for place in places],
+        tokens=[place.tokens or (0, 0) for place in places],
+        words=[place.words or (0, 0) for place in places],
+    )
+
+
+def severities(items: Places, findings: Sequence[Finding]) -> np.ndarray:
+    """For each item, 0 if no finding is linked to it, else 1 + the worst one's severity.
+
+    An item with no range stands for its whole example, and so has all of that example's findings.
+    Not every item is compared with every finding, since there may be 100,000 of each.
+    """
+    worst = np.zeros(len(items), np.int32)
+    if not findings:
+        return worst
+    found = _places_of(findings)
+    levels = np.array([SEVERITIES.index(finding.severity) + 1 for finding in findings], np.int32)
+    kinds = [(items.chars, found.chars), (items.tokens, found.tokens), (items.words, found.words)]
+    for ours, theirs in kinds:
+        item, finding = _candidates(items.example, ours, found.example, theirs)
+        linked = np.ones(len(item), bool)
+        for a, b in ((a[item], b[finding]) for a, b in kinds):
+            linked &= ~(_applies(a) & _applies(b)) | ((a[:, 0] < b[:, 1]) & (b[:, 0] < a[:, 1]))
+        np.maximum.at(worst, item[linked], levels[finding[linked]])
+    whole = _is_whole(items)
+    for level in np.unique(levels):
+        worst[whole & np.isin(items.example, found.example[levels == level])] = level
+    return worst
+
+
+def _is_whole(places: Places) -> np.ndarray:
+    return ~(_applies(places.chars) | _applies(places.tokens) | _applies(places.words))
+
+
+def _applies(ranges: np.ndarray) -> np.ndarray:
+    return ranges[:, 0] < ranges[:, 1]
+
+
+def _candidates(
+    our_examples: np.ndarray, ours: np.ndarray, their_examples: np.ndarray, theirs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of indices in one example, among which are all the pairs whose ranges overlap."""
+    ours = ours + our_examples[:, None] * _EXAMPLE
+    theirs = theirs + their_examples[:, None] * _EXAMPLE
+    items, findings = np.flatnonzero(_applies(ours)), np.flatnonzero(_applies(theirs))
+    items = items[np.argsort(ours[items, 0], kind="stable")]
+    first = np.searchsorted(np.maximum.accumulate(ours[items, 1]), theirs[findings, 0], "right")
+    counts = (np.searchsorted(ours[items, 0], theirs[findings, 1]) - first).clip(0)
+    positions = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
+    return items[positions], np.repeat(findings, counts)

@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from toolkit.reports.matrices import CellKind, Matrix
+from toolkit.reports.matrices import MARKS, CellKind, Matrix
 from toolkit.reports.panels import Arcs, Bars, Strip, Text
 from toolkit.reports.report import Step
-from toolkit.reports.windows import MARKS
 
 Theme = Literal["light", "dark"]
 THEMES: tuple[Theme, ...] = ("light", "dark")

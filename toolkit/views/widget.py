@@ -14,9 +14,9 @@ import traitlets
 
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.places import Place
-from toolkit.reports.report import UNCHOSEN, Report, Step
+from toolkit.reports.report import Report, Step
 from toolkit.views import assets, pages
-from toolkit.views.packets import pack
+from toolkit.views.pages import pack
 
 _RANGES = ("chars", "tokens", "words")
 _MOST_PICTURES = 100  # a page that is reloaded shows the saved one, which may not be the latest
@@ -60,9 +60,9 @@ class View(anywidget.AnyWidget):
     _outputs = traitlets.Tuple().tag(sync=True)  # the ids under which a notebook may hold this view
 
     def __init__(
-        self, report: Report, *, example: int = UNCHOSEN, step: int | str | None = None
+        self, report: Report, *, example: int | None = None, step: int | str | None = None
     ) -> None:
-        example = _checked(report)._opening_example_() if example is UNCHOSEN else example
+        example = _checked(report)._opening_example_() if example is None else example
         steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)
@@ -88,12 +88,12 @@ class View(anywidget.AnyWidget):
         """The Python call that gives `result`; None for a report that keeps no call."""
         return self.result.call.source() if self.result.call else None
 
-    def cover(self, picture: str) -> None:
+    def _cover_(self, picture: str) -> None:
         """Hide the stored `picture`, a PNG in base64, for as long as this view is alive."""
         # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
         self._picture = (*self._picture[-_MOST_PICTURES:], picture[-48:])
 
-    def show_in(self, model_id: str, redraw: Callable[[], None]) -> None:
+    def _show_in_(self, model_id: str, redraw: Callable[[], None]) -> None:
         """Note an output that holds this view, and how to `redraw` the picture before it."""
         self._outputs = (*self._outputs, model_id)
         self._redraws.append(redraw)
@@ -106,7 +106,7 @@ class View(anywidget.AnyWidget):
     def __repr__(self) -> str:
         return f"View of {pages.headline(self._story[0])}"
 
-    def steps_of(self, report: Report, example: int) -> list[Step]:
+    def _steps_of_(self, report: Report, example: int) -> list[Step]:
         """The steps of one `example` of a `report`, kept for as long as it is in view."""
         story = self._story  # read once: messages may be answered on another thread
         if story[0] is not report or story[1] != example:
@@ -120,26 +120,25 @@ class View(anywidget.AnyWidget):
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
     def _pack_page(self, report: Report, example: int, step: int) -> bytes:
-        page = pages.page(self.steps_of(report, example), example, step, report._shown_findings_())
+        steps = self._steps_of_(report, example)
+        page = pages.page(steps, example, step, report._shown_findings_())
         return pack(page | {"version": self._version})
 
     @traitlets.validate("result")
     def _check_result(self, proposal: Any) -> Report:
         report = _checked(proposal.value)
-        self.steps_of(
-            report, self._nearest_example(report)
-        )  # a report that cannot be shown fails now
+        self._steps_of_(report, self._nearest_example(report))  # one that cannot be shown fails now
         return report
 
     @traitlets.validate("example")
     def _check_example(self, proposal: Any) -> int:
         example = check_integer("example", proposal.value, 0)
-        self.steps_of(self.result, example)
+        self._steps_of_(self.result, example)
         return example
 
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
-        return pages.choose_step(self.steps_of(self.result, self.example), proposal.value)
+        return pages.choose_step(self._steps_of_(self.result, self.example), proposal.value)
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Place | None:
@@ -152,7 +151,7 @@ class View(anywidget.AnyWidget):
                 "or None."
             )
         example = check_integer("The selection's example", place.example, 0)
-        self.steps_of(self.result, example)
+        self._steps_of_(self.result, example)
         ranges: dict[str, Any] = {name: _range(name, getattr(place, name)) for name in _RANGES}
         return replace(place, example=example, **ranges)
 
@@ -167,7 +166,7 @@ class View(anywidget.AnyWidget):
             return
         report, fresh = self.result, self.result is not self._drawn[0]
         example = self._nearest_example(report)
-        steps = self.steps_of(report, example)
+        steps = self._steps_of_(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
         kept = self.step < len(steps) and len(self._drawn[0]._example_names_()) > 0
         step = self.step if kept else pages.choose_step(steps, None)
@@ -219,9 +218,8 @@ class View(anywidget.AnyWidget):
         if what == "page":
             return self._pack_page(report, request["example"], request["step"])
         if what == "patch":
-            panel = self.steps_of(report, request["example"])[request["step"]].panels[
-                request["panel"]
-            ]
+            step = self._steps_of_(report, request["example"])[request["step"]]
+            panel = step.panels[request["panel"]]
             window = (request[key] for key in ("choice", "box", "stride", "order"))
             return pack(pages.patch(pages.layers(panel)[request["layer"]], *window))
         if what == "edit":

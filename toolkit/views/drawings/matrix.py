@@ -12,9 +12,18 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix
+from toolkit.reports.matrices import (
+    MARKS,
+    CellKind,
+    DenseMatrix,
+    Matrix,
+    Stride,
+    extremes,
+    is_heat_map,
+    peaks,
+    visible_kinds,
+)
 from toolkit.reports.panels import Strip
-from toolkit.reports.windows import MARKS, Stride, extremes, is_heat_map, peaks, visible_kinds
 from toolkit.views.drawings.common import (
     FONT_SIZE,
     Drawing,

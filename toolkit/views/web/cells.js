@@ -1,5 +1,5 @@
 /**
- * A matrix's cells at any scale, as `reports/windows.py` gives them: each block keeps its most and
+ * A matrix's cells at any scale, as `reports/matrices.py` gives them: each block keeps its most and
  * least salient kind. A rule is worked out here, so moving about never waits for the kernel.
  */
 

@@ -1,5 +1,5 @@
 /**
- * Read a packet made by `packets.py`.
+ * Read a packet made by `pages.py`.
  * @param {any} bytes An ArrayBuffer or a view of one.
  * @returns {Promise<any>}
  */

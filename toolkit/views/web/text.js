@@ -92,7 +92,7 @@ export function textPanel(data, context) {
   const { node, reading } = frame("text", data.title);
   const label = `${data.title}. Arrow keys move by word, Enter selects.`;
   const body = el("div.prose", { tabindex: 0, role: "group", "aria-label": label });
-  body.classList.toggle("tk-tall", data.tall);
+  body.classList.toggle("tk-tall", data.is_main);
   for (const block of blocks) body.append(block.node);
   node.append(text ? body : el("div.empty", {}, "The text is empty."));
 

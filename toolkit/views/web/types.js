@@ -15,7 +15,7 @@
  *   categories: [string, string, string][], panels: any[], version?: number}} Page
  *
  * @typedef {{title: string, text: string, start: number, places: Places, tones: string[],
- *   labels: string[], editable: boolean, tall: boolean}} TextData
+ *   labels: string[], editable: boolean, is_main: boolean}} TextData
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
  *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array, names?: string[],
  *   heat?: Float32Array, first: number, stack?: StripData[]}} StripData
