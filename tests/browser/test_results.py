@@ -158,7 +158,7 @@ def test_two_spans_become_a_relation_by_keyboard_alone(lab, open_view):
 def test_a_refused_edit_is_explained_in_place(lab, open_view):
     screen = open_view("tk.privacy_masks(tokenizer, PROMPT)")
     lab.execute("def refuse(*_): raise tk.InputError('Not <b>that</b> span.')")
-    lab.execute("vars(report)['edited_call'] = refuse")
+    lab.execute("vars(report)['_edited_call_'] = refuse")
     screen(".tk-token", "␣the").click()
     screen.button("Mark as sensitive").click()
     expect(screen(".tk-problem")).to_have_text("Not <b>that</b> span.")

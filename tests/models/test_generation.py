@@ -224,7 +224,7 @@ def test_new_tokens_follow_a_changed_rule(monkeypatch, no_gradients, family, cha
 def test_a_model_whose_chunks_a_window_would_move_is_refused(monkeypatch):
     monkeypatch.setattr(privacy, "may_attend", CHANGED["window"])
     with pytest.raises(tk.InputError, match="would not follow the privacy rule"):
-        tk.generate(shared_tiny("llama4_text"), tk.privacy_masks(WORDS, PROMPTS))
+        tk.generate(shared_tiny("llama4_text"), tk.privacy_masks(WORDS, PROMPTS), max_new_tokens=2)
 
 
 def test_a_rule_that_looks_ahead_cannot_generate(monkeypatch):

@@ -44,9 +44,13 @@ class Matching:
                 carried[name] = " ".join(map(str, marked[:1] if column.fill is False else marked))
         if feed.bias is not None:
             _, top, bottom, left, right, kind = feed.bias.rectangles.T
-            run = np.arange(start, end)[:, None] + feed.tokens.layout.begin[0]
-            ends = {"head": (top <= run) & (run < bottom), "tail": (left <= run) & (run < right)}
-            names = {f"{x} of {feed.bias.names[n - 1]}" for x in ends for n in kind[ends[x].any(0)]}
+            first, last = feed.tokens.layout.begin[0] + [start, end]
+            ends = {
+                "head": (top < last) & (first < bottom),
+                "tail": (left < last) & (first < right),
+            }
+            touching = ((x, kind[flags & (start < end)]) for x, flags in ends.items())
+            names = {f"{x} of {feed.bias.names[n - 1]}" for x, kinds in touching for n in kinds}
             carried["named cells"] = ", ".join(sorted(names))
         return carried
 
