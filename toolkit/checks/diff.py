@@ -208,7 +208,6 @@ def _facts(result: Result, other: Result) -> dict[str, Any]:
         "number of examples": len(tokens),
         "label names": feed.label_names and list(feed.label_names),
         "cell names": feed.bias and list(feed.bias.names),
-        "answer positions": getattr(result, "trained_positions", lambda: None)(),
         "padding side": any(lengths.any() for lengths in short) and layout.padding_side,
         "padding token": all(map(len, short)) and tokens.probe.labels([tokens.pad_id])[0],
         "padded to": layout.width
