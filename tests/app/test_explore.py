@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import toolkit as tk
 from tests.support import ROOT
 from toolkit import samples
-from toolkit.app.notations import ARROWS
+from toolkit.reports.notations import ARROWS
 
 
 def control(explorer, name):

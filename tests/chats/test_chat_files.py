@@ -169,7 +169,7 @@ def test_a_folder_or_a_list_of_files_is_one_corpus(shards, load):
 def test_ray_workers_read_files_and_datasets_themselves(shards, load, monkeypatch):
     ray = pytest.importorskip("ray")
     from toolkit.checks.audit import cluster
-    from toolkit.readers.fields import Converter
+    from toolkit.records.converter import Converter
 
     smol = load("smol")
     records = [{"messages": [ASKED, assistant("word " * (n % 5))]} for n in range(30)]
@@ -185,9 +185,5 @@ def test_ray_workers_read_files_and_datasets_themselves(shards, load, monkeypatc
         assert not dataset.context.execution_options.preserve_order
 
 
-def test_an_examples_text_form_names_a_chat_only_if_it_has_one():
-    assert repr(tk.Example(text="a")) == (
-        "Example(text='a', words=None, word_spans=None, sentences=None, labels=None, spans=None, "
-        "relations=None, mentions=None, source=None, line=None)"
-    )
-    assert "completion='b'" in repr(tk.Example(text="a", completion="b"))
+def test_an_examples_text_form_names_the_fields_that_it_has():
+    assert repr(tk.Example(text="a", completion="b")) == "Example(text='a', completion='b')"

@@ -123,7 +123,7 @@ LONG = [user("Count."), assistant("one " * 40)]
         ([PLAIN[0], assistant(None)], {"template": CHATML}, ["empty_answer"]),
         (LONG, {"max_length": 60}, ["truncated", "answer_cut"]),
         (LONG, {"max_length": 9}, ["truncated", "answer_cut", "no_trained_tokens"]),
-        ([*PLAIN[:2], user("more " * 40)], {"max_length": 60}, ["truncated"]),
+        ([*PLAIN[:2], user("more " * 40)], {"max_length": 60}, ["truncated", "odd_turn"]),
         ([user("Say <|im_end|>"), PLAIN[1]], {}, ["special_token_in_text"]),
         ([PLAIN[0], assistant("No.<|im_end|>")], {}, ["special_token_in_text"]),
         (PLAIN, {"tools": TOOLS}, ["content_dropped"]),
@@ -171,11 +171,11 @@ IMAGE = user([{"type": "image_url", "image_url": {"url": "a.png"}}])
         ([PLAIN[0], assistant("a", weight=0.5)], {}, "Give 0 or 1"),
         ("Hello", {}, "Give a list of messages"),
         ([[]], {}, "Example 0 has no messages"),
-        ({"question": "a"}, {}, r"keys \['question'\]"),
+        ({"question": "a"}, {}, r"fields \['question'\]"),
         (PLAIN, {"template": "chatml"}, "no Jinja"),
         (PLAIN, {"template_options": {"add_generation_prompt": True}}, "not a variable"),
         (PLAIN, {"train_on": "user"}, "train_on is 'user'"),
-        ([PLAIN] * 3, {"tools": [TOOLS] * 2}, "2 lists for 3 chats"),
+        ([PLAIN] * 3, {"tools": [TOOLS] * 2}, "2 entries for 3 examples"),
     ],
 )
 def test_bad_input_is_refused(load, chats, options, message):
@@ -212,11 +212,12 @@ def test_a_collator_takes_chats_records_and_stored_rows(side):
 @pytest.mark.parametrize(
     ("second", "cause"),
     [
-        ({"role": "Assistant", "content": "Yes."}, "Its roles are ['user', 'Assistant']"),
+        ({"role": "tutor", "content": "Yes."}, "has the role 'tutor', which is not trained"),
         ({"role": "assistant", "content": "Yes.", "weight": 0}, 'has "weight": 0'),
         ({"role": "user", "content": "Yes?"}, "no assistant's turn"),
     ],
 )
 def test_a_chat_that_trains_nothing_says_why(second, cause, load):
-    (finding,) = tk.encode_chats(load("smol"), [user("Is it?"), second]).findings
-    assert finding.kind == "no_trained_tokens" and cause in finding.message
+    result = tk.encode_chats(load("smol"), [user("Is it?"), second])
+    (warning,) = (finding for finding in result.findings if finding.severity == "warning")
+    assert cause in warning.message and not result.trained.any()

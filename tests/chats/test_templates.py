@@ -4,15 +4,28 @@ import re
 from collections import Counter
 
 import pytest
+from jinja2 import TemplateError
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import toolkit as tk
 from tests.chats import templates
-from tests.chats.templates import CHATS, NAMES, PLAIN, TOOLS, assistant, needs_trl, source, user
+from tests.chats.templates import (
+    CHATS,
+    NAMES,
+    PLAIN,
+    RESULT,
+    TOOLS,
+    assistant,
+    calling,
+    needs_trl,
+    source,
+    user,
+)
 from tests.support import ROOT, kinds
 
 pytestmark = needs_trl
 OURS = ["The blue one.", "It is faster.", "Recall colours.", "Compare speeds.", "One moment."]
+PARSED = [PLAIN[0], calling({"port": "Tórshavn"}, "One moment."), RESULT, PLAIN[3]]
 THEIRS = ["Which ferry?", "Why so?", "Speak briefly.", "Ebb: six", "Tides.", "A place."]
 
 
@@ -21,17 +34,20 @@ def encoded(name):
     tokenizer = templates.tokenizer_for_all()
     for kind, chat in CHATS.items():
         options = {"tools": TOOLS if "call" in kind else None}
+        options["chat_template"] = source(name)
         try:
-            text = tokenizer.apply_chat_template(
-                chat, chat_template=source(name), tokenize=False, **options
-            )
-        except Exception:
-            with pytest.raises(tk.InputError, match=r"refused example 0 at message \d"):
-                tk.encode_chats(tokenizer, chat, template=source(name), **options)
+            result = tk.encode_chats(tokenizer, chat, template=source(name), tools=options["tools"])
+        except tk.InputError as error:
+            assert re.search(r"refused example 0 at message \d", str(error))
+            with pytest.raises((TemplateError, TypeError)):
+                tokenizer.apply_chat_template(chat, **options)
             continue
-        result = tk.encode_chats(tokenizer, chat, template=source(name), **options)
-        expected = tokenizer.apply_chat_template(chat, chat_template=source(name), **options)
+        if "record_repaired" in kinds(result):  # then it is the chat in its plain form
+            chat = {"parts": PLAIN, "call as JSON": PARSED}[kind]
+        text = tokenizer.apply_chat_template(chat, tokenize=False, **options)
+        expected = tokenizer.apply_chat_template(chat, **options)
         assert result.input_ids[0].tolist() == expected["input_ids"]
+        assert "'type': 'text'" not in text and '\\"port' not in text
         offsets = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         flags = [False] * len(text)
         for (start, end), on in zip(

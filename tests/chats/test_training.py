@@ -96,7 +96,8 @@ def test_a_completion_sees_everything_and_the_prompt_keeps_its_mask(side):
 
 
 def test_findings_and_edits_of_private_chats():
-    assert kinds(tk.privacy_masks(WORDS, [*SECRET, assistant("Yes.")])) == ["answer_in_prompt"]
+    answered = tk.privacy_masks(WORDS, [*SECRET, assistant("Yes.")])
+    assert not tk.diff(answered, tk.privacy_masks(WORDS, SECRET, completions="Yes."))
     assert kinds(tk.privacy_masks(WORDS, "a", completions="")) == ["empty_answer"]
     cut = tk.privacy_masks(WORDS, "a", completions=" b c d", max_length=3, overflow="truncate")
     assert kinds(cut) == ["truncated", "answer_cut"]

@@ -57,8 +57,12 @@ def test_suspect_markers_are_not_silent(own):
         compat.generate_custom_mask(tokenizer, ["<Sensitive>a"])
     with pytest.warns(UserWarning, match="unclosed_marker"):
         compat.generate_custom_mask(tokenizer, ["<sensitive>a"])
-    with pytest.warns(UserWarning, match="stray_marker"):
-        compat.generate_custom_mask_input_ids(tokenizer, [[64, tokenizer.sensitive_end_id]])
+    opens, closes = tokenizer.sensitive_beg_id, tokenizer.sensitive_end_id
+    for kind, ids in ("stray", [64, closes]), ("nested", [opens, 64, opens, 65, closes, closes]):
+        with pytest.raises(tk.InputError, match=f"{kind}_marker"):
+            compat.generate_custom_mask_input_ids(tokenizer, [ids])
+        with pytest.raises(tk.InputError, match=r"closes nothing|do not nest"):
+            compat.generate_custom_mask(tokenizer, [tokenizer.decode(ids)])
 
 
 @pytest.mark.parametrize("name", ["roberta", "t5", "cased"])

@@ -1,7 +1,7 @@
 """Collators give what model_inputs gives, with labels, from every form of row."""
 
 import pickle
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 
 import datasets
@@ -19,6 +19,8 @@ from transformers import (
 import toolkit as tk
 from tests.models.zoo import PROMPTS, SIDES, TEXTS, WORDS, shared_tiny, tiny
 from tests.support import plain
+from toolkit.reports.calls import declared
+from toolkit.tokens.batch import tokenize_texts
 from toolkit.transforms.result import Result
 
 NAMES = tk.samples.LABEL_NAMES
@@ -87,7 +89,11 @@ def test_every_form_of_row_gives_the_same_batch():
         [{"prompts": prompt} for prompt in PROMPTS],
         [{"text": text, "spans": own} for text, own in pairs],
         rows_of(masks),
-        [{key: torch.tensor(x) for key, x in row.items()} for row in rows_of(masks)],
+        [*datasets.Dataset.from_dict(masks.to_dict()).with_format("torch")],
+        [
+            {"input_ids": row["masked_ids"], "sensitive": row["sensitive"]}
+            for row in rows_of(masks)
+        ],  # as once stored
     ]
     for rows in forms:
         batch = collate(rows)
@@ -186,7 +192,7 @@ def test_the_trainer(tmp_path):
 def test_the_trainer_cannot_drop_the_secrets_in_silence(tmp_path):
     model = tiny("gpt2")
     encoded = datasets.Dataset.from_dict(tk.privacy_masks(WORDS, PROMPTS).to_dict())
-    with pytest.raises(tk.InputError, match=r"no 'sensitive'.*remove_unused_columns=False"):
+    with pytest.raises(tk.InputError, match=r"no 'masked_ids'.*remove_unused_columns=False"):
         train(model, encoded, tk.collator(tk.privacy_masks, WORDS, model), tmp_path)
 
 
@@ -246,9 +252,10 @@ class Shouted(Result):
         return []
 
 
+@declared()
 def shout(tokenizer, lines):
-    batch = tk.encode_batches(tokenizer, [line.upper() for line in lines])
-    return Shouted(**{field.name: getattr(batch, field.name) for field in fields(Result)})
+    loud = [line.text.upper() for line in lines]
+    return Shouted(tokenizer=tokenizer, tokens=tokenize_texts(tokenizer, loud))
 
 
 def test_a_sixth_transform_can_be_collated():
@@ -266,8 +273,9 @@ TRAINABLE = {"binary": True, "bias": torch.ones((), requires_grad=True)}
     [
         (tk.privacy_masks, None, {}, PROMPTS, "Pass model="),
         (tk.privacy_masks, "gpt2", {"marker": "*"}, PROMPTS, "unexpected keyword.*marker"),
-        (tk.privacy_masks, "gpt2", {}, [{"text": "a", "span": [(0, 1)]}], "'span'.*be ignored"),
-        (tk.privacy_masks, "gpt2", {}, [{"body": "a"}], "needs input_ids or one of"),
+        (tk.privacy_masks, "gpt2", {}, [{"text": "a", "span": [(0, 1)]}], "ignored_spans.*'span'"),
+        (tk.encode_batches, "gpt2", {}, [{"text": "a", "answer": "b"}], "be ignored.*'answer'"),
+        (tk.privacy_masks, "gpt2", {}, [{"review": "a"}], "None of the fields"),
         (tk.privacy_masks, "gpt2", {}, [], "batch is empty"),
         (tk.encode_batches, "gpt2", {}, [ENCODED | {"sensitive": [0, 1]}], "would ignore"),
         (tk.encode_batches, "gpt2", {}, [ENCODED, "a"], "Row 1 has no input_ids"),

@@ -6,7 +6,8 @@ import json
 import pytest
 
 import toolkit as tk
-from toolkit.readers.files import MAX_RECORD, BadRecord
+from toolkit.core.example import BadRecord
+from toolkit.core.limits import MAX_RECORD
 
 WAYS = {
     "mark": lambda text: text.encode("utf-8-sig"),
@@ -38,7 +39,10 @@ def test_another_encoding_is_named_and_never_guessed(sample, content, save):
     clean = content(name, text)
     with pytest.raises(tk.InputError, match=r"line \d+: The byte 0xe[b8].*encoding="):
         content(name, text.encode("cp1252"))
-    save("d.ann", "T1\tP 7 10\tZoë\nT2\tP 15 22\tAda Lee\nR1\tMet A:T1 B:T2".encode("cp1252"))
+    save(
+        "d.ann",
+        "T1\tPerson 7 10\tZoë\nT2\tPerson 15 22\tAda Lee\nR1\tMet A:T1 B:T2".encode("cp1252"),
+    )
     assert content(name, text.encode("cp1252"), encoding="cp1252") == clean
 
 
@@ -132,7 +136,7 @@ def test_the_nesting_limit(content, name):
     ("name", "text", "options", "cause"),
     [
         ("x.csv", b"PK\x03\x04....", {}, "workbook"),
-        ("x.txt.gz", gzip.compress(b"hello\n" * 99, mtime=0)[:-9], {}, "gzip data is damaged"),
+        ("x.txt.gz", gzip.compress(b"hello\n" * 99, mtime=0)[:-9], {}, "it is damaged"),
         ("x.txt", "hello".encode("utf-16")[:-1], {}, "cannot be decoded"),
         ("x.xml", "<a>hello</a>", {}, "Give format="),
         ("x.csv", "```csv\ntext\na\n```\n", {}, "code fence"),

@@ -5,7 +5,7 @@ import conllu
 import pytest
 
 import toolkit as tk
-from toolkit.readers.files import BadRecord
+from toolkit.core.example import BadRecord
 
 
 def marked(example, spans):

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import toolkit as tk
-from toolkit.readers.files import BadRecord
+from toolkit.core.example import BadRecord
 from toolkit.readers.read import FORMATS
 
 seeded = settings(

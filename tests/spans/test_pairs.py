@@ -192,6 +192,6 @@ def test_it_is_a_full_result(load, device):
     assert result.to(device).start_positions.device.type == device
     assert repr(copy.deepcopy(result)) == repr(result) == repr(result.call.run())
     assert all(row.plot().axes and not row.findings for row in result)
-    assert "answer positions" in repr(tk.diff(result, rerun(result, answers=[(0, 3)])))
+    assert "answers" in repr(tk.diff(result, rerun(result, answers=[(0, 3)])))
     assert tk.explore(tk.encode_pairs, tokenizer=load("cased")).result.start_positions > 0
     assert len(tk.encode_pairs(load("cased"), [], [])) == 0

@@ -15,7 +15,7 @@ BAD = {
     r"Example 0 is 1 byte to decode, not text": lambda t: tk.relation_matrices(t, [b"a"]),
     r"Example 1 has a lone surrogate.*character 1": lambda t: tk.encode_batches(t, ["", "a\ud800"]),
     r"texts is None. Give a string": lambda t: tk.encode_batches(t, None),
-    r"(?s)texts is .*Give a string": lambda t: tk.encode_batches(t, pd.DataFrame({"text": ["a"]})),
+    r"None of the fields \['a'\]": lambda t: tk.encode_batches(t, pd.DataFrame({"a": ["b"]})),
     r"Example 1 has 602 tokens.*512.*truncate": lambda t: tk.privacy_masks(t, ["a", LONG]),
     r"Example 0 has 602 tokens": lambda t: tk.align_words(t, LONG.split()),
     r"itself adds 2 tokens": lambda t: tk.encode_batches(t, "a", max_length=1),
@@ -39,7 +39,7 @@ BAD = {
     r"two different": lambda t: tk.privacy_masks(t, "a", markers=("|", "|")),
     r"no chat template": lambda t: tk.privacy_masks(t, CHAT),
     r"is a chat.*markers in the messages": lambda t: tk.privacy_masks(t, CHAT, spans=[(0, 1)]),
-    r"sentences is 'a b'.*list of words": lambda t: tk.align_words(t, "a b"),
+    r"Example 0 has no words.*list of words": lambda t: tk.align_words(t, "a b"),
     r"Word 1 of example 1 is None": lambda t: tk.align_words(t, [["a"], ["a", None]]),
     r"Example 1 is None": lambda t: tk.align_words(t, [["a"], None]),
     r"Example 0 has no words": lambda t: tk.align_words(t, tk.Example(text="a")),
@@ -71,7 +71,7 @@ BAD = {
     r"relation span 'x'": lambda t: tk.relation_matrices(t, "a", {"x": {(0, 1): "r"}}),
     r"lists 'r' twice": lambda t: tk.relation_matrices(t, "a", names=["r", "r"]),
     r"no head 2 among 2": lambda t: tk.relation_matrices(t, "a").head_mask(2, [2]),
-    r"Sentence 0 is 'a b'.*raw text": lambda t: tk.segment_document(t, ["a b", "c"]),
+    r"Sentence 0 has no words.*raw text": lambda t: tk.segment_document(t, ["a b", "c"]),
     r"Word 0 of sentence 1 is 3": lambda t: tk.segment_document(t, [["a"], [3]]),
     r"mention \(0, 2\) lies outside its 1 word": lambda t: tk.segment_document(
         t, "a", mentions=[(0, 2)]

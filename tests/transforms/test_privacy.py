@@ -43,17 +43,17 @@ def test_a_mask_by_hand(load):
 @given(st.lists(MARKED, min_size=1, max_size=3), slow.SIDE)
 def test_markers_cut_like_special_tokens_and_the_mask_follows_the_rule(tokenizer, prompts, side):
     masks = tk.privacy_masks(tokenizer, prompts, absorb_space=False, padding_side=side)
-    marked, rows = with_marker_tokens(tokenizer), masks.to_dict()
+    marked, rows = with_marker_tokens(tokenizer), masks.to_dict(check=False)
     for example, prompt in enumerate(prompts):
-        ids, flags, inside = [], [], False
+        ids, flags, inside = [], [], 0
         encoding = marked(prompt)
         for i, sequence in zip(encoding.input_ids, encoding.sequence_ids(), strict=True):
             if (piece := marked.convert_ids_to_tokens(i)) in (OPEN, CLOSE):
-                inside = piece == OPEN
+                inside = inside + 1 if piece == OPEN else max(inside - 1, 0)
             else:
                 ids.append(i)
-                flags.append(inside and sequence is not None)
-        assert (rows["input_ids"][example], rows["sensitive"][example]) == (ids, flags)
+                flags.append(inside > 0 and sequence is not None)
+        assert (rows["masked_ids"][example], rows["sensitive"][example]) == (ids, flags)
         real, sensitive = masks.token_mask[example].tolist(), masks.sensitive[example].tolist()
         assert masks.dense()[example].tolist() == slow.privacy_mask(real, sensitive)
 
@@ -102,7 +102,7 @@ def test_markers_are_plain_text_beside_spans(load):
     [
         (f"a {OPEN}b c", ["unclosed_marker"], " b c"),
         (f"a{CLOSE} b", ["stray_marker"], ""),
-        (f"a {OPEN}b{OPEN} c{CLOSE} d", ["stray_marker"], " b c"),
+        (f"a {OPEN}b{OPEN} c{CLOSE} d", ["nested_marker"], " b c d"),
         (f"pass{OPEN}word{CLOSE}", ["tokens_differ"], "word"),
         (f"a {OPEN}{CLOSE}", [], ""),
         (f"a {OPEN}<|endoftext|>{CLOSE}", ["special_token_in_text"], " <|endoftext|>"),
@@ -176,7 +176,7 @@ def test_a_chat_gets_its_start_token_once_and_its_messages_checked(load):
     tokenizer = copy.deepcopy(load("roberta"))
     tokenizer.chat_template = "<s>{% for m in messages %}{{ m.content }}{% endfor %}"
     masks = tk.privacy_masks(tokenizer, [[{"role": "user", "content": "a</s>"}], "a"])
-    assert masks.to_dict()["input_ids"] == [[0, 102, 2], [0, 102, 2]]
+    assert masks.to_dict()["masked_ids"] == [[0, 102, 2], [0, 102, 2]]
     assert [(f.kind, f.example) for f in masks.findings] == [("special_token_in_text", 0)]
 
 

@@ -137,7 +137,8 @@ def test_empty_input_gives_an_empty_result(tokenizer, transform):
 
     blank = transform(tokenizer, [[]] if transform is tk.align_words else "")
     expected = [] if transform is tk.segment_document else [tokenizer.encode("")]
-    assert blank.input_ids.tolist() == blank.to_dict()["input_ids"] == expected
+    rows = blank.to_dict()
+    assert blank.input_ids.tolist() == rows.get("masked_ids", rows["input_ids"]) == expected
     assert bool(blank.steps()) == bool(expected) and "no findings" in repr(blank)
 
 
@@ -162,7 +163,7 @@ def test_a_matrix_past_the_memory_limit_is_refused(load):
                 result.dense()
         tk.set_memory_limit(9)
         assert masks.dense().shape == (1, 3, 3)
-        assert "dense 1×3×3" in repr(relations)
+        assert "1 example × 3 tokens" in repr(relations)
     finally:
         tk.set_memory_limit(previous)
 

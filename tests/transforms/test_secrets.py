@@ -19,6 +19,9 @@ OPEN, CLOSE = "<sensitive>", "</sensitive>"
 WORDS, MODEL = tk.samples.tokenizer(), tk.samples.model()
 
 
+ASKED = {"role": "user", "content": "And?"}
+
+
 def public_text(masks):
     return masks.tokenizer.decode(masks.input_ids[0][~masks.sensitive[0]])
 
@@ -37,8 +40,8 @@ def records(*rows, **fields):
         (tk.Example(text=f"pin {OPEN}4417{CLOSE} ok", spans=[]), "ignored_marker"),
         (tk.Example(text="pin <Sensitive>4417 ok", spans=[]), "near_miss_marker"),
         (records({"text": "pin 4417 ok", "pii": [{"start": 4, "end": 8}]}), "ignored_spans"),
-        (f"{OPEN}Dr {OPEN}Ann{CLOSE} pin 4417{CLOSE} ok", "nested_marker"),
-        (f"{OPEN}a{OPEN}b{CLOSE} 4417 {OPEN}c{CLOSE} 4417{CLOSE}", "nested_marker"),
+        (f"pin 4417{CLOSE} ok", "stray_marker"),
+        (f"{OPEN}Ann{CLOSE} pin 4417{CLOSE} ok", "stray_marker"),
         ("pin [sensitive]4417[/sensitive] ok", "near_miss_marker"),
         ("pin {{SENSITIVE}}4417{{/SENSITIVE}} ok", "near_miss_marker"),
         (f"pin [sensitive]4417{CLOSE} ok", "near_miss_marker"),
@@ -66,7 +69,21 @@ def test_spans_that_are_asked_for_or_set_aside_raise_no_alarm():
     assert kinds(tk.privacy_masks(WORDS, records(record), spans=[[(0, 3)]])) == []
     assert "4417" not in public_text(tk.privacy_masks(WORDS, records(record, spans=None)))
     assert kinds(tk.privacy_masks(WORDS, records({"text": "a", "pii": [[0, 1]]}, pii=None))) == []
-    assert "nested_marker" not in kinds(tk.privacy_masks(WORDS, f"{OPEN}a{OPEN}b{CLOSE}{CLOSE} c"))
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        f"{OPEN}Dr {OPEN}Ann{CLOSE} pin 4417{CLOSE} ok",
+        f"{OPEN}a{OPEN}4417{CLOSE}{CLOSE} c",
+        f"{OPEN}a{OPEN}b{CLOSE} 4417",
+    ],
+)
+def test_nested_markers_are_an_error_and_hide_all_that_they_might_mean(prompt):
+    masks = tk.privacy_masks(WORDS, prompt)
+    assert "4417" not in public_text(masks)
+    with pytest.raises(tk.InputError, match="error nested_marker"):
+        masks.model_inputs(MODEL)
 
 
 @pytest.mark.parametrize("name", ["label", "labels"])
@@ -102,14 +119,14 @@ def test_a_marker_that_the_template_drops_is_not_made_up_for_by_another(message)
     call = {"function": {"name": "open", "arguments": {"code": f"{OPEN}9{CLOSE}"}}}
     with pytest.raises(tk.InputError, match="dropped or rewrote a marker"):
         tk.privacy_masks(
-            thinking_tokenizer(), [{"role": "assistant", "tool_calls": [call], **message}]
+            thinking_tokenizer(), [{"role": "assistant", "tool_calls": [call], **message}, ASKED]
         )
 
 
 def test_a_secret_that_is_dropped_whole_or_lies_in_a_tool_call_is_no_fault():
     call = {"function": {"name": "open", "arguments": {"code": f"{OPEN}4417{CLOSE}"}}}
     content = f"<think>{OPEN}4417{CLOSE}</think> Done."
-    chat = [{"role": "assistant", "content": content, "tool_calls": [call]}]
+    chat = [{"role": "assistant", "content": content, "tool_calls": [call]}, ASKED]
     masks = tk.privacy_masks(thinking_tokenizer(), chat)
     assert "4417" in masks.texts[0] and "4417" not in public_text(masks)
 
@@ -201,9 +218,9 @@ def test_the_flags_read_as_a_plain_tensor():
     [
         b"pin 4417",
         [bytearray(b"pin 4417")],
-        {"text": "pin 4417"},
+        {"text": ["pin 4417"]},
         [["pin", "4417"]],
-        [{"content": "pin 4417"}],
+        [{"review": "pin 4417"}],
         [{"role": "user", "content": b"pin 4417"}],
     ],
 )

@@ -1,13 +1,14 @@
 """One control for each argument of a transform."""
 
+from collections.abc import Sequence
 from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin
 
 import ipywidgets as widgets
 
-from toolkit.app import notations
-from toolkit.app.notations import LINES, LITERAL, TEXT, Arguments, Notation
 from toolkit.core.errors import InputError
+from toolkit.reports import notations
+from toolkit.reports.notations import LINES, LITERAL, TEXT, Arguments, Notation
 
 STYLE = {"description_width": "11em"}
 _ON_LINES = (notations.LABELS, notations.ROWS, notations.ARROWS, notations.SPANS)
@@ -50,7 +51,9 @@ class Choice(Control):
         return self._options[self.widget.value]
 
 
-def control_for(parameter: Parameter, value: Any, earlier: Arguments) -> Control | None:
+def control_for(
+    parameter: Parameter, value: Any, earlier: Arguments, declared: Sequence[Notation] | None
+) -> Control | None:
     """None for a value that cannot be typed, such as a model; that one stays as it was given."""
     label = {"description": parameter.name, "style": STYLE}
     if get_origin(parameter.annotation) is Literal and value in get_args(parameter.annotation):
@@ -58,7 +61,7 @@ def control_for(parameter: Parameter, value: Any, earlier: Arguments) -> Control
     if isinstance(value, bool):
         return Control(widgets.Checkbox(value, **label))
     is_input = not earlier
-    candidates = notations.NOTATIONS.get(parameter.name, (TEXT, LINES) if is_input else (TEXT,))
+    candidates = declared or ((TEXT, LINES, notations.ROWS) if is_input else (TEXT,))
     notation = next((each for each in (*candidates, LITERAL) if each.keeps(value, earlier)), None)
     if notation is None:
         return None

@@ -9,34 +9,23 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from toolkit.app import samples
 from toolkit.app.controls import Control, control_for, wrapped
-from toolkit.app.notations import LITERAL
 from toolkit.app.open_file import OpenFile
 from toolkit.app.rule_menu import RuleMenu
-from toolkit.app.sources import CHAT_TOKENIZER, Sources
+from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
-from toolkit.reports.calls import declaration_of
+from toolkit.core.sample_texts import TEXTS
+from toolkit.reports.calls import Declaration, declaration_of
+from toolkit.reports.notations import LITERAL
 from toolkit.reports.report import Report
+from toolkit.transforms import built_in
 from toolkit.views.display import show
 from toolkit.views.pages import choose_step
 from toolkit.views.widget import View
 
 _SHOWN = 200  # examples of a file that a transform shows; an audit reads them all
-_EXAMPLE_FIELDS = ("space_after", *inspect.get_annotations(Example))
-_SAMPLES: dict[str, dict[str, Any]] = {
-    "prompts": {"prompts": samples.PROMPTS},
-    "sentences": {"sentences": samples.WORDS},
-    "document": {"document": samples.DOCUMENT, "max_length": 32},
-    "texts": {"texts": samples.TEXTS},
-    "relations": {"texts": samples.RELATION_TEXT, "relations": samples.RELATIONS},
-    "rule": {"texts": samples.TEXTS[-1]},
-    "chats": {"chats": samples.DIALOGUE},
-    "scheme": {"texts": samples.SPAN_TEXT, "spans": samples.SPANS},
-    "first": {"first": samples.QUESTION, "second": samples.DOCUMENT, "answers": samples.ANSWER},
-    "corpus": {"corpus": samples.TEXTS},
-}
+_CORPUS = "corpus"  # an argument of this name is given a whole file
 
 
 def explore(transform: Callable[..., Any], **start: object) -> "Explorer":
@@ -52,6 +41,22 @@ def explore(transform: Callable[..., Any], **start: object) -> "Explorer":
     return Explorer(transform, start)
 
 
+def _closest(names: list[str]) -> tuple[Any, Declaration]:
+    """For a function that has no declaration, the transform whose input has one of its names."""
+
+    def likeness(transform: Any) -> tuple[int, int]:
+        _, first, *_ = inspect.signature(transform).parameters
+        own = {
+            *transform.declaration.sample,
+            *transform.declaration.notations,
+            transform.declaration.rule,
+        }
+        return (first in names) * len(own.intersection(names)), -len(own)
+
+    closest: Any = max(built_in(), key=likeness)
+    return closest, closest.declaration if likeness(closest)[0] else Declaration()
+
+
 class Explorer(widgets.VBox):
     """`result` is the last report made, and `view` is the widget that shows it."""
 
@@ -59,8 +64,6 @@ class Explorer(widgets.VBox):
         if not callable(transform):
             raise InputError(f"transform is {brief(transform)}. Give one such as tk.align_words.")
         self._transform = transform
-        declared = declaration_of(transform).per_example
-        self._brought_by_a_file = _EXAMPLE_FIELDS if declared is None else declared
         self.view: View | None = None
         parameters = {
             name: parameter
@@ -71,40 +74,42 @@ class Explorer(widgets.VBox):
             raise InputError(
                 f"There is no argument {min(unknown)!r}. Use: {', '.join(parameters)}."
             )
-        start = (
-            {"tokenizer": CHAT_TOKENIZER} | start
-            if {"tokenizer", "chats"} <= parameters.keys()
-            else start
+        declaration = declaration_of(transform)
+        like, self._declaration = (
+            (transform, declaration) if declaration else _closest(list(parameters))
         )
+        sample = {_CORPUS: TEXTS, **self._declaration.sample}
+        sample = {name: value for name, value in sample.items() if name in parameters}
+        if "tokenizer" in sample:
+            start = {"tokenizer": sample["tokenizer"]} | start
         self._sources = Sources(set(parameters), start, lambda note: self._say("note", [note]))
         options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""
         if self._input not in start:
-            key = next(
-                (name for name in ("relations", "rule", "scheme") if name in parameters),
-                self._input,
-            )
-            sample = _SAMPLES.get(key, {})
-            start = {name: value for name, value in sample.items() if name in parameters} | start
+            start = sample | start
+        self._rule = self._declaration.rule
         self._values = {p.name: start.get(p.name, p.default) for p in options}
         self._controls: dict[str, Control] = {}
         earlier: dict[str, Any] = {}
         for name, value in self._values.items():
             if value is inspect.Parameter.empty:
                 raise InputError(f"The controls need a value to start from. Pass {name}=.")
-            if name == "rule" and callable(value):
-                self._controls[name] = RuleMenu(value)
-            elif control := control_for(parameters[name], value, earlier):
+            if name == self._rule and callable(value):
+                self._controls[name] = RuleMenu(value, like)
+            elif control := control_for(
+                parameters[name], value, earlier, self._declaration.notations.get(name)
+            ):
                 self._controls[name] = control
             earlier[name] = value
 
         self._busy = False
         self._edits: dict[str, Any] = {}  # the arguments of hand edits that no control can hold
+        self._edited_under: Any = {}  # all the arguments at the time of those edits
         self._message, self._slot = widgets.HTML(), widgets.VBox()
         self._file = OpenFile(self._file_changed, lambda fault: self._say("error", [fault]))
-        takes_files = self._input in (*_SAMPLES, "text_or_words")
+        takes_files = bool(sample) or declaration is not None or self._input == "text_or_words"
         top = [*self._sources.widgets, *(self._file.widgets if takes_files else ())]
-        shown = [n for n in self._controls if n in (*start, self._input, "rule")]
+        shown = [n for n in self._controls if n in (*start, self._input, self._rule)]
         front = wrapped([*top, *(self._controls[name].widget for name in shown)])
         more = [control.widget for name, control in self._controls.items() if name not in shown]
         folded = [widgets.Accordion([wrapped(more)], selected_index=None)] if more else []
@@ -122,8 +127,11 @@ class Explorer(widgets.VBox):
         """The last report that was made, with any edits by hand."""
         return self.view.result if self.view else None
 
+    def _brought_by_a_file(self) -> tuple[str, ...]:
+        return (*self._declaration.per_example, *inspect.get_annotations(Example))
+
     def _is_from_the_file(self, name: str) -> bool:
-        return self._file.path is not None and name in (self._input, *self._brought_by_a_file)
+        return self._file.path is not None and name in (self._input, *self._brought_by_a_file())
 
     def _arguments(self, tokenizer: Any, notes: list[str]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
@@ -142,7 +150,7 @@ class Explorer(widgets.VBox):
     def _examples(self, notes: list[str]) -> Any:
         assert self._file.path is not None
         corpus, name = self._file.corpus(), self._file.path.name
-        if self._input == "corpus":
+        if self._input == _CORPUS:
             self._say("note", [f"Auditing {name}…"])
             self._slot.layout.display = "none"
             notes.append(f"Showing {name}.")
@@ -150,7 +158,7 @@ class Explorer(widgets.VBox):
         examples = list(islice(corpus, _SHOWN + 1))
         part = f"the first {_SHOWN}" if len(examples) > _SHOWN else f"all {len(examples)}"
         notes.append(f"Showing {part} examples of {name}.")
-        if self._input == "document" and all(example.words is None for example in examples):
+        if self._declaration.one_at_a_time and all(example.words is None for example in examples):
             return "\n".join(example.text or "" for example in examples[:_SHOWN])
         return examples[:_SHOWN]
 
@@ -166,7 +174,7 @@ class Explorer(widgets.VBox):
 
     def _retyped(self, name: str, _: Any) -> None:
         is_an_option = self._controls[name].notation in (None, LITERAL) and name != self._input
-        if not self._busy and (name in self._edits or not is_an_option):
+        if not self._busy and (name in self._edits or not (is_an_option or self._file.path)):
             self._edits = {}  # they were made to another input
         self._update()
 
@@ -189,7 +197,11 @@ class Explorer(widgets.VBox):
         supplied, device = self._sources.arguments(notes), self._sources.device
         report = self._transform(**supplied, **self._arguments(supplied.get("tokenizer"), notes))
         if self._edits and report.call:
-            report = report.call.with_arguments(**self._edits).run()
+            edits, declaration = self._edits, declaration_of(report.call.function)
+            if restated := declaration and declaration.restated:
+                now = report.call.arguments
+                edits = {name: restated(x, self._edited_under, now) for name, x in edits.items()}
+            report = report.call.with_arguments(**edits).run()
         movable = hasattr(report, "to")
         device.layout.display = None if movable or supplied.keys() - {"tokenizer"} else "none"
         return report.to(device.value) if movable else report
@@ -210,6 +222,7 @@ class Explorer(widgets.VBox):
         changed = {name: value for name, value in after.items() if value != before.get(name)}
         # Another function's arguments need not mean what the transform's do.
         is_own = change.new.call.function is self._transform and self._file.path is None
+        is_own &= changed.keys() <= {name for name, x in self._controls.items() if x.notation}
         self._busy = True
         try:
             earlier: dict[str, Any] = {}
@@ -218,7 +231,8 @@ class Explorer(widgets.VBox):
                     control.write(changed.pop(name), earlier)
                 if control.notation:
                     earlier[name] = control.read(earlier)
-            self._edits |= changed
+            self._edits = {name: after[name] for name in (*self._edits, *changed)}
+            self._edited_under = after
         finally:
             self._busy = False
 

@@ -6,11 +6,10 @@ import ipywidgets as widgets
 import traitlets
 
 from toolkit.app.controls import STYLE, Control
-from toolkit.app.notations import Arguments
 from toolkit.core.errors import InputError, brief
 from toolkit.masks import rules
 from toolkit.masks.mask_mods import name_of, opened
-from toolkit.transforms.attention_masks import attention_masks
+from toolkit.reports.notations import Arguments
 
 _NUMBERS = {"sliding_window": "size", "prefix": "tokens", "documents": "first lengths"}
 
@@ -20,9 +19,10 @@ class _Box(widgets.HBox):
 
 
 class RuleMenu(Control):
-    """The rule that the controls began with stays on offer."""
+    """The rule that the controls began with stays on offer. `transform` tokenizes their texts."""
 
-    def __init__(self, first: Any) -> None:
+    def __init__(self, first: Any, transform: Any) -> None:
+        self._transform = transform
         self._first, given = first, name_of(opened(first))
         names = dict.fromkeys([given, "causal", "full", *_NUMBERS])
         self._choice = widgets.Dropdown(
@@ -53,7 +53,7 @@ class RuleMenu(Control):
         if name != "documents":
             return getattr(rules, name)(*numbers)
         texts = next(value for key, value in earlier.items() if key != "tokenizer")
-        sizes = attention_masks(earlier["tokenizer"], texts).tokens.layout.lengths.tolist()
+        sizes = self._transform(earlier["tokenizer"], texts).tokens.layout.lengths.tolist()
         return rules.documents([_filling(numbers, size) for size in sizes])
 
 

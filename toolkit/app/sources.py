@@ -10,9 +10,9 @@ from toolkit.app import samples
 from toolkit.app.controls import STYLE
 from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
+from toolkit.core.sample_texts import CHAT_TOKENIZER
 from toolkit.tokens.loading import load_tokenizer, quiet_hub
 
-CHAT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENIZERS = (
     "distilbert/distilgpt2",
     "google-bert/bert-base-uncased",

@@ -12,6 +12,7 @@ from tokenizers.processors import TemplateProcessing
 
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_choice
+from toolkit.core.example import Example
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
 from toolkit.tokens.loading import checked_tokenizer, fresh_tokenizer
@@ -53,7 +54,7 @@ def _encode(
     if start_stop and not framed:
         raise InputError("retain_start_stop needs special tokens. Leave add_special_tokens on.")
     words, space_after = [as_list(words, "words")], [as_list(space_after, "space_after")]
-    (text,) = read_sentences(words, space_after, None, None, None, None).texts
+    (text,) = read_sentences([Example(words=words[0])], space_after, None, None, None, None).texts
     encoded, probe = tokenizer(text, **options), probe_of(tokenizer)
     real = np.flatnonzero(encoded.encodings[0].attention_mask)
     length = len(real) + (0 if framed else len(probe.prefix + probe.suffix))

@@ -53,7 +53,7 @@ def generate_custom_mask(
         max_length=NO_LIMIT,
     ).to(device)
     for finding in (found for found in masks.findings if found.kind.endswith("_marker")):
-        if finding.severity == "error" and finding.kind != "nested_marker":
+        if finding.severity == "error":
             raise InputError(f"In example {finding.example}, {finding.message}")
         warnings.warn(str(finding), stacklevel=2)
     return _as_established(masks)
@@ -79,7 +79,10 @@ def generate_custom_mask_input_ids(
         for start, end in secrets:
             secret[start:end] = True
         for kind, position in faults:
-            warnings.warn(f"{kind} at token {position} of example {example}.", stacklevel=2)
+            where = f"{kind} at token {position} of example {example}."
+            if kind != "unclosed_marker":
+                raise InputError(f"{where} Give each secret one opening and one closing marker.")
+            warnings.warn(where, stacklevel=2)
         kept.append(ids)
         flags += secret.tolist()
     own, probe = Ragged.from_lists(kept), probe_of(tokenizer)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from transformers import BartTokenizer
 
-from toolkit.core.arguments import as_list, checked_names, for_each
+from toolkit.core.arguments import as_list, checked_names, one_each
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
 from toolkit.masks.bias import on_heads, paint
@@ -106,7 +106,7 @@ class BartCustomTokenizerFast(BartTokenizer):
             )
         if isinstance(relations, Mapping):
             relations = [relations] if relations else None
-        given = for_each(encodings, False, _MATRIX, relations or None)
+        given = one_each(relations or [None] * len(encodings), len(encodings), _MATRIX)
         listed = [listed_relations(row, example) for example, row in enumerate(given)]
         binary = not self.there_is_difference_between_relations
         names = list(self.relational_kind_to_index) or (None if binary else [])

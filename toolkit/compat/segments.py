@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer
 from toolkit.core.ragged import running_total
 from toolkit.tokens.loading import load_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.segments.documents import from_words, plain_document
+from toolkit.transforms.segments.documents import from_words
 from toolkit.transforms.segments.rule import cut_points
 
 
@@ -67,9 +68,10 @@ def basic_tokenize_doc(doc_str: str, basic_tokenizer: Any) -> list[list[str]]:
 
 
 def get_tokenized_doc(doc: Sequence[Sequence[str]], subword_tokenizer: Any) -> DocumentState:
-    sentences, _ = plain_document(doc)
-    if isinstance(sentences, str):
+    if isinstance(doc, str):
         raise InputError("doc is a string. Split it into sentences of words: basic_tokenize_doc.")
+    listed = enumerate(as_list(doc, "doc", "a list of sentences"))
+    sentences = [as_list(words, f"Sentence {n}", "a list of words") for n, words in listed]
     document = from_words(probe_of(load_tokenizer(subword_tokenizer)), sentences)
     state = DocumentState()
     state.orig_tokens, state.tokens = document.words, list(document.words)

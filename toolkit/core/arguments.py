@@ -40,34 +40,42 @@ def as_batch(value: Any, name: str) -> tuple[list[Any], bool]:
     return as_list(value, name), False
 
 
-def for_each(items: Sequence[Any], single: bool, name: str, given: Any) -> list[Any]:
-    """An argument's value for each item: as given, else the item's own if it is an Example."""
-    own: list[Any] = [None] * len(items)
-    if any(issubclass(kind, Example) for kind in set(map(type, items))):
-        own = [getattr(item, name, None) if isinstance(item, Example) else None for item in items]
-    if given is None:
-        return own
-    values = [given] if single else as_list(given, name, "a list with one entry for each example")
-    if len(values) != len(items):
+def one_each(given: Any, count: int, name: str) -> list[Any]:
+    """A list with one entry for each example."""
+    entries = as_list(given, name, "a list with one entry for each example")
+    if len(entries) != count:
         raise InputError(
-            f"{name} has {counted(len(values), 'entry', 'entries')} for "
-            f"{counted(len(items), 'example')}. Give one entry for each example."
+            f"{name} has {counted(len(entries), 'entry', 'entries')} for "
+            f"{counted(count, 'example')}. Give one entry for each example."
         )
-    return [mine if value is None else value for value, mine in zip(values, own, strict=True)]
+    return entries
+
+
+def given_or_own(given: Any, examples: Sequence[Example], field: str) -> list[Any]:
+    """For each example, its entry in `given` if that has one, else its own field."""
+    if given is None:
+        return [getattr(example, field, None) for example in examples]
+    pairs = zip(given, examples, strict=True)
+    return [getattr(example, field, None) if x is None else x for x, example in pairs]
 
 
 def texts_of(items: Sequence[Any]) -> list[str]:
     """Each item's text, checked."""
-    texts = [_own_text(item) if isinstance(item, Example) else item for item in items]
-    for example, text in enumerate(texts):
+    texts: list[Any] = [item.text if isinstance(item, Example) else item for item in items]
+    for number, text in enumerate(texts):
         if not (isinstance(text, str) and text.isascii()):
-            check_text(text, f"Example {example}")
+            if text is None and isinstance(example := items[number], Example):
+                texts[number] = _joined_words(example, number)
+            check_text(texts[number], f"Example {number}")
     return texts
 
 
-def _own_text(example: Example) -> Any:
-    words = example_words(example)
-    return " ".join(map(str, words)) if example.text is None and words is not None else example.text
+def _joined_words(example: Example, number: int) -> str:
+    if (words := example_words(example)) is None:
+        is_chat = example.messages is not None
+        advice = "Give a chat to tk.encode_chats." if is_chat else "Give it one, or leave it out."
+        raise InputError(f"Example {number} has no text. {advice}")
+    return " ".join(map(str, words))
 
 
 def example_words(example: Example) -> Sequence[str] | None:
@@ -96,9 +104,16 @@ def check_words(sentences: Sequence[Sequence[Any]], unit: str) -> None:
 
 
 def checked_spans(
-    rows: Sequence[Sequence[Any]], sizes: Sequence[int] | np.ndarray, name: str, unit: str
+    rows: Sequence[Sequence[Any]],
+    sizes: Sequence[int] | np.ndarray,
+    name: str,
+    unit: str,
+    first: int = 0,
 ) -> Ragged:
-    """Each example's (start, end) pairs as N×2 values. `sizes` counts each example's `unit`s."""
+    """Each example's (start, end) pairs as N×2 values.
+
+    `sizes` counts each example's `unit`s, and messages number the examples from `first`.
+    """
     flat = list(chain.from_iterable(rows))
     try:
         if not set(map(type, flat)).isdisjoint({set, frozenset, dict, bytes}) or set(
@@ -111,7 +126,7 @@ def checked_spans(
             (example, span) for example, row in enumerate(rows) for span in row if not is_span(span)
         )
         raise InputError(
-            f"Example {example} has the {name} {brief(span)}. "
+            f"Example {example + first} has the {name} {brief(span)}. "
             "Give each as a pair of whole numbers, (start, end)."
         ) from None
     spans = Ragged.from_lengths(numbers.reshape(-1, 2), lengths_of(rows))
@@ -121,7 +136,7 @@ def checked_spans(
         a, b = spans[example][position].tolist()
         fault = "is reversed" if a > b else f"lies outside its {counted(sizes[example], unit)}"
         raise InputError(
-            f"In example {example}, the {name} ({a}, {b}) {fault}. Give (start, end) with "
+            f"In example {example + first}, the {name} ({a}, {b}) {fault}. Give (start, end) with "
             f"0 <= start <= end <= {sizes[example]}; the end is exclusive."
         )
     return spans

@@ -7,10 +7,6 @@ from typing import Any
 from toolkit.core.places import Span
 
 Relation = tuple[Span, Span, str]
-_ALWAYS_SHOWN = {
-    *("text", "words", "word_spans", "sentences", "labels", "spans", "relations", "mentions"),
-    *("source", "line"),
-}
 
 
 @dataclass(frozen=True)
@@ -20,14 +16,14 @@ class Origin:
     Attributes:
         fields: pairs of an example's field and the record's own name for it.
         unread: the record's other names, each with what it may hold: "text", "records", "tags",
-            "spans" or "numbers"; or "" where it seems harmless, or was set aside.
+            "spans", "numbers" or "a loss setting"; or "" where it seems harmless, or was set aside.
     """
 
     fields: tuple[tuple[str, str], ...] = ()
     unread: tuple[tuple[str, str], ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Example:
     """A text and what is known about it. None means that the record does not say.
 
@@ -38,7 +34,8 @@ class Example:
         sentences: the same words, grouped into sentences.
         labels: one for each word.
         spans: character ranges of `text`, which `privacy_masks` treats as sensitive.
-        relations: `(head span, tail span, name)`, in characters of `text`.
+        relations: `(head span, tail span, name)`, in characters of `text`; in word numbers if
+            there are words and no text.
         mentions: ranges of word numbers.
         span_labels: the type of each of the `spans`.
         label_names: the names behind `labels` that are ids, as a data set's `ClassLabel` has them.
@@ -49,6 +46,9 @@ class Example:
         completion: what follows `text`, where a prompt and its answer are plain strings.
         rejected: a preference record's other chat, or its other completion.
         tools: the JSON schemas of the tools that the chat may call.
+        template_options: the record's own variables for the chat template, `documents` among them.
+        is_trained: False where nothing is to be learned: the answer is marked as undesirable, or
+            the record is a prompt that has no answer yet.
         tokenized: a record's `input_ids` and what goes with them, such as `labels`.
         source: the file that the record came from.
         line: the line where it starts, from 1; for a frame or a dataset, its row, from 0.
@@ -63,22 +63,61 @@ class Example:
     spans: Sequence[Span] | None = None
     relations: Sequence[Relation] | None = None
     mentions: Sequence[Span] | None = None
-    span_labels: Sequence[str] | None = field(default=None, compare=False, repr=False)
-    label_names: Sequence[str] | None = field(default=None, compare=False, repr=False)
-    clusters: Sequence[Sequence[Span]] | None = field(default=None, compare=False, repr=False)
+    span_labels: Sequence[str] | None = None
+    label_names: Sequence[str] | None = None
+    clusters: Sequence[Sequence[Span]] | None = None
     pair: str | None = None
     answers: Sequence[Span] | None = None
     messages: Sequence[Mapping[str, Any]] | None = None
     completion: str | None = None
     rejected: Sequence[Mapping[str, Any]] | str | None = None
     tools: Sequence[Any] | None = None
+    template_options: Mapping[str, Any] | None = None
+    is_trained: bool | None = None
     tokenized: Mapping[str, Any] | None = None
     source: str | None = None
     line: int | None = None
     origin: Origin | None = field(default=None, compare=False, repr=False)
 
     def __repr__(self) -> str:
-        """Notebooks store this, so the less common fields appear only when they are set."""
         shown = ((x.name, getattr(self, x.name)) for x in fields(self) if x.repr)
-        parts = (f"{name}={x!r}" for name, x in shown if x is not None or name in _ALWAYS_SHOWN)
-        return f"{type(self).__qualname__}({', '.join(parts)})"
+        return f"Example({', '.join(f'{name}={x!r}' for name, x in shown if x is not None)})"
+
+
+def is_document(example: Example) -> bool:
+    """Whether it has mentions or several sentences, and so may be longer than a model holds."""
+    return example.mentions is not None or len(example.sentences or ()) > 1
+
+
+def example_of(values: Mapping[str, Any]) -> Example:
+    """`Example(**values)`, several times faster: the fields that are not given stay the class's."""
+    example = object.__new__(Example)
+    example.__dict__.update(values)
+    return example
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    """A record that cannot be given a meaning: where it is, and why."""
+
+    source: str | None
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{location(self.source, self.line)}: {self.message}"
+
+
+Record = Example | BadRecord
+
+
+def location(source: str | None, line: int | None) -> str:
+    """A record's place in words.
+
+    >>> location("train.csv", 7), location(None, 7)
+    ('train.csv, line 7', 'row 7')
+    """
+    if source is None:
+        return "the corpus" if line is None else f"row {line}"
+    unit = "row" if source.lower().endswith((".parquet", ".arrow", ".feather")) else "line"
+    return source if line is None else f"{source}, {unit} {line}"

@@ -1,10 +1,12 @@
-"""The limit on the size of a dense array, so that a T×T matrix cannot exhaust memory."""
+"""The limits on the size of a record and of a dense array, so that neither exhausts memory."""
 
 import math
 from collections.abc import Sequence
 
 from toolkit.core.errors import InputError, check_integer
 
+MAX_RECORD = 20_000_000  # characters; "War and Peace" has 3 million
+TOO_LONG = f"The record is longer than the limit of {MAX_RECORD:,} characters. Split it."
 _limit = 2 * 2**30
 
 

@@ -6,33 +6,44 @@ A collator keeps what it learned about the model, never the model, so workers ca
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import cycle
+from typing import Any, cast
 
 import numpy as np
 import torch
 
-from toolkit.core.arguments import as_list, checked_names
+from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief, check_choice, check_integer
+from toolkit.core.example import Example
 from toolkit.core.places import NONE
 from toolkit.masks.bias import Bias, paint
-from toolkit.masks.feed import Feed
+from toolkit.masks.feed import Feed, is_source
 from toolkit.masks.mask import Mask
 from toolkit.masks.mask_mods import leaves, opened
 from toolkit.models.counting import counting
 from toolkit.models.inputs import masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.refusals import check_causal, check_label_names
-from toolkit.models.rows import Row, encoded_rows
 from toolkit.models.steering import checked_steering
-from toolkit.models.stored_rows import column_of, entry_of, feed_of_rows, for_each_token
+from toolkit.models.stored_rows import (
+    KEEP_COLUMNS,
+    Row,
+    column_of,
+    entry_of,
+    feed_of_rows,
+    for_each_token,
+    rows_of,
+    stored_row,
+)
 from toolkit.models.traits import Traits, mask_form_of, traits_of
-from toolkit.reports.calls import declaration_of
-from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.layout import unframed
+from toolkit.records.fields import IDS, MASKED_IDS
+from toolkit.records.unread import unread_findings
+from toolkit.reports.calls import Declaration, declaration_of
+from toolkit.tokens.batch import SECRET, TokenBatch
+from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
-_INDICES = ("word_ids", "sentence_ids", "first_subword", "last_subword")
 _NEEDS_MODEL = (
     "A mask is right only for a given model, and a wrong one leaks in silence. "
     "Pass model= to tk.collator."
@@ -45,40 +56,52 @@ def collator(
     model: torch.nn.Module | None = None,
     *,
     check: bool = True,
+    train_on_secrets: bool = False,
     **options: object,
 ) -> "Collator":
     """A collate function for a DataLoader or the Trainer. Its batches are on the CPU.
 
-    Rows are what the transform takes (strings, word lists, chats, tk.Examples), dictionaries of
-    its arguments, or rows made by `to_dict`. A causal language model gets its labels.
+    Rows are what the transform takes (strings, word lists, chats, records, tk.Examples), or rows
+    made by `to_dict`. A causal language model gets its labels.
 
     Args:
-        transform: a function such as `tk.privacy_masks` or `tk.align_words`.
+        transform: one of the package's transforms, or your own.
         tokenizer: a fast tokenizer, a hub name or a folder.
         model: the model that will read the batches. Masks, steering and left padding need it.
         check: whether to refuse rows with an error finding, and labels that the model numbers
             otherwise.
+        train_on_secrets: give sensitive tokens a label too, so that the weights can learn them.
         options: the transform's own. With relations, also `heads`, `bias` and `restrict`.
     """
-    declaration = declaration_of(transform)
-    steering = [x for x in ("heads", "bias", "restrict") if declaration.steers and x in options]
+    declaration = declaration_of(transform) or Declaration()
+    steering = [x for x in ("heads", "bias", "restrict") if declaration.relations and x in options]
     steer: dict[str, Any] = {name: options.pop(name) for name in steering}
     try:
         bound = inspect.signature(transform).bind(tokenizer, [], **options)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The transform cannot be called with these options ({error}). Give a transform such "
-            "as tk.align_words, then the tokenizer, then that transform's own options."
+            f"The transform cannot be called with these options ({error}). Give a transform, "
+            "then the tokenizer, then that transform's own options."
         ) from None
     bound.apply_defaults()
     settings: dict[str, Any] = bound.arguments | options
     check_choice("padding_side", settings.get("padding_side"), ("left", "right", None))
-    if callable(rule := settings.get("rule")):
-        _check_same_for_all(rule)
-    names = _relation_names(settings) if declaration.steers else None
-    made = Collator(transform, load_tokenizer(tokenizer), options, settings, check, names)
+    rule = declaration.rule() if callable(declaration.rule) else None
+    if isinstance(declaration.rule, str):
+        _check_same_for_all(settings[declaration.rule])
+    names, binary = declaration.relations(settings) if declaration.relations else (None, False)
+    made = Collator(
+        transform,
+        load_tokenizer(tokenizer),
+        options,
+        settings,
+        check,
+        train_on_secrets,
+        names,
+        binary,
+    )
     if model is None:
-        if declaration.rule is not None:
+        if rule is not None:
             raise InputError(_NEEDS_MODEL)
         if steer:
             raise InputError(f"{next(iter(steer))} steers a model. Pass model= to tk.collator.")
@@ -86,9 +109,9 @@ def collator(
     traits, form = traits_of(model), mask_form_of(model)
     if check:
         check_label_names(settings.get("label_names"), traits)
-    if declaration.rule is not None and form.require() and declaration.rule().hides_secrets:
+    if rule is not None and form.require() and rule.hides_secrets:
         check_causal(traits)
-    if declaration.steers:
+    if declaration.relations:
         steer = _fixed_steering(steer, names, traits, form)
     # A BlockMask holds a function, which a worker could not send back.
     return replace(made, _traits=traits, _form=replace(form, back_end="sdpa"), _steer=steer)
@@ -100,17 +123,6 @@ def _check_same_for_all(rule: Any) -> None:
             "This rule has lengths for certain examples, and a collator gets other ones in each "
             "batch. Encode the examples first, and collate the rows of .to_dict()."
         )
-
-
-def _relation_names(settings: Mapping[str, Any]) -> tuple[str, ...] | None:
-    if settings["names"] is not None:
-        return checked_names(settings["names"], "names")
-    if not settings["binary"]:
-        raise InputError(
-            "A collator needs the relation names=, or binary=True: ids guessed from one batch "
-            "would differ in the next. Pass every relation of your task, in a fixed order."
-        )
-    return None
 
 
 def _fixed_steering(
@@ -139,10 +151,16 @@ class Collator:
     _options: Mapping[str, Any]
     _settings: Mapping[str, Any]  # the options, with the transform's defaults
     _check: bool
-    _names: tuple[str, ...] | None
+    _trains_secrets: bool
+    _names: tuple[str, ...] | None  # of the relations
+    _is_binary: bool
     _traits: Traits | None = None
     _form: MaskForm | None = None
     _steer: Mapping[str, Any] | None = None
+
+    @property
+    def _declaration(self) -> Declaration:
+        return declaration_of(self._transform) or Declaration()
 
     def __repr__(self) -> str:
         name = getattr(getattr(self._transform, "func", self._transform), "__name__", "a transform")
@@ -150,11 +168,11 @@ class Collator:
 
     def __call__(self, rows: Iterable[Any]) -> dict[str, Any]:
         listed = as_list(rows, "The batch", "a list of rows")
-        rows = encoded_rows(self._transform, self._tokenizer, listed, self._options, self._check)
+        rows = self._encoded(listed)
         if not rows:
             raise InputError("The batch is empty. Give at least one row with some text.")
         present = {key for row in rows for key in row}
-        feed = feed_of_rows(rows, self._tokens(rows), declaration_of(self._transform), self._names)
+        feed = feed_of_rows(rows, self._tokens(rows), self._declaration, self._names)
         batch, layout = self._inputs(feed), feed.tokens.layout
         if "token_type_ids" in present:
             types = for_each_token(rows, "token_type_ids", layout)
@@ -166,9 +184,75 @@ class Collator:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
         if self._traits is None:
-            for key in filter(present.__contains__, _INDICES):
+            for key in filter(present.__contains__, self._declaration.arrays):
                 batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
         return batch
+
+    def _encoded(self, rows: list[Any]) -> list[Row]:
+        """One dictionary of unpadded lists for each row of the batch."""
+        has_ids = [isinstance(row, Mapping) and (IDS in row or MASKED_IDS in row) for row in rows]
+        if all(has_ids):
+            return self._under_the_rule([stored_row(row, n) for n, row in enumerate(rows)])
+        if any(has_ids):
+            raise InputError(
+                f"Row {has_ids.index(False)} has no input_ids, and others do. Encode all or none."
+            )
+        for number, row in enumerate(rows):
+            if isinstance(row, Mapping) and row.keys() <= {"label", "labels"}:
+                raise InputError(f"Row {number} has only the keys {list(row)}. {KEEP_COLUMNS}")
+            for name in self._options.keys() & row if isinstance(row, Mapping) else ():
+                raise InputError(
+                    f"{name} is both an option of the collator and in a row. Give it once."
+                )
+        # The example of a dictionary gets that row's number as its line, and no other has one.
+        rows = [replace(row, line=None) if isinstance(row, Example) else row for row in rows]
+        if self._declaration.one_at_a_time:  # each row becomes several
+            return [made for row in rows for made in self._transformed(row, [row])]
+        return self._transformed(rows, rows)
+
+    def _transformed(self, given: Any, records: Sequence[Any]) -> list[Row]:
+        """The transform's rows, each with any `label` of its record that the transform left."""
+        result = self._transform(self._tokenizer, given, **self._options)
+        if not is_source(result):
+            raise InputError(f"The transform gave {brief(result)}. Give one that has a result.")
+        rows = rows_of(result.to_dict(check=self._check))
+        for row, example in zip(rows, cycle(cast(Any, result)._inputs_.examples)):
+            if example.line is None or example.origin is None:
+                continue
+            unread = dict(example.origin.unread)
+            for key in unread.keys() & {"label", "labels"} if "labels" not in row else ():
+                row[key] = records[example.line][key]
+                del unread[key]
+            origin = replace(example.origin, unread=tuple(unread.items()))
+            for found in unread_findings(origin) if self._check else ():
+                raise InputError(  # a collator has nowhere to show a warning
+                    f"Row {example.line} has a key that would be ignored. Remove it, or read the "
+                    f"rows with tk.read first. {found.message}"
+                )
+        return [stored_row(row, number) for number, row in enumerate(rows)]
+
+    def _under_the_rule(self, rows: list[Row]) -> list[Row]:
+        """Stored rows with the mask of the rule among the options, if the transform takes one."""
+        if not isinstance(name := self._declaration.rule, str):
+            return rows
+        if name not in self._options:
+            for number in (n for n, row in enumerate(rows) if "attention_runs" not in row):
+                raise InputError(
+                    f"Row {number} carries no mask, and the collator was given no {name}=. Pass "
+                    f"one, or keep the rows' attention_runs. {KEEP_COLUMNS}"
+                )
+            return rows
+        ids = column_of(rows, IDS).tolist()
+        options = {**self._options, "overflow": "error", "max_length": NO_LIMIT}
+        made = rows_of(self._transform(self._tokenizer, ids, **options).to_dict(check=False))
+        for number, (row, own) in enumerate(zip(rows, made, strict=True)):
+            runs = own["attention_runs"]
+            if row.get("attention_runs", None if SECRET in row else runs) != runs:
+                raise InputError(
+                    f"Row {number} carries another mask than {name}= gives. Leave {name}= out, or "
+                    "encode the rows with it."
+                )
+        return [own | row for row, own in zip(rows, made, strict=True)]
 
     def _tokens(self, rows: Sequence[Row]) -> TokenBatch:
         probe, settings = probe_of(self._tokenizer), self._settings
@@ -212,7 +296,7 @@ class Collator:
         }
         if feed.bias is not None:
             cells = paint(layout.shape, feed.bias.rectangles)
-            batch["relation_ids"] = cells.clamp(max=1) if self._settings["binary"] else cells
+            batch["relation_ids"] = cells.clamp(max=1) if self._is_binary else cells
         return batch
 
     def _labels(self, rows: Sequence[Row], present: set[str], feed: Feed) -> torch.Tensor | None:
@@ -220,9 +304,7 @@ class Collator:
         predicts_next = traits is not None and traits.predicts_next
         if "labels" in present:
             given = [entry_of(row, number, "labels") for number, row in enumerate(rows)]
-            of_words = (
-                declaration_of(self._transform).labels_are_classes or "first_subword" in present
-            )
+            of_words = self._declaration.labels_are_classes
             of_words |= "word_ids" in present and "context" not in present
             if predicts_next and (of_words or not isinstance(given[0], list)):
                 raise InputError(
@@ -242,6 +324,15 @@ class Collator:
                 labels.values[~_predictable(feed.mask)] = NONE
         else:
             return None
+        if SECRET in present and not self._declaration.labels_are_classes:
+            is_secret = for_each_token(rows, SECRET, layout).values != 0
+            if not self._trains_secrets:
+                labels.values[is_secret] = NONE
+            elif "completion" in present:  # a row with no label has an answer that is not trained
+                has_labels = np.bincount(labels.rows, labels.values != NONE, len(rows)) > 0
+                is_secret &= for_each_token(rows, "completion", layout).values != 0
+                is_secret &= has_labels[labels.rows]
+                labels.values[is_secret] = feed.tokens.ids.values[is_secret]
         if predicts_next:  # a row's first token would be predicted from padding
             labels.values[labels.positions == 0] = NONE
         return torch.from_numpy(layout.padded(labels, NONE))

@@ -1,6 +1,6 @@
 """Rows made by `to_dict`, as a feed again. They may have been stored by an earlier release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +13,28 @@ from toolkit.core.ragged import Ragged
 from toolkit.masks.bias import Bias
 from toolkit.masks.feed import Feed
 from toolkit.masks.mask import Mask
-from toolkit.masks.rule import MaskRule
-from toolkit.models.rows import KEEP_COLUMNS, Row
+from toolkit.masks.rule import MaskRule, Token
+from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.reports.calls import Declaration
-from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.batch import SECRET, TokenBatch
 from toolkit.tokens.layout import Layout
+
+Row = dict[str, Any]
+KEEP_COLUMNS = "With the Trainer, set remove_unused_columns=False, or it drops such columns."
+
+
+def rows_of(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def stored_row(given: Mapping[str, Any], number: int) -> Row:
+    """A row in plain lists, with its ids and its labels under a model's names for them."""
+    row = {key: x.tolist() if hasattr(x, "tolist") else x for key, x in given.items()}
+    if isinstance(row.get(IDS), str) or MASKED_IDS in row:
+        row[IDS] = entry_of(row, number, MASKED_IDS)
+    if "label" in row and "labels" not in row:  # as data sets for classification call it
+        row["labels"] = row.pop("label")
+    return row
 
 
 def feed_of_rows(
@@ -25,26 +42,39 @@ def feed_of_rows(
 ) -> Feed:
     """`tokens` holds the rows' ids, and `names` the relation names, if they are told apart."""
     present, layout, mask = {key for row in rows for key in row}, tokens.layout, None
+    rule = declaration.rule() if callable(declaration.rule) else None
     if "attention_runs" in present:
-        mask = Mask(MaskRule.of_cells(_cells(rows, layout), layout.begin), tokens)
-        if "sensitive" in present:
-            mask = Mask(replace(mask.rule, hides_secrets=True), tokens)
-    elif declaration.rule is not None:
-        for name in "sensitive", *present & {"completion"}:
-            tokens = tokens.with_column(name, for_each_token(rows, name, layout).values != 0, False)
-        mask = Mask(declaration.rule(), tokens)
-    for key, owner, used in (
-        ("sensitive", "privacy_masks", mask is not None),
-        ("relation_cells", "relation_matrices", declaration.steers),
-    ):
-        if key in present and not used:
+        rule = replace(
+            MaskRule.of_cells(_cells(rows, layout), layout.begin), hides_secrets=SECRET in present
+        )
+    for name in _columns_read(rule, present) if rule is not None and rule.from_columns else ():
+        values = for_each_token(rows, name, layout).values
+        is_flag = all(type(value) is bool for row in rows for value in row[name][:1])
+        is_flag = is_flag or name in (SECRET, "completion")
+        tokens = tokens.with_column(name, values != 0 if is_flag else values, False)
+    if rule is not None:
+        mask = Mask(rule, tokens)
+    has_bias = declaration.relations is not None
+    for key, is_used in (SECRET, mask), (MASKED_IDS, mask), ("relation_cells", has_bias):
+        if key in present and not is_used:
             raise InputError(
-                f"These rows hold {key!r}, which this collator would ignore. "
-                f"Make it with tk.collator(tk.{owner}, ...)."
+                f"These rows hold {key!r}, which this collator would ignore. Make it with the "
+                "transform that made the rows."
             )
-    bias = _bias(rows, layout, names) if declaration.steers else None
     positions = for_each_token(rows, "positions", layout) if "positions" in present else None
-    return Feed(tokens, mask, bias, positions=positions)
+    return Feed(tokens, mask, _bias(rows, layout, names) if has_bias else None, positions=positions)
+
+
+def _columns_read(rule: MaskRule, present: set[str]) -> list[str]:
+    """The columns that a rule asks its tokens for. `last` comes from any `completion`."""
+    asked = set()
+
+    def note(name: str) -> torch.Tensor:
+        asked.add(name)
+        return torch.zeros((), dtype=torch.long)
+
+    rule.allows(Token(note), Token(note))
+    return sorted(asked - {"row", "head", "position", "last"} | present & {"completion"})
 
 
 def _cells(rows: Sequence[Row], layout: Layout) -> torch.Tensor:
@@ -100,6 +130,6 @@ def for_each_token(rows: Sequence[Row], key: str, layout: Layout) -> Ragged:
         raise InputError(
             f"Row {number} has {counted(layout.sizes[number], 'token')} but "
             f"{counted(column.lengths[number], 'entry', 'entries')} in {key}. Give one for each "
-            "token; tk.align_words places the labels of words."
+            "token, and not for each word."
         )
     return column

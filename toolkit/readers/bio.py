@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolkit.core.errors import brief, counted
-from toolkit.core.example import Example, Origin
+from toolkit.core.example import Example, Origin, Record
 from toolkit.core.words import words_as_text
-from toolkit.readers.files import File, LineError, Record, attempt, check_raw
+from toolkit.readers.files import File, LineError, attempt, check_raw
 
 _TAG = re.compile(r"O|[BIESLUM](-.+)?")
 # Words can start with #, so only these forms are comments: "# key = value" and "# id 7".

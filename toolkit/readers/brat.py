@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolkit.core.errors import brief
-from toolkit.core.example import Example, Origin, Relation
+from toolkit.core.example import BadRecord, Example, Origin, Record, Relation
+from toolkit.core.limits import MAX_RECORD
 from toolkit.core.places import Span
-from toolkit.readers.files import MAX_RECORD, BadRecord, File, LineError, Record, check_raw
+from toolkit.readers.files import COMPRESSED, File, LineError, check_raw
 
 _ENTITY = re.compile(r"(T\S*)\s+(\S+) ((?:\d{1,12} \d{1,12};)*\d{1,12} \d{1,12})(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(\S+) [^\s:]+:(\S+)(\s.*)?")
@@ -35,10 +36,9 @@ class _Entity:
 
 def partner(path: str, suffix: str) -> str | None:
     """The file beside `path` with the same name and this suffix, if there is one."""
-    stem = re.sub(r"(?i)\.(txt|ann)(\.gz)?$", "", path)
-    names = (
-        stem + ending + zipped for ending in (suffix, suffix.upper()) for zipped in ("", ".gz")
-    )
+    stem = re.sub(rf"(?i)\.(txt|ann){COMPRESSED}$", "", path)
+    packed = ("", ".gz", ".xz", ".bz2", ".zst")
+    names = (stem + ending + more for ending in (suffix, suffix.upper()) for more in packed)
     return next((name for name in names if Path(name).is_file()), None)
 
 

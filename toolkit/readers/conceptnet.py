@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example
+from toolkit.core.example import Example, Record
 from toolkit.core.words import words_as_text
-from toolkit.readers.files import File, Record, attempt, check_raw
+from toolkit.readers.files import File, attempt, check_raw
 
 _NODE = r"((?:/c/|http)[^\t\n]*)"
 _ASSERTION = re.compile(rf"/a/[^\t]*\t(/r/\S+) *\t{_NODE}\t{_NODE}")

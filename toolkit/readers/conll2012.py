@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from toolkit.core.errors import brief, counted
-from toolkit.core.example import Example, Origin
+from toolkit.core.example import Example, Origin, Record
 from toolkit.core.places import Span
 from toolkit.core.words import words_as_text
-from toolkit.readers.files import File, LineError, Record, attempt, check_raw
+from toolkit.readers.files import File, LineError, attempt, check_raw
 
 _BEGIN = re.compile(r"# ?begin document")
 _END = re.compile(r"# ?end document")

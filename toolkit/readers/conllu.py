@@ -11,10 +11,10 @@ from itertools import chain
 from operator import add
 
 from toolkit.core.errors import brief, check_choice, counted
-from toolkit.core.example import Example, Origin
+from toolkit.core.example import Example, Origin, Record
 from toolkit.core.places import Span
 from toolkit.core.words import locate_words
-from toolkit.readers.files import File, LineError, Record, attempt, check_raw
+from toolkit.readers.files import File, LineError, attempt, check_raw
 
 _COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NUMBERS = [str(number) for number in range(1000)]

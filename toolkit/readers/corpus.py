@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example
-from toolkit.readers.files import BadRecord, Record
+from toolkit.core.example import BadRecord, Example, Record
 
 Part = Callable[[], Iterator[Record]]
 

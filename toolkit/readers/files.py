@@ -4,54 +4,34 @@ A reader yields a `BadRecord` for a record that it cannot read, and goes on. It 
 only when it cannot tell where the next record starts.
 """
 
-import gzip
 import io
 import json
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TextIO
 
-from toolkit.core.errors import InputError
-from toolkit.core.example import Example
+from xopen import xopen
 
-MAX_RECORD = 20_000_000  # characters; "War and Peace" has 3 million
-TOO_LONG = f"The record is longer than the limit of {MAX_RECORD:,} characters. Split it."
+from toolkit.core.errors import InputError
+from toolkit.core.example import BadRecord, Example, Record, location
+from toolkit.core.limits import MAX_RECORD, TOO_LONG
+from toolkit.core.types import Convert, Fields
+
 _HEAD = 2**16
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 _LEADING_BLANKS = re.compile(r"(?:[^\S\n]*+\n)*+")
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what surrogateescape leaves for a bad byte
+COMPRESSED = r"(?:\.(?:gz|xz|bz2|zst))?"  # the ending that a compressed file may have
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Office file. Save it as CSV or as text",
-    b"PAR1\x15": 'a Parquet file. Give format="parquet", and unpack it if it is gzipped',
+    b"PAR1\x15": 'a Parquet file. Give format="parquet", and unpack it if it is compressed',
     b"%PDF-": "a PDF. Save its text as a .txt file",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
 }
-
-Fields = Mapping[str, str | int | None]
-Convert = Callable[[Any], Example | Iterable[Example]]
-
-
-@dataclass(frozen=True)
-class BadRecord:
-    """A record that cannot be given a meaning: where it is, and why."""
-
-    source: str | None
-    line: int | None
-    message: str
-
-    def __str__(self) -> str:
-        return f"{location(self.source, self.line)}: {self.message}"
-
-
-Record = Example | BadRecord
 
 
 class LineError(InputError):
@@ -60,13 +40,6 @@ class LineError(InputError):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line
-
-
-def location(source: str | None, line: int | None) -> str:
-    if source is None:
-        return "the corpus" if line is None else f"row {line}"
-    unit = "row" if source.lower().endswith(".parquet") else "line"
-    return source if line is None else f"{source}, {unit} {line}"
 
 
 def attempt(parse: Callable[..., Example], raw: Any, source: str | None, line: int) -> Record:
@@ -103,12 +76,10 @@ class File:
 
     @contextmanager
     def open(self, newline: str | None = None) -> Iterator[TextIO]:
-        """The text, unzipped and without its byte-order mark."""
+        """The text, unpacked and without its byte-order mark."""
         try:
-            with ExitStack() as stack:
-                stream: Any = stack.enter_context(open(self.path, "rb"))
-                if stream.peek(2).startswith(b"\x1f\x8b"):
-                    stream = stack.enter_context(gzip.open(stream))
+            stream: Any = xopen(self.path, "rb", threads=0)
+            with stream:
                 start = stream.peek(8)[:8]
                 for magic, advice in _NOT_TEXT.items():
                     if start.startswith(magic):
@@ -116,17 +87,14 @@ class File:
                 encoding: str = json.detect_encoding(start)
                 if encoding == "utf-8":  # Only then does the file itself not say.
                     encoding = self.encoding or encoding
-                yield stack.enter_context(
-                    io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
-                )
+                yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
+        except InputError:
+            raise
         except UnicodeError as error:
             raise self.refuse(None, f"It cannot be decoded ({error}). Save it as UTF-8.") from error
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise self.refuse(
-                None, f"The gzip data is damaged ({error}). Copy it again."
-            ) from error
-        except OSError as error:
-            raise self.refuse(None, f"It cannot be read: {error.strerror}.") from error
+        except Exception as error:  # each decompressor raises its own type
+            cause = getattr(error, "strerror", None) or f"it is damaged ({error}). Copy it again"
+            raise self.refuse(None, f"It cannot be read: {cause}.") from error
 
     @cached_property
     def head(self) -> str:

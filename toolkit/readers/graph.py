@@ -18,8 +18,8 @@ from toolkit.core.example import Example, Relation
 from toolkit.core.places import Span
 from toolkit.core.types import FilePath
 from toolkit.readers import conceptnet
-from toolkit.readers.fields import plain_name
 from toolkit.readers.files import File
+from toolkit.records.fields import plain_name
 
 # Scripts that are written without spaces show no word boundaries, so each character is a unit.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

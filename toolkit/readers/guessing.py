@@ -1,11 +1,13 @@
 """Telling a file's format from its name and first lines. A file with two readings is refused."""
 
+import re
 from pathlib import Path
 from typing import NoReturn
 
-from toolkit.readers import bio, brat, conceptnet, conll2012, conllu, json, jsonl, parquet, table
-from toolkit.readers.fields import NAMES, plain_name
-from toolkit.readers.files import File
+from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, jsonl, table
+from toolkit.readers.files import COMPRESSED, File
+from toolkit.records.fields import NAMES, plain_name
+from toolkit.records.tables import WORD_COLUMNS, word_and_sentence
 
 _SUFFIXES = {
     "conllu": ".conllu",
@@ -21,9 +23,9 @@ _SUFFIXES = {
 
 def format_of(file: File) -> str | None:
     """None if nothing tells."""
-    if parquet.looks_like(file):
-        return "parquet"
-    suffix = Path(file.path.lower().removesuffix(".gz")).suffix
+    if binary := arrow.format_of(file):
+        return binary
+    suffix = Path(re.sub(f"{COMPRESSED}$", "", file.path.lower())).suffix
     named = next((name for name, known in _SUFFIXES.items() if suffix in known.split()), None)
     format = _likeliest(file, named) or named or (None if suffix else "text")
     if format in ("csv", "tsv") and file.head.strip():
@@ -70,11 +72,11 @@ def _check_table(file: File, format: str, named: str | None) -> None:
         as_table = f"a table whose header is line {header.line}"
         _refuse(file, as_table, format, "a text on each line", "text")
 
+    if word_and_sentence(header.names) and not file.convert:  # its rows are joined into sentences
+        return
     rows = [row for row in table.first_rows(file, header) if len(row) == len(header.names)]
     columns = dict(zip(map(plain_name, header.names), zip(*rows, strict=True), strict=False))
-    words = next(
-        (columns[name] for name in (*NAMES["words"], *NAMES["text"]) if name in columns), ()
-    )
+    words = next((columns[name] for name in (*WORD_COLUMNS, *NAMES["text"]) if name in columns), ())
     one_word_a_row = len(words) > 1 and not any(" " in x or x[:2] in ("['", '["') for x in words)
     tagged = any(
         all(map(bio.is_tag, cells)) and "-" in "".join(cells) for cells in columns.values()
@@ -84,9 +86,9 @@ def _check_table(file: File, format: str, named: str | None) -> None:
             _refuse(file, "one word on each line", "bio", "one example in each row", format)
         raise file.refuse(
             None,
-            "Each row seems to hold one word, not one example. Group the rows into sentences, as "
-            'pandas.read_csv(path, keep_default_na=False).groupby("sentence_id").agg(list) does, '
-            f'and read that frame. If each row is an example, give format="{format}".',
+            "Each row seems to hold one word, not one example. Call its column 'word', and the "
+            "column that numbers the sentences 'sentence_id'. If each row is an example, give "
+            f'format="{format}".',
         )
 
 

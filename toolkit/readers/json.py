@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from toolkit.core.errors import InputError
+from toolkit.core.example import BadRecord, Record
+from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.readers import jsonl
-from toolkit.readers.fields import Converter
-from toolkit.readers.files import MAX_RECORD, TOO_LONG, BadRecord, File, Record, check_raw
+from toolkit.readers.files import File, check_raw
+from toolkit.records.converter import Converter
 
 _SPACE = re.compile(r"\s*")
 _SCALAR = r'(?:"(?:[^"\\]|\\.)*+"|[\w.+-]++)'

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolkit.core.errors import InputError
-from toolkit.readers.fields import Converter
-from toolkit.readers.files import BadRecord, File, Record, check_raw
+from toolkit.core.example import BadRecord, Record
+from toolkit.readers.files import File, check_raw
+from toolkit.records.converter import Converter
 
 MAX_DEPTH = 100
 TOO_DEEP = f"The record nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."

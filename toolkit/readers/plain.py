@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from toolkit.core.example import Example
-from toolkit.readers.files import File, Record, attempt, check_raw
+from toolkit.core.example import Example, Record
+from toolkit.readers.files import File, attempt, check_raw
 
 
 def records(file: File) -> Iterator[Record]:

@@ -9,24 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.core.errors import InputError, brief, check_choice, counted
-from toolkit.core.types import CorpusLike
+from toolkit.core.example import Record
+from toolkit.core.types import Convert, CorpusLike, Fields
 from toolkit.readers import (
+    arrow,
     bio,
     brat,
     conceptnet,
     conll2012,
     conllu,
-    frames,
     json,
     jsonl,
-    parquet,
     plain,
     table,
 )
 from toolkit.readers.corpus import Corpus, one_of_many
-from toolkit.readers.fields import ALL_NAMES
-from toolkit.readers.files import Convert, Fields, File, Record
+from toolkit.readers.files import File
 from toolkit.readers.guessing import format_of
+from toolkit.records import tables
+from toolkit.records.fields import ALL_NAMES
 
 FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "conllu": conllu.records,
@@ -37,7 +38,8 @@ FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "jsonl": jsonl.records,
     "csv": table.records,
     "tsv": partial(table.records, separator="\t"),
-    "parquet": parquet.records,
+    "parquet": partial(arrow.records, format="parquet"),
+    "arrow": partial(arrow.records, format="arrow"),
     "conceptnet": conceptnet.records,
     "text": plain.records,
 }
@@ -65,10 +67,11 @@ def read(
     A bad record raises InputError with its line. `audit` reports it and goes on.
 
     Args:
-        source: a file, which may be gzipped; a folder or a list of files; a pandas frame; a Hugging
-            Face or Ray dataset; or any iterable of texts, word lists, records or examples.
+        source: a file, which may be compressed; a folder, such as one of `save_to_disk`, or a list
+            of files; a pandas frame; a Hugging Face or Ray dataset; or any iterable of texts, word
+            lists, records or examples.
         format: "conllu", "bio", "conll2012", "brat", "json", "jsonl", "csv", "tsv", "parquet",
-            "conceptnet" or "text". By default it is told from the file's name and first lines.
+            "arrow", "conceptnet" or "text". By default, the file's name and first lines tell.
         fields: where to find an example's fields, if not under their usual names, as in
             `{"text": "review", "labels": None}`. None leaves one out, or sets one of the record's
             own fields aside, so that an audit does not warn of it. A number is a column, and
@@ -93,10 +96,10 @@ def read(
         return _corpus(files[0], format)
     if isinstance(source, Corpus) and not (fields or format or encoding or convert):
         return source
-    frames.check_source(source)
+    tables.check_source(source)
     if format or encoding or isinstance(source, Corpus):
         raise InputError("These options describe a file. Give its path, or leave them out.")
-    return Corpus([frames.Rows(source, fields, convert)], type(source).__name__)
+    return Corpus([tables.Rows(source, fields, convert)], type(source).__name__)
 
 
 def _is_list_of_files(source: Any) -> bool:
@@ -123,7 +126,7 @@ def _corpus(file: File, format: str | None) -> Corpus:
     if (format := format or format_of(file)) is None:
         raise file.refuse(None, f"Its format is not clear. Give format= one of {list(FORMATS)}.")
     _check_choices(file, format)
-    if format not in ("text", "brat", "parquet") and file.head.startswith("```"):
+    if format not in ("text", "brat", "parquet", "arrow") and file.head.startswith("```"):
         raise file.refuse(1, "The data is inside a Markdown code fence. Remove both ``` lines.")
     paths = _with_partners([path]) if format == "brat" else [path]
     return Corpus([partial(FORMATS[format], file)], f"{path} as {format}", format, paths)
@@ -131,6 +134,8 @@ def _corpus(file: File, format: str | None) -> Corpus:
 
 def _folder(folder: File, format: str | None) -> Corpus:
     """Its brat files if it has any, or else all but hidden ones and markers like _SUCCESS."""
+    if (saved := arrow.saved_files(folder)) is not None:
+        return _joined([_corpus(replace(folder, path=x), "arrow") for x in saved], folder.path)
     root = Path(folder.path)
     annotated = sorted(map(str, root.rglob("*.[aA][nN][nN]")))
     if annotated and format in (None, "brat"):

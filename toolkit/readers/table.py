@@ -8,9 +8,12 @@ from itertools import islice
 from typing import Any
 
 from toolkit.core.errors import InputError, counted
-from toolkit.core.example import Example
-from toolkit.readers.fields import NAMES, PAIRS, Converter, find_fields, plain_name
-from toolkit.readers.files import MAX_RECORD, BadRecord, File, Record, attempt, check_raw
+from toolkit.core.example import BadRecord, Example, Record
+from toolkit.core.limits import MAX_RECORD
+from toolkit.readers.files import File, attempt, check_raw
+from toolkit.records.converter import Converter
+from toolkit.records.fields import NAMES, PAIRS, find_fields, plain_name
+from toolkit.records.tables import Numbered, table_records, word_and_sentence
 
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
@@ -48,18 +51,25 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
     # The module has one limit for the whole process, and it is below the length of a long article.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     header = find_header(file, separator)
-    convert = Converter(file.fields, file.convert)
+    converter = Converter(file.fields, file.convert)
+    names = header.names if word_and_sentence(header.names) else None  # else they are checked below
+    yield from table_records(converter, names, _records(file, header, converter), file.path)
+
+
+def _records(file: File, header: Header, converter: Converter) -> Iterator[Numbered]:
     try:
         found = {} if file.convert else find_fields(header.names, file.fields)
         found = {field: key for field, key in found.items() if key in header.names}  # not paths
     except InputError as error:
-        raise file.refuse(header.line or 1, str(error)) from error
+        if not word_and_sentence(header.names):  # whose fields show once its rows are joined
+            raise file.refuse(header.line or 1, str(error)) from error
+        found = {}
     columns = {key: header.names.index(key) for key in header.names if key != ""}
     columns |= {key: header.names.index(key) for key in found.values()}
     width = len(header.names)
     needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
 
-    def parse(cells: list[str], raw: str, source: str, line: int) -> Iterator[Record]:
+    def parse(cells: list[str], raw: str, line: int) -> Any:
         check_raw(raw, line)
         if len(cells) < needed or any(cell.strip() for cell in cells[width:]):
             raise InputError(
@@ -78,21 +88,20 @@ def records(file: File, separator: str = ",") -> Iterator[Record]:
             and raw.endswith(("\r\n", "\r"))
             and any("\r" in (x or "") for x in record.values())
         ):
-            yield _with_either_line_end(convert, record, source, line)
-        else:
-            yield from convert.records(record, source, line)
+            return _with_either_line_end(converter, record, file.path, line)
+        return record
 
     for line, cells, raw in _rows(file, header):
         if cells is None:
             advice = 'Close it, and write a quote inside it as "".'
-            yield BadRecord(file.path, line, f"A quoted cell does not end properly. {advice}")
+            yield line, BadRecord(file.path, line, f"A quoted cell does not end properly. {advice}")
         elif needed > 1 and cells == header.names:
             continue  # Files that were joined end to end repeat the header.
         elif "".join(cells).strip():
             try:
-                yield from parse(cells, raw, file.path, line)
+                yield line, parse(cells, raw, line)
             except InputError as error:
-                yield BadRecord(file.path, getattr(error, "line", line), str(error))
+                yield line, BadRecord(file.path, getattr(error, "line", line), str(error))
 
 
 def _rows(file: File, header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
@@ -143,10 +152,10 @@ def _with_either_line_end(
     unix = {
         key: cell and cell.replace("\r\n", "\n").replace("\r", "\n") for key, cell in record.items()
     }
-    readings = [attempt(convert, version, source, line) for version in (unix, record)]
+    readings = [attempt(convert.example, version, source, line) for version in (unix, record)]
     examples = [reading for reading in readings if isinstance(reading, Example)]
     if not examples:
-        return convert(record, source, line)
+        return convert.example(record, source, line)
     if _marked(examples[0]) != _marked(examples[-1]):
         raise InputError(
             "The text has Windows line breaks, and the offsets may count each as one character or "
@@ -174,7 +183,10 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
     known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
     if not wanted and len(cells) > 1:  # alone on a line, such a word could as well be a text
         known = [*known, "messages", "conversations", "instruction", "chosen", "input_ids"]
+        known += ["preferred_output"]
         known += [first for first, _ in PAIRS]
+    if word_and_sentence(cells):
+        return True
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 

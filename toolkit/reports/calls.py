@@ -1,63 +1,175 @@
-"""A transform's arguments: what it declares about them, and the call that a result keeps.
+"""A transform's one declaration, and the call that a result keeps.
 
-With its call, a result can be sliced or edited, and can give its own code.
+From the declaration follow the reading of its input, its call, slices, collators, controls and
+audits. With its call, a result can be edited, and can give its own code.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from toolkit.core.arguments import as_list, is_listlike, one_each
 from toolkit.core.example import Example
+from toolkit.core.kinds import kinds_of
 from toolkit.core.ragged import take_rows
-from toolkit.tokens.loading import tokenizer_code
+from toolkit.records.converter import named_record
+from toolkit.records.fields import ALL_NAMES
+from toolkit.records.inputs import Inputs, as_examples, one_or_many
+from toolkit.reports.notations import Notation
+from toolkit.tokens.loading import load_tokenizer, tokenizer_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = dict[str, Any]
+_PLACE = ("source", "line", "origin")  # where an example came from, which its code leaves out
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """What slicing, collators, audits and controls need to know about a transform.
+    """What the rest of the package knows about a transform. Every fact has a default.
 
     Attributes:
-        per_example: the arguments, besides the input, that have a value for each example. None
-            where the transform does not say.
-        input_names: other keys under which a collator's row may hold the input.
-        other_names: other keys for its further arguments, each with the argument's own name.
+        reads: the fields of an `Example` that it feeds to a model.
+        per_example: the arguments, besides the input, that have an entry for each example.
+        for_all: those of them that may instead be one flat list for all examples.
+        keys: for an argument's name, the record's field that it stands for.
+        listed: its own way to tell one example from many. It may change the arguments.
+        copied: for an argument, what makes the copy of it that the call keeps.
+        one_at_a_time: its input is one document, which becomes several rows.
+        fits: whether an audit gives it this example.
+        rank: of those that fit, the lowest gives an example's length in an audit.
+        is_fallback: an audit runs it only on a text that no other transform has read.
+        is_implied: whether it can find nothing in this example unless another has found something.
+        kinds: its findings, besides those that the table of kinds lists for it.
+        rule: gives the mask rule that its stored rows are read with, or names the argument for it.
+        relations: gives the names of its relations, and whether they are binary, from its options.
         labels_are_classes: its labels are not token ids, so a language model must not get them.
-        takes_records: it reads a collator's rows itself, whatever their keys.
-        one_at_a_time: it takes one example, which becomes several rows.
-        kinds: its findings, besides those on odd tokens and truncation.
-        rule: gives its mask rule, where that reads only the columns of `to_dict`.
-        steers: its rows hold relations, which `heads`, `bias` and `restrict` steer by.
+        arrays: the keys of its rows that a collator without a model passes on.
+        sample: the arguments that its controls begin with.
+        notations: for an argument, the ways in which it may be typed into a control.
+        restated: an edited input, from the arguments that it was written under to other ones.
     """
 
-    per_example: tuple[str, ...] | None = None
-    input_names: tuple[str, ...] = ("text",)
-    other_names: Mapping[str, str] = field(default_factory=dict)
-    labels_are_classes: bool = False
-    takes_records: bool = False
+    reads: tuple[str, ...] = ("text",)
+    per_example: tuple[str, ...] = ()
+    for_all: tuple[str, ...] = ()
+    keys: Mapping[str, str] = field(default_factory=dict)
+    listed: Callable[[Arguments], tuple[list[Any], bool]] | None = None
+    copied: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     one_at_a_time: bool = False
+    fits: Callable[[Example], bool] | None = None
+    rank: int = 100
+    is_fallback: bool = False
+    is_implied: Callable[[Example], bool] | None = None
     kinds: tuple[str, ...] = ()
-    rule: Callable[[], Any] | None = None
-    steers: bool = False
+    rule: Callable[[], Any] | str | None = None
+    relations: Callable[[Arguments], tuple[tuple[str, ...] | None, bool]] | None = None
+    labels_are_classes: bool = False
+    arrays: tuple[str, ...] = ()
+    sample: Mapping[str, Any] = field(default_factory=dict)
+    notations: Mapping[str, Sequence[Notation]] = field(default_factory=dict)
+    restated: Callable[[Any, Arguments, Arguments], Any] | None = None
 
 
 def declared(**facts: Any) -> Callable[[Function], Function]:
-    """A decorator that gives a transform its `Declaration`."""
+    """A decorator that makes a transform of `function(tokenizer, input, ...)`.
+
+    The function gets the tokenizer loaded, its input as a list of `Example`s, and each
+    `per_example` argument as None or a list of that length. Its result is given its call.
+    """
 
     def declare(function: Function) -> Function:
-        vars(function)["declaration"] = Declaration(**facts)
-        return function
+        signature, declaration = inspect.signature(function), Declaration(**facts)
+        declaration = replace(declaration, kinds=declaration.kinds + kinds_of(function.__name__))
+        tokenizer_name, input_name, *_ = signature.parameters
+
+        @wraps(function)
+        def transform(*positional: Any, **named: Any) -> Any:
+            bound = signature.bind(*positional, **named)
+            bound.apply_defaults()
+            arguments = dict(bound.arguments)
+            tokenizer = arguments.pop(tokenizer_name)
+            loaded, examples = load_tokenizer(tokenizer), _read(declaration, input_name, arguments)
+            given = arguments if examples is None else arguments | {input_name: examples}
+            result = function(loaded, **given)
+            if result.call is None:  # else it is another transform's, which it was made by
+                call = Call(transform, tokenizer, arguments)
+                inputs = _inputs(declaration, examples or [], result.tokens.example_ids)
+                vars(result).update(call=call, _inputs_=inputs)
+            return result
+
+        vars(transform)["declaration"] = declaration
+        return cast(Function, transform)
 
     return declare
 
 
-def declaration_of(transform: Any) -> Declaration:
-    return getattr(getattr(transform, "func", transform), "declaration", Declaration())
+def declaration_of(transform: Any) -> Declaration | None:
+    return getattr(getattr(transform, "func", transform), "declaration", None)
+
+
+def _read(declaration: Declaration, name: str, arguments: Arguments) -> list[Example] | None:
+    """The examples; None if the input is another result. `arguments` become those of the call."""
+    given, examples = arguments[name], None
+    if hasattr(given, "_feed_") and "tokenized" in declaration.reads:
+        count, single, own = len(given.tokens), False, {}
+    else:
+        listed = declaration.listed
+        items, single = listed(arguments) if listed else one_or_many(given, name, declaration.reads)
+        own = _own_arguments(declaration, name, items)
+        examples, kept = as_examples(items, declaration.reads)
+        count, arguments[name] = (
+            len(examples),
+            kept[0] if single and declaration.one_at_a_time else kept,
+        )
+    for key, value in arguments.items():
+        if key in declaration.per_example and (value := own.get(key, value)) is not None:
+            if key in declaration.for_all:
+                value = _for_each(as_list(value, key), count)
+            elif single and key not in own:
+                value = [value]
+            arguments[key] = [_copy(entry) for entry in one_each(value, count, key)]
+        elif key != name:
+            arguments[key] = declaration.copied.get(key, _copy)(value)
+    return examples
+
+
+def _own_arguments(declaration: Declaration, name: str, items: list[Any]) -> Arguments:
+    """Records may name a field as the transform does, or hold an argument that is no field."""
+    own: Arguments = {}
+    for number, item in enumerate(items):
+        if type(item) in (str, list, Example) or not isinstance(item, Mapping):
+            continue
+        record = {declaration.keys.get(key, key): value for key, value in item.items()}
+        if name in record and name not in ALL_NAMES:
+            record = named_record(record.pop(name)) | record
+        for key in declaration.per_example:
+            if key in record and key not in ALL_NAMES:
+                own.setdefault(key, [None] * len(items))[number] = record.pop(key)
+        items[number] = record
+    return own
+
+
+def _for_each(entries: list[Any], count: int) -> list[Any]:
+    are_rows = entries and all(entry is None or is_listlike(entry) for entry in entries)
+    return entries if are_rows else [entries] * count
+
+
+def _copy(value: Any) -> Any:
+    """So that a generator can be read again, and a later change does not reach the call."""
+    if type(value) in (list, dict):
+        return value.copy()
+    return as_list(value, "") if is_listlike(value) and not isinstance(value, tuple) else value
+
+
+def _inputs(declaration: Declaration, examples: list[Example], numbers: Any) -> Inputs:
+    if declaration.one_at_a_time or not examples:
+        return Inputs(tuple(examples), declaration.reads)
+    return Inputs(examples if numbers is None else take_rows(examples, numbers), declaration.reads)
 
 
 @dataclass(frozen=True)
@@ -86,14 +198,13 @@ class Call:
         """The same call, with `changes` to its arguments."""
         return replace(self, arguments={**self.arguments, **changes})
 
-    def take(self, rows: np.ndarray) -> "Call | None":
-        """The call that gives only the examples at these `rows`; None if no call does."""
-        declaration, (first, *others) = declaration_of(self.function), self.arguments
-        if declaration.one_at_a_time:
+    def _take_(self, examples: np.ndarray) -> "Call | None":
+        """The call that gives only these examples; None if no call does."""
+        declaration, (first, *_) = declaration_of(self.function), self.arguments
+        if declaration is None or declaration.one_at_a_time:
             return None
-        names = [first, *(others if declaration.per_example is None else declaration.per_example)]
-        kept = self.arguments.keys() & names
-        return self.with_arguments(**{x: take_rows(self.arguments[x], rows) for x in kept})
+        kept = self.arguments.keys() & {first, *declaration.per_example}
+        return self.with_arguments(**{x: take_rows(self.arguments[x], examples) for x in kept})
 
     def source(self) -> str:
         """Python that repeats the call. A tokenizer that no code is known for is `tokenizer`."""
@@ -119,7 +230,9 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, Example):
         given = (
-            f"{k}={_plain(x)!r}" for k, x in vars(value).items() if k != "origin" and x is not None
+            f"{k}={_plain(x)!r}"
+            for k, x in vars(value).items()
+            if k not in _PLACE and x is not None
         )
         return _Code(f"tk.Example({', '.join(given)})")
     if isinstance(value, FunctionType):

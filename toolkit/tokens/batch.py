@@ -22,6 +22,8 @@ from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.offsets import CHUNK, tokenize, tokenize_ids
 from toolkit.tokens.probe import Probe, probe_of
 
+SECRET = "sensitive"  # the column that flags the tokens of secrets, in a batch that hides them
+
 
 @dataclass(frozen=True, eq=False)
 class Column(ByRow):

@@ -20,6 +20,7 @@ from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe
 
 _UNASSIGNED, _RARE_LETTERS = range(0x10FFFF, 0x3FFFF, -1), range(0x2A6D6, 0x1FFFF, -1)
+_WORDS_A_TEXT = 128
 _cutters: WeakKeyDictionary[Probe, dict[str, "Cutter"]] = WeakKeyDictionary()
 
 
@@ -110,3 +111,13 @@ def _cutter(probe: Probe, separator: str, glue: str, guard: str) -> Cutter:
         if not adds_space(glued, f"{glue},"):
             return Cutter(glued, separator, glue, guard * (probe.ids("a ") == probe.ids("a")))
     return Cutter(plain, separator)
+
+
+def tokenize_words(probe: Probe, words: Sequence[str]) -> Ragged:
+    """Each word's ids, as they would be after a space."""
+    # Some tokenizers put the space there themselves, and would then have two.
+    space = " " if probe.ids("a b") == probe.ids("a") + probe.ids(" b") else ""
+    spaced = [word and space + word for word in words]
+    size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
+    groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]
+    return cutter_for(probe, "".join(words)).tokenize(groups)[0]

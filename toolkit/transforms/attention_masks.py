@@ -1,6 +1,6 @@
 """Any attention mask: a FlexAttention `mask_mod` over tokenized texts, as a full result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from toolkit.core.arguments import as_batch, as_list, is_listlike
+from toolkit.core import sample_texts
+from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief, check_choice, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
@@ -28,20 +29,25 @@ from toolkit.masks.mask_mods import (
     opened,
 )
 from toolkit.masks.rule import MaskRule
-from toolkit.reports.calls import Call, declared
+from toolkit.reports.calls import declared
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch, tokenize_texts
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import check_fits, lay_out
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.result import Result
 
 
 @declared(
-    per_example=("position_ids",), input_names=("text", "ids"), kinds=("empty_attention_row",)
+    reads=("text", "tokenized"),
+    per_example=("position_ids",),
+    for_all=("position_ids",),
+    copied={"rule": opened},
+    rule="rule",
+    sample={"texts": sample_texts.TEXTS[-1]},
 )
 def attention_masks(
     tokenizer: TokenizerLike,
@@ -69,29 +75,23 @@ def attention_masks(
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
     """
-    loaded, function = load_tokenizer(tokenizer), opened(rule)
-    shared: dict[str, Any] = {
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
-    source = texts if isinstance(texts, Result) else None
-    tokens, given = (
-        (_relaid(source, loaded, **shared), texts)
-        if source is not None
-        else _tokenize(loaded, texts, shared)
-    )
+    function, source = opened(rule), texts if isinstance(texts, Result) else None
+    if source is not None:
+        tokens = _relaid(source, tokenizer, padding_side, max_length, overflow)
+    else:
+        tokens = _tokenize(
+            tokenizer, texts, padding_side=padding_side, max_length=max_length, overflow=overflow
+        )
     check_lengths(function, tokens.layout)
     positions = None if position_ids is None else _checked_positions(position_ids, tokens)
-    arguments = {"texts": given, "rule": function, "position_ids": positions and positions.tolist()}
     packed = [leaf for leaf in leaves(function, required=True) if isinstance(leaf, Documents)]
     feed = Feed(tokens) if source is None else source._feed_()
     result = AttentionMasks(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=tokens,
-        call=Call(attention_masks, tokenizer, arguments | shared),
         device=source.device if source is not None else torch.device("cpu"),
         rule=_keeping_secrets(as_mask_rule(function), feed),
+        _function=function,
         _source=source,
         _labels=feed.labels,
         _positions=packed[0].positions(tokens.layout) if packed and not positions else positions,
@@ -106,19 +106,16 @@ def _keeping_secrets(rule: MaskRule, source: Feed) -> MaskRule:
     return rule & source.mask.rule
 
 
-def _tokenize(
-    tokenizer: Any, texts: Any, shared: Mapping[str, Any]
-) -> tuple[TokenBatch, list[Any]]:
-    items, _ = as_batch(texts, "texts")
-    if items and isinstance(items[0], Integral):
-        items = [items]
-    if not (items and is_listlike(items[0])):
-        tokens = tokenize_texts(tokenizer, items, **shared)
-        return tokens, tokens.texts
-    probe = probe_of(tokenizer)
-    ids = _whole_numbers(items, "The ids", probe.size, "Give a text, or ids of this tokenizer.")
-    layout, rows = lay_out(probe, ids.lengths, framed=False, **shared), ids.tolist()
-    return TokenBatch.of_ids(probe, ids, layout, [tokenizer.decode(row) for row in rows]), rows
+def _tokenize(tokenizer: Any, examples: Any, **options: Any) -> TokenBatch:
+    if not (examples and examples[0].tokenized):
+        return tokenize_texts(tokenizer, examples, **options)
+    probe, rows = probe_of(tokenizer), [(x.tokenized or {}).get("input_ids") for x in examples]
+    ids = _whole_numbers(rows, "The ids", probe.size, "Give a text, or ids of this tokenizer.")
+    for number, example in enumerate(examples):
+        if not all(example.tokenized.get("attention_mask") or ()):
+            raise InputError(f"Example {number} is padded already. Give its ids without padding.")
+    layout = lay_out(probe, ids.lengths, framed=False, **options)
+    return TokenBatch.of_ids(probe, ids, layout, [tokenizer.decode(row) for row in ids.tolist()])
 
 
 def _relaid(
@@ -147,17 +144,10 @@ def _whole_numbers(rows: list[Any], name: str, limit: int, advice: str) -> Ragge
     return Ragged.from_lists(listed)
 
 
-def _checked_positions(given: Any, tokens: TokenBatch) -> Ragged:
-    """One list for all examples or one for each, with or without the batch's padding."""
-    rows, layout = as_list(given, "position_ids", "a list for each example"), tokens.layout
-    if not any(map(is_listlike, rows)):
-        rows = [rows] * len(tokens)
+def _checked_positions(rows: Any, tokens: TokenBatch) -> Ragged:
+    """Each example's list may have the batch's padding, or be as long as its text before a cut."""
+    layout = tokens.layout
     positions = _whole_numbers(rows, "The position_ids", 2**31, "Give whole numbers from 0.")
-    if len(rows) != len(tokens):
-        raise InputError(
-            f"position_ids has {counted(len(rows), 'row')} for {counted(len(tokens), 'example')}. "
-            "Give one for each."
-        )
     for example in np.flatnonzero(
         ~np.isin(positions.lengths, layout.width)
         & (positions.lengths != layout.lengths)
@@ -181,7 +171,7 @@ def _checked_positions(given: Any, tokens: TokenBatch) -> Ragged:
 class AttentionMasks(Masked):
     """Texts under a rule of your own. The T×T mask is built only on request."""
 
-    call: Call
+    _function: MaskMod
     _source: Result | None
     _labels: Column | None
     _positions: Ragged | None
@@ -190,14 +180,14 @@ class AttentionMasks(Masked):
     def position_ids(self) -> torch.Tensor:
         """B×T: each real token's position from 0, and 0 on padding."""
         positions = self._positions or self.tokens.ids.like(self.tokens.ids.positions)
-        return torch.as_tensor(self.tokens.layout.padded(positions, 0), device=self.device)
+        return self._tensor_(self.tokens.layout.padded(positions, 0))
 
     @cached_property
     def labels(self) -> torch.Tensor | None:
         """B×T label ids, if this was made from a result that has them."""
         if self._labels is None:
             return None
-        return torch.as_tensor(self.tokens.padded(self._labels), device=self.device)
+        return self._tensor_(self._labels)
 
     def _feed_(self) -> Feed:
         names = None if self._source is None else getattr(self._source, "label_names", None)
@@ -206,13 +196,18 @@ class AttentionMasks(Masked):
         )
 
     def _take_(self, rows: np.ndarray) -> Self:
-        taken, function = super()._take_(rows), for_rows(self.call.arguments["rule"], rows)
-        if self._source is not None:
-            given = self._source._take_(rows)
-            taken = replace(taken, _source=given, call=taken.call.with_arguments(texts=given))
-        source = Feed(taken.tokens) if taken._source is None else taken._source._feed_()
-        rule = _keeping_secrets(as_mask_rule(function), source)
-        return replace(taken, rule=rule, call=taken.call.with_arguments(rule=function))
+        taken, function = super()._take_(rows), for_rows(self._function, rows)
+        source = None if self._source is None else self._source._take_(rows)
+        feed = Feed(taken.tokens) if source is None else source._feed_()
+        if (call := taken.call) is not None:
+            changes: dict[str, Any] = {"rule": function} | (
+                {"texts": source} if source is not None else {}
+            )
+            if call.arguments["position_ids"] is not None and taken._positions is not None:
+                changes["position_ids"] = taken._positions.tolist()  # its padding is another now
+            call = call.with_arguments(**changes)
+        rule = _keeping_secrets(as_mask_rule(function), feed)
+        return replace(taken, rule=rule, call=call, _function=function, _source=source)
 
     def _find_(self) -> Iterable[Finding]:
         source, tokens = self._source, self.tokens
@@ -254,14 +249,6 @@ class AttentionMasks(Masked):
 
     def _summary_(self) -> list[str]:
         return [*super()._summary_(), f"rule: {self.rule.name}"]
-
-    def _arrays_(self) -> Mapping[str, np.ndarray]:
-        arrays = dict(super()._arrays_())
-        if self._positions is not None:
-            arrays["position_ids"] = self._positions.values
-        if self._labels is not None:
-            arrays["labels"] = self.tokens.real(self._labels).values
-        return arrays
 
 
 def _shifted(finding: Finding, shifts: np.ndarray) -> Finding:

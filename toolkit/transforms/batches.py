@@ -3,26 +3,31 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 
+from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, check_choice, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.core.types import Overflow, Texts
-from toolkit.reports.calls import Call, declared
+from toolkit.reports.calls import declared
 from toolkit.reports.panels import Bars, Series, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padded_strip
 from toolkit.tokens.batch import tokenize_texts
 from toolkit.tokens.chats.findings import RenderedText
 from toolkit.tokens.findings import token_findings
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.transforms.result import Result
 
 
-@declared(per_example=(), kinds=("double_bos",))
+@declared(
+    fits=lambda example: example.text is not None,
+    is_fallback=True,
+    sample={"texts": sample_texts.TEXTS},
+)
 def encode_batches(
     tokenizer: TokenizerLike,
     texts: Texts,
@@ -44,26 +49,14 @@ def encode_batches(
     """
     check_integer("batch_size", batch_size, 1)
     check_choice("padding", padding, ("longest", "max_length"))
-    loaded = load_tokenizer(tokenizer)
-    tokens = tokenize_texts(loaded, texts, max_length=max_length, overflow=overflow)
+    tokens = tokenize_texts(tokenizer, texts, max_length=max_length, overflow=overflow)
     layout = tokens.layout
     if padding == "max_length":
         if layout.limit is None:
             raise InputError("This tokenizer states no length to pad to. Give max_length.")
         layout = replace(layout, min_width=layout.limit)
-    arguments = {
-        "texts": tokens.texts,
-        "batch_size": batch_size,
-        "padding": padding,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
-    return Batches(
-        tokenizer=loaded,
-        tokens=replace(tokens, layout=layout),
-        call=Call(encode_batches, tokenizer, arguments),
-        _batch_size=int(batch_size),
-    )
+    tokens = replace(tokens, layout=layout)
+    return Batches(tokenizer=tokenizer, tokens=tokens, _batch_size=int(batch_size))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,21 +71,25 @@ class Batches(Result):
     def __len__(self) -> int:
         return -(-len(self.texts) // self._batch_size)
 
-    def __getitem__(self, index: int | slice) -> Any:
+    @overload  # type: ignore[override]
+    def __getitem__(self, index: int) -> "Batch": ...
+    @overload
+    def __getitem__(self, index: slice) -> list["Batch"]: ...
+    def __getitem__(self, index: int | slice) -> "Batch | list[Batch]":
         """One batch, or a list of them."""
         picked = range(len(self))[index]
         if isinstance(picked, range):
             return [self[number] for number in picked]
         return Batch(**vars(self._take_(self._rows(picked))))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator["Batch"]:
         return (self[index] for index in range(len(self)))
 
     def _rows(self, batch: int) -> np.ndarray:
         first = batch * self._batch_size
         return np.arange(first, min(first + self._batch_size, len(self.texts)))
 
-    def _widths(self) -> np.ndarray:
+    def _widths_(self) -> np.ndarray:
         """The width of each text's batch."""
         numbers = np.arange(len(self.texts)) // self._batch_size
         widths = np.full(len(self.texts), self.tokens.layout.min_width)
@@ -106,7 +103,7 @@ class Batches(Result):
 
     @cached_property
     def _waste(self) -> float:
-        total = self._widths().sum()
+        total = self._widths_().sum()
         return float(1 - self.tokens.layout.lengths.sum() / total) if total else 0.0
 
     def _find_(self) -> Iterable[Finding]:
@@ -166,25 +163,16 @@ class Batches(Result):
             "text": self.texts,
             "tokens": layout.lengths,
             "cut_off": layout.sizes - layout.kept,
-            "padding": self._widths() - layout.lengths,
+            "padding": self._widths_() - layout.lengths,
         }
 
     def _summary_(self) -> list[str]:
         batches = counted(-(-len(self.texts) // self._batch_size), "batch", "batches")
         return [*super()._summary_(), f"{batches}; padding is {self._waste:.0%} of all tokens"]
 
-    def _arrays_(self) -> Mapping[str, np.ndarray]:
-        # The padded table of a whole corpus could be huge, and these fix it.
-        layout = self.tokens.layout
-        frame = [*layout.prefix, -1, *layout.suffix, self.tokens.probe.pad_id or 0]
-        return {
-            "ids": np.concatenate([frame, self.tokens.own_ids.values]),
-            "rows": np.column_stack([layout.begin, layout.skipped, layout.lengths, self._widths()]),
-        }
-
 
 class Batch(Batches):
     """One batch of `encode_batches`. `len` and indexing count its examples."""
 
     __len__ = Result.__len__
-    __getitem__ = Result.__getitem__
+    __getitem__ = Result.__getitem__  # type: ignore[assignment]

@@ -1,6 +1,6 @@
 """The base of a result that has a mask rule. All that it shows and feeds derives from that rule."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,9 +47,6 @@ class Masked(Result):
     def _story_(self, example: int) -> list[Step]:
         first, _ = super()._story_(example)
         return [first, *mask_steps(mask_of(self), example, token_strip(self.tokens, example))]
-
-    def _arrays_(self) -> Mapping[str, np.ndarray]:
-        return {**super()._arrays_(), "mask": mask_of(self).survey.checksums}
 
 
 def mask_of(result: Masked) -> Mask:

@@ -1,7 +1,9 @@
 """The base of every transform's result: a report on a token batch, which can feed a model."""
 
+import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, Self
@@ -13,21 +15,42 @@ from transformers import PreTrainedTokenizerBase
 from toolkit.core.devices import Device, resolve_device
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, at_least
-from toolkit.core.ragged import Ragged, take_fields
+from toolkit.core.ragged import take_fields
 from toolkit.masks.feed import Feed, feed_of
+from toolkit.records.fields import IDS, MASKED_IDS
+from toolkit.records.inputs import Inputs
 from toolkit.reports.calls import Call
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import padding_step, row_names, token_strip
-from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.batch import SECRET, Column, TokenBatch
+from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.findings import token_findings
 
 CPU = torch.device("cpu")
-MOST_PADDED_CELLS = 2**24  # past this, `repr` digests the rows without their padding
+# It stands where other collators look for ids, so that they fail, and often print it.
+NOT_IDS = "These rows carry a mask. Batch them with tk.collator, which reads their masked_ids."
 NEEDS_LABEL_NAMES = (
     "Label ids need label_names=, or integer labels: ids guessed from one batch would differ in "
     "the next. Pass every label of your task, in a fixed order."
 )
 _SHOWN_EXAMPLES, _SHOWN_TOKENS = 3, 40
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What an audit counts in a result.
+
+    Attributes:
+        texts: each example's text.
+        lengths: each example's tokens before any cut.
+        subwords: how many words have each number of subwords.
+        by_role: how many tokens of chats have each role, and are or are not trained.
+    """
+
+    texts: Sequence[str]
+    lengths: np.ndarray
+    subwords: Counter[int] = field(default_factory=Counter)
+    by_role: Counter[tuple[str, bool]] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -48,6 +71,7 @@ class Result(Report):
     tokens: TokenBatch
     call: Call | None = None
     device: torch.device = CPU
+    _inputs_: Inputs = field(default_factory=Inputs)
 
     @property
     def texts(self) -> list[str]:
@@ -57,12 +81,28 @@ class Result(Report):
     @cached_property
     def input_ids(self) -> torch.Tensor:
         """B×T token ids."""
-        return torch.as_tensor(self.tokens.padded_ids(), device=self.device)
+        return self._tensor_(self.tokens.padded_ids())
 
     @cached_property
     def token_mask(self) -> torch.Tensor:
         """B×T, true on real tokens. It comes from lengths, so a real end-of-text token counts."""
-        return torch.as_tensor(self.tokens.layout.real.copy(), device=self.device)
+        return self._tensor_(self.tokens.layout.real.copy())
+
+    @cached_property
+    def example_ids(self) -> torch.Tensor:
+        """B: the example that each row was made from. Windows and preferences give it several."""
+        numbers = self.tokens.example_ids
+        return self._tensor_(np.arange(len(self.tokens)) if numbers is None else numbers.copy())
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is suspect, in the order of the examples."""
+        return sorted([*self._find_(), *self._left_out_()], key=lambda found: found.example)
+
+    def _tensor_(self, values: np.ndarray | Column | str) -> torch.Tensor:
+        """An array, or a column as B×T, on the result's device."""
+        array = values if isinstance(values, np.ndarray) else self.tokens.padded(values)
+        return torch.as_tensor(array, device=self.device)
 
     def to(self, device: Device) -> Self:
         """The same result, with its tensors on that `device`."""
@@ -71,12 +111,15 @@ class Result(Report):
     def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
         """Unpadded lists with one row for each example, as `datasets.map` wants them.
 
+        Rows that carry a mask have their ids under `masked_ids`, which only `tk.collator` reads, so
+        that no other collator can drop the mask in silence.
+
         Args:
             check: whether to refuse a result that has an error finding.
         """
         feed, tokens = feed_of(self, check), self.tokens
         masks = [[1] * length for length in tokens.layout.lengths.tolist()]
-        rows = {"input_ids": tokens.ids.tolist(), "attention_mask": masks}
+        rows: dict[str, list[Any]] = {IDS: tokens.ids.tolist(), "attention_mask": masks}
         rows |= {name: tokens.real(name).tolist() for name in tokens.columns}
         if feed.labels is not None:
             rows["labels"] = tokens.real(feed.labels).tolist()
@@ -86,6 +129,8 @@ class Result(Report):
             rows["positions"] = feed.positions.tolist()
         if feed.mask is not None and not feed.mask.rule.from_columns:
             rows["attention_runs"] = [runs.tolist() for runs in feed.mask.all_runs()]
+        if feed.mask is not None:
+            rows[MASKED_IDS], rows[IDS] = rows[IDS], [NOT_IDS] * len(tokens)
         return rows
 
     def model_inputs(self, model: torch.nn.Module, *, check: bool = True) -> dict[str, Any]:
@@ -108,6 +153,35 @@ class Result(Report):
         """How many tokens each row would have if nothing were cut off."""
         return self.tokens.layout.sizes + self.tokens.layout.added
 
+    def _sizes_(self) -> Sizes:
+        tokens = self.tokens
+        if tokens.words is not None:
+            subwords = histogram(np.diff(tokens.words.tokens.values)[:, 0])
+        else:
+            words = Counter(" ".join(self.texts).split())
+            weights = np.fromiter(words.values(), np.int64, len(words))
+            subwords = histogram(tokenize_words(tokens.probe, list(words)).lengths, weights)
+        return Sizes(*self._texts_and_lengths_(), subwords)
+
+    def _texts_and_lengths_(self) -> tuple[list[str], np.ndarray]:
+        """Each example's first row's text, and its longest row's length before any cut."""
+        lengths, numbers = self._whole_lengths_(), self.tokens.example_ids
+        if numbers is None:
+            return self.texts, lengths
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        return [self.texts[row] for row in firsts], np.maximum.reduceat(lengths, firsts)
+
+    def _in_corpus_(self, strictness: int) -> Self:
+        """The same, in a corpus whose tags so far call for at least that `strictness`."""
+        return self
+
+    def _left_out_(self) -> Iterable[Finding]:
+        """Findings on what the examples hold and this transform does not deal with.
+
+        An audit does without them, since it runs every transform that fits.
+        """
+        return self._inputs_.findings(hides_secrets=SECRET in self.tokens.columns)
+
     def _errors_(self) -> list[Finding]:
         """The findings that keep this result from a model."""
         return at_least(self.findings, "error")
@@ -120,14 +194,14 @@ class Result(Report):
         return self._take_(np.atleast_1d(np.asarray(range(len(self.tokens))[index], np.int64)))
 
     def _take_(self, rows: np.ndarray) -> Self:
-        if self.tokens.example_ids is None or self.call is None:
-            return take_fields(self, rows)
+        taken, call, numbers = take_fields(self, rows), self.call, self.tokens.example_ids
+        if call is None or numbers is None:
+            return replace(taken, call=call and call._take_(rows))
         # The call counts examples, and none gives only some of an example's rows.
-        numbers = np.unique(self.tokens.example_ids, return_inverse=True)[1]
+        numbers = np.unique(numbers, return_inverse=True)[1]
         examples = np.unique(numbers[rows])
         is_whole = np.array_equal(np.flatnonzero(np.isin(numbers, examples)), rows)
-        taken = take_fields(replace(self, call=None), rows)
-        return replace(taken, call=self.call.take(examples) if is_whole else None)
+        return replace(taken, call=call._take_(examples) if is_whole else None)
 
     def __iter__(self) -> Iterator[Self]:
         return (self[index] for index in range(len(self)))
@@ -172,19 +246,36 @@ class Result(Report):
         return shown + (f" … ({len(strip):,} in all)" if len(strip) > _SHOWN_TOKENS else "")
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        tokens, layout = self.tokens, self.tokens.layout
-        real = layout.real if is_small(tokens) else np.column_stack([layout.begin, layout.lengths])
-        arrays = {"input_ids": digestible(tokens, tokens.ids, tokens.pad_id), "token_mask": real}
-        for name, column in tokens.columns.items():
-            if column.values.values.dtype != object:
-                arrays[name] = digestible(tokens, tokens.real(name), column.fill)
+        """All that a model is fed, without the padding, which could be far larger than the rest."""
+        tokens, layout, feed = self.tokens, self.tokens.layout, self._feed_()
+        padding = np.full(len(tokens), tokens.probe.pad_id or 0)
+        rows = np.column_stack([layout.begin, layout.lengths, self._widths_(), padding])
+        arrays = {"input_ids": tokens.ids.values, "rows": rows}
+        for name, column in (
+            tokens.columns | {"labels": feed.labels or tokens.columns.get("labels")}
+        ).items():
+            if column is not None:
+                arrays[name] = _numbers(tokens.real(column).values)
+        if feed.positions is not None:
+            arrays["position_ids"] = feed.positions.values
+        if (mask := feed.mask) is not None:  # a table over the columns' flags, where that is all
+            arrays["mask"] = mask.survey.checksums if mask.classes is None else mask.classes[0]
+        if feed.bias is not None:
+            arrays["relations"] = feed.bias.rectangles
         return arrays
 
+    def _widths_(self) -> np.ndarray:
+        """The width that each row is padded to."""
+        return np.full(len(self.tokens), self.tokens.layout.width)
 
-def is_small(tokens: TokenBatch) -> bool:
-    return len(tokens) * tokens.layout.width <= MOST_PADDED_CELLS
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    """A hash stands in for a name, whose id must not be guessed."""
+    if values.dtype != object:
+        return values
+    return np.array([zlib.crc32(str(value).encode()) for value in values], np.int64)
 
 
-def digestible(tokens: TokenBatch, real: Ragged, fill: Any) -> np.ndarray:
-    """A value for each real token: padded, unless that would be very large."""
-    return tokens.layout.padded(real, fill) if is_small(tokens) else real.values
+def histogram(sizes: np.ndarray, weights: np.ndarray | None = None) -> Counter[int]:
+    counts = np.bincount(sizes, weights)
+    return Counter({size: int(counts[size]) for size in np.flatnonzero(counts).tolist()})

@@ -6,26 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit.plan import plan_for, run
+from toolkit.checks.audit.plan import Plan, plan_for, run
 from toolkit.checks.audit.steps import short_location
 from toolkit.checks.audit.tally import Case
 from toolkit.checks.batch.checking import inspect_batch
+from toolkit.core.example import BadRecord
 from toolkit.core.places import Places
-from toolkit.readers.files import BadRecord
 from toolkit.reports.panels import Table, Text
 from toolkit.reports.placing import Move
 from toolkit.reports.report import Panel, Step
 
 
-def case_steps(tokenizer: Any, limit: int | None, case: Case, example: int) -> list[Step]:
+def case_steps(
+    tokenizer: Any, limit: int | None, transforms: Plan, case: Case, example: int
+) -> list[Step]:
     steps: list[Step] = []
-    for transform in plan_for(case.example):
-        result = run(transform, tokenizer, limit, [case.example])
-        rows, starts = (
-            (1, None)
-            if transform is inspect_batch
-            else (len(result.tokens), result.tokens.text_starts)
-        )
+    plan = plan_for(case.example, transforms)
+    results = [run(transform, tokenizer, limit, [case.example]) for transform in plan]
+    shapes = [(len(result.tokens), result.tokens.text_starts) for result in results]
+    if case.example.tokenized is not None:
+        results.append(inspect_batch(tokenizer, case.example.tokenized))
+        shapes.append((1, None))
+    for result, (rows, starts) in zip(results, shapes, strict=True):
         shown = result.findings[0].example if rows > 1 and result.findings else 0
         move = Move(
             example, shown, np.zeros(1 + rows, int) if starts is None or not rows else starts

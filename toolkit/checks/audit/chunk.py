@@ -6,21 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from toolkit.checks.audit.plan import (
-    Plan,
-    Transform,
-    joins_words_once,
-    kinds_checked,
-    plan_for,
-    run,
-)
+from toolkit.checks.audit.plan import Plan, Transform, kinds_checked, plan_for, run
 from toolkit.checks.audit.tally import (
     BAD_RECORD,
-    UNREAD_FIELD,
     Case,
     Coverage,
     Tally,
@@ -31,18 +23,11 @@ from toolkit.checks.audit.tally import (
 from toolkit.checks.audit.tokenized import tokenized_case
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example, Origin
+from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place, Span
-from toolkit.core.ragged import lengths_of, running_total
-from toolkit.readers.files import BadRecord, Record
-from toolkit.readers.unread import unread_message
-from toolkit.transforms.alignment.result import Alignment
-from toolkit.transforms.chats.result import EncodedChats
+from toolkit.core.places import Place, Span
+from toolkit.records.unread import unread_findings
 from toolkit.transforms.entities.schemes import LOOSE
-from toolkit.transforms.relations.result import relation_matrices
-from toolkit.transforms.segments.documents import from_words
-from toolkit.transforms.segments.result import Segments, segment_document
 
 _KIND, _CAUSE = attrgetter("severity", "kind"), attrgetter("severity", "kind", "message")
 
@@ -53,23 +38,25 @@ class Chunk(list[Record]):
     strictness = LOOSE
 
 
-def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Record]) -> Tally:
+def tally_of(
+    tokenizer: Any, limit: int | None, keep: int, transforms: Plan, records: Sequence[Record]
+) -> Tally:
     bad: list[BadRecord] = []
-    groups: dict[Plan, list[Example]] = defaultdict(list)
+    groups: dict[tuple[Plan, bool], list[Example]] = defaultdict(list)
     for record in records:
         if isinstance(record, BadRecord):
             bad.append(record)
             continue
         try:
-            groups[plan_for(record)].append(record)
+            groups[plan_for(record, transforms), record.tokenized is None].append(record)
         except TypeError:
             message = "The example's sentences or relations have no length. Give lists."
             bad.append(BadRecord(record.source, record.line, message))
 
     batches = [
         (plan, batch)
-        for plan, group in groups.items()
-        for batch in ([[document] for document in group] if segment_document in plan else [group])
+        for (plan, _), group in groups.items()
+        for batch in ([[document] for document in group] if any(map(_takes_one, plan)) else [group])
     ]
     total = Tally(keep)
     strictness = getattr(records, "strictness", LOOSE)
@@ -90,33 +77,42 @@ def tally_of(tokenizer: Any, limit: int | None, keep: int, records: Sequence[Rec
     return total + Tally(keep, findings=counts, affected=counts, bad_records=listed, causes=causes)
 
 
+def _takes_one(transform: Any) -> bool:
+    return transform.declaration.one_at_a_time
+
+
 def _tally(
     tokenizer: Any, limit: int | None, keep: int, plan: Plan, batch: list[Example], strictness: int
 ) -> Tally:
-    transforms = [transform for transform in plan if transform is not inspect_batch]
     found: dict[int, list[Finding]] = defaultdict(list)
-    checked, sizes = set(kinds_checked((x.__name__ for x in transforms), limit)), Tally(keep)
-    if transforms:
-        first = run(transforms[0], tokenizer, limit, batch)
-        first = first.read_as(strictness) if isinstance(first, Alignment) else first
-        texts, lengths, sizes = _texts(first), _lengths(first), _sizes(first, keep)
+    checked, sizes = set(kinds_checked(plan, limit)), Tally(keep)
+    names = [transform.__name__ for transform in plan]
+    if plan:
+        first = run(plan[0], tokenizer, limit, batch)._in_corpus_(strictness)
+        measured = first._sizes_()
+        texts, lengths = measured.texts, measured.lengths
+        histogram: Any = {
+            "document_lengths" if _takes_one(plan[0]) else "lengths": Counter(lengths.tolist())
+        }
+        sizes = Tally(keep, subwords=measured.subwords, chat_tokens=measured.by_role, **histogram)
         for row, finding in _findings(first):
             found[row].append(finding)
-        for transform in transforms[1:]:
+        for transform in plan[1:]:
             _add_findings(found, transform, first, limit, batch)
-    if inspect_batch in plan:
+    if batch[0].tokenized is not None:
+        names.append(inspect_batch.__name__)
         rows = [tokenized_case(tokenizer, limit, example) for example in batch]
         for row, (case, kinds) in enumerate(rows):
             checked.update(kinds)
             known = {finding.kind for finding in found.get(row, ())}
             for finding in (x for x in case.findings if x.kind not in known):
-                found[row].append(replace(finding, place=Place()) if transforms else finding)
-        if not transforms:
+                found[row].append(replace(finding, place=Place()) if plan else finding)
+        if not plan:
             texts, lengths = [x.text for x, _ in rows], np.array([x.length for x, _ in rows])
             sizes = Tally(keep, lengths=Counter(lengths.tolist()))
 
     origins = {id(example.origin): example.origin for example in batch if example.origin}
-    unread = {key: list(_unread_fields(origin)) for key, origin in origins.items()}
+    unread = {key: list(unread_findings(origin)) for key, origin in origins.items()}
     for row, example in enumerate(batch) if any(unread.values()) else ():
         if findings := unread.get(id(example.origin)):
             found[row] += findings
@@ -126,10 +122,10 @@ def _tally(
         Case(batch[row], texts[row], int(lengths[row]), found.get(row, []))
         for row in {*found, *longest}
     ]
-    begin = first.tokens.layout.begin if transforms else np.zeros(1, np.int64)
+    begin = first.tokens.layout.begin if plan else np.zeros(1, np.int64)
     return replace(
         sizes,
-        transforms=Counter({transform.__name__: len(batch) for transform in plan}),
+        transforms=Counter(dict.fromkeys(names, len(batch))),
         findings=Counter(map(_KIND, chain.from_iterable(found.values()))),
         causes=shortest(Counter(map(_CAUSE, chain.from_iterable(found.values())))),
         affected=Counter(kind for case in cases for kind in {*map(_KIND, case.findings)}),
@@ -156,14 +152,15 @@ def _add_findings(
 ) -> None:
     """Those of a further transform, placed in the first one's texts."""
     rows: Sequence[int] = range(len(batch))
-    if transform is relation_matrices and isinstance(first, Alignment):
-        rows = [row for row in rows if row in found or not joins_words_once(batch[row])]
+    is_implied = cast(Any, transform).declaration.is_implied
+    if is_implied and first.tokens.words is not None:  # the first one has placed each word
+        rows = [row for row in rows if row in found or not is_implied(batch[row])]
     if not rows:
         return
     result = run(transform, first.tokenizer, limit, [batch[row] for row in rows])
     # An unknown token is one fault, however many transforms meet it.
     known = {(row, finding.kind) for row, findings in found.items() for finding in findings}
-    texts, their_texts = _texts(first), _texts(result)
+    texts, their_texts = (x._texts_and_lengths_()[0] for x in (first, result))
     for index, finding in _findings(result):
         if ((row := rows[index]), finding.kind) not in known:
             same = their_texts[index] == texts[row]
@@ -171,73 +168,17 @@ def _add_findings(
             found[row].append(replace(finding, place=place))
 
 
-def _lengths(result: Any) -> np.ndarray:
-    """Each example's tokens before any cut: a document's in all, and a pair's longer row's."""
-    lengths = result._whole_lengths_()
-    if isinstance(result, Segments):
-        return lengths.sum(keepdims=True)
-    return (
-        lengths
-        if result.tokens.example_ids is None
-        else np.maximum.reduceat(lengths, _first_rows(result))
-    )
-
-
-def _sizes(result: Any, keep: int) -> Tally:
-    histogram = Counter(_lengths(result).tolist())
-    if isinstance(result, EncodedChats):
-        return Tally(keep, lengths=histogram, chat_tokens=_chat_tokens(result))
-    if isinstance(result, Segments):
-        return Tally(keep, document_lengths=histogram, subwords=_subwords(result))
-    return Tally(keep, lengths=histogram, subwords=_subwords(result))
-
-
-def _unread_fields(origin: Origin) -> Iterator[Finding]:
-    severity, kind = UNREAD_FIELD
-    for name, holds in origin.unread:
-        if holds:
-            yield Finding(kind, severity, unread_message(name, holds), Place())
-
-
-def _texts(result: Any) -> list[str]:
-    if isinstance(result, Segments):
-        return [result.text]
-    return (
-        result.texts
-        if result.tokens.example_ids is None
-        else [result.texts[row] for row in _first_rows(result)]
-    )
-
-
-def _first_rows(result: Any) -> np.ndarray:
-    return np.flatnonzero(np.diff(result.tokens.example_ids, prepend=-1))
-
-
-def _chat_tokens(result: EncodedChats) -> Counter[tuple[str, bool]]:
-    owners, trained = result.tokens.real("message_ids"), result.tokens.real("trained").values
-    roles = ["template", *(role for row in result.roles for role in row)]
-    firsts = running_total(lengths_of(result.roles))[owners.rows] + 1
-    counts = np.bincount(2 * np.where(owners.values == NONE, 0, firsts + owners.values) + trained)
-    tokens: Counter[tuple[str, bool]] = Counter()
-    for code in np.flatnonzero(counts).tolist():
-        tokens[roles[code // 2], bool(code % 2)] += int(counts[code])
-    return tokens
-
-
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
     """Each finding, with its example."""
-    is_document, examples = isinstance(result, Segments), result.tokens.example_ids
-    for finding in result.findings if is_document or examples is not None else result._find_():
-        place = finding.place
-        if is_document:  # Its examples are the segments of one document.
-            starts: Any = result.tokens.text_starts
-            chars = place.chars and _shifted(place.chars, int(starts[place.example]))
+    starts, examples = result.tokens.text_starts, result.tokens.example_ids
+    for finding in result._find_():
+        place, row = finding.place, finding.example
+        if starts is not None:  # Its rows are the parts of one document.
+            chars = place.chars and _shifted(place.chars, int(starts[row]))
             yield 0, replace(finding, place=Place(0, chars, None, place.words))
         elif examples is None:
-            if finding.kind != "answer_in_prompt":  # encode_chats has taken that answer
-                yield place.example, finding
+            yield row, finding
         else:
-            row = place.example
             is_first = row == 0 or examples[row - 1] != examples[row]  # whose text is shown
             yield int(examples[row]), finding if is_first else replace(finding, place=Place(row))
 
@@ -251,18 +192,3 @@ def _alone(finding: Finding, begin: np.ndarray) -> Finding:
 
 def _shifted(span: Span, by: int) -> Span:
     return span[0] + by, span[1] + by
-
-
-def _subwords(result: Any) -> Counter[int]:
-    """How many words have each number of subwords."""
-    weights = None
-    if result.tokens.words is not None:
-        ranges = result.tokens.words.tokens.values
-    elif isinstance(result, Segments):
-        ranges = result.word_subwords.numpy()
-    else:
-        words = Counter(" ".join(result.texts).split())
-        ranges = from_words(result.tokens.probe, [list(words)]).word_subwords
-        weights = np.fromiter(words.values(), np.int64, len(words))
-    counts = np.bincount(ranges[:, 1] - ranges[:, 0], weights)
-    return Counter({size: int(counts[size]) for size in np.flatnonzero(counts).tolist()})

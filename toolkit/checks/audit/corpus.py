@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial, reduce
@@ -15,15 +15,15 @@ from tqdm.auto import tqdm
 from toolkit.checks.audit import files
 from toolkit.checks.audit.chunk import Chunk, tally_of
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
+from toolkit.checks.audit.plan import Transform, candidates
 from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
-from toolkit.core.example import Example
+from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.corpus import Corpus, Part
-from toolkit.readers.files import BadRecord, Record
-from toolkit.readers.frames import Rows
 from toolkit.readers.read import read
+from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.entities.schemes import LOOSE, are_tags, strictness_of
@@ -41,6 +41,7 @@ def audit(
     keep: int = 20,
     engine: Literal["local", "ray"] = "local",
     progress: bool = True,
+    transforms: Iterable[Transform] = (),
 ) -> Audit:
     """Find the broken examples of a corpus, in constant memory.
 
@@ -54,6 +55,7 @@ def audit(
         keep: how many of the worst examples, and of the bad records, to list. All are counted.
         engine: "local", or "ray" for the cluster that you have joined, or else a private one.
         progress: whether to show a bar, once the audit has taken a second.
+        transforms: your own declared transforms, to run too on the examples that they fit.
     """
     check_choice("engine", engine, ["local", "ray"])
     keep = check_integer("keep", keep, 1)
@@ -66,7 +68,8 @@ def audit(
     if max_length is not None:
         least = len(probe.prefix + probe.suffix) + 1
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
-    work = partial(tally_of, tokenizer, limit, total.keep)
+    plan = candidates(transforms)
+    work = partial(tally_of, tokenizer, limit, total.keep, plan)
     parts = (
         _on_ray(work, source) if engine == "ray" else _map_here(work, _chunks_of(source.records))
     )
@@ -85,7 +88,7 @@ def audit(
                 bar.update(part.records)
     except KeyboardInterrupt:
         total = replace(total, interrupted=True)
-    return Audit(total, limit, tokenizer)
+    return Audit(total, limit, tokenizer, plan)
 
 
 def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
@@ -98,7 +101,7 @@ def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
                 f"{path} was made with {settings.tokenizer!r}, and this tokenizer differs. "
                 "Give that one, or none."
             )
-    return Audit(tally, settings.max_length, tokenizer, settings)
+    return Audit(tally, settings.max_length, tokenizer, candidates(), settings)
 
 
 def _on_ray(work: Work, corpus: Corpus) -> Generator[Tally, None, None]:

@@ -10,15 +10,14 @@ from typing import Any
 
 import jsonschema
 
-from toolkit.checks.audit.plan import kinds_checked
+from toolkit.checks.audit.plan import candidates, kinds_checked
 from toolkit.checks.audit.schema import VALIDATOR
 from toolkit.checks.audit.tally import BAD_RECORD, Case, Coverage, Tally
 from toolkit.core.errors import InputError, brief
-from toolkit.core.example import Example, Origin
+from toolkit.core.example import BadRecord, Example, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
 from toolkit.core.saving import checked_path, write_file
-from toolkit.readers.files import BadRecord
 
 FORMAT, VERSION = "token-inspection-toolkit audit", 2
 _HISTOGRAMS = ("lengths", "document_lengths", "subwords")
@@ -118,7 +117,8 @@ def load_json(path: Any) -> tuple[Settings, Tally]:
 
 def _from_version_1(data: Mapping[str, Any]) -> dict[str, Any]:
     """Version 1 did not say what it had read, and knew fewer kinds."""
-    checked = kinds_checked(data["transforms"], data["max_length"]) & _VERSION_1_KINDS
+    ran = [x for x in candidates() if x.__name__ in data["transforms"]]
+    checked = kinds_checked(ran, data["max_length"]) & _VERSION_1_KINDS
     return {**data, "formats": [], "fields": [], "unread": [], "checked": checked}
 
 

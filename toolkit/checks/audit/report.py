@@ -14,12 +14,12 @@ import numpy as np
 from toolkit.checks.audit import files, steps
 from toolkit.checks.audit.case import bad_record_panel, case_panels, case_steps
 from toolkit.checks.audit.files import Settings
+from toolkit.checks.audit.plan import Plan
 from toolkit.checks.audit.tally import BAD_RECORD, Kind, Tally
 from toolkit.core.errors import InputError, brief, check_choice, counted
-from toolkit.core.example import Example
+from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, at_least
 from toolkit.core.places import Place
-from toolkit.readers.files import BadRecord
 from toolkit.reports.report import Report, Step, digest
 from toolkit.tokens.probe import probe_of
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_NO_WORDS = ("encode_chats", "inspect_batch")  # their words are not counted
 _COLUMNS = ("source", "line", "severity", "kind", "message", "text")
 
 
@@ -35,8 +34,14 @@ class Audit(Report):
     """What `audit` found. `findings`, `steps` and the tables hold the `worst` examples."""
 
     def __init__(
-        self, tally: Tally, limit: int | None, tokenizer: Any, settings: Settings | None = None
+        self,
+        tally: Tally,
+        limit: int | None,
+        tokenizer: Any,
+        transforms: Plan,
+        settings: Settings | None = None,
     ) -> None:
+        self._transforms = transforms
         self._tally, self._limit, self._tokenizer, self._saved = tally, limit, tokenizer, settings
 
     @property
@@ -105,7 +110,7 @@ class Audit(Report):
                 )
             tally += other._tally
             tokenizer = other._tokenizer if tokenizer is None else tokenizer
-        return Audit(tally, self._limit, tokenizer, self._settings)
+        return Audit(tally, self._limit, tokenizer, self._transforms, self._settings)
 
     def save_json(self, path: str | PathLike[str]) -> None:
         """Write the whole audit to `path`, for `load_audit`. It holds the worst examples' text."""
@@ -182,7 +187,7 @@ class Audit(Report):
         if tally.examples:
             fits = (f"{name} fits {count:,}" for name, count in sorted(tally.transforms.items()))
             subwords = f"; {steps.mean(tally.subwords):.2f} subwords a word"
-            subwords *= bool(tally.subwords or tally.transforms.keys().isdisjoint(_NO_WORDS))
+            subwords *= bool(tally.subwords)
             lines += [
                 f"{', '.join(fits)}.",
                 f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"
@@ -231,7 +236,12 @@ class Audit(Report):
         if self._tokenizer is None:
             note = "To see an example's tokens, give load_audit the tokenizer."
             return [replace(first, sentence=f"{first.sentence} {note}"), *rest, last]
-        return [first, *rest, *case_steps(self._tokenizer, self._limit, case, example), last]
+        return [
+            first,
+            *rest,
+            *case_steps(self._tokenizer, self._limit, self._transforms, case, example),
+            last,
+        ]
 
     def _table_(self) -> Mapping[str, Any]:
         """A row for each listed bad record and finding, and one for each kind's unlisted rest."""

@@ -8,8 +8,8 @@ import numpy as np
 from toolkit.checks.audit.causes import cause_table
 from toolkit.checks.audit.tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
 from toolkit.core.errors import counted
+from toolkit.core.example import Record, location
 from toolkit.core.places import Places
-from toolkit.readers.files import Record, location
 from toolkit.reports.panels import Bars, Series, Table
 from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Panel, Step

@@ -11,9 +11,8 @@ from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
 
-from toolkit.core.example import Example
+from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, badness, worst_first
-from toolkit.readers.files import BadRecord
 
 Kind = tuple[Severity, str]
 BAD_RECORD: Kind = ("error", "bad_record")

@@ -4,18 +4,19 @@ A chat is given by its roles, where "call" and "reasoner" are assistants that ca
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from toolkit.core.chats import Message
-from toolkit.tokens.chats.passages import MARKED, REASONING, mark
+from toolkit.core.types import Message
+from toolkit.tokens.chats.passages import REASONING, Marks
 from toolkit.tokens.chats.template import MARKUP, Refusal, Template, Tools
 
 Roles = tuple[str, ...]
 Units = list[str]
+FIELD = "call00001"  # every made-up name and id; Mistral's templates want nine characters
 
 
 class Header(NamedTuple):
@@ -25,6 +26,17 @@ class Header(NamedTuple):
     rest: Units
     ends_last_message: bool  # it is only how the message before ends, as "[/INST]" is
 
+    def find(self, text: str, start: int, end: int, fields: Iterable[Any] = ()) -> int | None:
+        """Where `core` first ends in that part of a text, with a tool's `fields` filled in."""
+        if FIELD not in self.core:
+            at = text.find(self.core, start, end)
+            return None if at < 0 else at + len(self.core)
+        spelled = sorted(map(str, fields), key=len, reverse=True)
+        field = f"(?:{'|'.join([*map(re.escape, spelled), '.*?'])})"
+        pattern = field.join(map(re.escape, self.core.split(FIELD)))
+        found = re.compile(pattern, re.DOTALL).search(text, start, end)
+        return None if found is None else found.end()
+
 
 class Stop(NamedTuple):
     text: str  # empty if nothing ends the turn
@@ -32,8 +44,15 @@ class Stop(NamedTuple):
 
 
 class Borders:
-    def __init__(self, template: Template, tools: Tools = None) -> None:
-        self.template, self.tools = template, tools
+    """`fields` are those that a tool's result has besides its role and content."""
+
+    def __init__(
+        self,
+        template: Template,
+        tools: Tools = None,
+        fields: tuple[str, ...] = ("name", "tool_call_id"),
+    ) -> None:
+        self.template, self.tools, self.fields = template, tools, fields
 
     def header(self, before: Roles) -> Header | None:
         """What starts a turn after these roles; None if the template takes no such chat."""
@@ -68,7 +87,9 @@ class Borders:
             with suppress(Refusal):
                 return method(*question)
 
-        return self.template.remembered((method.__name__, question, bool(self.tools)), answer)
+        return self.template.remembered(
+            (method.__name__, question, bool(self.tools), self.fields), answer
+        )
 
     def _header(self, before: Roles) -> Header:
         last = len(before) - 1
@@ -111,10 +132,14 @@ class Borders:
 
     def _after(self, roles: Roles, number: int, prompting: bool = False) -> Units:
         """The template's text from the end of that message to the start of the next one's text."""
+        marks = Marks(f"{self.tools}{self.template.options}")
         for as_parts, as_json in (False, False), (False, True), (True, False):
-            chat = [_made_up(role, n, as_parts, as_json) for n, role in enumerate(roles)]
+            chat = [
+                _made_up(role, marks.around(n), as_parts, as_json, self.fields)
+                for n, role in enumerate(roles)
+            ]
             try:
-                parts = MARKED.split(self.template.render(chat, self.tools, prompting))
+                parts = marks.split(self.template.render(chat, self.tools, prompting))
             except Refusal:
                 if as_parts:
                     raise
@@ -126,17 +151,19 @@ class Borders:
         raise Refusal("it leaves the message out")
 
 
-def _made_up(role: str, number: int, as_parts: bool, as_json: bool) -> Message:
-    text = mark(number)
+def _made_up(role: str, text: str, as_parts: bool, as_json: bool, fields: Sequence[str]) -> Message:
     if role == "call":
-        function = {"name": "tool", "arguments": f'{{"a": "{text}"}}' if as_json else {"a": text}}
-        calls = [{"type": "function", "id": "call00001", "function": function}]
+        function = {"name": FIELD, "arguments": f'{{"a": "{text}"}}' if as_json else {"a": text}}
+        calls = [{"type": "function", "id": FIELD, "function": function}]
         return {"role": "assistant", "content": [] if as_parts else "", "tool_calls": calls}
-    if role == "reasoner":
-        return _made_up("assistant", number, as_parts, as_json) | dict.fromkeys(REASONING, text)
-    answers = {"name": "tool", "tool_call_id": "call00001"} if role == "tool" else {}
     content = [{"type": "text", "text": text}] if as_parts else text
-    return {"role": role, "content": content, **answers}
+    if role == "reasoner":
+        return {"role": "assistant", "content": content, **dict.fromkeys(REASONING, text)}
+    return {
+        "role": role,
+        "content": content,
+        **dict.fromkeys(fields if role == "tool" else (), FIELD),
+    }
 
 
 def _next_role(role: str) -> str:

@@ -1,19 +1,89 @@
 """Findings that a rendered chat can have, whichever transform rendered it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
-from toolkit.core.errors import counted
+from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place, Span, place_of
+from toolkit.records.messages import ROLES
+from toolkit.records.unread import sets_loss
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.chats.borders import Borders, shared
-from toolkit.tokens.chats.template import Refusal, Template
+from toolkit.tokens.chats.template import Refusal, Template, Tools
 from toolkit.tokens.chats.turns import Transcript, Turn
 
 
-def dropped_content(template: Template, chat: Transcript, row: int) -> Iterator[Finding]:
+def chat_findings(
+    chat: Transcript, turns: Sequence[Turn], row: int, *, checks_prompts: bool = True
+) -> Iterator[Finding]:
+    """All that is suspect in a chat whose `turns` are trained, before any truncation."""
+    for phrase in chat.repairs:
+        message = (
+            f"To fit the template, {phrase}. Other trainers make no such repair, so make it in "
+            "the data."
+        )
+        yield Finding("record_repaired", "warning", message, Place(row))
+    if chat.template is not None:
+        yield from _odd_turns(chat, row, goes_on=not turns)
+        yield from _dropped_content(chat.template, chat, row)
+        for turn in turns if checks_prompts else ():
+            yield from _prompt_differs(chat.template, chat, turn, row, is_last=turn is turns[-1])
+    yield from _empty_answers(chat, turns, row)
+    if turns:
+        yield from _no_stop_token(chat, turns[-1], row)
+
+
+def _odd_turns(chat: Transcript, row: int, goes_on: bool) -> Iterator[Finding]:
+    """`goes_on` says that the chat is not meant to end with an answer."""
+    roles = [message["role"] for message in chat.messages]
+    spoken = {passage.message for passage in chat.passages}
+
+    def odd(severity: Severity, number: int, what: str, kind: str = "odd_turn") -> Finding:
+        return Finding(kind, severity, f"Message {number} {what}", Place(row))
+
+    for number, (role, message) in enumerate(zip(roles, chat.messages, strict=True)):
+        if role not in ROLES:
+            advice = "Call it 'system', 'user', 'assistant' or 'tool'."
+            yield odd(
+                "warning", number, f"has the role {brief(role)}, which is not trained. {advice}"
+            )
+        elif (
+            role == "user"
+            and number not in spoken
+            and not str(message.get("content") or "").strip(" \n[]")
+        ):
+            yield odd("warning", number, "is the user's, and is empty. Fill it in, or remove it.")
+        elif number and role == roles[number - 1] != "tool":
+            yield odd("info", number, f"has the role {role!r}, as the one before it does.")
+        elif number and role == "system":
+            yield odd("info", number, "is a system message, and is not the first.")
+        for name in (x for x in message if len(message) > 2 and x != "weight"):
+            if sets_loss(str(name), message[name]):
+                advice = 'To leave an answer untrained, give it "weight": 0.'
+                yield odd(
+                    "warning", number, f"has {name!r}, which is not read. {advice}", "unread_field"
+                )
+    if not goes_on and roles[-1] != "assistant":
+        advice = "Nothing is learned from it: add its answer, or remove it."
+        yield odd("warning", len(roles) - 1, f"comes after the last answer. {advice}")
+
+
+def _empty_answers(chat: Transcript, turns: Sequence[Turn], row: int) -> Iterator[Finding]:
+    spoken = {passage.message for passage in chat.passages if passage.spans}
+    for turn in turns:
+        written = chat.text[turn.start : turn.stop_start].strip()
+        calls = written and chat.messages[turn.message].get("tool_calls")
+        if turn.message not in spoken and not calls:
+            message = (
+                f"Message {turn.message} has no text as rendered, so the model learns to stop at "
+                'once. Fill it in, remove it, or give it "weight": 0.'
+            )
+            yield Finding("empty_answer", "warning", message, place_of(row, (turn.start, turn.end)))
+
+
+def _dropped_content(template: Template, chat: Transcript, row: int) -> Iterator[Finding]:
     """One finding for each kind of thing that the template left out."""
     answers = [n for n, message in enumerate(chat.messages) if message["role"] == "assistant"]
     shown = {(x.message, x.text) for x in chat.passages if x.spans}
@@ -36,12 +106,20 @@ def dropped_content(template: Template, chat: Transcript, row: int) -> Iterator[
         )
         message = f"The template left out the {what} of message {first}{more}. {advice}"
         yield Finding("content_dropped", severity, message, Place(row))
+    documents = template.options.get("documents")
+    without: list[tuple[int, str, Template, Tools]] = []
     if chat.tools:
+        without.append((len(chat.tools), "tool", template, None))
+    if documents:
+        without.append(
+            (len(documents), "document", template.with_options({"documents": None}), chat.tools)
+        )
+    for count, noun, other, tools in without:
         with suppress(Refusal):
-            if template.render(chat.messages, None) == chat.text:
+            if other.render(chat.messages, tools, chat.is_prompt) == chat.text:
                 message = (
-                    f"The template left out the {counted(len(chat.tools), 'tool')}, so the model "
-                    "is not told of any. Use a template that writes tools."
+                    f"The template left out the {counted(count, noun)}, so the model is not told "
+                    f"of any. Use a template that writes {noun}s."
                 )
                 yield Finding("content_dropped", "warning", message, Place(row))
 
@@ -49,12 +127,13 @@ def dropped_content(template: Template, chat: Transcript, row: int) -> Iterator[
 def _shows_calls(template: Template, chat: Transcript, number: int) -> bool:
     if not Borders(template, chat.tools).writes_calls():
         return False
-    written = "".join(chat.text[x.start : x.end] for x in chat.turns if x.message == number)
+    own = (chat.text[x.start : x.end] for x in chat.turns if x.message == number)
+    written = chat.text if chat.is_prompt else "".join(own)
     calls = (call.get("function", call) for call in chat.messages[number]["tool_calls"])
     return all(str(call.get("name", "")) in written for call in calls if isinstance(call, dict))
 
 
-def no_stop_token(chat: Transcript, turn: Turn, row: int) -> Iterator[Finding]:
+def _no_stop_token(chat: Transcript, turn: Turn, row: int) -> Iterator[Finding]:
     if turn.stop_start == turn.end:
         message = (
             f"Nothing ends message {turn.message}, so the model does not learn to stop. Use a "
@@ -63,12 +142,12 @@ def no_stop_token(chat: Transcript, turn: Turn, row: int) -> Iterator[Finding]:
         yield Finding("no_stop_token", "warning", message, place_of(row, (turn.start, turn.end)))
 
 
-def prompt_differs(
+def _prompt_differs(
     template: Template, chat: Transcript, turn: Turn, row: int, *, is_last: bool
 ) -> Iterator[Finding]:
     """Only the last turn's whole prompt is rendered, so that time stays linear in the turns."""
     at, served = turn.start, turn.unwritten
-    if chat.has_template and is_last and turn.message:
+    if is_last and turn.message:
         with suppress(Refusal):
             prompt = template.render(chat.messages[: turn.message], chat.tools, prompting=True)
             if chat.text.startswith(prompt):

@@ -7,16 +7,14 @@ once more with marks around each text, and that counts only if it gives the real
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple
 
-from toolkit.core.chats import Message
 from toolkit.core.places import Span
+from toolkit.core.types import Message
 from toolkit.tokens.chats.template import MARKUP, Refusal, Template, Tools
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
-# No filter of case or escaping changes these.
-_OPEN, _CLOSE = "@90417:{}(", ")90417@"
-MARKED = re.compile(r"@90417:(\d+)\((.*?)\)90417@", re.DOTALL)
 _TAGS = re.compile(f"({MARKUP})")
 
 
@@ -29,8 +27,19 @@ class Passage(NamedTuple):
     spans: list[Span]
 
 
-def mark(number: int, text: str = "") -> str:
-    return f"{_OPEN.format(number)}{text}{_CLOSE}"
+class Marks:
+    """What is written around a text to find it again. No filter of case or escaping changes it."""
+
+    def __init__(self, avoided: str) -> None:
+        """The marks hold a number that `avoided` does not spell."""
+        self.key = next(str(n) for n in count(90417) if str(n) not in avoided)
+
+    def around(self, number: int, text: str = "") -> str:
+        return f"@{self.key}:{number}({text}){self.key}@"
+
+    def split(self, rendered: str) -> list[str]:
+        """Other text, a mark's number and its text, and so on."""
+        return re.split(rf"(?s)@{self.key}:(\d+)\((.*?)\){self.key}@", rendered)
 
 
 def passages_of(
@@ -41,22 +50,23 @@ def passages_of(
     prompting: bool = False,
 ) -> list[Passage] | None:
     """None if the template reads the messages in a way that marks would change."""
+    marks = Marks(text)
     with suppress(Refusal):
         # Most templates copy the text, and then a rendering without it serves many chats.
-        marked, passages = _marked(messages, lambda number, _: mark(number))
+        marked, passages = _marked(messages, lambda number, _: marks.around(number))
         shape = repr(marked), repr(tools), prompting
 
         def frame() -> list[str]:
-            return MARKED.split(template.render(marked, tools, prompting))
+            return marks.split(template.render(marked, tools, prompting))
 
         parts = [*(frame() if len(marked) > 64 else template.remembered(shape, frame))]
         parts[2::3] = [passages[int(number)].text for number in parts[1::3]]
         if _placed(parts, passages, text):
             return passages
     for at_tags in False, True:  # some escape or rewrite it, and some cut it at </think>
-        marked, passages = _marked(messages, mark, at_tags)
+        marked, passages = _marked(messages, marks.around, at_tags)
         with suppress(Refusal):
-            if _placed(MARKED.split(template.render(marked, tools, prompting)), passages, text):
+            if _placed(marks.split(template.render(marked, tools, prompting)), passages, text):
                 return passages
     return None
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from toolkit.core.chats import Message
 from toolkit.core.errors import InputError, brief
+from toolkit.core.types import Message
 from toolkit.tokens.probe import Probe, probe_of
 
 Answer = TypeVar("Answer")
@@ -56,6 +56,10 @@ class Template:
 
     def __bool__(self) -> bool:
         return bool(self.source or self.tokenizer.chat_template)
+
+    def with_options(self, options: Any) -> "Template":
+        """The same template for a record that has options of its own, which win."""
+        return Template(self.tokenizer, self.source, self.options | options) if options else self
 
     def apply(self, chats: Sequence[Any], tools: Tools, **how: Any) -> Any:
         try:

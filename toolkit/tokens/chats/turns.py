@@ -9,14 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolkit.core.arguments import check_text
-from toolkit.core.chats import Message
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE, Span
+from toolkit.core.types import Message
 from toolkit.tokens.chats.borders import Borders, Header, Roles
 from toolkit.tokens.chats.passages import Passage, passages_of
+from toolkit.tokens.chats.repairs import repaired
 from toolkit.tokens.chats.template import Refusal, Template, Tools
 
 
@@ -39,7 +40,9 @@ class Transcript:
     passages: Sequence[Passage]
     turns: Sequence[Turn]
     tools: Tools = None
-    has_template: bool = True
+    template: Template | None = None
+    repairs: tuple[str, ...] = ()
+    is_prompt: bool = False  # it is for no training, so its turns were not looked for
 
     def is_own_text(self, chars: Span, message: int) -> bool:
         """Whether a message wrote these characters, and not the template around or within it."""
@@ -54,15 +57,48 @@ class Transcript:
 
 
 def transcribe(
-    template: Template, messages: Sequence[Message], tools: Tools, where: str
+    template: Template,
+    messages: Sequence[Message],
+    tools: Tools,
+    where: str,
+    *,
+    is_prompt: bool = False,
+    prompting: bool = False,
 ) -> Transcript:
-    text = template.rendered(messages, tools, False, where)
+    """The chat as its template writes it. If `prompting`, the generation prompt follows."""
+    messages, tools, text, repairs = repaired(template, messages, tools, prompting)
+    if text is None:  # this says why
+        text = template.rendered(messages, tools, prompting, where)
     if not text.isascii():
         check_text(text, where)
-    if (passages := passages_of(template, messages, tools, text)) is None:
+    passages = passages_of(template, messages, tools, text, prompting)
+    if is_prompt:
+        return Transcript(text, messages, passages or [], [], tools, template, repairs, True)
+    if passages is None:
         raise _lost(where, _first_unplaced(template, messages, tools), "the template rewrites it")
     turns = _Walk(Borders(template, tools), messages, passages, text, where).turns()
-    return Transcript(text, messages, passages, turns, tools)
+    return Transcript(text, messages, passages, turns, tools, template, repairs)
+
+
+def joined(tokenizer: Any, prompt: Any, completion: Any, where: str) -> Transcript:
+    """A prompt, its completion, and end-of-text unless the completion ends with it."""
+    check_text(prompt, f"The prompt of {where.lower()}")
+    check_text(completion, f"The completion of {where.lower()}")
+    stop = str(tokenizer.eos_token or tokenizer.sep_token or "")
+    if tokenizer.split_special_tokens:  # it would be spelled out
+        stop = ""
+    texts = prompt, completion.removesuffix(stop)
+    start, end = len(prompt), len(prompt) + len(texts[1])
+    spans = (0, start), (start, end)
+    return Transcript(
+        "".join(texts) + stop,
+        [
+            {"role": role, "content": x}
+            for role, x in zip(("user", "assistant"), texts, strict=True)
+        ],
+        [Passage(n, False, text, [spans[n]]) for n, text in enumerate(texts) if text.strip()],
+        [Turn(1, start, end, end + len(stop))],
+    )
 
 
 def _first_unplaced(template: Template, messages: Sequence[Message], tools: Tools) -> int:
@@ -135,10 +171,22 @@ class _Walk:
 
     def _start(self, number: int, is_resumed: bool) -> tuple[int, str] | None:
         last = self.found[-1] if self.found else Turn(0, 0, 0, 0)
-        for header in self._headers(number, is_resumed):
+        before = self.messages[number - 1] if number else {"role": "user"}
+        # A template may write these after a tool's result, so they may lie in the header.
+        fields = {
+            k: x
+            for k, x in before.items()
+            if before["role"] == "tool" and k not in ("role", "content")
+        }
+        borders = (
+            Borders(self.borders.template, self.borders.tools, tuple(fields))
+            if fields
+            else self.borders
+        )
+        for header in self._headers(borders, number, is_resumed):
             first = self.cursor if header.ends_last_message else max(self.cursor, last.stop_start)
-            if (at := self.text.find(header.core, first, self._limit)) >= 0:
-                return self._departure(header, max(at + len(header.core), last.end))
+            if (end := header.find(self.text, first, self._limit, fields.values())) is not None:
+                return self._departure(header, max(end, last.end))
         if is_resumed:
             gap = self.text[last.end : self._limit]
             return self._limit - len(gap.lstrip()), ""
@@ -146,10 +194,10 @@ class _Walk:
             raise _lost(self.where, number, "the generation prompt does not come before it")
         return None
 
-    def _headers(self, number: int, is_resumed: bool) -> Iterator[Header]:
+    def _headers(self, borders: Borders, number: int, is_resumed: bool) -> Iterator[Header]:
         """The likeliest first. A turn's own text may stand in for the end of one, or replace it."""
         headers = []
-        for header in filter(None, map(self.borders.header, self._contexts(number))):
+        for header in filter(None, map(borders.header, self._contexts(number))):
             headers.append(header)
             yield header
         for header in headers[:1] if number in self.has_text and not is_resumed else ():

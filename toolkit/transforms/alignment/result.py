@@ -4,7 +4,6 @@ Words are joined into a text and tokenized once, so the model gets the tokens th
 from running text. `sentences` reads the input, and `claims` gives each token to a word.
 """
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,18 +13,20 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, check_choice
-from toolkit.core.example import Example
+from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
-from toolkit.core.types import Side, Spans, Windows
+from toolkit.core.types import Side, Spans, Texts, Windows
 from toolkit.masks.feed import Feed
-from toolkit.reports.calls import Call, declared
+from toolkit.reports import notations
+from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch, Words
 from toolkit.tokens.findings import token_findings
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
@@ -40,23 +41,34 @@ from toolkit.transforms.entities import windows
 from toolkit.transforms.entities.predictions import predicted_ids
 from toolkit.transforms.entities.schemes import LOOSE, Entity, are_tags
 from toolkit.transforms.entities.score import Compared, Score, in_characters
-from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result, digestible, is_small
+from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
 
 Subwords = Literal["first", "last", "all"]
 
 
+def _fits(example: Example) -> bool:
+    """A document with no labels is segmented instead."""
+    has_words = example.words is not None or example.sentences is not None
+    return has_words and (example.labels is not None or not is_document(example))
+
+
 @declared(
+    reads=("words",),
     per_example=("space_after", "text", "word_spans", "labels"),
-    input_names=("words", "tokens", "sentence"),
+    fits=_fits,
+    rank=30,
     labels_are_classes=True,
-    kinds=(
-        *("erased_word", "illegal_tags", "label_lost", "offsets_repaired"),
-        *("pair_as_words", "shared_token", "word_misplaced"),
-    ),
+    arrays=("word_ids", "first_subword", "last_subword"),
+    sample={"sentences": sample_texts.WORDS},
+    notations={
+        "sentences": (notations.SENTENCES, notations.ROWS),
+        "labels": (notations.LABELS,),
+        "label_names": (notations.WORDS,),
+    },
 )
 def align_words(
     tokenizer: TokenizerLike,
-    sentences: Iterable[str] | Example | Iterable[Iterable[str] | Example],
+    sentences: Iterable[str] | Texts | Iterable[Iterable[str]],
     *,
     space_after: Iterable[bool] | Iterable[Iterable[bool]] | None = None,
     text: str | Iterable[str] | None = None,
@@ -88,8 +100,7 @@ def align_words(
         overflow: for a longer text, "error", "truncate", or "window" for several rows.
         overlap: how many tokens neighbouring windows share.
     """
-    loaded = load_tokenizer(tokenizer)
-    probe = probe_of(loaded)
+    probe = probe_of(tokenizer)
     read = read_sentences(sentences, space_after, text, word_spans, labels, label_names)
     suffix = None
     if start_stop and not probe.prefix + probe.suffix:
@@ -100,12 +111,9 @@ def align_words(
             )
         suffix = (probe.eos_id,)
     tokens, repaired = tokenize(probe, read.texts)
-    shared: dict[str, Any] = {
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
-    layout = windows.lay_out_whole(probe, tokens.ids.lengths, overlap, suffix=suffix, **shared)
+    layout = windows.lay_out_whole(
+        probe, tokens.ids.lengths, overlap, padding_side, max_length, overflow, suffix
+    )
     batch = TokenBatch(
         probe=probe,
         own_ids=tokens.ids,
@@ -123,18 +131,13 @@ def align_words(
         given = np.array([label for row in read.labels for label in row], object)
         columns["labels"] = claims.column(claimed, given[words])
     result = Alignment(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=replace(batch, columns=columns),
-        call=Call(
-            align_words,
-            tokenizer,
-            {**read.arguments, "start_stop": start_stop, **shared, "overlap": overlap},
-        ),
         label_names=read.label_names,
         _labels=read.labels,
         _start_stop=bool(start_stop),
         _has_own_names=label_names is not None,
-        _has_own_spans=read.arguments["word_spans"] is not None,
+        _has_own_spans=read.has_own_spans,
         _word_numbers=np.column_stack([0 * read.spans.lengths, read.spans.lengths]),
     )
     if overflow != "window":
@@ -166,25 +169,19 @@ class Alignment(Result):
         return self._claims.words.texts
 
     @cached_property
-    def example_ids(self) -> torch.Tensor:
-        """B: the sentence or document that each row was made from."""
-        ids = self.tokens.example_ids
-        return torch.tensor(np.arange(len(self)) if ids is None else ids, device=self.device)
-
-    @cached_property
     def word_ids(self) -> torch.Tensor:
         """B×T: each token's word. A token that serves two words names the first."""
-        return torch.as_tensor(self.tokens.padded("word_ids"), device=self.device)
+        return self._tensor_("word_ids")
 
     @cached_property
     def first_subword(self) -> torch.Tensor:
         """B×W: each word's first token. B×(W+2) with `start_stop`."""
-        return torch.as_tensor(self._edges(0).padded(NONE), device=self.device)
+        return self._tensor_(self._edges(0).padded(NONE))
 
     @cached_property
     def last_subword(self) -> torch.Tensor:
         """B×W: each word's last token. B×(W+2) with `start_stop`."""
-        return torch.as_tensor(self._edges(1).padded(NONE), device=self.device)
+        return self._tensor_(self._edges(1).padded(NONE))
 
     def token_labels(self, how: Subwords = "first") -> torch.Tensor:
         """B×T label ids.
@@ -198,7 +195,7 @@ class Alignment(Result):
             raise InputError("These sentences have no labels. Pass labels= to align_words.")
         if (column := self._label_column(how)) is None:
             raise InputError(NEEDS_LABEL_NAMES)
-        return torch.as_tensor(self.tokens.padded(column), device=self.device)
+        return self._tensor_(column)
 
     def word_labels(self, predictions: ArrayLike, how: Subwords = "first") -> list[list[Any]]:
         """The label of each word of each example: names if `label_names` were given, else ids.
@@ -252,8 +249,7 @@ class Alignment(Result):
         compared = [Compared(*text, gold, predicted) for text, gold, predicted in found]
         return Score(compared, at_least(self.findings, "warning"))
 
-    def read_as(self, strictness: int) -> Self:
-        """The same, in a corpus whose other tags call for at least that `strictness`."""
+    def _in_corpus_(self, strictness: int) -> Self:
         return replace(self, _strictness=strictness)
 
     @cached_property
@@ -287,8 +283,6 @@ class Alignment(Result):
         for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
             unpadded = edges.values - self.tokens.layout.begin[edges.rows] * (edges.values != NONE)
             rows[name] = edges.like(unpadded).tolist()
-        if "labels" in rows:
-            rows["labels"] = rows.pop("labels")  # as the last key
         return rows
 
     @cached_property
@@ -380,14 +374,5 @@ class Alignment(Result):
         return super()._summary_() + names
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        tokens, arrays = self.tokens, dict(super()._arrays_())
-        for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
-            arrays[name] = edges.padded(NONE) if is_small(tokens) else edges.values
-        if self._has_own_names and (ids := self._label_column("first")):
-            arrays["labels"] = digestible(tokens, tokens.real(ids), NONE)
-        elif self._labels is not None:
-            # Without names, a hash of each label stands in for an id that must not be guessed.
-            given = tokens.real("labels")
-            hashes = np.array([zlib.crc32(str(x).encode()) for x in [NONE, *given.values]])
-            arrays["labels"] = digestible(tokens, given.like(hashes[1:]), hashes[0])
-        return arrays
+        edges = {"first_subword": self._edges(0).values, "last_subword": self._edges(1).values}
+        return {**super()._arrays_(), **edges}

@@ -15,8 +15,7 @@ from toolkit.core.arguments import (
     checked_names,
     checked_spans,
     example_words,
-    for_each,
-    is_listlike,
+    given_or_own,
     texts_of,
 )
 from toolkit.core.errors import InputError, brief, counted
@@ -33,68 +32,57 @@ class Sentences:
     spans: Ragged
     labels: list[list[Any]] | None
     label_names: tuple[str, ...] | None
-    arguments: dict[str, Any]  # the same input as plain arguments
+    has_own_spans: bool
 
 
 def read_sentences(
-    sentences: Any, space_after: Any, text: Any, word_spans: Any, labels: Any, label_names: Any
+    examples: Any, space_after: Any, text: Any, word_spans: Any, labels: Any, label_names: Any
 ) -> Sentences:
-    expected = "a list of words (text.split(), say), a tk.Example, or a list of those"
-    single = isinstance(sentences, Example)
-    items = [sentences] if single else as_list(sentences, "sentences", expected)
-    if items and not (isinstance(items[0], Example) or is_listlike(items[0])):
-        items, single = [items], True
-    words = [item[:] if type(item) is list else _words(item, n) for n, item in enumerate(items)]
+    words = [x.words if type(x.words) is list else _words(x, n) for n, x in enumerate(examples)]
     try:
         "".join(chain.from_iterable(words)).encode()
     except (TypeError, UnicodeEncodeError):
         check_words(words, "example")
 
-    if (text is None) != (word_spans is None) and not any(isinstance(x, Example) for x in items):
+    has_own = any(x.text is not None for x in examples) if text or word_spans else True
+    if (text is None) != (word_spans is None) and not has_own:
         raise InputError("text and word_spans go together. Give both, or neither.")
     if space_after is not None and word_spans is not None:
         raise InputError("space_after and word_spans each fix the spacing. Give only one of them.")
-    flags = _each_word(words, items, single, "space_after", space_after)
-    own = _each_word(words, items, single, "word_spans", word_spans) if flags is None else None
+    flags = _each_word(words, examples, "space_after", space_after)
+    own = _each_word(words, examples, "word_spans", word_spans) if flags is None else None
     texts, spans = _joined(words, flags) if own is None or None in own else ([], None)
     if own is not None:
-        written = for_each(items, single, "text", text)
+        written = given_or_own(text, examples, "text")
         texts = texts_of([texts[n] if row is None else written[n] for n, row in enumerate(own)])
         own = [spans[n].tolist() if spans and row is None else row for n, row in enumerate(own)]
         spans = checked_spans(own, lengths_of(texts), "word span", "character")
     assert spans is not None
 
-    brought = {tuple(x.label_names) for x in items if isinstance(x, Example) and x.label_names}
+    brought = {tuple(x.label_names) for x in examples if x.label_names}
     names = brought.pop() if len(brought) == 1 and labels is None else None
     if label_names is not None:
         names = checked_names(label_names, "label_names")
-    tags = _each_word(words, items, single, "labels", labels)
+    tags = _each_word(words, examples, "labels", labels)
     if tags is not None:
         _check_labels(tags, names)
-    arguments = {
-        "sentences": words,
-        "space_after": flags,
-        "text": None if own is None else texts,
-        "word_spans": own,
-        "labels": tags,
-        "label_names": None if label_names is None else names,
-    }
-    return Sentences(words, texts, spans, tags, names, arguments)
+    return Sentences(words, texts, spans, tags, names, own is not None)
 
 
-def _words(item: Any, example: int) -> list[Any]:
-    if isinstance(item, Example) and (item := example_words(item)) is None:
+def _words(example: Example, number: int) -> list[Any]:
+    if (words := example_words(example)) is None:
         raise InputError(
-            f"Example {example} has no words. Give it words=, or read them as a field."
+            f"Example {number} has no words. Give a list of words, such as text.split(), or read "
+            "them as a field."
         )
-    return as_list(item, f"Example {example}", "a list of words")
+    return as_list(words, f"Example {number}", "a list of words")
 
 
 def _each_word(
-    words: Sequence[Sequence[str]], items: Sequence[Any], single: bool, name: str, given: Any
+    words: Sequence[Sequence[str]], examples: Sequence[Example], name: str, given: Any
 ) -> list[Any] | None:
     """An argument with one value for each word; None if no example has it."""
-    rows = for_each(items, single, name, given)
+    rows = given_or_own(given, examples, name)
     if set(map(type, rows)) <= {NoneType}:
         return None
     for example, row in enumerate(rows):

@@ -4,34 +4,30 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from toolkit.core.errors import brief, counted
+from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, place_of
+from toolkit.records.messages import ROLES
 from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.chats.findings import dropped_content, no_stop_token, prompt_differs
-from toolkit.tokens.chats.template import Template
+from toolkit.tokens.chats.findings import chat_findings
 from toolkit.tokens.chats.turns import Transcript, Turn
+from toolkit.tokens.offsets import tokenize_ids
 from toolkit.transforms.chats.rule import trained_turns
 
 
 def row_findings(
-    template: Template, tokens: TokenBatch, row: int, chat: Transcript, train_on: str
+    tokens: TokenBatch, row: int, chat: Transcript, train_on: str, is_trained: bool
 ) -> Iterator[Finding]:
     turns = trained_turns(chat, train_on)
-    yield from dropped_content(template, chat, row)
-    yield from _empty_answers(chat, turns, row)
-    if train_on != "all":
-        for turn in turns:
-            yield from prompt_differs(template, chat, turn, row, is_last=turn is turns[-1])
-    if turns:
-        yield from no_stop_token(chat, turns[-1], row)
+    yield from chat_findings(chat, turns, row, checks_prompts=train_on != "all")
     layout, trained = tokens.layout, tokens.columns["trained"].values[row]
     is_kept = np.zeros(len(trained), bool)
     is_kept[layout.skipped[row] :][: layout.kept[row]] = True
     owners = tokens.columns["message_ids"].values[row]
     if not is_kept.all():
         yield from _cut_answers(turns, owners[trained & ~is_kept], owners[trained & is_kept], row)
-    if not (trained & is_kept).any():
+    has_known_roles = all(message["role"] in ROLES for message in chat.messages)  # or odd_turn
+    if is_trained and has_known_roles and not (trained & is_kept).any():
         was_cut = "Truncation cut off every answer. Raise max_length."
         cause = was_cut if trained.any() else _why_untrained(chat)
         message = f"No token of this chat is trained. {cause}"
@@ -39,25 +35,29 @@ def row_findings(
 
 
 def _why_untrained(chat: Transcript) -> str:
-    roles = dict.fromkeys(message["role"] for message in chat.messages)
     if any(x["role"] == "assistant" and x.get("weight") == 0 for x in chat.messages):
         return 'Each answer that would be has "weight": 0. Take that off one, or remove the chat.'
-    if roles.keys() - {"system", "user", "assistant", "tool"}:
-        return f"Its roles are {brief(list(roles))}. Call the one that is learned 'assistant'."
     return "It has no assistant's turn to learn from. Add one, or remove the chat."
 
 
-def _empty_answers(chat: Transcript, turns: Sequence[Turn], row: int) -> Iterator[Finding]:
-    spoken = {passage.message for passage in chat.passages if passage.spans}
-    for turn in turns:
-        written = chat.text[turn.start : turn.stop_start].strip()
-        calls = written and chat.messages[turn.message].get("tool_calls")
-        if turn.message not in spoken and not calls:
+def merged_answers(tokens: TokenBatch, chats: Sequence[Transcript]) -> Iterator[Finding]:
+    """Where a plain prompt alone, as it is served, has other tokens than before its completion."""
+    rows = [row for row, chat in enumerate(chats) if chat.template is None]
+    if tokens.probe.is_random or not rows:
+        return
+    edges = [chats[row].turns[0].start for row in rows]
+    alone = tokenize_ids(
+        tokens.probe, [chats[row].text[:edge] for row, edge in zip(rows, edges, strict=True)]
+    )
+    for number, (row, edge) in enumerate(zip(rows, edges, strict=True)):
+        served, joined = alone[number], tokens.own_ids[row]
+        if not np.array_equal(served, joined[: len(served)]):
             message = (
-                f"Message {turn.message} has no text as rendered, so the model learns to stop at "
-                'once. Fill it in, remove it, or give it "weight": 0.'
+                "A token spans the edge between the prompt and its completion, so the model is "
+                "served other tokens than it learns from. End the prompt at the end of a word, and "
+                "begin the completion with the space."
             )
-            yield Finding("empty_answer", "warning", message, place_of(row, (turn.start, turn.end)))
+            yield Finding("answer_merged", "warning", message, place_of(row, (edge - 1, edge + 1)))
 
 
 def _cut_answers(

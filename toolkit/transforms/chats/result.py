@@ -1,46 +1,52 @@
 """`encode_chats`: chats as their template renders them, with a label on each token to be learned.
 
-`reading` takes a chat in any shape, `tokens.chats` finds its turns, and `rule` labels the tokens.
+`tokens.chats` finds a chat's turns, and `rule` labels the tokens.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
+from toolkit.core import sample_texts
+from toolkit.core.arguments import given_or_own
 from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE
-from toolkit.core.types import Chats, Overflow, Side, Tools
+from toolkit.core.places import NONE, Place
+from toolkit.core.ragged import lengths_of, running_total
+from toolkit.core.types import Chats, Message, Overflow, Side, Tools
 from toolkit.masks.feed import Feed
-from toolkit.reports.calls import Call, declared
+from toolkit.records.chats import as_context
+from toolkit.reports import notations
+from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.chats.findings import RenderedText
 from toolkit.tokens.chats.template import Template
-from toolkit.tokens.chats.turns import Transcript
+from toolkit.tokens.chats.turns import Transcript, joined, transcribe
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.spelling import ids_and_offsets
-from toolkit.transforms.chats.findings import identical_pairs, row_findings
-from toolkit.transforms.chats.reading import as_example, listed_chats, transcripts_of, with_tools
+from toolkit.transforms.chats.findings import identical_pairs, merged_answers, row_findings
 from toolkit.transforms.chats.rule import TrainOn, label_tokens, trained_turns
 from toolkit.transforms.chats.steps import chat_steps, text_form
-from toolkit.transforms.result import Result
+from toolkit.transforms.result import Result, Sizes
 
 
 @declared(
-    per_example=(),
-    takes_records=True,
-    kinds=(
-        *("answer_cut", "content_dropped", "empty_answer", "no_stop_token", "no_trained_tokens"),
-        *("pair_identical", "prompt_differs"),
-    ),
+    reads=("text", "messages", "completion", "rejected"),
+    per_example=("tools",),
+    for_all=("tools",),
+    fits=lambda example: example.messages is not None or example.completion is not None,
+    rank=10,
+    sample={"tokenizer": sample_texts.CHAT_TOKENIZER, "chats": sample_texts.DIALOGUE},
+    notations={"chats": (notations.CHAT,)},
 )
 def encode_chats(
     tokenizer: TokenizerLike,
@@ -72,29 +78,25 @@ def encode_chats(
         overflow: for a longer chat, "error" or "truncate".
     """
     check_choice("train_on", train_on, ("assistant", "last", "all"))
-    loaded = load_tokenizer(tokenizer)
-    renderer = Template(loaded, template, template_options)
-    examples = [as_example(item, n) for n, item in enumerate(listed_chats(chats)[0])]
-    examples = with_tools(examples, tools)
-    rows = [transcripts_of(renderer, example, n) for n, example in enumerate(examples)]
+    renderer, examples = Template(tokenizer, template, template_options), cast(list[Example], chats)
+    own_tools = given_or_own(tools, examples, "tools")
+    rows = [
+        _transcripts(renderer, example, own_tools[number], f"Example {number}")
+        for number, example in enumerate(examples)
+    ]
     transcripts = [transcript for row in rows for transcript in row]
     example_ids = np.repeat(np.arange(len(rows)), [len(row) for row in rows]).astype(np.int64)
     texts = [transcript.text for transcript in transcripts]
     ids, offsets = ids_and_offsets(renderer.probe, texts)
     messages, trained = label_tokens(transcripts, offsets, train_on)
-    if getattr(loaded, "sanitize_control_tokens", False):
-        _check_not_sanitized(renderer, transcripts, ids.tolist(), example_ids)
+    if getattr(tokenizer, "sanitize_control_tokens", False):
+        _check_not_sanitized(transcripts, ids.tolist(), example_ids)
     prefix = list(renderer.probe.prefix)
     # A chat gets its start token once: from its template, or as any plain text does.
     framed = [
-        not x.has_template and ids[n][: len(prefix)].tolist() != prefix
+        x.template is None and ids[n][: len(prefix)].tolist() != prefix
         for n, x in enumerate(transcripts)
     ]
-    shared: dict[str, Any] = {
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
     tokens = TokenBatch(
         probe=renderer.probe,
         own_ids=ids,
@@ -104,7 +106,9 @@ def encode_chats(
             framed=np.array(framed, bool),
             suffix=(),
             advice="or pass overflow='truncate'",
-            **shared,
+            padding_side=padding_side,
+            max_length=max_length,
+            overflow=overflow,
         ),
         texts=texts,
         columns={
@@ -114,29 +118,54 @@ def encode_chats(
         offsets=offsets,
         example_ids=example_ids,
     )
-    arguments = {
-        "chats": [x.messages if x == Example(messages=x.messages) else x for x in examples],
-        "train_on": train_on,
-        "template": template,
-        "template_options": template_options and dict(template_options),
-    }
     return EncodedChats(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=tokens,
-        call=Call(encode_chats, tokenizer, arguments | shared),
-        _settings=(train_on, template, renderer.options),
+        _train_on=train_on,
         _transcripts=transcripts,
         _is_rejected=np.diff(example_ids, prepend=-1) == 0,
     )
 
 
+def _transcripts(template: Template, example: Example, tools: Any, where: str) -> list[Transcript]:
+    """Two for a preference record, the chosen one first."""
+    others: list[Any] = [] if example.rejected is None else [example.rejected]
+    template, tools = template.with_options(example.template_options), list(tools or ()) or None
+    if (messages := cast(list[Message] | None, example.messages)) is not None:
+        if example.is_trained is False and messages and messages[-1]["role"] != "assistant":
+            return [
+                transcribe(
+                    template,
+                    messages,
+                    tools,
+                    where,
+                    is_prompt=True,
+                    prompting=True,
+                )
+            ]
+        chats = [transcribe(template, chat, tools, where) for chat in (messages, *others)]
+    elif example.completion is None:
+        raise InputError(
+            f"{where} has neither messages nor a completion. Give a list of messages, each with "
+            "its 'role' and 'content', or a record with 'messages', or with 'prompt' and "
+            "'completion'."
+        )
+    elif tools or example.template_options:
+        raise InputError(f"{where} is plain text, which has no place for tools. Give messages.")
+    else:
+        answers = example.completion, *others
+        chats = [joined(template.tokenizer, example.text or "", x, where) for x in answers]
+    if example.is_trained is False:
+        return [replace(chat, messages=as_context(chat.messages)) for chat in chats]
+    return chats
+
+
 def _check_not_sanitized(
-    template: Template, chats: Sequence[Transcript], rows: list[list[int]], examples: np.ndarray
+    chats: Sequence[Transcript], rows: list[list[int]], examples: np.ndarray
 ) -> None:
     for chat, ids, example in zip(chats, rows, examples, strict=True):
-        if chat.has_template and ids != template.apply(
-            chat.messages, chat.tools, return_dict=False
-        ):
+        how = {"return_dict": False, "add_generation_prompt": chat.is_prompt}
+        if chat.template and ids != chat.template.apply(chat.messages, chat.tools, **how):
             raise InputError(
                 f"Example {example} spells a control token, which this tokenizer encodes as plain "
                 "text in a chat. Its tokens cannot be located: remove that text, or set "
@@ -148,29 +177,24 @@ def _check_not_sanitized(
 class EncodedChats(Result):
     """Chats with their labels. Findings, steps and indexing count rows."""
 
-    _settings: tuple[str, str | None, Mapping[str, Any]]  # train_on, the template and its options
+    _train_on: str
     _transcripts: list[Transcript]
     _is_rejected: np.ndarray
 
     @cached_property
     def labels(self) -> torch.Tensor:
         """B×T: the id of each trained token, and -100 elsewhere. A model shifts them itself."""
-        return torch.as_tensor(self.tokens.padded(self._labels), device=self.device)
+        return self._tensor_(self._labels)
 
     @cached_property
     def trained(self) -> torch.Tensor:
         """B×T, true on the tokens that have a label."""
-        return torch.as_tensor(self.tokens.padded("trained"), device=self.device)
+        return self._tensor_("trained")
 
     @cached_property
     def message_ids(self) -> torch.Tensor:
         """B×T: each token's message, and -100 between them. An answer has its stop token."""
-        return torch.as_tensor(self.tokens.padded("message_ids"), device=self.device)
-
-    @cached_property
-    def example_ids(self) -> torch.Tensor:
-        """B: the chat that each row was made from. A preference record has two rows."""
-        return torch.tensor(self.tokens.example_ids, device=self.device)
+        return self._tensor_("message_ids")
 
     @property
     def roles(self) -> list[list[str]]:
@@ -186,13 +210,12 @@ class EncodedChats(Result):
         return Feed(self.tokens, labels=self._labels)
 
     def _find_(self) -> Iterable[Finding]:
-        (train_on, *source), tokens = self._settings, self.tokens
-        template, rendered = Template(self.tokenizer, *source), RenderedText(self.tokenizer, tokens)
+        tokens, rendered = self.tokens, RenderedText(self.tokenizer, self.tokens)
         owners = tokens.columns["message_ids"].values
 
         def is_meant(row: int, token: int, chars: tuple[int, int]) -> bool:
             chat = self._transcripts[row]
-            if not chat.has_template and rendered.is_meant(row, token, chars):
+            if chat.template is None and rendered.is_meant(row, token, chars):
                 return True
             is_known = tokens.probe.byte_level or tokens.own_ids[row][token] != tokens.probe.unk_id
             return is_known and not chat.is_own_text(chars, int(owners[row][token]))
@@ -202,14 +225,34 @@ class EncodedChats(Result):
             tokens, expected=is_meant, special_advice=advice, cut_advice="shorten the chat"
         )
         for row, chat in enumerate(self._transcripts):
-            for found in row_findings(template, tokens, row, chat, train_on):
+            is_trained = self._inputs_.examples[row].is_trained is not False
+            for found in row_findings(tokens, row, chat, self._train_on, is_trained):
                 where = "In the rejected chat: " * bool(self._is_rejected[row])
                 yield replace(found, message=where + found.message)
+        yield from merged_answers(tokens, self._transcripts)
         yield from identical_pairs(tokens, self._is_rejected)
+
+    def _left_out_(self) -> Iterable[Finding]:
+        yield from super()._left_out_()
+        message = "No token of this chat is trained. It is a prompt with no answer: add one."
+        for row in (row for row, chat in enumerate(self._transcripts) if chat.is_prompt):
+            yield Finding("no_trained_tokens", "warning", message, Place(row))
+
+    def _sizes_(self) -> Sizes:
+        owners, trained = self.tokens.real("message_ids"), self.tokens.real("trained").values
+        roles = ["template", *(role for row in self.roles for role in row)]
+        firsts = running_total(lengths_of(self.roles))[owners.rows] + 1
+        counts = np.bincount(
+            2 * np.where(owners.values == NONE, 0, firsts + owners.values) + trained
+        )
+        by_role: Counter[tuple[str, bool]] = Counter()
+        for code in np.flatnonzero(counts).tolist():
+            by_role[roles[code // 2], bool(code % 2)] += int(counts[code])
+        return Sizes(*self._texts_and_lengths_(), by_role=by_role)
 
     def _story_(self, example: int) -> list[Step]:
         chat = self._transcripts[example]
-        return chat_steps(self.tokens, example, chat, trained_turns(chat, self._settings[0]))
+        return chat_steps(self.tokens, example, chat, trained_turns(chat, self._train_on))
 
     def _example_names_(self) -> Sequence[str]:
         names = []

@@ -48,7 +48,7 @@ def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[T
         title="Tokens; those that are not lit have the label -100",
         tones=["accent" if on else "muted" for on in trained.tolist()],
     )
-    how = "The chat template writes" if chat.has_template else "Prompt and completion join into"
+    how = "The chat template writes" if chat.template else "Prompt and completion join into"
     count = int(trained.sum())
     return [
         Step(

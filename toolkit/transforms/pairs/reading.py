@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from toolkit.core.arguments import as_batch, as_list, check_text, for_each, is_span, texts_of
+from toolkit.core.arguments import as_list, check_text, given_or_own, is_span, texts_of
 from toolkit.core.errors import InputError, brief
-from toolkit.core.relations import quoted_answers
+from toolkit.records.inputs import one_or_many
+from toolkit.records.values import quoted_answers
 
 
 class Answer(NamedTuple):
@@ -14,25 +15,27 @@ class Answer(NamedTuple):
     end: int
     quote: str | None  # its text, if that was given
 
-    def as_given(self) -> Any:
-        return self[:2] if self.quote is None else {"text": self.quote, "answer_start": self.start}
 
-
-def read_pairs(first: Any, second: Any) -> tuple[list[Any], bool, list[str], list[str]]:
-    """The items as given, whether there was one, and each one's two texts."""
-    items, single = as_batch(first, "first")
-    if second is None and all(isinstance(x, list | tuple) and len(x) == 2 for x in items):
-        items, second = [x[0] for x in items], [x[1] for x in items]
+def listed_pairs(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    """The first texts. One text on either side is paired with each of the other's."""
+    (items, single), second = one_or_many(arguments["first"], "first"), arguments["second"]
+    if second is None and items and all(_is_two_texts(item) for item in items):
+        items, arguments["second"] = [x[0] for x in items], [x[1] for x in items]
     elif single and not isinstance(second, str | None):  # one query, and many passages
-        second = as_list(second, "second")
-        items, single = items * len(second), False
+        arguments["second"] = as_list(second, "second")
+        items, single = items * len(arguments["second"]), False
     elif isinstance(second, str) and not single:  # many questions about one context
-        second = [second] * len(items)
-    seconds = (
-        for_each(items, single, "pair", None)
-        if second is None
-        else for_each([None] * len(items), single, "second", second)
-    )
+        arguments["second"] = [second] * len(items)
+    return items, single
+
+
+def _is_two_texts(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and not isinstance(item[1], Mapping)
+
+
+def read_pairs(examples: Any, second: Any) -> tuple[list[str], list[str]]:
+    """Each example's two texts."""
+    seconds = given_or_own(second, examples, "pair")
     for number, text in enumerate(seconds):
         if text is None:
             raise InputError(
@@ -40,12 +43,12 @@ def read_pairs(first: Any, second: Any) -> tuple[list[Any], bool, list[str], lis
             )
         if not (isinstance(text, str) and text.isascii()):
             check_text(text, f"The second text of example {number}")
-    return items, single, texts_of(items), seconds
+    return texts_of(examples), seconds
 
 
-def read_answers(items: Sequence[Any], single: bool, given: Any) -> list[Sequence[Answer]] | None:
+def read_answers(examples: Any, given: Any) -> list[Sequence[Answer]] | None:
     """Each example's answers; None if no example has any."""
-    rows = for_each(items, single, "answers", given)
+    rows = given_or_own(given, examples, "answers")
     if all(row is None for row in rows):
         return None
     return [_answers(row, number) for number, row in enumerate(rows)]

@@ -4,26 +4,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, brief, check_choice, check_integer, counted
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import Place, Span
 from toolkit.core.types import Side, Spans, Texts, Windows
-from toolkit.reports.calls import Call, declared
+from toolkit.reports import notations
+from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.edges import trimmed
 from toolkit.tokens.findings import token_findings
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.entities.windows import check_overlap, example_rows, window_names
 from toolkit.transforms.pairs.answers import PlacedAnswers, place_answers
-from toolkit.transforms.pairs.reading import read_answers, read_pairs
+from toolkit.transforms.pairs.reading import listed_pairs, read_answers, read_pairs
 from toolkit.transforms.pairs.rows import ADDED, Seconds, joined_rows, tokenize_pairs
 from toolkit.transforms.pairs.rule import best_span
 from toolkit.transforms.pairs.steps import pair_steps
@@ -33,16 +35,18 @@ Answers = Sequence[int] | Spans | Mapping[str, object] | Iterable[Mapping[str, o
 
 
 @declared(
+    reads=("text", "pair"),
     per_example=("second", "answers"),
-    input_names=("question", "premise", "sentence1", "query", "text"),
-    other_names=dict.fromkeys(("context", "hypothesis", "sentence2", "passage", "pair"), "second"),
-    kinds=(
-        "answer_lost",
-        "answer_misplaced",
-        "offsets_repaired",
-        "span_cuts_token",
-        "utf16_offsets",
-    ),
+    keys={"second": "pair"},
+    listed=listed_pairs,
+    fits=lambda example: example.pair is not None,
+    rank=20,
+    sample={
+        "first": sample_texts.QUESTION,
+        "second": sample_texts.DOCUMENT,
+        "answers": sample_texts.ANSWER,
+    },
+    notations={"answers": (notations.ANSWER,)},
 )
 def encode_pairs(
     tokenizer: TokenizerLike,
@@ -73,27 +77,16 @@ def encode_pairs(
     check_choice("overflow", overflow, ("error", "truncate", "window"))
     check_choice("padding_side", padding_side, ("left", "right", None))
     check_overlap(overlap, overflow, np.inf)
-    loaded = load_tokenizer(tokenizer)
-    probe, (items, single, firsts, seconds) = probe_of(loaded), read_pairs(first, second)
-    given = read_answers(items, single, answers)
+    probe, (firsts, seconds) = probe_of(tokenizer), read_pairs(first, second)
+    given = read_answers(first, answers)
     limit = probe.max_length if max_length is None else check_integer("max_length", max_length, 1)
     texts, side = tokenize_pairs(probe, firsts, seconds), padding_side or probe.padding_side
     tokens, held = joined_rows(probe, texts, limit, overflow, overlap, side)
     assert tokens.example_ids is not None
-    arguments: dict[str, Any] = {
-        "first": firsts,
-        "second": seconds,
-        "answers": given and [[answer.as_given() for answer in row] for row in given],
-        "overlap": overlap,
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
-    gives_types = "token_type_ids" in loaded.model_input_names
+    gives_types = "token_type_ids" in cast(Any, tokenizer).model_input_names
     return Pairs(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=tokens if gives_types else replace(tokens, columns={}),
-        call=Call(encode_pairs, tokenizer, arguments),
         _types=tokens.columns["token_type_ids"],
         _seconds=held,
         _answers=None if given is None else place_answers(texts, given).take(tokens.example_ids),
@@ -113,22 +106,17 @@ class Pairs(Result):
     @cached_property
     def token_type_ids(self) -> torch.Tensor:
         """B×T, as the tokenizer numbers the two texts. `model_inputs` passes them if it would."""
-        return torch.as_tensor(self.tokens.padded(self._types), device=self.device)
-
-    @cached_property
-    def example_ids(self) -> torch.Tensor:
-        """B: the pair that each row was made from."""
-        return torch.tensor(self.tokens.example_ids, device=self.device)
+        return self._tensor_(self._types)
 
     @cached_property
     def start_positions(self) -> torch.Tensor:
         """B: the column of the answer's first token; the classification token's if it has none."""
-        return torch.as_tensor(self._positions[:, 0] + self.tokens.layout.begin, device=self.device)
+        return self._tensor_(self._positions[:, 0] + self.tokens.layout.begin)
 
     @cached_property
     def end_positions(self) -> torch.Tensor:
         """B: the same for the answer's last token."""
-        return torch.as_tensor(self._positions[:, 1] + self.tokens.layout.begin, device=self.device)
+        return self._tensor_(self._positions[:, 1] + self.tokens.layout.begin)
 
     @cached_property
     def _sources(self) -> np.ndarray:
@@ -189,10 +177,6 @@ class Pairs(Result):
     def _whole_lengths_(self) -> np.ndarray:
         seconds = self._seconds
         return self.tokens.layout.lengths + seconds.sizes - np.diff(seconds.windows)[:, 0]
-
-    def trained_positions(self) -> list[list[int]] | None:
-        """Each row's start and end position without padding, if there are answers."""
-        return None if self._answers is None else self._positions.tolist()
 
     def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
         rows = super().to_dict(check=check)

@@ -6,13 +6,11 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from toolkit.core.arguments import check_text
-from toolkit.core.chats import Message, as_answer
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example
 from toolkit.core.places import Span
-from toolkit.tokens.chats.passages import Passage, passages_of, rewritten
-from toolkit.tokens.chats.template import Template
+from toolkit.core.types import Message
+from toolkit.tokens.chats.passages import Passage, rewritten
+from toolkit.tokens.chats.template import Template, Tools
 from toolkit.tokens.chats.turns import Transcript, transcribe
 from toolkit.transforms.privacy.markers import (
     Markers,
@@ -25,47 +23,33 @@ from toolkit.transforms.privacy.markers import (
 
 def from_chat(
     template: Template,
-    chat: Example,
-    completion: Any,
+    messages: Sequence[Message],
+    tools: Tools,
     markers: Markers,
     generation: bool,
     example: int,
 ) -> Prompt:
-    where, messages = f"Example {example}", [*map(dict, chat.messages or ())]
-    if completion is not None:
-        answer = as_answer(completion)
-        if [message["role"] for message in answer] != ["assistant"]:
-            raise InputError(
-                f"The completion of example {example} is not one assistant's turn. Give a text or "
-                "one message, and put all that comes before it in the prompt."
-            )
-        messages += answer
-    prompting = generation and completion is None
+    """A chat that ends with the assistant's turn is a prompt and its completion."""
+    where, is_prompt = f"Example {example}", not messages or messages[-1]["role"] != "assistant"
+    prompting = generation and is_prompt
+    chat = transcribe(template, messages, tools, where, is_prompt=is_prompt, prompting=prompting)
 
     def render(listed: Sequence[Message]) -> str:
         return template.rendered(listed, chat.tools, prompting, where)
 
-    if completion is None:
-        check_text(text := render(messages), where)
-        passages = passages_of(template, messages, chat.tools, text, prompting) or []
-        transcript = Transcript(text, messages, passages, [], chat.tools)
-    else:
-        transcript = transcribe(template, messages, chat.tools, where)
-    if not _secrets_survive(messages, transcript.text, render, markers):
+    if not _secrets_survive(chat.messages, chat.text, render, markers):
         raise InputError(
             f"The chat template dropped or rewrote a marker in example {example}, which could "
             "leave a secret public. Render the chat yourself, and mark the rendered text."
         )
-    prompt = from_markers(transcript.text, markers)
-    if completion is not None:
-        if not transcript.turns or transcript.turns[-1].message != len(messages) - 1:
-            raise InputError(
-                f"The template left out the completion of example {example}. Use another."
-            )
-        _, start, _, end, _ = transcript.turns[-1]
-        answer_text = from_markers(transcript.text[start:end], markers).text
-        prompt = from_markers(transcript.text[:start], markers).followed_by(answer_text)
-    return replace(prompt, chat=transcript, own=_unmarked(transcript, markers))
+    if is_prompt:
+        prompt = from_markers(chat.text, markers)
+    elif chat.turns and (last := chat.turns[-1]).message == len(messages) - 1:
+        answer = from_markers(chat.text[last.start : last.end], markers)
+        prompt = from_markers(chat.text[: last.start], markers).followed_by(answer)
+    else:
+        raise InputError(f"The template left out the completion of example {example}. Use another.")
+    return replace(prompt, chat=chat, own=_unmarked(chat, markers))
 
 
 def _secrets_survive(
@@ -114,16 +98,10 @@ def _unmarked(chat: Transcript, markers: Markers) -> tuple[tuple[Span, Passage],
     return tuple(sorted(((unmarked(a), unmarked(b)), x) for x in chat.passages for a, b in x.spans))
 
 
-def with_chat_secret(
-    prompt: Prompt, count: int, span: Span, markers: Markers, example: int
-) -> list[Message]:
-    """The first `count` messages, with markers around one more secret."""
+def with_chat_secret(prompt: Prompt, span: Span, markers: Markers, example: int) -> list[Message]:
+    """The chat's messages, with markers around one more secret."""
     assert prompt.chat is not None
-    holding = [
-        (at, x)
-        for at, x in prompt.own
-        if at[0] <= span[0] and span[1] <= at[1] and x.message < count
-    ]
+    holding = [(at, x) for at, x in prompt.own if at[0] <= span[0] and span[1] <= at[1]]
     if (
         not holding
         or from_markers(holding[0][1].text, markers).text != prompt.text[slice(*holding[0][0])]
@@ -138,4 +116,4 @@ def with_chat_secret(
     def change(number: int, _: bool, text: str) -> str:
         return text.replace(passage.text, marked) if number == passage.message else text
 
-    return rewritten(prompt.chat.messages[:count], change)
+    return rewritten(prompt.chat.messages, change)

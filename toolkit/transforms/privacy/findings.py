@@ -10,35 +10,35 @@ from toolkit.core.errors import brief
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place, Span
+from toolkit.records.secrets import MARKERS, SECRET_FIELDS, count_markers, fed_parts, unread_spans
 from toolkit.transforms.privacy.markers import Markers, Prompt, from_markers
 
+_BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a usual marker.
 _GAP = r"[\s/\\\u200b-\u200d\ufeff]{0,8}"
 _OTHER_OPENING, _OTHER_CLOSING = r"[\[({<«‹⟨〈《【]", r"[\])}>»›⟩〉》】]"
 
 
 def marker_findings(prompt: Prompt, markers: Markers, example: int) -> Iterator[Finding]:
-    """The findings of a prompt whose secrets are given by markers."""
-    yield from near_misses(prompt, markers, example)
+    """Markers that do not pair up."""
+    opening, closing = markers
     for kind, position in prompt.faults:
-        severity: Severity = "warning"
+        severity: Severity = "error"
         end = min(position + 1, len(prompt.text))
         if kind == "unclosed_marker":
-            end = len(prompt.text)
+            severity, end = "warning", len(prompt.text)
             message = (
-                f"{markers[0]} at character {position} is never closed, so the rest of the text "
-                f"is sensitive. Add {markers[1]} where the secret ends."
+                f"{opening} at character {position} is never closed, so the rest of the text is "
+                f"sensitive. Add {closing} where the secret ends."
             )
         elif kind == "nested_marker":
-            severity, end = "error", position
-            position = max((b for _, b in prompt.secrets if b < end), default=0)
             message = (
-                f"Markers do not nest, so the inner {markers[1]} ends the secret, and characters "
-                f"{position} to {end} are public. Remove the inner pair."
+                f"{opening} at character {position} lies inside a secret, and markers do not nest, "
+                "so it is not clear where that secret ends. Remove the inner marker or pair."
             )
         else:
             message = (
-                f"The marker at character {position} opens or closes nothing, and was ignored. "
-                "Markers do not nest: remove it, or add its partner."
+                f"{closing} at character {position} closes nothing, so the secret before it is "
+                f"public. Add {opening} where that secret begins."
             )
         start = max(min(position, end - 1), 0)
         yield Finding(kind, severity, message, Place(example, (start, end) if end else None))
@@ -47,26 +47,36 @@ def marker_findings(prompt: Prompt, markers: Markers, example: int) -> Iterator[
 def record_findings(
     record: Example, prompt: Prompt, markers: Markers, example: int
 ) -> Iterator[Finding]:
-    """The findings of a record that brings its own spans, or whose spans were not read."""
-    if record.spans is not None:
-        yield from near_misses(prompt, markers, example)
-        if cuts := from_markers(prompt.text, markers).cuts:
+    """Secrets that a record marks and its prompt does not hide."""
+    yield from near_misses(prompt, markers, example)
+    if record.spans is not None and (cuts := from_markers(prompt.text, markers).cuts):
+        message = (
+            "The example has both spans and markers. Its spans switch the markers off, so what "
+            'they mark is public. Remove one of the two, read it with fields={"spans": None}, '
+            "or pass spans= to say that the markers are plain text."
+        )
+        marker = next(x for x in markers if prompt.text.startswith(x, cuts[0]))
+        place = Place(example, (cuts[0], cuts[0] + len(marker)))
+        yield Finding("ignored_marker", "error", message, place)
+    for name in unread_spans(record):
+        if not prompt.secrets or name.lower() in SECRET_FIELDS:
+            reading = f'Read it with fields={{"spans": "{name}"}}'
+            advice = "Put markers in the chat's messages" if prompt.is_rendered else reading
             message = (
-                "The example has both spans and markers. Its spans switch the markers off, so what "
-                'they mark is public. Remove one of the two, read it with fields={"spans": None}, '
-                "or pass spans= to say that the markers are plain text."
-            )
-            marker = next(x for x in markers if prompt.text.startswith(x, cuts[0]))
-            place = Place(example, (cuts[0], cuts[0] + len(marker)))
-            yield Finding("ignored_marker", "error", message, place)
-    if not prompt.secrets and record.origin:
-        for name in (name for name, holds in record.origin.unread if holds == "spans"):
-            message = (
-                f"Nothing is hidden, and the record's field {name!r} holds spans that were not "
-                f'read. Read it with fields={{"spans": "{name}"}}, or set it aside with '
-                f'fields={{"{name}": None}}.'
+                f"The record's field {name!r} holds spans that were not read, and so hide nothing. "
+                f'{advice}, or set it aside with fields={{"{name}": None}}.'
             )
             yield Finding("ignored_spans", "error", message, Place(example))
+
+
+def may_be_marked(example: Example) -> bool:
+    """Whether any of it holds one of the usual markers, or a near miss."""
+    for text in (str(part) for part in fed_parts(example) if part is not None):
+        if _BRACKET.search(text) and (
+            count_markers(text) or any(near_misses(Prompt(text, (), ()), MARKERS, 0))
+        ):
+            return True
+    return False
 
 
 def near_misses(prompt: Prompt, markers: Markers, example: int) -> Iterator[Finding]:

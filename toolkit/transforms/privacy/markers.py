@@ -23,7 +23,8 @@ class Prompt:
     """Text without markers, its merged secrets, and where the tokenizer must cut it.
 
     `faults` holds the kind and character of each misplaced marker. A `chat` still has its markers,
-    and `own` says where its messages' passages lie in the text without them.
+    and `own` says where its messages' passages lie in the text without them. A plain prompt has a
+    `chat` if it has a completion.
     """
 
     text: str
@@ -32,25 +33,37 @@ class Prompt:
     faults: tuple[tuple[str, int], ...] = ()
     chat: Transcript | None = None
     own: tuple[tuple[Span, Passage], ...] = ()
-    has_completion: bool = False  # which is the text after the last cut
+    answer_start: int | None = None  # where its completion begins
     absorbs: bool = False  # spaces were absorbed, and the tokenizer may add none at a cut
+
+    @property
+    def has_completion(self) -> bool:
+        return self.answer_start is not None
+
+    @property
+    def is_rendered(self) -> bool:
+        """Whether a chat template wrote it."""
+        return self.chat is not None and self.chat.template is not None
 
     def absorbing_spaces(self) -> "Prompt":
         """One space just before a secret moves into it: "is␣|Bo" becomes "is|␣Bo"."""
-        text = self.text
-        moved = {start: start - 1 for start, _ in self.secrets if text[start - 1 : start] == " "}
+        text, edge = self.text, self.answer_start
+        moved = {a: a - 1 for a, _ in self.secrets if text[a - 1 : a] == " " and a != edge}
         secrets = tuple([(moved.get(start, start), end) for start, end in self.secrets])
         cuts = tuple([moved.get(cut, cut) for cut in self.cuts])
-        if self.has_completion:
-            cuts = (*cuts[:-1], self.cuts[-1])
-        return Prompt(
-            text, secrets, cuts, self.faults, self.chat, self.own, self.has_completion, True
-        )
+        return Prompt(text, secrets, cuts, self.faults, self.chat, self.own, edge, True)
 
-    def followed_by(self, completion: str) -> "Prompt":
+    def followed_by(self, completion: "Prompt") -> "Prompt":
         """A cut comes before the completion, so the prompt keeps the tokens that it has alone."""
-        cuts = (*self.cuts, len(self.text))
-        return replace(self, text=self.text + completion, cuts=cuts, has_completion=True)
+        edge = len(self.text)
+        return replace(
+            self,
+            text=self.text + completion.text,
+            secrets=(*self.secrets, *((a + edge, b + edge) for a, b in completion.secrets)),
+            cuts=(*self.cuts, edge, *(cut + edge for cut in completion.cuts)),
+            faults=(*self.faults, *((kind, at + edge) for kind, at in completion.faults)),
+            answer_start=edge,
+        )
 
     @cached_property
     def _located(self) -> list[Span]:
@@ -60,7 +73,7 @@ class Prompt:
         """Whether this is a chat, and these characters lie outside its messages."""
         after = bisect_right(self._located, chars[0], key=itemgetter(1))
         inside = after < len(self._located) and self._located[after][0] < chars[1]
-        return self.chat is not None and not inside
+        return self.is_rendered and not inside
 
     def pieces(self) -> list[str]:
         return [self.text[start:end] for start, end in pairwise((0, *self.cuts, len(self.text)))]
@@ -101,7 +114,12 @@ def from_spans(text: str, spans: Iterable[Sequence[int]]) -> Prompt:
 
 
 def from_markers(marked: str, markers: Markers) -> Prompt:
-    """The prompt `a <sensitive>b</sensitive>` gives the text "a b" with the secret (2, 3)."""
+    """The text without its markers, and its secrets.
+
+    >>> prompt = from_markers("a [b] c", ("[", "]"))
+    >>> prompt.text, prompt.secrets
+    ('a b c', ((2, 3),))
+    """
     parts = split_at_markers(marked, markers)
     text, cuts = "".join(parts[::2]), tuple(accumulate(map(len, parts[:-1:2])))
     if parts[1::2] == [*markers] * (len(cuts) // 2) and all(parts[2:-1:2]):  # the usual case
@@ -115,22 +133,22 @@ def secret_ranges(
     markers: Iterable[tuple[int, bool]], size: int
 ) -> tuple[tuple[Span, ...], tuple[tuple[str, int], ...]]:
     """The secrets and the faults, from each marker's position and whether it opens."""
-    spans, faults, opened, nested = [], [], None, 0
+    spans, faults, opened, depth = [], [], 0, 0
     for position, opens in markers:
-        if opens and opened is None:
-            opened = position
-        elif not opens and opened is not None:
-            spans.append((opened, position))
-            opened = None
-        elif not opens and nested and position > spans[-1][1]:  # the outer one of a nested pair
+        if opens and depth:
             faults.append(("nested_marker", position))
-            nested -= 1
-        else:
+        elif opens:
+            opened = position
+        elif not depth:
             faults.append(("stray_marker", position))
-            nested = max(nested + (1 if opens else -1), 0)
-    if opened is not None:
+        elif depth == 1:
+            spans.append((opened, position))
+        depth = max(depth + (1 if opens else -1), 0)
+    if depth:
         spans.append((opened, size))
-        faults.append(("unclosed_marker", opened))
+        faults += (
+            [] if faults and faults[-1][0] == "nested_marker" else [("unclosed_marker", opened)]
+        )
     return tuple(span for span in merged(spans) if span[0] < span[1]), tuple(faults)
 
 

@@ -6,126 +6,117 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arguments import as_batch, as_list, checked_spans, for_each, is_listlike, texts_of
+from toolkit.core.arguments import as_list, checked_spans, given_or_own, is_listlike, texts_of
 from toolkit.core.errors import InputError
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.core.ragged import Ragged, lengths_of, running_total
+from toolkit.core.types import Message
+from toolkit.records.inputs import one_or_many
+from toolkit.records.messages import as_answer
 from toolkit.reports.calls import Call
-from toolkit.tokens.batch import Column
+from toolkit.tokens.batch import SECRET, Column
 from toolkit.tokens.chats.template import Template
+from toolkit.tokens.chats.turns import joined
 from toolkit.tokens.cutting import cutter_for
 from toolkit.tokens.offsets import tokenize_ids
 from toolkit.tokens.probe import Probe
-from toolkit.transforms.chats.reading import as_example, joined, listed_chats, with_tools
 from toolkit.transforms.privacy.chats import from_chat, with_chat_secret
-from toolkit.transforms.privacy.findings import record_findings
 from toolkit.transforms.privacy.markers import (
     Markers,
     Prompt,
+    checked_markers,
     from_markers,
     from_spans,
+    split_at_markers,
     with_markers,
 )
 
-_NO_CHAT = Example()
+
+def listed_prompts(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    items, single = one_or_many(arguments["prompts"], "prompts")
+    if single and is_listlike(arguments["completions"]):  # one prompt's answer may be in a list
+        listed = as_list(arguments["completions"], "completions")
+        arguments["completions"] = listed[0] if len(listed) == 1 else listed
+    return items, single
 
 
 def read_prompts(
     template: Template,
-    prompts: Any,
-    per_example: Mapping[str, Any],
+    examples: Sequence[Example],
+    spans: Any,
+    completions: Any,
+    tools: Any,
     markers: Markers,
     generation: bool,
-) -> tuple[dict[str, Any], list[Prompt]]:
-    """The prompts, spans and completions as plain arguments, and what they say.
-
-    A record whose markers or spans would be ignored stays a record, so its call still says so.
-    """
-    items, single = listed_chats(prompts) if _is_chat(prompts) else as_batch(prompts, "prompts")
-    chats = with_tools([_as_chat(item, n) for n, item in enumerate(items)], per_example["tools"])
-    plain = [
-        chat.text or "" if _is_chat(item) else item for item, chat in zip(items, chats, strict=True)
-    ]
-    texts = texts_of(plain)
-    rows, asked = (for_each(each, single, "spans", per_example["spans"]) for each in (items, texts))
-    completions = _completions(items, chats, single, per_example["completions"])
+) -> list[Prompt]:
+    texts = texts_of([x if x.messages is None else "" for x in examples])
+    rows, own_tools = given_or_own(spans, examples, "spans"), given_or_own(tools, examples, "tools")
+    answers = given_or_own(completions, examples, "completion")
+    for number, example in enumerate(examples):
+        _check_shape(example, rows[number], own_tools[number], number)
     listed = [
-        [] if row is None else as_list(row, f"spans of example {example}", "(start, end) pairs")
-        for example, row in enumerate(rows)
+        [] if row is None else as_list(row, f"spans of example {number}", "(start, end) pairs")
+        for number, row in enumerate(rows)
     ]
-    for example, chat in enumerate(chats):
-        if chat.messages is not None and rows[example] is not None:
-            raise InputError(
-                f"Example {example} is a chat, where a span could count the characters of any "
-                "message. Put markers in the messages, and leave spans out."
-            )
-        if chat.tools and chat.messages is None:
-            raise InputError(
-                f"Example {example} is plain text, with no place for tools. Give a chat."
-            )
     checked = checked_spans(listed, lengths_of(texts), "span", "character").tolist()
-
-    given: list[Any] = []
-    read = []
-    for example, (text, chat, answer) in enumerate(zip(texts, chats, completions, strict=True)):
-        if chat.messages is not None:
-            read.append(from_chat(template, chat, answer, markers, generation, example))
-            given.append(chat if chat.tools else chat.messages)
+    prompts = []
+    for number, (example, text, answer) in enumerate(zip(examples, texts, answers, strict=True)):
+        if example.messages is not None:
+            messages = [*map(dict, example.messages), *_as_turn(answer, number)]
+            own = template.with_options(example.template_options)
+            prompts.append(
+                from_chat(own, messages, own_tools[number] or None, markers, generation, number)
+            )
             continue
-        origin = getattr(items[example], "origin", None)
-        if origin and ("spans", "label") in origin.fields and not listed[example]:
-            rows[example] = asked[example]  # an empty label may be a class, so markers still count
-        if rows[example] is None:
-            prompt = from_markers(text, markers)
-        else:
-            rows[example] = [tuple(span) for span in checked[example]]
-            prompt = from_spans(text, rows[example])
-        given.append(text)
-        if isinstance(item := items[example], Example) and asked[example] is None:
-            record = Example(text=text, spans=rows[example], origin=item.origin)
-            if any(record_findings(record, prompt, markers, example)):
-                given[-1], rows[example] = record, None
-        if answer is not None:
-            ended = joined(template.tokenizer, "", answer, f"Example {example}").text
-            prompt = prompt.followed_by(from_markers(ended, markers).text)
-        read.append(prompt)
-    others = {"spans": rows, "completions": completions}
-    arguments = {name: x if any(y is not None for y in x) else None for name, x in others.items()}
-    return {"prompts": given, **arguments}, read
-
-
-def _is_chat(item: Any) -> bool:
-    if isinstance(item, Example):
-        return item.text is None and item.messages is not None
-    return not isinstance(item, str) and (isinstance(item, Mapping) or is_listlike(item))
-
-
-def _as_chat(item: Any, number: int) -> Example:
-    if not _is_chat(item):
-        return _NO_CHAT
-    if (chat := as_example(item, number)).rejected is not None:
-        raise InputError(
-            f"Example {number} is a preference record, and a private prompt has one answer. Give "
-            "each of its two chats by itself."
+        has_spans = rows[number] is not None and (
+            listed[number] or not _is_empty_label(example, rows[number])
         )
-    return chat
-
-
-def _completions(
-    items: Sequence[Any], chats: Sequence[Example], single: bool, given: Any
-) -> list[Any]:
-    if single and is_listlike(given) and len(listed := as_list(given, "completions")) == 1:
-        given = listed[0]
-    rows = for_each([None] * len(items), single, "completions", given)
-    rows = [chat.completion if row is None else row for row, chat in zip(rows, chats, strict=True)]
-    missing = [row is None for row in rows]
+        prompt = from_spans(text, checked[number]) if has_spans else from_markers(text, markers)
+        if answer is not None:
+            chat = joined(template.tokenizer, text, answer, f"Example {number}")
+            prompt = replace(
+                prompt.followed_by(from_markers(chat.text[len(text) :], markers)), chat=chat
+            )
+        prompts.append(prompt)
+    missing = [not prompt.has_completion for prompt in prompts]
     if any(missing) and not all(missing):
         raise InputError(
             f"Example {missing.index(True)} has no completion, but others have. Give each one."
         )
-    return rows
+    return prompts
+
+
+def _is_empty_label(example: Example, spans: Any) -> bool:
+    """doccano's `label: []` may as well be a class, so markers still count."""
+    is_own = spans is example.spans and example.origin is not None
+    return is_own and ("spans", "label") in example.origin.fields  # type: ignore[union-attr]
+
+
+def _check_shape(example: Example, spans: Any, tools: Any, number: int) -> None:
+    if example.rejected is not None:
+        raise InputError(
+            f"Example {number} is a preference record, and a private prompt has one answer. Give "
+            "each of its two chats by itself."
+        )
+    if example.messages is not None and spans is not None:
+        raise InputError(
+            f"Example {number} is a chat, where a span could count the characters of any message. "
+            "Put markers in the messages, and leave spans out."
+        )
+    if example.messages is None and tools:
+        raise InputError(f"Example {number} is plain text, with no place for tools. Give a chat.")
+
+
+def _as_turn(completion: Any, number: int) -> list[Message]:
+    answer = [] if completion is None else as_answer(completion)
+    if completion is not None and [message["role"] for message in answer] != ["assistant"]:
+        raise InputError(
+            f"The completion of example {number} is not one assistant's turn. Give a text or one "
+            "message, and put all that comes before it in the prompt."
+        )
+    return answer
 
 
 def tokenize_apart(
@@ -145,10 +136,12 @@ def tokenize_apart(
     secret = np.array([flag for row in flags for flag in row], bool)
     bounds = running_total(lengths_of(groups))
     own = Ragged(pieces.values, pieces.bounds[bounds])
-    columns = {"sensitive": Column(own.like(np.repeat(secret, pieces.lengths)), False, "sensitive")}
+    columns = {SECRET: Column(own.like(np.repeat(secret, pieces.lengths)), False, "sensitive")}
     if prompts and prompts[0].has_completion:
-        is_last_piece = np.isin(pieces.rows, bounds[1:] - 1)
-        columns["completion"] = Column(own.like(is_last_piece), False, "accent")
+        answered = [cut >= (x.answer_start or 0) for x in prompts for cut in (-1, *x.cuts)]
+        columns["completion"] = Column(
+            own.like(np.repeat(answered, pieces.lengths)), False, "accent"
+        )
     return own, columns, None if offsets is None else own.like(offsets)
 
 
@@ -181,23 +174,53 @@ def differing_tokens(probe: Probe, prompts: Sequence[Prompt], ids: Ragged) -> It
         yield Finding("tokens_differ", "info", message, Place(example, span))
 
 
-def with_secret(call: Call, example: int, prompt: Prompt, span: Span) -> Call:
+def with_secret(call: Call, number: int, prompt: Prompt, span: Span) -> Call:
     """The call with one more secret, written the way that its others are."""
-    size = prompt.cuts[-1] if prompt.has_completion else len(prompt.text)
-    rows = [[span] if row == example else [] for row in range(example + 1)]
-    start, end = checked_spans(rows, [size] * len(rows), "span", "character")[example][0]
-    secrets, markers = [*prompt.secrets, (int(start), int(end))], call.arguments["markers"]
-    prompts, spans = list(call.arguments["prompts"]), list(call.arguments["spans"] or [])
-    if isinstance(record := prompts[example], Example) and record.spans is not None:
-        prompts[example] = replace(record, spans=[*record.spans, secrets[-1]])
-        return call.with_arguments(prompts=prompts)
-    if spans and spans[example] is not None:
-        spans[example] = [*spans[example], secrets[-1]]
-        return call.with_arguments(spans=spans)
-    if prompt.chat is None:
-        prompts[example] = with_markers(prompt.text, secrets, markers, (0, size))
-        return call.with_arguments(prompts=prompts)
-    count = len(prompt.chat.messages) - prompt.has_completion
-    edited = with_chat_secret(prompt, count, secrets[-1], markers, example)
-    prompts[example] = replace(record, messages=edited) if isinstance(record, Example) else edited
-    return call.with_arguments(prompts=prompts)
+    chat, markers = prompt.chat, call.arguments["markers"]
+    # A plain completion's stop token is not its text.
+    stop = 0 if chat is None or prompt.is_rendered else chat.turns[0].end - chat.turns[0].stop_start
+    size = len(prompt.text) - stop
+    start, end = checked_spans([[span]], [size], "span", "character", number).values[0].tolist()
+    secrets, edge = [*prompt.secrets, (start, end)], prompt.answer_start or size * (chat is None)
+    rows = {
+        name: list(call.arguments[name] or [None] * len(call.arguments["prompts"]))
+        for name in ("prompts", "spans", "completions")
+    }
+    given = rows["prompts"][number]
+    fields: dict[str, Any] = {}
+    if prompt.is_rendered:
+        fields["messages"] = with_chat_secret(prompt, (start, end), markers, number)
+        if rows["completions"][number] is not None:
+            rows["completions"][number] = fields["messages"].pop()
+    else:
+        in_prompt = [(start, min(end, edge))] * (start < edge)
+        if rows["spans"][number] is not None:
+            rows["spans"][number] = [*rows["spans"][number], *in_prompt]
+        elif getattr(given, "spans", None) is not None and prompt.text.startswith(given.text):
+            fields = {"spans": [*given.spans, *in_prompt], "span_labels": None}
+        else:
+            fields = {"text": with_markers(prompt.text, secrets, markers, (0, edge)), "spans": None}
+        if prompt.has_completion:
+            answer = with_markers(prompt.text, secrets, markers, (edge, size))
+            if rows["completions"][number] is None:
+                fields["completion"] = answer
+            else:
+                rows["completions"][number] = answer
+    if isinstance(given, Example):
+        rows["prompts"][number] = replace(given, **fields)
+    else:
+        rows["prompts"][number] = fields.get("messages", fields.get("text", given))
+    return call.with_arguments(**{k: x for k, x in rows.items() if call.arguments[k] is not None})
+
+
+def restated(value: Any, old: Mapping[str, Any], new: Mapping[str, Any]) -> Any:
+    """Edited prompts with other markers in place of the old ones, so that they stay secret."""
+    if isinstance(value, str):
+        swap = dict(zip(old["markers"], checked_markers(new["markers"]), strict=True))
+        return "".join(swap.get(part, part) for part in split_at_markers(value, old["markers"]))
+    if isinstance(value, Example):
+        names = ("messages", "completion", *["text"] * (value.spans is None))
+        return replace(value, **{x: restated(getattr(value, x), old, new) for x in names})
+    if isinstance(value, dict):
+        return {key: restated(item, old, new) for key, item in value.items()}
+    return [restated(item, old, new) for item in value] if isinstance(value, list) else value

@@ -3,51 +3,64 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
+from toolkit.core import sample_texts
+from toolkit.core.errors import counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
-from toolkit.core.places import NONE, Span
+from toolkit.core.places import NONE, Place, Span
 from toolkit.core.read_only import read_only
 from toolkit.core.types import Chat, Chats, Overflow, Side, Spans, Texts, Tools
 from toolkit.masks.feed import Feed
+from toolkit.records.secrets import MARKERS, has_entities, has_secret
+from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
-from toolkit.reports.report import DIGESTED_CELLS, Step
-from toolkit.tokens.batch import Column, TokenBatch
+from toolkit.reports.report import Step
+from toolkit.tokens.batch import SECRET, Column, TokenBatch
+from toolkit.tokens.chats.findings import chat_findings
 from toolkit.tokens.chats.template import Template
+from toolkit.tokens.chats.turns import Turn
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.privacy import prompts as reading
-from toolkit.transforms.privacy.answers import answer_findings
-from toolkit.transforms.privacy.findings import marker_findings, record_findings
+from toolkit.transforms.privacy.findings import marker_findings, may_be_marked, record_findings
 from toolkit.transforms.privacy.markers import Markers, Prompt, checked_markers
 from toolkit.transforms.privacy.rule import privacy_rule
-from toolkit.transforms.privacy.steps import privacy_steps, role_table
-from toolkit.transforms.result import Result
+from toolkit.transforms.privacy.steps import privacy_steps
+
+
+def _fits(example: Example) -> bool:
+    has_words = example.words is not None or example.sentences is not None
+    has_spans = example.spans is not None and not has_entities(example)
+    return has_spans or has_secret(example) or (not has_words and may_be_marked(example))
 
 
 @declared(
+    reads=("text", "messages", "completion"),
     per_example=("spans", "completions", "tools"),
-    input_names=("prompt", "messages", "text"),
-    other_names={"completion": "completions"},
+    for_all=("tools",),
+    keys={"completions": "completion"},
+    listed=reading.listed_prompts,
+    fits=_fits,
+    rank=60,
     rule=privacy_rule,
-    kinds=(
-        *("ignored_marker", "ignored_spans", "near_miss_marker", "nested_marker", "stray_marker"),
-        *("tokens_differ", "unclosed_marker"),
-    ),
+    sample={"prompts": sample_texts.PROMPTS},
+    notations={"prompts": (notations.TEXT, notations.LINES, notations.CHAT)},
+    restated=reading.restated,
 )
 def privacy_masks(
     tokenizer: TokenizerLike,
     prompts: Texts | Chats,
     *,
     spans: Spans | Iterable[Spans | None] | None = None,
-    markers: Markers = ("<sensitive>", "</sensitive>"),
+    markers: Markers = MARKERS,
     absorb_space: bool = True,
     add_special_tokens: bool = True,
     add_generation_prompt: bool = True,
@@ -65,7 +78,8 @@ def privacy_masks(
 
     Args:
         tokenizer: a fast tokenizer, a hub name or a folder.
-        prompts: one prompt or many. Each is a text, a `tk.Example` or a list of chat messages.
+        prompts: one prompt or many. Each is a text, a list of chat messages, a record or a
+            `tk.Example`. A chat's last message is its completion, if it is the assistant's.
         spans: the secrets' (start, end) in characters, for each prompt. Markers are then text.
         markers: what stands before and after a secret.
         absorb_space: move the space before a secret into it, and let the tokenizer add none at a
@@ -76,46 +90,48 @@ def privacy_masks(
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
         completions: for training, each prompt's answer. It is followed by a stop token, sees the
-            secrets as generated text does, and is all that is trained.
+            secrets as generated text does, and is all that is trained, but for its own secrets.
         tools: for chats, JSON schemas or functions: one list for all, or one for each.
         template_options: the chat template's own variables, such as `{"enable_thinking": False}`.
     """
-    loaded, markers = load_tokenizer(tokenizer), checked_markers(markers)
-    probe = probe_of(loaded)
-    template = Template(loaded, None, template_options)
-    per_example = {"spans": spans, "completions": completions, "tools": tools}
-    given, read = reading.read_prompts(
-        template, prompts, per_example, markers, add_generation_prompt
+    probe, markers, examples = (
+        probe_of(tokenizer),
+        checked_markers(markers),
+        cast(list[Example], prompts),
+    )
+    template = Template(tokenizer, None, template_options)
+    read = reading.read_prompts(
+        template, examples, spans, completions, tools, markers, add_generation_prompt
     )
     cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
     ids, columns, offsets = reading.tokenize_apart(probe, cut, with_offsets=probe.is_random)
     # A chat template writes the start token itself.
-    framed = np.array([add_special_tokens and p.chat is None for p in read], bool)
+    framed = np.array([add_special_tokens and not p.is_rendered for p in read], bool)
     suffix = () if "completion" in columns else None  # a completion has its own stop token
-    shared: dict[str, Any] = {
-        "padding_side": "left" if padding_side is None else padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
     tokens = TokenBatch(
         probe=probe,
         own_ids=ids,
-        layout=lay_out(probe, ids.lengths, framed=framed, suffix=suffix, **shared),
+        layout=lay_out(
+            probe,
+            ids.lengths,
+            framed=framed,
+            suffix=suffix,
+            padding_side=padding_side or "left",
+            max_length=max_length,
+            overflow=overflow,
+        ),
         texts=[prompt.text for prompt in read],
         columns=columns,
         offsets=offsets or [partial(reading.token_chars, probe, prompt) for prompt in cut],
     )
-    arguments = {
-        **given,
-        "markers": markers,
-        "absorb_space": absorb_space,
-        "add_special_tokens": add_special_tokens,
-        "add_generation_prompt": add_generation_prompt,
-        "template_options": template.options or None,
-    }
-    call = Call(privacy_masks, tokenizer, arguments | shared)
     return PrivacyMasks(
-        tokenizer=loaded, tokens=tokens, call=call, rule=privacy_rule(), _read=read, _cut=cut
+        tokenizer=tokenizer,
+        tokens=tokens,
+        rule=privacy_rule(),
+        _markers=markers,
+        _read=read,
+        _cut=cut,
+        _has_given_spans=[row is not None for row in spans or [None] * len(read)],
     )
 
 
@@ -123,9 +139,10 @@ def privacy_masks(
 class PrivacyMasks(Masked):
     """Prompts with one flag for each token. The T×T mask is built only on request."""
 
-    call: Call
+    _markers: Markers
     _read: list[Prompt]
     _cut: list[Prompt]  # the same, after spaces were absorbed
+    _has_given_spans: list[bool]  # by the argument, which says that its markers are plain text
 
     edits = (Edit("mark_sensitive", "Mark as sensitive", spans=1),)
 
@@ -136,36 +153,40 @@ class PrivacyMasks(Masked):
 
     @cached_property
     def _sensitive(self) -> torch.Tensor:
-        return torch.as_tensor(self.tokens.padded("sensitive"), device=self.device)
+        return self._tensor_(SECRET)
 
     @cached_property
     def labels(self) -> torch.Tensor | None:
-        """B×T: the ids of each completion and its stop token, and -100 elsewhere. None without."""
-        if (column := self._feed_().labels) is None:
-            return None
-        return torch.as_tensor(self.tokens.padded(column), device=self.device)
+        """B×T: the ids of each completion and its stop token. None without completions.
+
+        Secrets have -100, as all other tokens do.
+        """
+        column = self._feed_().labels
+        return None if column is None else self._tensor_(column)
 
     def _feed_(self) -> Feed:
-        if (completion := self.tokens.columns.get("completion")) is None:
+        ids, columns = self.tokens.own_ids, self.tokens.columns
+        if "completion" not in columns:
             return super()._feed_()
-        ids = self.tokens.own_ids
-        labels = ids.like(np.where(completion.values.values, ids.values, NONE))
+        rows = np.array([bool(self._trained_turns(row)) for row in range(len(self))], bool)
+        is_trained = columns["completion"].values.values & ~columns[SECRET].values.values
+        labels = ids.like(np.where(is_trained & rows[ids.rows], ids.values, NONE))
         return replace(super()._feed_(), labels=Column(labels))
 
+    def _trained_turns(self, row: int) -> Sequence[Turn]:
+        chat = self._read[row].chat
+        if chat is None or self._inputs_.examples[row].is_trained is False:
+            return []
+        return chat.turns[-1:] if chat.messages[-1].get("weight") != 0 else []
+
     def _errors_(self) -> list[Finding]:
-        return at_least(self._marker_findings(), "error")
+        return at_least([*self._marker_findings(), *self._left_out_()], "error")
 
     def _marker_findings(self) -> Iterator[Finding]:
-        prompts, spans, markers = map(
-            self.call.arguments.__getitem__, ("prompts", "spans", "markers")
-        )
-        for example, (given, prompt) in enumerate(zip(prompts, self._read, strict=True)):
-            if spans and spans[example] is not None:  # its markers are plain text
-                continue
-            if isinstance(given, Example) and given.messages is None:
-                yield from record_findings(given, prompt, markers, example)
-            if getattr(given, "spans", None) is None:
-                yield from marker_findings(prompt, markers, example)
+        for row, prompt in enumerate(self._read):
+            if not self._has_given_spans[row]:
+                yield from record_findings(self._inputs_.examples[row], prompt, self._markers, row)
+            yield from marker_findings(prompt, self._markers, row)
 
     def _find_(self) -> Iterable[Finding]:
         def is_templates(row: int, token: int, chars: Span) -> bool:
@@ -176,25 +197,36 @@ class PrivacyMasks(Masked):
         yield from token_findings(self.tokens, expected=is_templates)
         yield from self._marker_findings()
         yield from reading.differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
-        template = Template(self.tokenizer, None, self.call.arguments["template_options"])
-        yield from answer_findings(template, self.tokens, self._read)
+        for row, prompt in enumerate(self._read):
+            if prompt.chat is not None:
+                found = chat_findings(prompt.chat, self._trained_turns(row), row)
+                yield from (replace(x, place=Place(row)) for x in found)  # theirs count the markers
+        yield from self._cut_answers()
         yield from empty_rows(mask_of(self))
 
+    def _cut_answers(self) -> Iterator[Finding]:
+        tokens = self.tokens
+        cut = np.flatnonzero(tokens.layout.kept < tokens.layout.sizes).tolist()
+        for row in cut if "completion" in tokens.columns else ():
+            if (
+                lost := tokens.columns["completion"].values[row].sum()
+                - tokens.row("completion", row).sum()
+            ):
+                message = (
+                    f"Truncation cut {counted(lost, 'token')} off the completion. Raise max_length."
+                )
+                yield Finding("answer_cut", "warning", message, Place(row))
+
     def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
+        assert self.call is not None
         return reading.with_secret(self.call, example, self._read[example], spans[0])
 
     def _opening_example_(self) -> int:
         """One with a warning, else the first with a secret."""
         if at_least(self.findings, "warning"):
             return super()._opening_example_()
-        secret = self.tokens.real("sensitive")
+        secret = self.tokens.real(SECRET)
         return next((row for row, _ in secret.where(secret.values)), 0)
 
     def _story_(self, example: int) -> list[Step]:
         return privacy_steps(mask_of(self), example, self._cut[example])
-
-    def _arrays_(self) -> Mapping[str, np.ndarray]:
-        if len(self) * self.tokens.layout.width**2 <= DIGESTED_CELLS:
-            return {**Result._arrays_(self), "dense": mask_of(self).dense().numpy()}
-        table = role_table(mask_of(self).rule)
-        return super()._arrays_() if table is None else {**Result._arrays_(self), "rule": table}

@@ -11,7 +11,7 @@ from toolkit.core.arguments import as_list, check_text, checked_names, checked_s
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Relation
 from toolkit.core.ragged import Ragged, lengths_of
-from toolkit.core.relations import as_triple, from_nested, spelled_span
+from toolkit.records.values import as_triple, from_nested, spelled_span
 
 _FORMS = "a list of (head span, tail span, name), or {head span: {tail span: name}}"
 

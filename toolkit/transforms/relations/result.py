@@ -6,28 +6,31 @@ gets a contested cell, and `placed` what became of each relation.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 
-from toolkit.core.arguments import as_batch, for_each, texts_of
-from toolkit.core.errors import check_choice, counted
+from toolkit.core import sample_texts
+from toolkit.core.arguments import checked_names, example_words, given_or_own, texts_of
+from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example, Relation
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
 from toolkit.core.places import Span
 from toolkit.core.ragged import Ragged, lengths_of
-from toolkit.core.relations import as_triple
 from toolkit.core.types import Overflow, Side, Texts
 from toolkit.masks.bias import Bias, on_heads, paint
 from toolkit.masks.feed import Feed, feed_of
+from toolkit.records.inputs import one_or_many
+from toolkit.records.values import as_triple
+from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
-from toolkit.reports.report import DIGESTED_CELLS, Step
+from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
@@ -42,14 +45,52 @@ Relations = Iterable[Relation] | Mapping[Any, Mapping[Any, str]]
 Weights = float | Mapping[str, float] | Sequence[float] | torch.Tensor | None
 
 
+def _listed(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    (items, single), relations = one_or_many(arguments["texts"], "texts"), arguments["relations"]
+    if arguments["unit"] == "words" and not single and _is_one_sentence(items, relations):
+        return [items], True
+    return items, single or (isinstance(relations, Mapping) and len(items) == 1)
+
+
+def _fixed_names(options: Mapping[str, Any]) -> tuple[tuple[str, ...] | None, bool]:
+    if options["names"] is None and not options["binary"]:
+        raise InputError(
+            "A collator needs the relation names=, or binary=True: ids guessed from one batch "
+            "would differ in the next. Pass every relation of your task, in a fixed order."
+        )
+    names = None if options["names"] is None else checked_names(options["names"], "names")
+    return names, bool(options["binary"])
+
+
+def _joins_words_once(example: Example) -> bool:
+    """Whether each relation is between two words, and no two are between the same.
+
+    Such relations, as in a parse, each have cells of their own if each word has tokens of its own.
+    """
+    if example.word_spans is None or not isinstance(relations := example.relations, list):
+        return False
+    try:
+        words = set(example.word_spans)
+        pairs = {
+            (head, tail)
+            for head, tail, name in relations
+            if head in words and tail in words and type(name) is str
+        }
+    except (TypeError, ValueError):
+        return False
+    return len(pairs) == len(relations)
+
+
 @declared(
+    reads=("text", "words"),
     per_example=("relations",),
-    steers=True,
-    input_names=("text", "words", "tokens"),
-    kinds=(
-        *("offsets_repaired", "relation_collision", "relation_lost"),
-        *("span_cuts_token", "utf16_offsets"),
-    ),
+    listed=_listed,
+    fits=lambda example: example.relations is not None and len(example.relations) > 0,
+    rank=70,
+    is_implied=_joins_words_once,
+    relations=_fixed_names,
+    sample={"texts": sample_texts.RELATION_TEXT, "relations": sample_texts.RELATIONS},
+    notations={"relations": (notations.ARROWS,)},
 )
 def relation_matrices(
     tokenizer: TokenizerLike,
@@ -82,47 +123,33 @@ def relation_matrices(
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
         unit: what the spans count. With "words", a text may be a list of words, and a string is
-            parted at white space.
+            parted at white space. Words that come with no text are always counted.
     """
     check_choice("collisions", collisions, ("narrowest", "first"))
-    loaded = load_tokenizer(tokenizer)
-    probe = probe_of(loaded)
-    items, single = as_batch(texts, "texts")
     check_choice("unit", unit, ("characters", "words"))
-    if unit == "words" and not single and _is_one_sentence(items, relations):
-        items, single = [items], True
-    if isinstance(relations, Mapping) and len(items) == 1:
-        single = True
-    given = for_each(items, single, "relations", relations)
-    listed = [listed_relations(row, example) for example, row in enumerate(given)]
-    if unit == "words":
-        items = [with_words(item, example) for example, item in enumerate(items)]
-        listed = in_characters(listed, items)
-    plain = texts_of(items)
-    words = [x if isinstance(x, Example) and x.words and x.word_spans else None for x in items]
+    probe, examples = probe_of(tokenizer), cast(list[Example], texts)
+    given = given_or_own(relations, examples, "relations")
+    listed = [listed_relations(row, number) for number, row in enumerate(given)]
+    for number, example in enumerate(examples := examples.copy()):
+        if unit == "words" or (example.text is None and example_words(example) is not None):
+            examples[number] = with_words(example, number)
+            listed[number] = in_characters(listed[number], examples[number], number)
+    plain = texts_of(examples)
+    words = [example if example.words and example.word_spans else None for example in examples]
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
 
     tokens, repaired = tokenize(probe, plain, with_words=collisions == "first")
     ranges = tokens.tokens_of(Ragged(chars.values.reshape(-1, 2), 2 * chars.bounds))
-    shared: dict[str, Any] = {
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
-    arguments = {
-        "texts": [
-            text if x is None else Example(text=text, words=x.words, word_spans=x.word_spans)
-            for text, x in zip(plain, words, strict=True)
-        ],
-        "relations": listed,
-        "names": None if names is None else known,
-        "binary": binary,
-        "collisions": collisions,
-    }
     batch = TokenBatch(
         probe=probe,
         own_ids=tokens.ids,
-        layout=lay_out(probe, tokens.ids.lengths, **shared),
+        layout=lay_out(
+            probe,
+            tokens.ids.lengths,
+            padding_side=padding_side,
+            max_length=max_length,
+            overflow=overflow,
+        ),
         texts=plain,
         offsets=tokens.offsets,
         repaired=repaired,
@@ -130,9 +157,8 @@ def relation_matrices(
     matches = _first_matches(tokens, plain, chars) if collisions == "first" else None
     own_ranges = chars.like(ranges.values.reshape(-1, 4))
     return RelationMatrices(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=batch,
-        call=Call(relation_matrices, tokenizer, arguments | shared),
         _placed=Placed(batch, known, bool(binary), chars, kinds, own_ranges, matches, words),
     )
 
@@ -227,11 +253,22 @@ class RelationMatrices(Result):
 
     def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         assert self.call is not None
-        relations, names = list(self.call.arguments["relations"]), self.call.arguments["names"]
-        relations[example] = [*relations[example], (tuple(spans[0]), tuple(spans[1]), label)]
+        # Every text's relations are written out in characters, which is what an edit counts.
+        placed, names = self._placed, self.call.arguments["names"]
+        kinds, chars = placed.kinds.tolist(), placed.chars.tolist()
+        relations = [
+            [((a, b), (c, d), placed.names[kind]) for (a, b, c, d), kind in zip(*row, strict=True)]
+            for row in zip(chars, kinds, strict=True)
+        ]
+        (a, b), (c, d) = spans
+        relations[example].append(((a, b), (c, d), label))
         if names is not None and label not in names:
-            names = (*names, label)
-        return self.call.with_arguments(relations=relations, names=names)
+            names = [*names, label]
+        pairs = zip(self.call.arguments["texts"], placed.words, strict=True)
+        texts = [given if words is None else words for given, words in pairs]
+        return self.call.with_arguments(
+            texts=texts, relations=relations, names=names, unit="characters"
+        )
 
     def _story_(self, example: int) -> list[Step]:
         return relation_steps(self._placed, example)
@@ -259,7 +296,4 @@ class RelationMatrices(Result):
         return [*super()._summary_(), f"{count}; names: {', '.join(self.names) or 'none'}"]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        layout, rectangles = self.tokens.layout, self._placed.with_ids()
-        if len(self) * layout.width**2 > DIGESTED_CELLS:
-            return {**super()._arrays_(), "rectangles": rectangles}
-        return {**super()._arrays_(), "dense": paint(layout.shape, rectangles).numpy()}
+        return {**super()._arrays_(), "relations": self._placed.with_ids()}

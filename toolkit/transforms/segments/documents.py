@@ -10,17 +10,16 @@ import numpy as np
 import regex
 import sentencex
 
-from toolkit.core.arguments import as_list, check_text, check_words
+from toolkit.core.arguments import check_text, check_words, texts_of
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged, lengths_of, running_total
-from toolkit.tokens.cutting import cutter_for
+from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.pooling import chosen_tokens
 from toolkit.tokens.probe import Probe
 
-_WORDS_A_TEXT = 128
 # Letters and digits that run together; a Chinese character or anything else stands alone.
 _LETTERS = r"[\w--\p{Han}--\p{Hiragana}]+"
 WORD = regex.compile(rf"(?V1){_LETTERS}(?:['’]{_LETTERS})*|(?![\s\x1c-\x1f])\X")
@@ -59,29 +58,23 @@ class Document:
         return self.word_ends & (np.diff(self.subword_sentences(), append=-1) != 0)
 
 
-def plain_document(document: Any) -> tuple[str | list[list[Any]], list[Any]]:
-    """Raw text or sentences of words, and the mentions that any Examples bring."""
-    if isinstance(document, str):
-        return document, []
-    expected = "raw text, or a list of sentences that are each a list of words"
-    items = [document] if isinstance(document, Example) else as_list(document, "document", expected)
-    sentences: list[list[Any]] = []
+def plain_document(parts: Sequence[Example]) -> tuple[str | list[Sequence[str]], list[Any]]:
+    """Raw text or sentences of words, and the mentions that the examples bring."""
+    sentences: list[Sequence[str]] = []
     mentions: list[Any] = []
-    for number, item in enumerate(items):
-        if type(item) is list:
-            sentences.append(item[:])
-        elif not isinstance(item, Example):
-            sentences.append(as_list(item, f"Sentence {number}", f"the document as {expected}"))
-        elif item.sentences is not None or item.words is not None:
-            if item.mentions:
+    for number, part in enumerate(parts):
+        if part.sentences is not None or part.words is not None:
+            if part.mentions:
                 before = sum(map(len, sentences))
-                mentions += [(start + before, end + before) for start, end in item.mentions]
-            sentences += [list(words) for words in item.sentences or [item.words or []]]
-        elif len(items) == 1:
-            check_text(item.text, "The example's text")
-            return item.text or "", list(item.mentions or ())
+                mentions += [(start + before, end + before) for start, end in part.mentions]
+            sentences += part.sentences or [part.words or []]
+        elif len(parts) == 1:
+            return texts_of(parts)[0], list(part.mentions or ())
         else:
-            raise InputError(f"Example {number} has no words. Segment one text at a time.")
+            raise InputError(
+                f"Sentence {number} has no words. Give one document at a time: raw text, or a list "
+                "of sentences that are each a list of words."
+            )
     return sentences, mentions
 
 
@@ -97,12 +90,7 @@ def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
     numbers: dict[str, int] = defaultdict(count().__next__)
     kinds = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
     distinct = list(numbers)
-    # Some tokenizers put the space there themselves, and would then have two.
-    space = " " if probe.ids("a b") == probe.ids("a") + probe.ids(" b") else ""
-    spaced = [word and space + word for word in distinct]
-    size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
-    groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]
-    subwords = cutter_for(probe, text).tokenize(groups)[0].take(kinds)
+    subwords = tokenize_words(probe, distinct).take(kinds)
     starts = running_total(lengths_of(distinct)[kinds] + 1)
     return Document(
         text=text,

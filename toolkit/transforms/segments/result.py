@@ -6,28 +6,30 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
-from toolkit.core.arguments import as_list, checked_spans, is_listlike
+from toolkit.core import sample_texts
+from toolkit.core.arguments import as_list, checked_spans
 from toolkit.core.errors import InputError, brief, check_integer, counted
-from toolkit.core.example import Example
+from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place, Span, place_of
 from toolkit.core.ragged import expand
-from toolkit.core.types import Spans
-from toolkit.reports.calls import Call, declared
+from toolkit.core.types import Spans, Texts
+from toolkit.reports import notations
+from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Intervals
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.result import Result
+from toolkit.transforms.result import Result, Sizes, histogram
 from toolkit.transforms.segments.documents import Document, from_text, from_words, plain_document
 from toolkit.transforms.segments.rule import cut_points
 from toolkit.transforms.segments.steps import segment_steps
@@ -36,14 +38,17 @@ DEFAULT_LENGTH = 4096
 
 
 @declared(
-    per_example=("mentions",),
-    input_names=("sentences", "text"),
+    reads=("text", "words"),
     one_at_a_time=True,
-    kinds=("erased_word", "mention_split", "offsets_repaired", "word_cut"),
+    fits=lambda x: x.mentions is not None or (is_document(x) and x.labels is None),
+    rank=40,
+    arrays=("word_ids", "sentence_ids"),
+    sample={"document": sample_texts.DOCUMENT, "max_length": 32},
+    notations={"document": (notations.TEXT, notations.ROWS)},
 )
 def segment_document(
     tokenizer: TokenizerLike,
-    document: str | Example | Iterable[Iterable[str] | Example],
+    document: Texts | Iterable[Iterable[str]],
     *,
     max_length: int | None = None,
     overlap: int = 0,
@@ -64,8 +69,7 @@ def segment_document(
         mentions: (start, end) in word numbers.
         splitter: a spaCy pipeline, to find the sentences and words of raw text.
     """
-    loaded = load_tokenizer(tokenizer)
-    probe = probe_of(loaded)
+    probe = probe_of(tokenizer)
     added = len(probe.prefix) + len(probe.suffix)
     limit = (probe.max_length or DEFAULT_LENGTH) if max_length is None else max_length
     room = check_integer("max_length, which counts the special tokens,", limit, added + 1) - added
@@ -74,10 +78,7 @@ def segment_document(
             f"overlap is {overlap}, but a segment has room for only {counted(room, 'subword')}. "
             "Give a smaller overlap, or a larger max_length."
         )
-    items = as_list(document, "document") if is_listlike(document) else document
-    plain, own_mentions = plain_document(items)
-    examples = items if isinstance(items, list) else [items]
-    labels = sum(len(x.labels) for x in examples if isinstance(x, Example) and x.labels is not None)
+    plain, own_mentions = plain_document(cast(list[Example], document))
     if isinstance(plain, str):
         read = from_text(probe, plain, splitter)
     elif splitter is None:
@@ -90,13 +91,6 @@ def segment_document(
     cuts = cut_points(read.sentence_ends(), read.word_ends, room, overlap)
     subwords = expand(cuts[:, 0], cuts[:, 2])
     chars = [(read.chars(a, a + 1)[0, 0], read.chars(b - 1, b)[0, 1]) for a, _, b in cuts.tolist()]
-    arguments = {
-        "document": plain,
-        "max_length": max_length,
-        "overlap": overlap,
-        "mentions": listed or None,
-        "splitter": splitter,
-    }
     starts = np.array([start for start, _ in chars], np.int64)
     known = {"word_ids": read.subword_words, "sentence_ids": read.subword_sentences()}
     columns = {name: Column(subwords.like(x[subwords.values])) for name, x in known.items()}
@@ -113,13 +107,11 @@ def segment_document(
         text_starts=starts,
     )
     return Segments(
-        tokenizer=loaded,
+        tokenizer=tokenizer,
         tokens=tokens,
-        call=Call(segment_document, tokenizer, arguments),
         _document=read,
         _cuts=cuts,
         _mentions=tuple(map(tuple, spans.tolist())),
-        _labels_left_out=labels,
     )
 
 
@@ -130,7 +122,6 @@ class Segments(Result):
     _document: Document
     _cuts: np.ndarray  # for each segment: context start, start and end, in the document's subwords
     _mentions: tuple[Span, ...]
-    _labels_left_out: int
 
     @property
     def text(self) -> str:
@@ -150,27 +141,27 @@ class Segments(Result):
     @cached_property
     def subtoken_map(self) -> torch.Tensor:
         """The word of each of the document's subwords."""
-        return self._tensor(self._document.subword_words.copy())
+        return self._tensor_(self._document.subword_words.copy())
 
     @cached_property
     def sentence_map(self) -> torch.Tensor:
         """The sentence of each of the document's subwords."""
-        return self._tensor(self._document.subword_sentences())
+        return self._tensor_(self._document.subword_sentences())
 
     @cached_property
     def subtoken_spans(self) -> torch.Tensor:
         """N×2: each subword's characters in `text`; its whole word's, if words were given."""
-        return self._tensor(self._document.chars(0, len(self._document.ids)).copy())
+        return self._tensor_(self._document.chars(0, len(self._document.ids)).copy())
 
     @cached_property
     def word_subwords(self) -> torch.Tensor:
         """W×2: each word's range of the document's subwords; empty for an erased word."""
-        return self._tensor(self._document.word_subwords.copy())
+        return self._tensor_(self._document.word_subwords.copy())
 
     @cached_property
     def mention_spans(self) -> torch.Tensor:
         """M×2: each mention's range of the document's subwords; -100 if it has none."""
-        return self._tensor(self._mention_subwords())
+        return self._tensor_(self._mention_subwords())
 
     def mention_words(self, spans: Spans) -> torch.Tensor:
         """The way back: M×2 ranges of words, from `spans` of the document's subwords."""
@@ -178,7 +169,7 @@ class Segments(Result):
         listed = [(0, 0) if np.array_equal(span, [NONE, NONE]) else span for span in listed]
         ranges = checked_spans([listed], [len(self._document.ids)], "span", "subword").values
         words = self._word_intervals.overlapping(ranges)
-        return self._tensor(np.where(words[:, 1:] > 0, words, NONE))
+        return self._tensor_(np.where(words[:, 1:] > 0, words, NONE))
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """W×D vectors for the document's words, each from the segment that owns it.
@@ -197,9 +188,6 @@ class Segments(Result):
         )
         cells[owned.values] = owned.values + shift[owned.rows]
         return pool(hidden, self.tokens.layout.shape, self._document.word_subwords, cells, how)
-
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(array, device=self.device)
 
     @cached_property
     def _word_intervals(self) -> Intervals:
@@ -225,16 +213,26 @@ class Segments(Result):
         owners = np.flatnonzero((self._cuts[:, 1] <= subword) & (subword < self._cuts[:, 2]))
         return int(owners[0]) if len(owners) else None
 
+    def _sizes_(self) -> Sizes:
+        subwords = histogram(np.diff(self._document.word_subwords)[:, 0])
+        return Sizes(*self._texts_and_lengths_(), subwords)
+
+    def _texts_and_lengths_(self) -> tuple[list[str], np.ndarray]:
+        return [self.text], self._whole_lengths_().sum(keepdims=True)
+
+    def _left_out_(self) -> Iterable[Finding]:
+        yield from super()._left_out_()
+        if labels := sum(len(x.labels) for x in self._inputs_.examples if x.labels is not None):
+            message = (
+                f"Segments hold no labels, so {counted(labels, 'label')} of this document will not "
+                "be trained on. Use tk.align_words, or train on this result's .pool(hidden), which "
+                "has a vector for each word."
+            )
+            yield Finding("label_lost", "warning", message, Place(0))
+
     def _find_(self) -> Iterable[Finding]:
         context = self.tokens.columns["context"].values  # reported by the segment that owns it
         yield from token_findings(self.tokens, expected=lambda row, token, _: context[row][token])
-        if self._labels_left_out:
-            message = (
-                f"Segments hold no labels, so {counted(self._labels_left_out, 'label')} of this "
-                "document will not be trained on. Use tk.align_words, or train on this result's "
-                ".pool(hidden), which has a vector for each word."
-            )
-            yield Finding("label_lost", "warning", message, Place(0))
         document = self._document
         start, end = document.word_subwords.T
         before = np.maximum.accumulate(end)

@@ -5,11 +5,11 @@ from numbers import Integral
 from typing import Any
 
 from toolkit.core import utf16
-from toolkit.core.arguments import as_list, checked_names, checked_spans, for_each
+from toolkit.core.arguments import as_list, checked_names, checked_spans, given_or_own
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.ragged import Ragged, lengths_of
-from toolkit.core.relations import SPAN_ENDS, SPAN_STARTS, first_of, span_type
+from toolkit.records.values import SPAN_ENDS, SPAN_STARTS, first_of, span_type
 from toolkit.transforms.entities.schemes import (
     LETTERS,
     are_tags,
@@ -20,18 +20,18 @@ from toolkit.transforms.entities.schemes import (
 _FORM = "a list of (start, end, type)"
 
 
-def typed_spans(items: Sequence[Any], single: bool, given: Any) -> list[list[Any]] | None:
+def typed_spans(examples: Sequence[Example], given: Any) -> list[list[Any]] | None:
     """Each example's (start, end, type); None if no example has spans."""
-    rows = for_each(items, single, "spans", given)
+    rows = given_or_own(given, examples, "spans")
     if all(row is None for row in rows):
         return None
-    for number, (item, row) in enumerate(zip(items, rows, strict=True)):
+    for number, (item, row) in enumerate(zip(examples, rows, strict=True)):
         if row is None:
             raise InputError(
                 f"Example {number} has no spans, but others have. Give it [] for none."
             )
         listed = as_list(row, f"spans of example {number}", _FORM)
-        if isinstance(item, Example) and row is item.spans and item.span_labels is not None:
+        if row is item.spans and item.span_labels is not None:
             if len(item.span_labels) != len(listed):
                 raise InputError(f"Example {number} needs one of span_labels for each span.")
             listed = [(*span, name) for span, name in zip(listed, item.span_labels, strict=True)]

@@ -3,25 +3,29 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from toolkit.core.arguments import as_batch, texts_of
+from toolkit.core import sample_texts
+from toolkit.core.arguments import texts_of
 from toolkit.core.errors import InputError, check_choice, counted
+from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
 from toolkit.core.types import Side, Texts, Windows
 from toolkit.masks.feed import Feed
-from toolkit.reports.calls import Call, declared
+from toolkit.records.secrets import has_entities
+from toolkit.reports import notations
+from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.edges import word_starts
 from toolkit.tokens.findings import token_findings
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.entities import windows
@@ -40,8 +44,11 @@ TypedSpans = Iterable[Sequence[int | str] | Mapping[str, object]]
 
 @declared(
     per_example=("spans",),
+    fits=has_entities,
+    rank=50,
     labels_are_classes=True,
-    kinds=("offsets_repaired", "span_adjusted", "span_cuts_token", "span_lost", "utf16_offsets"),
+    sample={"texts": sample_texts.SPAN_TEXT, "spans": sample_texts.SPANS},
+    notations={"spans": (notations.SPANS,), "label_names": (notations.WORDS,)},
 )
 def align_spans(
     tokenizer: TokenizerLike,
@@ -72,9 +79,8 @@ def align_spans(
         overflow: for a longer text, "error", "truncate", or "window" for several rows.
     """
     check_choice("scheme", scheme, list(LETTERS))
-    loaded = load_tokenizer(tokenizer)
-    probe, (items, single) = probe_of(loaded), as_batch(texts, "texts")
-    plain, rows = texts_of(items), reading.typed_spans(items, single, spans)
+    probe, examples = probe_of(tokenizer), cast(list[Example], texts)
+    plain, rows = texts_of(examples), reading.typed_spans(examples, spans)
     chars = reading.checked_chars(rows or [[]] * len(plain), plain)
     types = [span[2] for row in rows or () for span in row]
     names = reading.names_for(types, label_names, scheme)
@@ -88,7 +94,7 @@ def align_spans(
         winners=winners(chars.values, ranges, len(found.ids.values)),
         ids=found.ids.values,
         offsets=found.offsets.values,
-        word_spans=[getattr(item, "word_spans", None) for item in items],
+        word_spans=[example.word_spans for example in examples],
         merges_neighbours=scheme == "IO",
     )
     layout = windows.lay_out_whole(
@@ -104,26 +110,15 @@ def align_spans(
     )
     if rows is not None:
         tokens = tokens.with_column("labels", tag_ids(placed, names, scheme))
-    examples, first_tokens = np.arange(len(plain)), found.ids.bounds[:-1]
+    numbers, first_tokens = np.arange(len(plain)), found.ids.bounds[:-1]
     if overflow == "window":
         starts = word_starts("".join(plain), found.characters.absolute(found.offsets)[:, 0])
         places = windows.cut_places(starts, ranges[placed.kept])
         cuts = windows.windows_of(found.ids.like(places), layout, overlap)
-        tokens, examples, first_tokens = windows.windowed(tokens, cuts), cuts[:, 0], cuts[:, 1]
-    arguments = {
-        "texts": plain,
-        "spans": rows,
-        "label_names": None if label_names is None else names,
-        "scheme": scheme,
-        "overlap": overlap,
-        "padding_side": padding_side,
-        "max_length": max_length,
-        "overflow": overflow,
-    }
+        tokens, numbers, first_tokens = windows.windowed(tokens, cuts), cuts[:, 0], cuts[:, 1]
     return SpanAlignment(
-        tokenizer=loaded,
-        tokens=replace(tokens, example_ids=examples),
-        call=Call(align_spans, tokenizer, arguments),
+        tokenizer=tokenizer,
+        tokens=replace(tokens, example_ids=numbers),
         label_names=names,
         _placed=placed,
         _first_tokens=first_tokens,
@@ -147,12 +142,7 @@ class SpanAlignment(Result):
         """B×T ids in `label_names`. Added tokens, padding and another row's tokens get -100."""
         if "labels" not in self.tokens.columns:
             raise InputError("These texts have no spans. Pass spans= to align_spans.")
-        return torch.as_tensor(self.tokens.padded("labels"), device=self.device)
-
-    @cached_property
-    def example_ids(self) -> torch.Tensor:
-        """B: the text that each row was made from."""
-        return torch.tensor(self.tokens.example_ids, device=self.device)
+        return self._tensor_("labels")
 
     def entities(self, predictions: ArrayLike, how: Reading = "all") -> list[list[Entity]]:
         """Each example's (start, end, type) in characters, over all of its rows.

@@ -1,15 +1,18 @@
-"""Records whose fields lie deeper: SQuAD's articles, Label Studio's tasks, and dotted paths."""
+"""Records whose fields lie deeper: SQuAD's, Label Studio's and spaCy's, and dotted paths."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from toolkit.core.errors import InputError
-from toolkit.readers import values
-from toolkit.readers.files import Fields
+from toolkit.core.types import Fields
+from toolkit.records import values
 
 
 def flat_records(record: Any, named: Fields) -> Iterable[Any]:
     """The records with plain fields that this one holds. Most are such a record themselves."""
+    if isinstance(record, list | tuple) and list(map(type, record)) == [str, dict]:
+        record = {"text": record[0], **record[1]}  # as spaCy's training examples are written
     if not isinstance(record, dict | Mapping):
         return [record]
     try:
@@ -50,25 +53,38 @@ def _task(task: Mapping[str, Any]) -> dict[str, Any]:
     done = [x["result"] for x in task["annotations"] if not x.get("was_cancelled")]
     if not done:
         return dict(task["data"])
-    spans = [
-        x["value"] | {"id": x.get("id", n)}
-        for n, x in enumerate(done[0])
-        if "start" in x.get("value", ())
-    ]
+    # A choice or a note on a span repeats that span's id and edges.
+    located = [x for x in done[0] if (x.get("value") or {}).get("start") is not None]
+    labelled = {x.get("id") for x in located if _has_labels(x)}
+    regions = [x for x in located if _has_labels(x) or x.get("id") not in labelled]
+    spans = [_region(x, number, task["data"]) for number, x in enumerate(regions)]
     relations = [
-        {
-            "head": x["from_id"],
-            "tail": x["to_id"],
-            "label": "+".join(x.get("labels") or ["related"]),
-        }
-        | ({"head": x["to_id"], "tail": x["from_id"]} if x.get("direction") == "left" else {})
+        {"head": head, "tail": tail, "label": "+".join(x.get("labels") or ["related"])}
         for x in done[0]
         if x["type"] == "relation"
+        for head, tail, unless in (
+            (x["from_id"], x["to_id"], "left"),
+            (x["to_id"], x["from_id"], "right"),
+        )
+        if (x.get("direction") or "right") != unless
     ]
-    others = [x["value"] for result in done[1:] for x in result if "value" in x]
-    others += [x["value"] for x in done[0] if "value" in x and "start" not in x["value"]]
+    used = set(map(id, regions))
+    others = [x["value"] for x in chain(*done) if x.get("value") and id(x) not in used]
     fields = {"spans": spans, "relations": relations or None, "other annotations": others or None}
     return {**task["data"], **{name: x for name, x in fields.items() if x is not None}}
+
+
+def _has_labels(result: Mapping[str, Any]) -> bool:
+    return result["value"].get("labels") is not None
+
+
+def _region(result: Mapping[str, Any], number: int, data: Mapping[str, Any]) -> dict[str, Any]:
+    """Label Studio quotes a line break as a backslash and an n."""
+    span = result["value"] | {"id": result.get("id") or number}
+    for text in (x for x in data.values() if isinstance(x, str) and "\n" in x):
+        if (quote := text[span["start"] : span["end"]]).replace("\n", "\\n") == span.get("text"):
+            span["text"] = quote
+    return span
 
 
 def _with_paths(record: Mapping[Any, Any], paths: Iterable[str]) -> dict[Any, Any]:

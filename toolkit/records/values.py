@@ -9,20 +9,20 @@ from numbers import Real
 from typing import Any
 
 from toolkit.core import utf16
+from toolkit.core.arguments import is_listlike
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Relation
 from toolkit.core.places import Span
-from toolkit.core.relations import (
-    SPAN_ENDS,
-    SPAN_STARTS,
-    as_triple,
-    first_of,
-    from_nested,
-    quoted_answers,
-    span_type,
-    spelled_span,
-)
 
+_JSON_KEY = re.compile(r"\s*[(\[]?\s*(-?\d+)\s*[-,:_ ]\s*(-?\d+)\s*[)\]]?\s*")
+SPAN_STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
+SPAN_ENDS = ("end", "end_position", "end_offset", "end_char")
+_SPAN_TYPES = ("label", "labels", "type", "entity_type", "entity_group", "entity", "tag")
+_PARTS = (
+    ("head_span", "head", "from_id", "source", "subject"),
+    ("child_span", "tail", "to_id", "target", "object"),
+    ("name", "label", "type", "relation"),
+)
 _QUOTES = ("entity_value", "text", "value")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
 
@@ -119,8 +119,8 @@ def as_answers(value: Any, context: str) -> list[Span]:
     return spans
 
 
-def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
-    """Relations. An end is a span, or the `id` of one of the record's `spans`."""
+def as_relations(value: Any, within: Sequence[str], spans: Any) -> list[Relation]:
+    """Relations. An end is a range of `within`, or the `id` of one of the record's `spans`."""
     if isinstance(value, str):
         value = parse_cell(value, "relations")
     entities = [] if spans is None else as_list(spans, "spans")
@@ -131,7 +131,7 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
     def span(end: Any) -> Span:
         if isinstance(end, str | int):
             end = by_id.get(str(end)) or spelled_span(end)
-        return _span(end, "relations", text)
+        return _span(end, "relations", within)
 
     relations = []
     for item in as_list(from_nested(value), "relations"):
@@ -144,9 +144,63 @@ def as_relations(value: Any, text: str, spans: Any) -> list[Relation]:
     return relations
 
 
+def from_nested(value: Any) -> Any:
+    """`{head: {tail: name}}` as a list of triples. Anything else is given back."""
+    if isinstance(value, Mapping) and all(isinstance(tails, Mapping) for tails in value.values()):
+        return [(head, *tail) for head, tails in value.items() for tail in tails.items()]
+    return value
+
+
+def as_triple(relation: Any) -> tuple[Any, ...] | None:
+    """(head, tail, name), from those three, from five flat values, or from named parts."""
+    if isinstance(relation, Mapping):
+        return tuple(first_of(relation, names) for names in _PARTS)
+    if isinstance(relation, list | tuple) or getattr(relation, "ndim", 0) > 0:
+        if len(relation) == 5:
+            return tuple(relation[:2]), tuple(relation[2:4]), relation[4]
+        return tuple(relation) if len(relation) == 3 else None
+    return None
+
+
+def spelled_span(end: Any) -> Any:
+    """(0, 5) from "(0, 5)", since JSON's keys are strings. Anything else is given back."""
+    spelled = _JSON_KEY.fullmatch(end) if isinstance(end, str) else None
+    return (int(spelled[1]), int(spelled[2])) if spelled else end
+
+
+def span_type(span: Any) -> str | None:
+    """A span's type, if it has one. Label Studio gives a list of them."""
+    if isinstance(span, dict | Mapping):
+        name = first_of(span, _SPAN_TYPES)
+    else:
+        name = span[2] if len(span) == 3 else None
+    if isinstance(name, list) and all(isinstance(each, str) for each in name):
+        name = "+".join(name)
+    return str(name) if isinstance(name, str | int) and name != "" else None
+
+
+def quoted_answers(value: Any) -> Any:
+    """SQuAD's answers as a list, where a data set has one of them, or columns of them."""
+    if not isinstance(value, Mapping):
+        return value
+    texts, starts = value.get("text", ""), value.get("answer_start", "")
+    if not (is_listlike(texts) and is_listlike(starts) and len(texts) == len(starts)):
+        return [value]
+    return [
+        {"text": text, "answer_start": start} for text, start in zip(texts, starts, strict=True)
+    ]
+
+
+def first_of(record: Mapping[str, Any], names: Sequence[str]) -> Any:
+    for name in names:
+        if record.get(name) is not None:
+            return record[name]
+    return None
+
+
 def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
     start = end = quote = None
-    if isinstance(item, Mapping):
+    if isinstance(item, dict | Mapping):
         start, end = _whole(first_of(item, SPAN_STARTS)), _whole(first_of(item, SPAN_ENDS))
         quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
@@ -177,8 +231,17 @@ def _hint(within: Sequence[str], start: int, end: int, quote: Any) -> str:
     return utf16.hint(within, start, end, quoted) if isinstance(within, str) else ""
 
 
+def as_flag(value: Any) -> bool | None:
+    """True or False, also as a table spells them; None for anything else."""
+    return {"true": True, "false": False}.get(str(value).strip().lower())
+
+
 def parse_cell(cell: str, field: str) -> Any:
-    """A list as JSON, Python or NumPy prints it, or with spaces between its items."""
+    """A list as JSON, Python or NumPy prints it, or with spaces between its items.
+
+    >>> parse_cell("['a' 'b']", "words"), parse_cell("a b", "words")
+    (['a', 'b'], ['a', 'b'])
+    """
     cell = cell.strip()
     if not (cell.startswith(("[", "{")) and (cell.endswith(("]", "}")) or cell[1:2] in "'\"[{")):
         return cell.split()
@@ -204,6 +267,10 @@ def _whole(value: Any) -> int | None:
     if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
         return int(float(value))
     return None
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value != value)
 
 
 def is_list(value: Any) -> bool:

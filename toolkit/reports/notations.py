@@ -45,6 +45,11 @@ def _read_literal(text: str, _: Arguments) -> Any:
         ) from None
 
 
+def _last_text(earlier: Arguments) -> str:
+    """The text that phrases are looked for in. A list of texts has none."""
+    return [x for name, x in earlier.items() if isinstance(x, str) and name != "tokenizer"][-1]
+
+
 def _occurrences(phrase: str, text: str) -> list[Span]:
     """Where the phrase stands as whole words, and then where it is part of one."""
     patterns = rf"(?<!\w)(?={re.escape(phrase)}(?!\w))", f"(?={re.escape(phrase)})"
@@ -73,7 +78,7 @@ def _span(written: str, text: str) -> Span:
 
 
 def _write_arrows(relations: Any, earlier: Arguments) -> str:
-    text = earlier["texts"] + ""  # only a single text has phrases
+    text = _last_text(earlier)
     return "\n".join(
         f"{_phrase(h, text)} -> {_phrase(t, text)}: {name}" for h, t, name in relations or ()
     )
@@ -83,7 +88,7 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
     relations = []
     for number, line in enumerate(typed.splitlines(), 1):
         if parts := _ARROW.fullmatch(line.strip()):
-            head, tail = (_span(parts[n].strip(), earlier["texts"]) for n in (1, 2))
+            head, tail = (_span(parts[n].strip(), _last_text(earlier)) for n in (1, 2))
             relations.append((head, tail, parts[3]))
         elif line.strip():
             raise InputError(f"Line {number} is {brief(line)}. Write: head -> tail: name")
@@ -91,7 +96,7 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
 
 
 def _write_spans(spans: Any, earlier: Arguments) -> str:
-    text = earlier["texts"] + ""
+    text = _last_text(earlier)
     return "\n".join(f"{_phrase((a, b), text)}: {name}" for a, b, name in spans or ())
 
 
@@ -100,14 +105,14 @@ def _read_spans(typed: str, earlier: Arguments) -> Any:
     for number, line in enumerate(typed.splitlines(), 1):
         phrase, colon, name = line.rpartition(":")
         if colon and phrase.strip() and name.strip():
-            spans.append((*_span(phrase.strip(), earlier["texts"]), name.strip()))
+            spans.append((*_span(phrase.strip(), _last_text(earlier)), name.strip()))
         elif line.strip():
             raise InputError(f"Line {number} is {brief(line)}. Write: phrase: type")
     return spans
 
 
 def _read_answer(typed: str, earlier: Arguments) -> Any:
-    return _span(typed.strip(), earlier["second"]) if typed.strip() else None
+    return _span(typed.strip(), _last_text(earlier)) if typed.strip() else None
 
 
 def _write_rows(rows: Any, _: Arguments) -> str:
@@ -152,7 +157,7 @@ def _read_chat(typed: str, _: Arguments) -> Any:
 SPANS = Notation("phrase: type, one on each line", _write_spans, _read_spans)
 ANSWER = Notation(
     "a phrase of the second text",
-    lambda span, x: _phrase(span, x["second"]) if span else "",
+    lambda span, x: _phrase(span, _last_text(x)) if span else "",
     _read_answer,
 )
 CHAT = Notation("user: … and assistant: …, each on a new line", _write_chat, _read_chat)
@@ -165,15 +170,3 @@ ROWS = Notation(_BY_LINE, _write_rows, _read_rows)
 LABELS = Notation(_BY_LINE, _write_rows, _read_labels)
 ARROWS = Notation("head -> tail: name (the#2 is the second “the”)", _write_arrows, _read_arrows)
 LITERAL = Notation("a Python value", lambda v, _: "" if v is None else repr(v), _read_literal)
-NOTATIONS = {
-    "sentences": (SENTENCES, ROWS),
-    "labels": (LABELS,),
-    "label_names": (WORDS,),
-    "document": (TEXT, ROWS),
-    "text_or_words": (TEXT, SENTENCES, ROWS),
-    "relations": (ARROWS,),
-    "chats": (CHAT,),
-    "spans": (SPANS,),
-    "answers": (ANSWER,),
-    "prompts": (TEXT, LINES, CHAT),
-}

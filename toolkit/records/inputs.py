@@ -1,0 +1,188 @@
+"""A transform's input as examples, and the findings on what the transform then leaves out."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from toolkit.core.arguments import as_list, check_text, is_listlike
+from toolkit.core.errors import InputError, described
+from toolkit.core.example import BadRecord, Example, example_of
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place
+from toolkit.core.ragged import ByRow
+from toolkit.records.chats import checked_chat
+from toolkit.records.converter import Converter
+from toolkit.records.messages import as_messages, is_message
+from toolkit.records.secrets import count_markers, has_secret
+from toolkit.records.tables import Rows, is_table
+from toolkit.records.unread import unread_findings
+
+_INPUTS = ("messages", "text", "pair", "completion", "rejected")
+
+
+def one_or_many(
+    given: Any, name: str, reads: Collection[str] = ("text",)
+) -> tuple[list[Any], bool]:
+    """A transform's input as a list, and whether it was one example.
+
+    >>> one_or_many("a b", "texts"), one_or_many(["a", "b"], "sentences", reads=["words"])
+    ((['a b'], True), ([['a', 'b']], True))
+    """
+    if isinstance(given, str | Example | Mapping):
+        return [given], True
+    if is_table(given):
+        return [_usable(record) for record in Rows(given, {})()], False
+    if not is_listlike(given):
+        raise InputError(
+            f"{name} is {described(given)}. Give a string, a record or a tk.Example, or a list "
+            "of them."
+        )
+    items = as_list(given, name)
+    if not items or isinstance(items[0], Example) or is_listlike(items[0]):
+        return items, False
+    is_word = "text" not in reads and "words" in reads and not isinstance(items[0], Mapping)
+    is_id = "tokenized" in reads and isinstance(items[0], Integral)
+    return ([items], True) if is_word or is_id or is_message(items[0]) else (items, False)
+
+
+def _usable(record: Example | BadRecord) -> Example:
+    if isinstance(record, BadRecord):
+        raise InputError(f"Example {record.line}: {record.message}")
+    return record
+
+
+def as_examples(items: Sequence[Any], reads: Collection[str]) -> tuple[list[Example], list[Any]]:
+    """The examples, and the same as a call keeps them: plain values stay plain."""
+    if set(map(type, items)) <= {str}:
+        return [example_of({"text": text}) for text in items], list(items)
+    examples: list[Example] = []
+    kept: list[Any] = []
+    converter = Converter()
+    for number, item in enumerate(items):
+        if isinstance(item, Example):
+            examples.append(
+                item if item.messages is None else _numbered(checked_chat, item, number)
+            )
+            kept.append(examples[-1])
+        elif isinstance(item, dict | Mapping) or _is_spacy_pair(item):
+            made = [_usable(record) for record in converter.records(item, None, number)]
+            examples += made
+            kept += made
+        else:
+            field, value = _bare(item, number, reads)
+            examples.append(
+                example_of({field: {"input_ids": value} if field == "tokenized" else value})
+            )
+            kept.append(value)
+    return examples, kept
+
+
+def _is_spacy_pair(item: Any) -> bool:
+    return (
+        type(item) in (list, tuple)
+        and len(item) == 2
+        and type(item[1]) is dict
+        and type(item[0]) is str
+    )
+
+
+def _numbered(read: Any, value: Any, number: int) -> Any:
+    try:
+        return read(value)
+    except InputError as error:
+        raise InputError(f"Example {number}: {error}") from None
+
+
+def _bare(item: Any, number: int, reads: Collection[str]) -> tuple[str, Any]:
+    """The field that a plain value fills, and a copy of the value."""
+    if type(item) is list or is_listlike(item):
+        listed = as_list(item, f"Example {number}")
+        if "messages" in reads or (listed and type(listed[0]) is not str and is_message(listed[0])):
+            return "messages", _numbered(as_messages, listed, number)
+        for field in "words", "tokenized":
+            if field in reads:
+                return field, listed
+    check_text(item, f"Example {number}")
+    return "text", item
+
+
+def left_out(example: Example, reads: Collection[str]) -> list[str]:
+    """The example's inputs that a transform which `reads` these fields does not feed to a model.
+
+    One that reads messages takes them in place of a text. A copy of what is read does not count.
+    """
+    given = [name for name in _INPUTS if getattr(example, name) is not None]
+    if len(given) < 2:
+        return []
+    is_chat = "messages" in reads and "messages" in given
+    unread = [x for x in given if (is_chat if x == "text" else x not in reads)]
+    if example.messages is not None and example.text is not None and _is_a_copy(example, is_chat):
+        return [name for name in unread if name not in ("text", "messages")]
+    return unread
+
+
+def _is_a_copy(example: Example, is_chat: bool) -> bool:
+    """Data sets often keep a chat's question, or its rendered text, beside its messages."""
+    text = (example.text or "").strip()
+    said = [str(x.get("content") or "").strip() for x in example.messages or ()]
+    ours, theirs = count_markers(said), count_markers(text)
+    if is_chat:
+        return theirs <= ours and (any(text in x for x in said) or all(x in text for x in said))
+    return ours <= theirs and all(x in text for x in said)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs(ByRow):
+    """What a result was made from.
+
+    Attributes:
+        examples: each row's example. A tuple holds the parts of one document, which all rows share.
+        reads: the fields of them that its transform reads.
+    """
+
+    examples: list[Example] | tuple[Example, ...] = ()
+    reads: tuple[str, ...] = ()
+
+    def each(self) -> Iterator[tuple[int, Example]]:
+        """Each example, with its first row."""
+        previous = None
+        for row, example in enumerate(self.examples):
+            if example is not previous:
+                yield row * isinstance(self.examples, list), example
+            previous = example
+
+    def findings(self, hides_secrets: bool) -> Iterator[Finding]:
+        """Secrets that nothing hides, and input that was not read, once for each field."""
+        unread: dict[str, Finding] = {}
+        origin = None
+        for row, example in self.each():
+            if not hides_secrets and has_secret(example):
+                yield Finding("secret_exposed", "error", _EXPOSED, Place(row))
+            for name in left_out(example, self.reads):
+                if hides_secrets and count_markers(getattr(example, name)):
+                    yield Finding("ignored_marker", "error", _MARKED.format(name), Place(row))
+                else:
+                    message = _LEFT_OUT.format(name)
+                    unread.setdefault(
+                        message, Finding("unread_field", "warning", message, Place(row))
+                    )
+            if example.origin is not origin and (origin := example.origin):
+                for found in unread_findings(origin):
+                    unread.setdefault(found.message, replace(found, place=Place(row)))
+        yield from unread.values()
+
+
+_EXPOSED = (
+    "The example marks a secret, and this transform hides nothing, so a model would see it and "
+    "could learn it. Give the example to tk.privacy_masks first. If nothing in it is secret, "
+    'remove the markers, or read it with fields={"spans": None}.'
+)
+_MARKED = (
+    "The example's {0} marks a secret and is not read, so that secret may be public in what is. "
+    'Move the markers there, and read the record with fields={{"{0}": None}}.'
+)
+_LEFT_OUT = (
+    "This transform does not read the example's {0}, which so reaches no model. Use one that "
+    'does, or read the record with fields={{"{0}": None}}.'
+)
