@@ -20,6 +20,7 @@ dependencies:
   - regex>=2023.6
   - tqdm>=4.66
   - transformers>=5.3
+  - xopen>=2.1
   # For the tests.
   - conllu
   - datasets

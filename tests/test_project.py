@@ -16,13 +16,14 @@ from packaging.utils import canonicalize_name
 from tests import reference
 from tests.support import ROOT
 
-_BASE = {"core", "tokens", "reports", "masks"}
+_BASE = {"core", "records", "tokens", "reports", "masks"}
 MAY_IMPORT = {
     "core": set(),
-    "tokens": {"core"},
-    "reports": {"core", "tokens"},
+    "records": {"core"},
+    "tokens": {"core", "records"},
+    "reports": {"core", "records", "tokens"},
     "masks": {"core", "tokens", "reports"},
-    "readers": {"core"},
+    "readers": {"core", "records"},
     "views": {"core", "tokens", "reports"},
     "transforms": _BASE,
     "models": _BASE,

@@ -30,7 +30,7 @@ THEIRS = ["Which ferry?", "Why so?", "Speak briefly.", "Ebb: six", "Tides.", "A 
 
 
 def encoded(name):
-    """Each chat that the template renders: its name, result, text, and a flag on each character."""
+    """Each chat that the template renders: its name, messages, result, text, and trained flags."""
     tokenizer = templates.tokenizer_for_all()
     for kind, chat in CHATS.items():
         options = {"tools": TOOLS if "call" in kind else None}
@@ -54,7 +54,7 @@ def encoded(name):
             offsets["offset_mapping"], result.trained[0].tolist(), strict=True
         ):
             flags[start:end] = [on] * (end - start)
-        yield kind, result, text, flags
+        yield kind, chat, result, text, flags
 
 
 def marks(words, text, flags):
@@ -66,7 +66,7 @@ def marks(words, text, flags):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_assistants_text_is_trained_and_nobody_elses(name):
     tried = 0
-    for kind, result, text, flags in encoded(name):
+    for kind, _, result, text, flags in encoded(name):
         tried += 1
         for words in [*OURS, "rshavn"]:
             assert all(found == {True} for found in marks(words, text, flags)), (kind, words)
@@ -76,7 +76,9 @@ def test_the_assistants_text_is_trained_and_nobody_elses(name):
         last_trained = (result.trained[0] & ~result.trained[0].roll(-1)).nonzero()[:, 0]
         ends = result.tokenizer.convert_ids_to_tokens(result.input_ids[0, last_trained])
         ends = ends[: len(ends) - ("no_stop_token" in kinds(result))]
-        assert set(ends) <= result.tokenizer.get_added_vocab().keys(), kind
+        # This template writes a call's text after its result, and nothing that ends it.
+        unended = {"."} if (name, kind) == ("diffusion_gemma", "call as JSON") else set()
+        assert set(ends) - result.tokenizer.get_added_vocab().keys() == unended, kind
         assert ("no_stop_token" in kinds(result)) == name.startswith("glm"), kind
         if kind == "plain" and "Which ferry?" in text:
             assert set(kinds(result)) <= {"prompt_differs", "no_stop_token"}
@@ -86,10 +88,10 @@ def test_the_assistants_text_is_trained_and_nobody_elses(name):
 def compared_with_tags(name):
     """For each chat that TRL's tagged template renders alike: what only one side trains."""
     tokenizer = templates.tokenizer_for_all()
-    for kind, _, text, flags in encoded(name):
+    for kind, chat, _, text, flags in encoded(name):
         try:
             (tagged,), (spans,) = render_jinja_template(
-                [CHATS[kind]],
+                [chat],
                 tools=TOOLS if "call" in kind else None,
                 chat_template=source(f"{name}_training"),
                 return_assistant_tokens_mask=True,

@@ -248,8 +248,9 @@ class Result(Report):
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         """All that a model is fed, without the padding, which could be far larger than the rest."""
         tokens, layout, feed = self.tokens, self.tokens.layout, self._feed_()
-        padding = np.full(len(tokens), tokens.probe.pad_id or 0)
-        rows = np.column_stack([layout.begin, layout.lengths, self._widths_(), padding])
+        begin, widths = layout.begin * (layout.lengths > 0), self._widths_()
+        padding = (tokens.probe.pad_id or 0) * (layout.lengths < widths)
+        rows = np.column_stack([begin, layout.lengths, widths, padding])
         arrays = {"input_ids": tokens.ids.values, "rows": rows}
         for name, column in (
             tokens.columns | {"labels": feed.labels or tokens.columns.get("labels")}

@@ -26,8 +26,8 @@ from toolkit.core.errors import InputError
 from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
+from toolkit.core.tags import LOOSE
 from toolkit.records.unread import unread_findings
-from toolkit.transforms.entities.schemes import LOOSE
 
 _KIND, _CAUSE = attrgetter("severity", "kind"), attrgetter("severity", "kind", "message")
 

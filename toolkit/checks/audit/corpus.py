@@ -20,13 +20,13 @@ from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Record
+from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.corpus import Corpus, Part
 from toolkit.readers.read import read
 from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.entities.schemes import LOOSE, are_tags, strictness_of
 
 Work = Callable[[list[Record]], Tally]
 _MOST_RECORDS = 4096  # in a chunk

@@ -8,7 +8,7 @@ from typing import Any
 from toolkit.core.errors import brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
-from toolkit.transforms.entities.schemes import illegal_tags
+from toolkit.core.tags import illegal_tags
 
 Locate = Callable[[int], Place]
 _BRACKET = re.compile("-[LR][RSC]B-")  # as the Penn Treebank spells them

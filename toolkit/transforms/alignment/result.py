@@ -19,6 +19,7 @@ from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
+from toolkit.core.tags import LOOSE, Entity, are_tags
 from toolkit.core.types import Side, Spans, Texts, Windows
 from toolkit.masks.feed import Feed
 from toolkit.reports import notations
@@ -39,7 +40,6 @@ from toolkit.transforms.alignment.tags import Tags
 from toolkit.transforms.alignment.windows import in_windows
 from toolkit.transforms.entities import windows
 from toolkit.transforms.entities.predictions import predicted_ids
-from toolkit.transforms.entities.schemes import LOOSE, Entity, are_tags
 from toolkit.transforms.entities.score import Compared, Score, in_characters
 from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
 

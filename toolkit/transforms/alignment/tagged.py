@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.places import NONE
+from toolkit.core.tags import Entity, are_tags, entities_in, strictness_of
 from toolkit.tokens.batch import TokenBatch
-from toolkit.transforms.entities.schemes import Entity, are_tags, entities_in, strictness_of
 from toolkit.transforms.entities.windows import example_rows
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from toolkit.core.ragged import Ragged
+from toolkit.core.tags import Entity
 from toolkit.tokens.batch import TokenBatch, Words
 from toolkit.transforms.entities import windows
-from toolkit.transforms.entities.schemes import Entity
 
 
 def in_windows(

@@ -9,13 +9,8 @@ from toolkit.core.arguments import as_list, checked_names, checked_spans, given_
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.tags import LETTERS, are_tags, parts_of, tag_names
 from toolkit.records.values import SPAN_ENDS, SPAN_STARTS, first_of, span_type
-from toolkit.transforms.entities.schemes import (
-    LETTERS,
-    are_tags,
-    parts_of,
-    tag_names,
-)
 
 _FORM = "a list of (start, end, type)"
 

@@ -16,6 +16,7 @@ from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
+from toolkit.core.tags import LETTERS, STRICTNESS, Entity, Scheme, entities_in
 from toolkit.core.types import Side, Texts, Windows
 from toolkit.masks.feed import Feed
 from toolkit.records.secrets import has_entities
@@ -30,7 +31,6 @@ from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.entities import windows
 from toolkit.transforms.entities.predictions import predicted_ids
-from toolkit.transforms.entities.schemes import LETTERS, STRICTNESS, Entity, Scheme, entities_in
 from toolkit.transforms.entities.score import Compared, Score, in_characters
 from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
 from toolkit.transforms.spans import reading

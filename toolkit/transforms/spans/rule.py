@@ -6,7 +6,7 @@ import numpy as np
 
 from toolkit.core.errors import InputError
 from toolkit.core.ragged import expand
-from toolkit.transforms.entities.schemes import LETTERS, parts_of
+from toolkit.core.tags import LETTERS, parts_of
 from toolkit.transforms.spans.placed import PlacedSpans
 
 FIRST, INNER, LAST, LONE = range(4)
