@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -242,3 +243,28 @@ def test_a_changed_sample_tokenizer_is_not_passed_off_as_a_new_one():
     tokenizer = samples.tokenizer()
     tokenizer.padding_side = "left"
     assert "samples" not in tk.align_words(tokenizer, ["a"]).view().code
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"text": "Ann met [[Bo]]"},
+        {"prompt": "Ann met [[Bo]]", "completion": " ok"},
+        {"messages": [{"role": "user", "content": "Ann met [[Bo]]"}]},
+    ],
+)
+def test_a_secret_marked_in_a_file_stays_secret_under_other_options(record):
+    def hidden():
+        masks = explorer.result
+        return masks.tokenizer.decode(masks.input_ids[masks.sensitive]).split()
+
+    explorer = tk.explore(tk.privacy_masks, tokenizer=samples.tokenizer())
+    upload(explorer, a_jsonl=json.dumps(record))
+    start = explorer.result.texts[0].index("Ann")
+    explorer.view.result = explorer.result.edit("mark_sensitive", 0, [(start, start + 3)])
+    control(explorer, "markers").value = "('[[', "  # half typed
+    control(explorer, "markers").value = "('[[', ']]')"
+    assert hidden() == ["Ann", "Bo"]
+    control(explorer, "absorb_space").value = False
+    control(explorer, "markers").value = "('{', '}')"
+    assert hidden() == ["Ann"]

@@ -107,7 +107,8 @@ class Converter:
             found = {field: key for field, key in found.items() if key not in tokenized}
             fields["tokenized"], taken = tokenized, {key: key for key in tokenized}
         given = {f: record[key] for f, key in found.items() if not values.is_missing(record[key])}
-        if not CHAT_NAMES.keys().isdisjoint(found) or not isinstance(given.get("text", ""), str):
+        is_plain = isinstance(text := given.get("text", ""), str) and not text.startswith("[{")
+        if not is_plain or not CHAT_NAMES.keys().isdisjoint(found):
             chat, used = read_chat({field: given.get(field) for field in found})
             taken |= {field: found[field] for field in used if field in found}
             given = {f: x for f, x in given.items() if f not in CHAT_NAMES and f not in used}

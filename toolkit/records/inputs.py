@@ -160,13 +160,8 @@ class Inputs(ByRow):
             if not hides_secrets and has_secret(example):
                 yield Finding("secret_exposed", "error", _EXPOSED, Place(row))
             for name in left_out(example, self.reads):
-                if hides_secrets and count_markers(getattr(example, name)):
-                    yield Finding("ignored_marker", "error", _MARKED.format(name), Place(row))
-                else:
-                    message = _LEFT_OUT.format(name)
-                    unread.setdefault(
-                        message, Finding("unread_field", "warning", message, Place(row))
-                    )
+                found = Finding("unread_field", "warning", _LEFT_OUT.format(name), Place(row))
+                unread.setdefault(found.message, found)
             if example.origin is not origin and (origin := example.origin):
                 for found in unread_findings(origin):
                     unread.setdefault(found.message, replace(found, place=Place(row)))
@@ -177,10 +172,6 @@ _EXPOSED = (
     "The example marks a secret, and this transform hides nothing, so a model would see it and "
     "could learn it. Give the example to tk.privacy_masks first. If nothing in it is secret, "
     'remove the markers, or read it with fields={"spans": None}.'
-)
-_MARKED = (
-    "The example's {0} marks a secret and is not read, so that secret may be public in what is. "
-    'Move the markers there, and read the record with fields={{"{0}": None}}.'
 )
 _LEFT_OUT = (
     "This transform does not read the example's {0}, which so reaches no model. Use one that "

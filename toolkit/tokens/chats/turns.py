@@ -171,18 +171,11 @@ class _Walk:
 
     def _start(self, number: int, is_resumed: bool) -> tuple[int, str] | None:
         last = self.found[-1] if self.found else Turn(0, 0, 0, 0)
-        before = self.messages[number - 1] if number else {"role": "user"}
-        # A template may write these after a tool's result, so they may lie in the header.
-        fields = {
-            k: x
-            for k, x in before.items()
-            if before["role"] == "tool" and k not in ("role", "content")
-        }
-        borders = (
-            Borders(self.borders.template, self.borders.tools, tuple(fields))
-            if fields
-            else self.borders
-        )
+        borders, fields = self.borders, {}
+        if number and self.roles[number - 1] == "tool":  # its other fields may lie in the header
+            before = self.messages[number - 1]
+            fields = {key: x for key, x in before.items() if key not in ("role", "content")}
+            borders = Borders(borders.template, borders.tools, tuple(fields))
         for header in self._headers(borders, number, is_resumed):
             first = self.cursor if header.ends_last_message else max(self.cursor, last.stop_start)
             if (end := header.find(self.text, first, self._limit, fields.values())) is not None:

@@ -22,6 +22,7 @@ from toolkit.core.ragged import lengths_of, running_total
 from toolkit.core.types import Chats, Message, Overflow, Side, Tools
 from toolkit.masks.feed import Feed
 from toolkit.records.chats import as_context
+from toolkit.records.secrets import has_secret
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
@@ -39,11 +40,18 @@ from toolkit.transforms.chats.steps import chat_steps, text_form
 from toolkit.transforms.result import Result, Sizes
 
 
+def _fits(example: Example) -> bool:
+    """A private chat with no answer is a prompt, from which nothing is to be learned."""
+    if not example.messages:
+        return example.messages is not None or example.completion is not None
+    return example.messages[-1].get("role") == "assistant" or not has_secret(example)
+
+
 @declared(
     reads=("text", "messages", "completion", "rejected"),
     per_example=("tools",),
     for_all=("tools",),
-    fits=lambda example: example.messages is not None or example.completion is not None,
+    fits=_fits,
     rank=10,
     sample={"tokenizer": sample_texts.CHAT_TOKENIZER, "chats": sample_texts.DIALOGUE},
     notations={"chats": (notations.CHAT,)},

@@ -10,9 +10,11 @@ from toolkit.core.errors import brief
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place, Span
+from toolkit.records.inputs import left_out
 from toolkit.records.secrets import MARKERS, SECRET_FIELDS, count_markers, fed_parts, unread_spans
 from toolkit.transforms.privacy.markers import Markers, Prompt, from_markers
 
+READS = ("text", "messages", "completion")  # of an example's fields
 _BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a usual marker.
 _GAP = r"[\s/\\\u200b-\u200d\ufeff]{0,8}"
 _OTHER_OPENING, _OTHER_CLOSING = r"[\[({<«‹⟨〈《【]", r"[\])}>»›⟩〉》】]"
@@ -58,6 +60,14 @@ def record_findings(
         marker = next(x for x in markers if prompt.text.startswith(x, cuts[0]))
         place = Place(example, (cuts[0], cuts[0] + len(marker)))
         yield Finding("ignored_marker", "error", message, place)
+    for name in left_out(record, READS):
+        if count_markers(getattr(record, name)):
+            message = (
+                f"The example's {name} marks a secret and is not read, so that secret may be "
+                "public in what is. Move the markers there, and set it aside with "
+                f'fields={{"{name}": None}}.'
+            )
+            yield Finding("ignored_marker", "error", message, Place(example))
     for name in unread_spans(record):
         if not prompt.secrets or name.lower() in SECRET_FIELDS:
             reading = f'Read it with fields={{"spans": "{name}"}}'

@@ -30,7 +30,12 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.privacy import prompts as reading
-from toolkit.transforms.privacy.findings import marker_findings, may_be_marked, record_findings
+from toolkit.transforms.privacy.findings import (
+    READS,
+    marker_findings,
+    may_be_marked,
+    record_findings,
+)
 from toolkit.transforms.privacy.markers import Markers, Prompt, checked_markers
 from toolkit.transforms.privacy.rule import privacy_rule
 from toolkit.transforms.privacy.steps import privacy_steps
@@ -43,7 +48,7 @@ def _fits(example: Example) -> bool:
 
 
 @declared(
-    reads=("text", "messages", "completion"),
+    reads=READS,
     per_example=("spans", "completions", "tools"),
     for_all=("tools",),
     keys={"completions": "completion"},
@@ -180,7 +185,7 @@ class PrivacyMasks(Masked):
         return chat.turns[-1:] if chat.messages[-1].get("weight") != 0 else []
 
     def _errors_(self) -> list[Finding]:
-        return at_least([*self._marker_findings(), *self._left_out_()], "error")
+        return at_least(self._marker_findings(), "error")
 
     def _marker_findings(self) -> Iterator[Finding]:
         for row, prompt in enumerate(self._read):
