@@ -245,6 +245,8 @@ def test_a_table_with_a_word_in_each_row_is_read_by_sentence():
     for source in frame, datasets.Dataset.from_pandas(frame):
         read = [(x.words, x.labels, x.line) for x in tk.read(source)]
         assert read == [(["Mira", "left"], ["B-PER", "O"], 0), (["Leith"], ["B-LOC"], 2)]
+    with pytest.raises(tk.InputError, match="row 0: The word has no 'sentence_id'"):
+        list(tk.read(frame.assign(sentence_id=None)))
     senses = pd.DataFrame({"word": ["bank", "bank"], "sentence": ["A bank", "The bank"]})
     assert [x.text for x in tk.read(senses)] == ["A bank", "The bank"]
     whole = pd.DataFrame({"sentence_id": [0, 1], "tokens": [["a", "b"], ["c"]]})

@@ -201,3 +201,10 @@ def test_a_collators_rule_holds_for_rows_of_ids(rule):
         assert plain(batch) == plain(masks.model_inputs(MODEL))
     with pytest.raises(tk.InputError, match="another mask than rule= gives"):
         collate(rows_of(tk.attention_masks(WORDS, ids)))
+
+
+@pytest.mark.parametrize("transform", [tk.attention_masks, tk.encode_batches])
+def test_nor_is_a_mask_lost_by_reading_its_rows_as_records(transform):
+    for rows in masked_datasets():
+        with pytest.raises(tk.InputError, match="mask that it carries would be lost"):
+            tk.collator(transform, WORDS, MODEL)(list(tk.read(rows)))

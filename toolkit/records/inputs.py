@@ -159,6 +159,8 @@ class Inputs(ByRow):
         for row, example in self.each():
             if not hides_secrets and has_secret(example):
                 yield Finding("secret_exposed", "error", _EXPOSED, Place(row))
+            if example.tokenized is not None and _loses_its_mask(example, hides_secrets):
+                yield Finding("unread_field", "error", _MASK_LOST, Place(row))
             for name in left_out(example, self.reads):
                 found = Finding("unread_field", "warning", _LEFT_OUT.format(name), Place(row))
                 unread.setdefault(found.message, found)
@@ -168,6 +170,16 @@ class Inputs(ByRow):
         yield from unread.values()
 
 
+def _loses_its_mask(example: Example, hides_secrets: bool) -> bool:
+    """Whether it was a row of `to_dict` with a mask, which only a collator reads."""
+    unread = dict(example.origin.unread) if example.origin else {}
+    return "attention_runs" in unread or ("sensitive" in unread and not hides_secrets)
+
+
+_MASK_LOST = (
+    "The record is an encoded row, and the mask that it carries would be lost. Give such rows to "
+    "tk.collator as they are."
+)
 _EXPOSED = (
     "The example marks a secret, and this transform hides nothing, so a model would see it and "
     "could learn it. Give the example to tk.privacy_masks first. If nothing in it is secret, "

@@ -74,10 +74,16 @@ def _translated(given: Any, number: int) -> list[Message]:
 
 
 def _set_weight(message: Message, number: int) -> None:
-    for name in (name for name in _WEIGHTS if message.get(name) is not None):
-        if (value := message.pop(name)) not in (0, 1):
-            raise InputError(f"The {name} of message {number} is {brief(value)}. Give 0 or 1.")
-        message["weight"] = int(value and message.get("weight") != 0)
+    for name in _WEIGHTS:
+        if not values.is_missing(value := message.pop(name, None)):
+            flag = (
+                value
+                if value in (0, 1)
+                else {"0": 0, "1": 1}.get(str(value), values.as_flag(value))
+            )
+            if flag is None:
+                raise InputError(f"The {name} of message {number} is {brief(value)}. Give 0 or 1.")
+            message["weight"] = int(flag and message.get("weight") != 0)
 
 
 def _without_tool_parts(message: Message) -> Iterator[Message]:

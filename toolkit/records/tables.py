@@ -94,7 +94,7 @@ def table_records(
         rows = chain(first, rows)
         keys = _has_a_word_a_row([row for _, row in first], *keys) and keys
     if keys:
-        rows = _by_sentence(rows, *keys, converter.named)
+        rows = _by_sentence(rows, *keys, converter.named, source)
     elif columns:
         converter.check_columns(columns)
     for line, row in rows:
@@ -106,18 +106,21 @@ def word_and_sentence(columns: Iterable[Any]) -> tuple[Any, Any] | None:
     spelled = {plain_name(key): key for key in columns}
     word = next((name for name in WORD_COLUMNS if name in spelled), None)
     sentence = next((name for name in _SENTENCE_COLUMNS if name in spelled), None)
-    return (spelled[word], spelled[sentence]) if word and sentence else None
+    has_text = not spelled.keys().isdisjoint(set(NAMES["text"]) - {sentence})
+    return (spelled[word], spelled[sentence]) if word and sentence and not has_text else None
 
 
 def _has_a_word_a_row(rows: Sequence[Any], word: Any, sentence: Any) -> bool:
     """Other tables with those columns hold a list of words, or a word beside its whole sentence."""
     whole = [row for row in rows if not isinstance(row, BadRecord)]
     are_words = not any(values.is_list(x[word]) or _LIST.search(str(x[word])) for x in whole)
-    return are_words and all(_NUMBER.fullmatch(str(x[sentence] or 0)) for x in whole)
+    may_be_text = plain_name(sentence) in NAMES["text"]
+    numbers = (_NUMBER.fullmatch(str(x[sentence] or 0).strip()) for x in whole)
+    return are_words and (not may_be_text or all(numbers))
 
 
 def _by_sentence(
-    rows: Iterable[Numbered], word: Any, sentence: Any, named: Fields
+    rows: Iterable[Numbered], word: Any, sentence: Any, named: Fields, source: str | None
 ) -> Iterator[Numbered]:
     """Rows of one word each, joined into a record for each sentence."""
     current = None
@@ -126,15 +129,18 @@ def _by_sentence(
         nonlocal current
         number = None if isinstance(item[1], BadRecord) else item[1][sentence]
         if not values.is_missing(number) and number != "":  # often only its first row has one
-            current = number
+            current = str(number).strip()
         return current
 
     def name_of(key: Any) -> Any:
         usual = "words" if key == word else _PLURALS.get(plain_name(key), key)
         return key if key in (*named, *named.values()) else usual
 
-    for _, group in groupby(rows, sentence_of):
+    for number, group in groupby(rows, sentence_of):
         lines, parts = zip(*group, strict=True)
+        if number is None and not isinstance(parts[0], BadRecord):
+            message = f"The word has no {sentence!r}. Fill it in where each sentence begins."
+            parts = (BadRecord(source, lines[0], message),)
         bad = next((part for part in parts if isinstance(part, BadRecord)), None)
         keys = () if bad else [key for key in parts[0] if key != sentence]
         yield lines[0], bad or {name_of(key): [part[key] for part in parts] for key in keys}
