@@ -5,7 +5,7 @@ import re
 
 import toolkit as tk
 from tests.support import ROOT
-from tests.test_public_names import NAMES, line
+from tests.test_public_names import CLASSES, NAMES, line
 
 PAGE = ROOT / "docs" / "reference.md"
 HEAD = """# Reference
@@ -26,7 +26,7 @@ def as_markdown(docstring):
 
 def class_entry(name, kind):
     bases = [base for base in kind.__mro__[1:] if getattr(tk, base.__name__, None) is base]
-    yield f"### `tk.{name}`\n\n{as_markdown(inspect.getdoc(kind))}"
+    yield f"### `{'tk.' * (name in tk.__all__)}{name}`\n\n{as_markdown(inspect.getdoc(kind))}"
     if bases:
         base = bases[0].__name__
         yield f"It also has all that [`tk.{base}`](#tk{base.lower()}) has."
@@ -52,9 +52,8 @@ def reference():
                 as_markdown(inspect.getdoc(function)),
             ]
     parts.append("## Classes")
-    for name in tk.__all__:
-        if inspect.isclass(kind := getattr(tk, name)):
-            parts += class_entry(name, kind)
+    for name, kind in CLASSES.items():
+        parts += class_entry(name, kind)
     return "\n\n".join(parts) + "\n"
 
 

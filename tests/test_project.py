@@ -1,20 +1,27 @@
 """Promises about the whole: import direction, privacy of members, a manual whose examples run."""
 
 import ast
+import doctest
+import pickle
 import re
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from importlib.metadata import packages_distributions
 from itertools import pairwise
+from typing import get_type_hints
 
 import nbformat
 import pytest
+from datasets import Dataset
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import toolkit as tk
 from tests import reference
 from tests.support import ROOT
+from toolkit.transforms import built_in
 
 _BASE = {"core", "records", "tokens", "reports", "masks"}
 MAY_IMPORT = {
@@ -159,3 +166,46 @@ def test_an_exercise_takes_its_solution_and_no_wrong_answer(path, capsys):
         elif cell.cell_type == "code":
             exec(re.sub(r"(?ms)^tk\.explore\(.*", "", cell.source), namespace)
     assert "answer" in namespace
+
+
+def test_the_examples_in_docstrings():
+    modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in SOURCES]
+    results = [doctest.testmod(import_module(name.removesuffix(".__init__"))) for name in modules]
+    assert sum(result.attempted for result in results) > 20
+    assert not any(result.failed for result in results)
+
+
+def test_only_a_transform_knows_a_transform():
+    """Audits, models, controls and diffs work from declarations."""
+    names = [transform.__name__ for transform in built_in()]
+    results = (get_type_hints(transform)["return"].__name__ for transform in built_in())
+    pattern = re.compile(rf"\b({'|'.join([*names, *results])})\b|toolkit\.transforms\.(?!result)")
+    folders = ("checks/audit/*", "models/*", "app/*", "checks/diff")
+    paths = [path for folder in folders for path in ROOT.glob(f"toolkit/{folder}.py")]
+    found = {path.name: pattern.search(path.read_text(encoding="utf-8")) for path in paths}
+    assert len(names) == 9 and {name: x[0] for name, x in found.items() if x} == {}
+
+
+def test_a_transform_of_ones_own_needs_one_file(tmp_path, monkeypatch):
+    """The manual's example, as a module, through a collator, the controls and an audit."""
+    (tmp_path / "repeats.py").write_text(EXAMPLES["architecture.md-1"], encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    hide_repeats = import_module("repeats").hide_repeats
+    tokenizer, model, texts = tk.samples.tokenizer(), tk.samples.model(), ["a the the ferry", "No"]
+    result = hide_repeats(tokenizer, texts)
+
+    collate = pickle.loads(pickle.dumps(tk.collator(hide_repeats, tokenizer, model)))
+    for rows in [{"text": text} for text in texts], Dataset.from_dict(result.to_dict()):
+        mask = collate(rows)["attention_mask"]
+        assert mask.tolist() == result.model_inputs(model)["attention_mask"].tolist()
+
+    explorer = tk.explore(hide_repeats, tokenizer=tokenizer)
+    assert [finding.kind for finding in explorer.result.findings] == ["repeated_token"]
+    assert "repeated" in set(
+        tk.diff(result, hide_repeats(tokenizer, ["a the a ferry", "No"])).to_frame().what
+    )
+    assert not tk.diff(result[1], result[1].call.run())
+
+    report = tk.audit(tokenizer, texts, transforms=[hide_repeats])
+    assert report.counts == {"repeated_token": 1} and "repeated_token" in report.checked
+    assert "Mask" in " ".join(step.title for step in report.steps())

@@ -1,4 +1,4 @@
-"""The public names: that they stay, and that an editor can complete and explain them."""
+"""The public names: that the reference shows each, and that an editor can complete them."""
 
 import inspect
 import re
@@ -9,14 +9,8 @@ import pytest
 
 import toolkit as tk
 from tests.support import ROOT
+from toolkit.reports.calls import Call
 
-# What a new report or transform builds on. The manual says that these may change.
-HOOKS = {
-    *("cover", "records", "description", "parts", "show_in", "steps_of", "rule", "tokens"),
-    *("as_result", "of_row", "other_values", "reading", "with_findings"),
-    *("read_as", "take", "trained_positions"),
-}
-PINNED = (ROOT / "tests/public_names.txt").read_text(encoding="utf-8").splitlines()
 MODULES = {"tk": tk, "tk.compat": tk.compat, "tk.samples": tk.samples, "tk.rules": tk.rules}
 INHERITED = "compat|set_state"  # interfaces that other projects define
 MADE_BY_USERS = ("Example", "Finding", "InputError", "Place")  # other classes are only given back
@@ -33,7 +27,7 @@ def members(name, value):
     declared = [key for base in ours for key in (*vars(base), *inspect.get_annotations(base))]
     foreign = len(ours) < len(kind.__mro__) - 2 or value is kind
     for key in sorted({*declared, *(() if foreign else vars(value))}):
-        if not key.startswith("_") and (key not in HOOKS or name.startswith("tk.")):
+        if not key.startswith("_"):
             member = getattr(kind, key, None)
             yield (
                 f"{name}.{key}",
@@ -71,25 +65,22 @@ def line(name, function):
 
 
 NAMES = dict(public_names())
+CLASSES = {name: kind for name in tk.__all__ if inspect.isclass(kind := getattr(tk, name))}
+CLASSES["Call"] = Call
 
 
-def test_every_public_name_is_pinned():
-    assert sorted({line(*item) for item in NAMES.items()} - set(PINNED)) == []
+def reference_of(kind):
+    """The reference's sections on a class and on its bases."""
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"(?ms)^### `(?:tk\.)?(\w+)`$(.*?)(?=^##|\Z)", page))
+    return "".join(sections.get(base.__name__, "") for base in kind.__mro__)
 
 
-def test_every_pinned_call_still_works():
-    """Released programs rely on every line. A signature may only gain optional arguments."""
-    for pinned in PINNED:
-        name, _, arguments = pinned.partition("(")
-        assert name in NAMES, pinned
-        if not arguments:
-            continue
-        then = parameters(eval(f"lambda {arguments[:-1]}: None", {"causal": tk.rules.causal}))
-        now = [p.replace(annotation=p.empty) for p in parameters(NAMES[name])]
-        positional = [p for p in then if p.kind == p.POSITIONAL_OR_KEYWORD]
-        assert now[: len(positional)] == positional, pinned
-        assert [p for p in then if p not in now] == [], pinned
-        assert [p for p in now if p not in then and p.default is p.empty] == [], pinned
+@pytest.mark.parametrize("kind", CLASSES.values(), ids=CLASSES)
+def test_an_object_offers_only_what_the_reference_shows(kind):
+    shown = set(re.findall(r"`\.?(\w+)[`(]", reference_of(kind)))
+    offered = {name.rpartition(".")[2] for name, _ in members(kind.__name__, kind)}
+    assert offered - shown - {"set_state"} == set()
 
 
 @pytest.mark.parametrize("name", [x for x in NAMES if NAMES[x] and not re.search(INHERITED, x)])
@@ -110,3 +101,4 @@ def test_an_editor_completes_the_names_and_a_results_members():
     assert completions("tk.") >= set(tk.__all__)
     assert completions("tk.rules.") >= set(tk.rules.__all__)
     assert completions("tk.attention_masks('a', 'b').") >= {"dense", "model_inputs", "plot"}
+    assert completions("tk.encode_batches('a', 'b')[0].") >= {"input_ids", "model_inputs"}

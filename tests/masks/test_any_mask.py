@@ -14,7 +14,7 @@ import toolkit as tk
 from tests.models.zoo import PROMPTS, SIDES, WORDS, shared_tiny
 from tests.support import kinds
 from toolkit.reports.matrices import extremes, salience_order
-from toolkit.transforms.privacy import rule as privacy
+from toolkit.transforms import privacy_rule as privacy
 
 ROWS = [[5, 6, 7, 8, 9, 10, 11], [12, 13, 14, 15]]
 

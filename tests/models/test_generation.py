@@ -21,7 +21,7 @@ from tests.models.zoo import (
     tiny,
     trained,
 )
-from toolkit.transforms.privacy import rule as privacy
+from toolkit.transforms import privacy_rule as privacy
 
 STOCK = privacy.may_attend
 CHANGED = {

@@ -62,7 +62,9 @@ class Explorer(widgets.VBox):
 
     def __init__(self, transform: Callable[..., Any], start: dict[str, Any]) -> None:
         if not callable(transform):
-            raise InputError(f"transform is {brief(transform)}. Give one such as tk.align_words.")
+            raise InputError(
+                f"transform is {brief(transform)}. Give a function that returns a report."
+            )
         self._transform = transform
         self.view: View | None = None
         parameters = {

@@ -46,7 +46,7 @@ def diff(a: Result | BatchReport, b: Result | BatchReport) -> "Diff":
         return Diff(a, b)
     name, other = ("b", b) if isinstance(a, Result) else ("a", a)
     raise InputError(
-        f"{name} is {brief(other)}. Give two results, such as those of tk.align_words, or two "
+        f"{name} is {brief(other)}. Give the results of two transforms, or two "
         "reports of tk.inspect_batch."
     )
 

@@ -15,9 +15,9 @@ from toolkit.tokens.layout import NO_LIMIT, lay_out
 from toolkit.tokens.loading import checked_tokenizer
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked
-from toolkit.transforms.privacy.markers import checked_markers, secret_ranges
-from toolkit.transforms.privacy.result import privacy_masks
-from toolkit.transforms.privacy.rule import privacy_rule
+from toolkit.transforms.privacy_markers import checked_markers, secret_ranges
+from toolkit.transforms.privacy_masks import privacy_masks
+from toolkit.transforms.privacy_rule import privacy_rule
 
 
 def prepare_tokenizer(

@@ -36,7 +36,7 @@ def generate(
 
     Args:
         model: a causal language model.
-        masks: the result of `tk.privacy_masks`.
+        masks: private prompts: a result that hides secrets.
         check: whether to refuse masks that have an error finding.
         options: those of `model.generate`, such as max_new_tokens. Rows that stop early are padded.
     """
@@ -46,11 +46,14 @@ def generate(
 def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
     feed = private_feed(masks, check).padded_left()
     if feed.labels is not None:
-        raise InputError("These prompts have their completions already. Leave completions= out.")
+        raise InputError(
+            "These prompts have their completions already. Leave those out, and end each chat with "
+            "the user's turn."
+        )
     if feed.mask is None or not feed.mask.rule.from_columns:
         raise InputError(
-            f"{type(masks).__name__} does not say what new tokens may see. Give the result of "
-            "tk.privacy_masks itself."
+            f"{type(masks).__name__} does not say what new tokens may see. Give the private "
+            "prompts themselves, with no other rule laid over them."
         )
     reach = feed.mask.reach()
     for example, query in reach.where(reach.values > reach.positions + 1):

@@ -59,7 +59,7 @@ def check_fit(ids: np.ndarray, traits: Traits) -> None:
         raise InputError(
             f"The batch is {ids.shape[1]:,} tokens wide, and {traits.name} holds "
             f"{traits.capacity:,} positions. Pass max_length={traits.capacity} with "
-            "overflow='truncate', or split the text with tk.segment_document."
+            "overflow='truncate', or cut the text into segments or windows."
         )
     check_ids(ids, traits.vocabulary)
 

@@ -43,7 +43,7 @@ def as_messages(value: Any) -> list[Message]:
     >>> as_messages([{"from": "GPT", "value": "Hi", "loss": False}])
     [{'role': 'assistant', 'content': 'Hi', 'weight': 0}]
     """
-    listed = plain(value)
+    listed = value if type(value) is list else plain(value)
     if isinstance(listed, dict) and listed and all(isinstance(x, list) for x in listed.values()):
         listed = values.as_list(listed, "messages")
     if not isinstance(listed, list):
@@ -53,11 +53,13 @@ def as_messages(value: Any) -> list[Message]:
 
 def _translated(given: Any, number: int) -> list[Message]:
     """Several messages, where Anthropic's holds the results of tools."""
+    role = given.get("role") if type(given) is dict and len(given) == 2 else None
+    if type(role) is str and ROLES.get(role) == role and type(given.get("content")) is str:
+        return [given.copy()]
+    given = plain(given)
     name = "from" if isinstance(given, dict) and given.get("role") is None else "role"
     if not isinstance(given, dict) or not isinstance(speaker := given.get(name), str):
         raise InputError(f"Message {number} is {described(given)}. Give its 'role' and 'content'.")
-    if len(given) == 2 and type(given.get("content")) is str and ROLES.get(speaker) == speaker:
-        return [{"role": speaker, "content": given["content"]}]
     others = {key: x for key, x in given.items() if key not in ("role", "from", "value")}
     speaks = speaker.strip().lower()
     message = {"role": ROLES.get(speaks, speaker), **others}

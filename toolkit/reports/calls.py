@@ -184,7 +184,7 @@ class Edit:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """`function(tokenizer, **arguments)`. The first argument after the tokenizer is the input."""
+    """A result's `.call`: its `function`, its `tokenizer`, and its other `arguments` by name."""
 
     function: Callable[..., Any]
     tokenizer: Any

@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from toolkit.views.widget import View
 
 Panel = Text | Strip | Stack | Table | Bars | Arcs | Matrix
-# Past this many cells, `repr` digests the rule behind a matrix and not the matrix.
-DIGESTED_CELLS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,12 @@ class Step:
 
 
 class Report(ABC):
-    """Anything that can be looked at: it has findings, steps, a table, a figure and a view."""
+    """Anything that can be looked at: it has findings, steps, a table, a figure and a view.
+
+    Attributes:
+        call: the call that gives it, if one does.
+        edits: what `edit` can change in it.
+    """
 
     # Methods named like `_story_` are hooks. A subclass gives them, and editors do not offer them.
 

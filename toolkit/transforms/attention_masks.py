@@ -169,7 +169,7 @@ def _checked_positions(rows: Any, tokens: TokenBatch) -> Ragged:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AttentionMasks(Masked):
-    """Texts under a rule of your own. The T×T mask is built only on request."""
+    """Texts under a `rule` of your own. No T×T mask is stored."""
 
     _function: MaskMod
     _source: Result | None

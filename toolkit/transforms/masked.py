@@ -22,7 +22,7 @@ from toolkit.transforms.result import Result
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Masked(Result):
-    """Tokens and a `rule` over them. The T×T mask is built only on request."""
+    """Tokens and a rule over them. The T×T mask is built only on request."""
 
     rule: MaskRule
 

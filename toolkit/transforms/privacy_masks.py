@@ -29,16 +29,26 @@ from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
-from toolkit.transforms.privacy import prompts as reading
-from toolkit.transforms.privacy.findings import (
+from toolkit.transforms.privacy_markers import (
     READS,
+    Markers,
+    Prompt,
+    checked_markers,
     marker_findings,
     may_be_marked,
     record_findings,
 )
-from toolkit.transforms.privacy.markers import Markers, Prompt, checked_markers
-from toolkit.transforms.privacy.rule import privacy_rule
-from toolkit.transforms.privacy.steps import privacy_steps
+from toolkit.transforms.privacy_prompts import (
+    differing_tokens,
+    listed_prompts,
+    read_prompts,
+    restated,
+    token_chars,
+    tokenize_apart,
+    with_secret,
+)
+from toolkit.transforms.privacy_rule import privacy_rule
+from toolkit.transforms.privacy_steps import privacy_steps
 
 
 def _fits(example: Example) -> bool:
@@ -52,13 +62,13 @@ def _fits(example: Example) -> bool:
     per_example=("spans", "completions", "tools"),
     for_all=("tools",),
     keys={"completions": "completion"},
-    listed=reading.listed_prompts,
+    listed=listed_prompts,
     fits=_fits,
     rank=60,
     rule=privacy_rule,
     sample={"prompts": sample_texts.PROMPTS},
     notations={"prompts": (notations.TEXT, notations.LINES, notations.CHAT)},
-    restated=reading.restated,
+    restated=restated,
 )
 def privacy_masks(
     tokenizer: TokenizerLike,
@@ -105,11 +115,11 @@ def privacy_masks(
         cast(list[Example], prompts),
     )
     template = Template(tokenizer, None, template_options)
-    read = reading.read_prompts(
+    read = read_prompts(
         template, examples, spans, completions, tools, markers, add_generation_prompt
     )
     cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
-    ids, columns, offsets = reading.tokenize_apart(probe, cut, with_offsets=probe.is_random)
+    ids, columns, offsets = tokenize_apart(probe, cut, with_offsets=probe.is_random)
     # A chat template writes the start token itself.
     framed = np.array([add_special_tokens and not p.is_rendered for p in read], bool)
     suffix = () if "completion" in columns else None  # a completion has its own stop token
@@ -127,7 +137,7 @@ def privacy_masks(
         ),
         texts=[prompt.text for prompt in read],
         columns=columns,
-        offsets=offsets or [partial(reading.token_chars, probe, prompt) for prompt in cut],
+        offsets=offsets or [partial(token_chars, probe, prompt) for prompt in cut],
     )
     return PrivacyMasks(
         tokenizer=tokenizer,
@@ -142,7 +152,7 @@ def privacy_masks(
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PrivacyMasks(Masked):
-    """Prompts with one flag for each token. The T×T mask is built only on request."""
+    """Prompts with one flag for each token, under their `rule`. No T×T mask is stored."""
 
     _markers: Markers
     _read: list[Prompt]
@@ -201,7 +211,7 @@ class PrivacyMasks(Masked):
 
         yield from token_findings(self.tokens, expected=is_templates)
         yield from self._marker_findings()
-        yield from reading.differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
+        yield from differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
         for row, prompt in enumerate(self._read):
             if prompt.chat is not None:
                 found = chat_findings(prompt.chat, self._trained_turns(row), row)
@@ -224,7 +234,7 @@ class PrivacyMasks(Masked):
 
     def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         assert self.call is not None
-        return reading.with_secret(self.call, example, self._read[example], spans[0])
+        return with_secret(self.call, example, self._read[example], spans[0])
 
     def _opening_example_(self) -> int:
         """One with a warning, else the first with a secret."""

@@ -18,7 +18,7 @@ from toolkit.reports.matrices import CellKind, ClassMatrix
 from toolkit.reports.panels import Strip, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step, token_strip
-from toolkit.transforms.privacy.markers import Prompt
+from toolkit.transforms.privacy_markers import Prompt
 
 # A token's role is made of bits, so there are eight.
 PADDING, PUBLIC, SENSITIVE, LAST, ROLES = 0, 1, 2, 4, 8

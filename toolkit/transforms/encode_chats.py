@@ -1,6 +1,6 @@
 """`encode_chats`: chats as their template renders them, with a label on each token to be learned.
 
-`tokens.chats` finds a chat's turns, and `rule` labels the tokens.
+`tokens.chats` finds a chat's turns, and `chat_labels` labels the tokens.
 """
 
 from collections import Counter
@@ -34,9 +34,15 @@ from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.spelling import ids_and_offsets
-from toolkit.transforms.chats.findings import identical_pairs, merged_answers, row_findings
-from toolkit.transforms.chats.rule import TrainOn, label_tokens, trained_turns
-from toolkit.transforms.chats.steps import chat_steps, text_form
+from toolkit.transforms.chat_labels import (
+    TrainOn,
+    identical_pairs,
+    label_tokens,
+    merged_answers,
+    row_findings,
+    trained_turns,
+)
+from toolkit.transforms.chat_steps import chat_steps, text_form
 from toolkit.transforms.result import Result, Sizes
 
 

@@ -1,7 +1,9 @@
-"""From the prompts of a call to tokens, cut so that no token holds both public and secret text."""
+"""From examples to prompts, and on to tokens that each hold only public or only secret text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,13 +19,13 @@ from toolkit.records.inputs import one_or_many
 from toolkit.records.messages import as_answer
 from toolkit.reports.calls import Call
 from toolkit.tokens.batch import SECRET, Column
-from toolkit.tokens.chats.template import Template
-from toolkit.tokens.chats.turns import joined
+from toolkit.tokens.chats.passages import Passage, rewritten
+from toolkit.tokens.chats.template import Template, Tools
+from toolkit.tokens.chats.turns import Transcript, joined, transcribe
 from toolkit.tokens.cutting import cutter_for
 from toolkit.tokens.offsets import tokenize_ids
 from toolkit.tokens.probe import Probe
-from toolkit.transforms.privacy.chats import from_chat, with_chat_secret
-from toolkit.transforms.privacy.markers import (
+from toolkit.transforms.privacy_markers import (
     Markers,
     Prompt,
     checked_markers,
@@ -224,3 +226,101 @@ def restated(value: Any, old: Mapping[str, Any], new: Mapping[str, Any]) -> Any:
     if isinstance(value, dict):
         return {key: restated(item, old, new) for key, item in value.items()}
     return [restated(item, old, new) for item in value] if isinstance(value, list) else value
+
+
+def from_chat(
+    template: Template,
+    messages: Sequence[Message],
+    tools: Tools,
+    markers: Markers,
+    generation: bool,
+    example: int,
+) -> Prompt:
+    """A chat that ends with the assistant's turn is a prompt and its completion."""
+    where, is_prompt = f"Example {example}", not messages or messages[-1]["role"] != "assistant"
+    prompting = generation and is_prompt
+    chat = transcribe(template, messages, tools, where, is_prompt=is_prompt, prompting=prompting)
+
+    def render(listed: Sequence[Message]) -> str:
+        return template.rendered(listed, chat.tools, prompting, where)
+
+    if not _secrets_survive(chat.messages, chat.text, render, markers):
+        raise InputError(
+            f"The chat template dropped or rewrote a marker in example {example}, which could "
+            "leave a secret public. Render the chat yourself, and mark the rendered text."
+        )
+    if is_prompt:
+        prompt = from_markers(chat.text, markers)
+    elif chat.turns and (last := chat.turns[-1]).message == len(messages) - 1:
+        answer = from_markers(chat.text[last.start : last.end], markers)
+        prompt = from_markers(chat.text[: last.start], markers).followed_by(answer)
+    else:
+        raise InputError(f"The template left out the completion of example {example}. Use another.")
+    return replace(prompt, chat=chat, own=_unmarked(chat, markers))
+
+
+def _secrets_survive(
+    chat: Any, rendered: str, render: Callable[[Any], str], markers: Markers
+) -> bool:
+    """Whether the public text stays the same when every secret, in any field, is another."""
+    marked, unpaired = [], []
+
+    def swapped(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {swapped(key): swapped(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [swapped(item) for item in value]
+        if not isinstance(value, str) or not (prompt := from_markers(value, markers)).cuts:
+            return value
+        marked.append(value)
+        if prompt.faults:
+            unpaired.append(value)
+            return value
+        return f"{markers[0]}?{markers[1]}".join(_public_parts(prompt))
+
+    other = swapped(chat)
+    if not marked:
+        return True
+    # A marker's partner may be in another field, so such a text must come through whole.
+    if not all(text.strip() in rendered for text in unpaired):
+        return False
+    ours, theirs = (_public_parts(from_markers(x, markers)) for x in (rendered, render(other)))
+    return ours == theirs
+
+
+def _public_parts(prompt: Prompt) -> list[str]:
+    edges = [0, *(edge for span in prompt.secrets for edge in span), len(prompt.text)]
+    return [prompt.text[start:end] for start, end in pairwise(edges)][::2]
+
+
+def _unmarked(chat: Transcript, markers: Markers) -> tuple[tuple[Span, Passage], ...]:
+    """Where each passage lies in the text without markers, from left to right."""
+    parts = split_at_markers(chat.text, markers)
+    marker_ends = list(accumulate(map(len, parts)))[1::2]
+    removed = [0, *accumulate(map(len, parts[1::2]))]
+
+    def unmarked(position: int) -> int:
+        return position - removed[bisect_right(marker_ends, position)]
+
+    return tuple(sorted(((unmarked(a), unmarked(b)), x) for x in chat.passages for a, b in x.spans))
+
+
+def with_chat_secret(prompt: Prompt, span: Span, markers: Markers, example: int) -> list[Message]:
+    """The chat's messages, with markers around one more secret."""
+    assert prompt.chat is not None
+    holding = [(at, x) for at, x in prompt.own if at[0] <= span[0] and span[1] <= at[1]]
+    if (
+        not holding
+        or from_markers(holding[0][1].text, markers).text != prompt.text[slice(*holding[0][0])]
+    ):
+        raise InputError(
+            f"Characters {span[0]} to {span[1]} of example {example} do not lie in one message as "
+            "it was written. Select text inside a message, or put the markers there yourself."
+        )
+    within, passage = holding[0]
+    marked = with_markers(prompt.text, [*prompt.secrets, span], markers, within)
+
+    def change(number: int, _: bool, text: str) -> str:
+        return text.replace(passage.text, marked) if number == passage.message else text
+
+    return rewritten(prompt.chat.messages, change)

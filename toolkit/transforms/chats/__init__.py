@@ -1,1 +1,0 @@
-"""Chats: which tokens get loss, under any chat template."""

@@ -1,1 +1,0 @@
-"""Privacy masks. Start with `rule`."""
