@@ -1,9 +1,13 @@
 import gzip
+import os
+import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import toolkit as tk
+from toolkit.readers import graph
 
 TRIPLES = [("ice cream", "IsA", "dessert"), ("cat", "Likes", "ice_cream"), ("cat", "IsA", "pet")]
 
@@ -62,27 +66,45 @@ def test_the_published_conceptnet_file(data):
     assert ("test", "Antonym", "breeze") in relations
 
 
-def test_the_graph_is_walked_once():
-    class Counting(list):
-        walks = 0
-
-        def __iter__(self):
-            self.walks += 1
-            return super().__iter__()
-
-    triples = Counting([*TRIPLES, *((f"a{n}", "r", f"b{n}") for n in range(2000))])
-    assert found("a7 b7", triples) and found("pet cat", triples)
-    assert triples.walks == 1
+FORMS = {
+    "tuples": list,
+    "lists": lambda rows: [list(row) for row in rows],
+    "records": lambda rows: [{"head": a, "relation": b, "tail": c} for a, b, c in rows],
+    "array": np.array,
+    "frame": pd.DataFrame,
+}
 
 
-def test_a_changed_graph_is_loaded_again(save):
-    triples = [["cat", "IsA", "pet"]]
-    assert found("cat pet", triples)
-    triples[0][1] = "Is"
-    assert found("cat pet", triples) == [("cat", "Is", "pet")]
-    for name in ("IsA", "PartOf"):
+@pytest.mark.parametrize("form", FORMS)
+def test_a_graph_is_indexed_again_only_when_a_triple_is_replaced(form, monkeypatch):
+    built, index = [], graph._Graph
+    monkeypatch.setattr(graph, "_indexed", [])
+    monkeypatch.setattr(graph, "_Graph", lambda *given: built.append(1) or index(*given))
+    triples = FORMS[form]([(f"a{n}", "old", f"b{n}") for n in range(2000)])
+    assert found("a7 b7", triples) == found("b7 a7", triples) == [("a7", "old", "b7")]
+    assert len(built) == 1
+    if form == "tuples":
+        triples[7] = "a7", "new", "b7"
+    elif form == "frame":
+        triples.iloc[7, 1] = "new"
+    else:
+        triples[7]["relation" if form == "records" else 1] = "new"
+    assert found("a7 b7", triples) == [("a7", "new", "b7")]
+
+
+def test_an_iterator_serves_many_texts():
+    triples = iter(TRIPLES)
+    assert found("cat pet", triples) == found("pet cat", triples) == [("cat", "IsA", "pet")]
+
+
+@pytest.mark.parametrize("clock_step", [0, 2])
+def test_a_file_that_keeps_its_size_and_date_is_read_again(save, monkeypatch, clock_step):
+    monkeypatch.setattr(graph, "_CLOCK_STEP", clock_step)
+    for name in "IsA", "Has":
         path = save("graph.csv", f"/a/[1]\t/r/{name}\t/c/en/cat\t/c/en/pet\n")
+        os.utime(path, (0, 0))
         assert found("cat pet", path) == [("cat", name, "pet")]
+        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(

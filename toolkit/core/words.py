@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from toolkit.core.places import Span
 
+# Scripts that are written without spaces, for a character class of the `regex` package.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
 
 def join_words(words: Sequence[str], space_after: Sequence[bool] | None = None) -> str:
     """The text of the words. By default one space stands between them."""
@@ -13,7 +16,11 @@ def join_words(words: Sequence[str], space_after: Sequence[bool] | None = None) 
 
 
 def words_as_text(words: Sequence[str]) -> tuple[str, list[Span]]:
-    """The words with a space between them, and each one's characters."""
+    """The words with a space between them, and each one's characters.
+
+    >>> words_as_text(["a", "heron"])
+    ('a heron', [(0, 1), (2, 7)])
+    """
     spans, end = [], -1
     for word in words:
         spans.append((end + 1, end := end + 1 + len(word)))

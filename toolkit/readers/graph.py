@@ -5,10 +5,12 @@ Concepts match as written, apart from letter case and spacing: "dogs" is not "do
 
 import os
 import sys
+import time
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 import regex  # type: ignore[import-untyped, unused-ignore]
@@ -17,21 +19,21 @@ from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, Relation
 from toolkit.core.places import Span
 from toolkit.core.types import FilePath
+from toolkit.core.words import UNSPACED
 from toolkit.readers import conceptnet
 from toolkit.readers.files import File
 from toolkit.records.fields import plain_name
 
 # Scripts that are written without spaces show no word boundaries, so each character is a unit.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_UNIT = regex.compile(rf"[\w--[{_UNSPACED}]]+|\S\p{{M}}*", regex.V1)
+_UNIT = regex.compile(rf"[\w--[{UNSPACED}]]+|\S\p{{M}}*", regex.V1)
 _COLUMNS = (
     ("head", "subject", "start", "source"),
     ("relation", "predicate", "rel", "label", "name", "type"),
     ("tail", "object", "end", "target"),
 )
-_SAMPLE = 256  # triples that are compared, to notice that a loaded graph has changed
+_CLOCK_STEP = 2  # seconds: a file that changes twice within them may keep its time stamp
 
-_loaded: list[tuple[Any, Any, "_Graph"]] = []  # the latest: (triples, their state, the graph)
+_indexed: list[tuple[Any, str | None, "_Graph"]] = []  # the latest: (state, language, graph)
 
 
 def find_relations(
@@ -45,8 +47,7 @@ def find_relations(
     Args:
         text: a string or a `tk.Example`.
         triples: `(head, relation, tail)` in a list or a frame, or the path of ConceptNet's
-            assertions file. They are indexed on first use, and the index is kept. After replacing
-            a triple in place in a list or frame of more than 256, pass a copy.
+            assertions file. They are indexed on first use, and again whenever they have changed.
         language: keep only ConceptNet concepts in this language, such as "en".
     """
     written = text.text if isinstance(text, Example) else text
@@ -136,32 +137,31 @@ def _graph(triples: Any, language: str | None) -> _Graph:
         if not os.path.isfile(path):
             raise InputError(f"There is no file {path}. Give ConceptNet's file, or the triples.")
         status = os.stat(path)
-        owner, rows = None, _assertions(File(path))
-        state: Any = (os.path.abspath(path), status.st_mtime_ns, status.st_size)
+        state: Any = os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        rows = _assertions(File(path))
+        if abs(time.time() - status.st_ctime) < _CLOCK_STEP:
+            return _Graph(rows, language)
     elif isinstance(triples, Iterable) and not isinstance(triples, Mapping | bytes):
-        owner, rows, state = triples, _checked(triples), _sample(triples)
+        # An iterator can be read only once, so it stands for what it gave then.
+        rows, state = _checked(triples), triples
+        if not (isinstance(triples, Iterator) or _is_frame(triples)):
+            state = triples.tolist() if hasattr(triples, "tolist") else list(triples)
     else:
         raise InputError(f"triples is {brief(triples)}. Give a list of (head, relation, tail).")
-    for known_owner, known_state, graph in _loaded:
-        if known_owner is owner and known_state == (state, language):
-            return graph
+    for known, known_language, graph in _indexed:
+        with suppress(TypeError, ValueError):  # rows that cannot be compared count as changed
+            is_comparable = type(known) is type(state) and known_language == language
+            if is_comparable and (known.equals(state) if _is_frame(known) else known == state):
+                return graph
     graph = _Graph(rows, language)
-    _loaded[:] = [(owner, (state, language), graph), *_loaded[:3]]
+    if not isinstance(state, Iterator):
+        state = list(map(copy, state)) if isinstance(state, list) else copy(state)
+    _indexed[:] = [(state, language, graph), *_indexed[:3]]
     return graph
 
 
-def _sample(triples: Any) -> Any:
-    """A summary that takes the same time at any size: the length, and some of the triples."""
-    if not isinstance(triples, Collection):
-        return None
-    step = -(-len(triples) // _SAMPLE) or 1
-    if hasattr(triples, "iloc"):
-        some = [list(triples.columns), *triples.iloc[::step].to_numpy().tolist()]  # type: ignore[attr-defined]
-    elif isinstance(triples, Sequence):
-        some = list(triples[::step])
-    else:
-        some = list(islice(triples, _SAMPLE))
-    return len(triples), [row if type(row) is tuple else repr(row) for row in some]
+def _is_frame(triples: Any) -> bool:
+    return hasattr(triples, "itertuples")
 
 
 def _assertions(file: File) -> Iterator[tuple[str, str, str]]:
@@ -175,7 +175,7 @@ def _assertions(file: File) -> Iterator[tuple[str, str, str]]:
 
 
 def _checked(triples: Any) -> Iterator[tuple[str, str, str]]:
-    if hasattr(triples, "itertuples"):
+    if _is_frame(triples):
         triples = triples[_keys(list(triples.columns))].itertuples(index=False, name=None)
     for index, row in enumerate(triples):
         if isinstance(row, Mapping):
