@@ -19,8 +19,8 @@ from toolkit.reports.strips import token_strip, word_strip
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.pieces import visible
-from toolkit.transforms.alignment.result import Alignment, align_words
-from toolkit.transforms.segments.documents import WORD
+from toolkit.transforms.align_words import Alignment, align_words
+from toolkit.transforms.documents import WORD
 
 
 def compare_tokenizers(

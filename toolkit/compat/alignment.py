@@ -17,8 +17,8 @@ from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
 from toolkit.tokens.loading import checked_tokenizer, fresh_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.alignment.result import align_words
-from toolkit.transforms.alignment.sentences import read_sentences
+from toolkit.transforms.align_words import align_words
+from toolkit.transforms.sentences import read_sentences
 
 
 def retokenize(

@@ -13,8 +13,8 @@ from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
 from toolkit.masks.bias import on_heads, paint
 from toolkit.tokens.layout import NO_LIMIT
-from toolkit.transforms.relations.cells import first_match, word_spans
-from toolkit.transforms.relations.checking import checked_relations, listed_relations
+from toolkit.transforms.relation_cells import first_match, word_spans
+from toolkit.transforms.relation_inputs import checked_relations, listed_relations
 from toolkit.transforms.utilities import with_special_tokens
 
 _MATRIX = "input_commonsense_relations"

@@ -34,11 +34,14 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.relations.cells import first_match, word_spans
-from toolkit.transforms.relations.checking import checked_relations, listed_relations
-from toolkit.transforms.relations.placed import Placed
-from toolkit.transforms.relations.steps import relation_steps
-from toolkit.transforms.relations.words import in_characters, with_words
+from toolkit.transforms.relation_cells import Placed, first_match, word_spans
+from toolkit.transforms.relation_inputs import (
+    checked_relations,
+    in_characters,
+    listed_relations,
+    with_words,
+)
+from toolkit.transforms.relation_steps import relation_steps
 from toolkit.transforms.result import Result
 
 Relations = Iterable[Relation] | Mapping[Any, Mapping[Any, str]]

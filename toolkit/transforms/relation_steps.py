@@ -13,8 +13,7 @@ from toolkit.reports.matrices import Kind, RectangleMatrix
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import token_strip
-from toolkit.transforms.relations.cells import narrowest_last
-from toolkit.transforms.relations.placed import Placed
+from toolkit.transforms.relation_cells import Placed, narrowest_last
 
 _UNRELATED = Kind(
     "no relation", "off", 0, "No relation leads from this row's token to this column's."

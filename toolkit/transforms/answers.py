@@ -1,19 +1,86 @@
-"""Answers on their second text's tokens, and whether they lie where they say."""
+"""Reading pairs of texts, and answers in the shapes that data sets give them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.core import utf16
-from toolkit.core.errors import brief
+from toolkit.core.arguments import as_list, check_text, given_or_own, is_span, texts_of
+from toolkit.core.errors import InputError, brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import place_of
 from toolkit.core.ragged import ByRow
+from toolkit.records.inputs import one_or_many
+from toolkit.records.values import quoted_answers
 from toolkit.tokens.edges import covered_chars, cut_token, utf16_findings
-from toolkit.transforms.pairs.reading import Answer
-from toolkit.transforms.pairs.rows import PairTexts, Seconds
-from toolkit.transforms.spans.reading import checked_chars
+from toolkit.transforms.pair_rows import PairTexts, Seconds
+from toolkit.transforms.placed_spans import checked_chars
+
+
+class Answer(NamedTuple):
+    start: int
+    end: int
+    quote: str | None  # its text, if that was given
+
+
+def listed_pairs(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    """The first texts. One text on either side is paired with each of the other's."""
+    (items, single), second = one_or_many(arguments["first"], "first"), arguments["second"]
+    if second is None and items and all(_is_two_texts(item) for item in items):
+        items, arguments["second"] = [x[0] for x in items], [x[1] for x in items]
+    elif single and not isinstance(second, str | None):  # one query, and many passages
+        arguments["second"] = as_list(second, "second")
+        items, single = items * len(arguments["second"]), False
+    elif isinstance(second, str) and not single:  # many questions about one context
+        arguments["second"] = [second] * len(items)
+    return items, single
+
+
+def _is_two_texts(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and not isinstance(item[1], Mapping)
+
+
+def read_pairs(examples: Any, second: Any) -> tuple[list[str], list[str]]:
+    """Each example's two texts."""
+    seconds = given_or_own(second, examples, "pair")
+    for number, text in enumerate(seconds):
+        if text is None:
+            raise InputError(
+                f"Example {number} has no second text. Pass second=, or give it a pair."
+            )
+        if not (isinstance(text, str) and text.isascii()):
+            check_text(text, f"The second text of example {number}")
+    return texts_of(examples), seconds
+
+
+def read_answers(examples: Any, given: Any) -> list[Sequence[Answer]] | None:
+    """Each example's answers; None if no example has any."""
+    rows = given_or_own(given, examples, "answers")
+    if all(row is None for row in rows):
+        return None
+    return [_answers(row, number) for number, row in enumerate(rows)]
+
+
+def _answers(row: Any, example: int) -> list[Answer]:
+    listed = [] if row is None else [row] if is_span(row) else quoted_answers(row)
+    answers = as_list(listed, f"answers of example {example}", "a list of (start, end)")
+    return [_answer(answer, example) for answer in answers]
+
+
+def _answer(given: Any, example: int) -> Answer:
+    if isinstance(given, Mapping):
+        start, quote = given.get("answer_start"), given.get("text")
+        if isinstance(start, Integral) and isinstance(quote, str):
+            return Answer(int(start), int(start) + len(quote), quote)
+    elif is_span(given):
+        return Answer(int(given[0]), int(given[1]), None)
+    raise InputError(
+        f"Example {example} has the answer {brief(given)}. Give (start, end) in the second "
+        "text's characters, or SQuAD's 'text' and 'answer_start'."
+    )
 
 
 @dataclass(frozen=True, eq=False)

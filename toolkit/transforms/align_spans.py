@@ -14,7 +14,7 @@ from toolkit.core.arguments import texts_of
 from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
-from toolkit.core.places import NONE
+from toolkit.core.places import NONE, Places
 from toolkit.core.ragged import Ragged
 from toolkit.core.tags import LETTERS, STRICTNESS, Entity, Scheme, entities_in
 from toolkit.core.types import Side, Texts, Windows
@@ -22,21 +22,28 @@ from toolkit.masks.feed import Feed
 from toolkit.records.secrets import has_entities
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
+from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Step
+from toolkit.reports.strips import padding_step, tag_tones, token_strip
+from toolkit.reports.transcripts import excerpt
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.edges import word_starts
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.entities import windows
-from toolkit.transforms.entities.predictions import predicted_ids
-from toolkit.transforms.entities.score import Compared, Score, in_characters
+from toolkit.transforms import windows
+from toolkit.transforms.placed_spans import (
+    PlacedSpans,
+    checked_chars,
+    names_for,
+    tag_ids,
+    typed_spans,
+    winners,
+)
 from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
-from toolkit.transforms.spans import reading
-from toolkit.transforms.spans.placed import PlacedSpans
-from toolkit.transforms.spans.rule import tag_ids, winners
-from toolkit.transforms.spans.steps import span_steps
+from toolkit.transforms.score import Compared, Score, in_characters
+from toolkit.transforms.tagged import predicted_ids
 
 Reading = Literal["all", "first"]
 TypedSpans = Iterable[Sequence[int | str] | Mapping[str, object]]
@@ -80,10 +87,10 @@ def align_spans(
     """
     check_choice("scheme", scheme, list(LETTERS))
     probe, examples = probe_of(tokenizer), cast(list[Example], texts)
-    plain, rows = texts_of(examples), reading.typed_spans(examples, spans)
-    chars = reading.checked_chars(rows or [[]] * len(plain), plain)
+    plain, rows = texts_of(examples), typed_spans(examples, spans)
+    chars = checked_chars(rows or [[]] * len(plain), plain)
     types = [span[2] for row in rows or () for span in row]
-    names = reading.names_for(types, label_names, scheme)
+    names = names_for(types, label_names, scheme)
     found, repaired = tokenize(probe, plain)
     ranges = found.tokens_of(chars).values + found.ids.bounds[chars.rows, None]
     placed = PlacedSpans(
@@ -259,3 +266,52 @@ class SpanAlignment(Result):
 
     def _summary_(self) -> list[str]:
         return [*super()._summary_(), f"label_names: {', '.join(self.label_names)}"]
+
+
+def span_steps(
+    tokens: TokenBatch,
+    row: int,
+    placed: PlacedSpans,
+    example: int,
+    first_token: int,
+    names: Sequence[str],
+) -> list[Step]:
+    strip, source = token_strip(tokens, row), tokens.texts[row]
+    start, end = excerpt(tokens, row)
+    listed = zip(placed.numbers(example), placed.fates(example), strict=True)
+    shown = [
+        (n, fate)
+        for n, fate in listed
+        if placed.chars.values[n, 0] <= end and start <= placed.chars.values[n, 1]
+    ]
+    numbers = np.array([n for n, _ in shown], np.int64)
+    chars, types = placed.chars.values[numbers], [placed.types[n] for n in numbers.tolist()]
+    columns = tokens.layout.columns(row, placed.ranges[numbers] - first_token)
+    places = Places.of(len(shown), row, chars=chars.clip(start, end), tokens=columns)
+    tones: list[Tone] = ["alert" if fate.kind == "span_lost" else "category" for _, fate in shown]
+    text = Text("Text", source[start:end], places, tones, types, start)
+    runs = (columns - tokens.layout.begin[row]).clip(0).tolist()
+    table: dict[str, Any] = {
+        "span": [source[a:b] for a, b in chars.tolist()],
+        "type": types,
+        "start": chars[:, 0],
+        "end": chars[:, 1],
+        "subwords": [strip.labels[a:b] for a, b in runs],
+        "became": [fate.outcome for _, fate in shown],
+    }
+    spans = Table("Spans over their subwords", table, places, changed=["subwords", "became"])
+    steps = [
+        Step("Spans", f"This row's text has {counted(len(shown), 'span')}.", [text]),
+        Step(
+            "Tokens of each span",
+            "Each span takes the tokens that overlap its characters.",
+            [text, strip, spans],
+            main="labels" not in tokens.columns,
+        ),
+    ]
+    if "labels" in tokens.columns:
+        notes = [str(NONE) if n == NONE else names[n] for n in tokens.row("labels", row).tolist()]
+        tagged = tag_tones(replace(strip, title="Subwords, with their tags"), notes)
+        sentence = "Every token of a span is tagged, other text is O, and the loss skips -100."
+        steps.append(Step("Tags", sentence, [text, spans, tagged], main=True))
+    return [*steps, padding_step(tokens, row)]

@@ -31,17 +31,18 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.alignment.claims import Claims
-from toolkit.transforms.alignment.findings import misplaced_words, pairs_as_words, tag_findings
-from toolkit.transforms.alignment.sentences import label_ids, read_sentences
-from toolkit.transforms.alignment.steps import alignment_steps
-from toolkit.transforms.alignment.tagged import Tagged, by_example
-from toolkit.transforms.alignment.tags import Tags
-from toolkit.transforms.alignment.windows import in_windows
-from toolkit.transforms.entities import windows
-from toolkit.transforms.entities.predictions import predicted_ids
-from toolkit.transforms.entities.score import Compared, Score, in_characters
+from toolkit.transforms import windows
 from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
+from toolkit.transforms.score import Compared, Score, in_characters
+from toolkit.transforms.sentences import (
+    label_ids,
+    misplaced_words,
+    pairs_as_words,
+    read_sentences,
+    tag_findings,
+)
+from toolkit.transforms.tagged import Tagged, Tags, by_example, predicted_ids
+from toolkit.transforms.word_tokens import Claims, alignment_steps, in_windows
 
 Subwords = Literal["first", "last", "all"]
 

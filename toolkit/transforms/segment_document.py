@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -16,12 +16,14 @@ from toolkit.core.arguments import as_list, checked_spans
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place, Span, place_of
+from toolkit.core.places import NONE, Place, Places, Span, place_of
 from toolkit.core.ragged import expand
 from toolkit.core.types import Spans, Texts
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
+from toolkit.reports.panels import Bars, Series, Table, Text
 from toolkit.reports.report import Step
+from toolkit.reports.strips import padded_strip, token_strip
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
@@ -29,10 +31,8 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Intervals
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
+from toolkit.transforms.documents import Document, cut_points, from_text, from_words, plain_document
 from toolkit.transforms.result import Result, Sizes, histogram
-from toolkit.transforms.segments.documents import Document, from_text, from_words, plain_document
-from toolkit.transforms.segments.rule import cut_points
-from toolkit.transforms.segments.steps import segment_steps
 
 DEFAULT_LENGTH = 4096
 
@@ -275,3 +275,75 @@ class Segments(Result):
             "subtoken_spans": self._document.chars(0, len(self._document.ids)),
             "mention_spans": self._mention_subwords(),
         }
+
+
+def segment_steps(
+    tokens: TokenBatch, document: Document, cuts: np.ndarray, example: int
+) -> list[Step]:
+    layout, count = tokens.layout, len(tokens)
+    context, start, end = cuts.T
+    sentences = document.subword_sentences()
+
+    here = sentences[context[example] : end[example]]
+    numbers, first = np.unique(here, return_index=True)
+    runs = np.stack([first, np.append(first[1:], len(here))], axis=1)
+    own = tokens.chars(example)
+    chars = np.stack([own[runs[:, 0], 0], own[runs[:, 1] - 1, 1]], axis=1)
+    text = Text(
+        f"Segment {example}",
+        tokens.texts[example],
+        Places.of(len(runs), example, chars=chars, tokens=layout.columns(example, runs)),
+        ["plain"] * len(runs),
+        [f"sentence {number}" for number in numbers.tolist()],
+    )
+    strip = token_strip(tokens, example, "Subwords, with their word numbers")
+    strip = replace(strip, notes=[str(a) if a < b else "" for a, b in strip.places.words.tolist()])
+
+    reasons = np.select(
+        [end == len(document.ids), document.sentence_ends()[end - 1], document.word_ends[end - 1]],
+        ["end of the document", "last sentence end that fits", "no sentence end fits: word end"],
+        "a word is longer than a segment",
+    )
+    places = Places.of(count, np.arange(count))
+    columns = {
+        "segment": np.arange(count),
+        "subwords": end - start,
+        "context": start - context,
+        "ends with": [text if len(text) <= 30 else f"…{text[-29:]}" for text in tokens.texts],
+        "reason": reasons.tolist(),
+    }
+    window = replace(padded_strip(tokens, example, layout.width), title="This window")
+    window = replace(window, changed=np.isin(window.tones, ["special", "padding"]))
+    series = [
+        Series("special", "special", layout.added),
+        Series("context", "muted", start - context),
+        Series("own", "accent", end - start),
+        Series("padding", "padding", layout.width - layout.lengths),
+    ]
+    labels = [f"segment {number}" for number in range(count)]
+    used = [each for each in series if each.values.any()]
+    return [
+        Step(
+            "Sentences",
+            f"The document has {counted(len(np.unique(document.word_sentences)), 'sentence')}, "
+            f"and this segment draws on {len(runs):,}.",
+            [text],
+        ),
+        Step(
+            "Subwords",
+            f"Its {counted(len(document.words), 'word')} become "
+            f"{counted(len(document.ids), 'subword')}, and each remembers its word.",
+            [text, strip],
+        ),
+        Step(
+            "Cuts",
+            "A segment ends at the last sentence end that fits, or else at the last word end.",
+            [text, Table("Cuts", columns, places, changed=["reason"])],
+        ),
+        Step(
+            "Model windows",
+            f"With special tokens added, {counted(count, 'window')} of at most "
+            f"{counted(layout.limit or 0, 'token')} cover the document.",
+            [window, Bars("Windows", labels, used, places, "tokens", layout.limit)],
+        ),
+    ]

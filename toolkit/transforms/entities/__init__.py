@@ -1,1 +1,0 @@
-"""Entities as tags: their schemes, windows over a long text, and the score of predictions."""

@@ -1,1 +1,0 @@
-"""Two texts in a row: sentence pairs, and questions with their answers."""

@@ -1,1 +1,0 @@
-"""Relation matrices."""

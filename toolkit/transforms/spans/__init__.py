@@ -1,1 +1,0 @@
-"""Typed character spans as token tags, and back."""

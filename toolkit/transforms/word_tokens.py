@@ -1,0 +1,223 @@
+"""Which word each token belongs to. Where two words want one token, the first gets it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toolkit.core.errors import brief, counted
+from toolkit.core.findings import Finding, Severity
+from toolkit.core.places import NONE, Places, place_of, unit_ranges
+from toolkit.core.ragged import Ragged
+from toolkit.core.tags import Entity
+from toolkit.reports.panels import Strip, Table, Text, Tone
+from toolkit.reports.report import Step
+from toolkit.reports.strips import padding_step, tag_tones, token_strip, type_of
+from toolkit.reports.transcripts import excerpt
+from toolkit.tokens.batch import Column, TokenBatch, Words
+from toolkit.tokens.pieces import visible
+from toolkit.tokens.pooling import chosen_tokens
+from toolkit.transforms import windows
+
+
+class Claims:
+    """Words and own tokens are numbered through the whole batch."""
+
+    def __init__(self, tokens: TokenBatch) -> None:
+        assert tokens.words is not None
+        self.tokens, self.words, layout = tokens, tokens.words, tokens.layout
+        rows, ranges = self.words.tokens.rows, self.words.tokens.values
+        if (layout.kept < layout.sizes).any():
+            ranges = ranges.clip(
+                layout.skipped[rows, None], (layout.skipped + layout.kept)[rows, None]
+            )
+        self.ranges = ranges + tokens.own_ids.bounds[rows, None]  # each word's kept tokens
+
+    def of(self, how: str) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens that are words' "first", "last" or "all", and the word that gets each."""
+        chosen = chosen_tokens(self.ranges, how)
+        tokens, words = chosen.values, chosen.rows
+        if (tokens[1:] > tokens[:-1]).all():
+            return tokens, words
+        tokens, first = np.unique(tokens, return_index=True)
+        return tokens, words[first]
+
+    def column(self, tokens: np.ndarray, values: np.ndarray) -> Column:
+        """Those values on those tokens, and -100 on the others."""
+        column = np.full(len(self.tokens.own_ids.values), NONE, values.dtype)
+        column[tokens] = values
+        return Column(self.tokens.own_ids.like(column))
+
+    def findings(
+        self, labels: Sequence[Sequence[Any]] | None, firsts: np.ndarray
+    ) -> Iterator[Finding]:
+        """`firsts` has the number of each row's first word in its example."""
+        words, sizes = self.words.tokens, np.diff(self.ranges)[:, 0]
+        erased = words.values[:, 1] == 0
+        owned = np.bincount(self.of("all")[1], minlength=len(sizes))
+        unlabelled = erased | (sizes > 0)
+        unlabelled[self.of("first")[1]] = False
+
+        def finding(row: int, word: int, kind: str, severity: Severity, message: str) -> Finding:
+            ranges = self.words.chars[row][word], self.tokens.word_columns[row][word]
+            message = f"Word {word + firsts[row]}, {brief(self.words.texts[row][word])}, {message}"
+            return Finding(kind, severity, message, place_of(row, *ranges, (word, word + 1)))
+
+        for row, word in words.where(erased):
+            message = "is erased by the tokenizer, so its subwords are -100. Clean the text."
+            yield finding(row, word, "erased_word", "warning", message)
+        for row, word in words.where(owned < sizes):
+            message = "shares a token with an earlier word, which word_ids names."
+            yield finding(row, word, "shared_token", "info", message)
+        for row, word in words.where(unlabelled):
+            if labels is not None and (label := labels[row][word]) != NONE:
+                cause, fix = (
+                    ("has no token", "Clean the text")
+                    if erased[words.bounds[row] + word]
+                    else ("has no first subword of its own", "Join it with the word before")
+                )
+                message = f"{cause}, so its label {label!r} is not trained on. {fix}."
+                yield finding(row, word, "label_lost", "warning", message)
+
+    def cut_off(self, labels: Sequence[Sequence[Any]] | None, row: int) -> list[str]:
+        own, kept = self.words.tokens[row], self.tokens.word_columns[row]
+        lost = np.flatnonzero((own[:, 1] > 0) & (kept[:, 1] == 0))
+        counts = [counted(len(lost), "word")]
+        if labels is not None:
+            counts.append(counted(sum(labels[row][i] != NONE for i in lost.tolist()), "label"))
+        if ((kept[:, 1] > 0) & (np.diff(kept)[:, 0] < np.diff(own)[:, 0])).any():
+            counts.append("and part of another word")
+        return counts
+
+
+def in_windows(
+    whole: TokenBatch, entities: Sequence[Sequence[Entity]], overlap: int
+) -> tuple[TokenBatch, np.ndarray]:
+    """The rows, and for each the range of its example's words that it owns."""
+    assert whole.words is not None
+    words, ids = whole.words.tokens, whole.own_ids
+    ranges = words.values + ids.bounds[words.rows, None]
+    firsts = np.maximum.accumulate(ranges[:, 0])  # a word with no token stays with the one before
+    starts = np.zeros(len(ids.values) + 1, bool)
+    # A lone ▁ belongs to no word, and is cut off with the word after it.
+    starts[np.append(0, np.maximum.accumulate(ranges[:, 1]))] = True
+    marked = [
+        (firsts[first + a], ranges[first + a : first + b, 1].max())
+        for first, found in zip(words.bounds.tolist(), entities, strict=False)
+        for a, b, _ in found
+    ]
+    places = windows.cut_places(starts[:-1], np.array(marked, np.int64).reshape(-1, 2))
+    cuts = windows.windows_of(ids.like(places), whole.layout, overlap)
+    examples, start, owned, _, end = cuts.T
+    is_first = np.diff(examples, prepend=-1) > 0
+    bounds = np.where(
+        is_first,
+        words.bounds[examples],
+        firsts.searchsorted(owned).clip(words.bounds[examples], words.bounds[examples + 1]),
+    )
+    bounds = np.append(bounds, len(firsts))
+    rows = Ragged(ranges, bounds)
+    own = (ranges - start[rows.rows, None]).clip(0, (end - start)[rows.rows, None]) * (
+        words.values[:, 1:] > 0
+    )
+    numbers = np.column_stack([bounds[:-1], bounds[1:]]) - words.bounds[examples, None]
+    texts = [
+        whole.words.texts[x][a:b]
+        for x, (a, b) in zip(examples.tolist(), numbers.tolist(), strict=True)
+    ]
+    row_words = Words(texts, rows.like(whole.words.chars.values), rows.like(own))
+    return replace(windows.windowed(whole, cuts), words=row_words), numbers
+
+
+def alignment_steps(
+    tokens: TokenBatch, example: int, labels: Sequence[Any] | None, names: Sequence[str] | None
+) -> list[Step]:
+    assert tokens.words is not None
+    words, chars = tokens.words.texts[example], tokens.words.chars[example]
+    count, columns = len(words), tokens.word_columns[example]
+    numbers = np.arange(count)
+    places = Places.of(count, example, chars=chars, tokens=columns, words=unit_ranges(numbers))
+    tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
+    shown = [visible(word) for word in words]
+    listed = Strip("Words", shown, ["plain"] * count, places, notes=[str(n) for n in numbers])
+    start, end = excerpt(tokens, example)
+    text = Text("Text", tokens.texts[example][start:end], places, tones, [""] * count, start)
+    offsets: dict[str, Any] = {
+        "#": numbers,
+        "word": shown,
+        "start": chars[:, 0],
+        "end": chars[:, 1],
+    }
+
+    strip, begin = token_strip(tokens, example, "Subwords"), int(tokens.layout.begin[example])
+    assert strip.ids is not None
+    ids, runs = strip.ids.tolist(), (columns - begin).clip(0).tolist()
+    owners = [str(first) if first < end else "" for first, end in strip.places.words.tolist()]
+    found = columns[:, 1] > 0
+    subwords: dict[str, Any] = {
+        "subwords": [strip.labels[a:b] for a, b in runs],
+        "ids": [" ".join(map(str, ids[a:b])) for a, b in runs],
+        "first": np.where(found, columns[:, 0], NONE),
+        "last": np.where(found, columns[:, 1] - 1, NONE),
+    }
+    table = Table("Words and their subwords", offsets | subwords, places, changed=list(subwords))
+    placed = [] if labels is None else tokens.row("labels", example).tolist()
+    split = int((np.diff(columns) > 1).sum())
+    return [
+        Step("Words", f"The sentence has {counted(count, 'word')}.", [listed]),
+        Step(
+            "Joined text",
+            "The words lie in one text, and each keeps its character offsets.",
+            [text, Table("Offsets", offsets, places, changed=["start", "end"])],
+        ),
+        Step(
+            "Subwords",
+            f"The text is tokenized once, into {counted(len(strip), 'token')}.",
+            [text, strip],
+        ),
+        Step(
+            "Word to subword",
+            f"Each word takes the tokens that overlap its characters, and "
+            f"{counted(split, 'word')} took more than one.",
+            [text, replace(strip, title="Subwords, with their word numbers", notes=owners), table],
+            main=labels is None,
+        ),
+        _label_step(labels, names, placed, text, strip, table),
+        padding_step(tokens, example),
+    ]
+
+
+def _label_step(
+    given: Sequence[Any] | None,
+    names: Sequence[str] | None,
+    placed: Sequence[Any],
+    text: Text,
+    strip: Strip,
+    table: Table,
+) -> Step:
+    """`given` has a label for each word, and `placed` for each token."""
+    if given is None:
+        return Step("Labels", "No labels were given, so no token is trained on.", [strip])
+    labels, notes = (
+        [names[x] if names and not isinstance(x, str) and x != NONE else str(x) for x in row]
+        for row in (given, placed)
+    )
+    types = [type_of(label) for label in labels]
+    marked = [n for n, name in enumerate(types) if name or text.tones[n] == "alert"]
+    text = replace(
+        text,
+        places=text.places.take(np.array(marked, np.int64)),
+        tones=["alert" if text.tones[n] == "alert" else "category" for n in marked],
+        labels=[types[n] for n in marked],
+    )
+    return Step(
+        "Labels",
+        "Each label goes to its word's first subword, and the loss skips the tokens marked -100.",
+        [
+            text,
+            tag_tones(replace(strip, title="Subwords, with their labels"), notes),
+            replace(table, columns={**table.columns, "label": labels}, changed=["label"]),
+        ],
+        main=True,
+    )
