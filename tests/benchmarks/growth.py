@@ -34,6 +34,13 @@ def save_html(result):
         result.save_html(Path(folder, "page.html"))
 
 
+def windowed_spans(scale):
+    count = 1000 * scale
+    spans = [(8 * n, 8 * n + 3, "PER") for n in range(count)]
+    options = {"overflow": "window", "max_length": 64}
+    return lambda: save_html(tk.align_spans(load("cased"), "Ann ran " * count, spans, **options))
+
+
 def long_chat(scale):
     turns = [("user", "It is <sensitive>4417</sensitive>."), ("assistant", "Thank you.")]
     chat = [{"role": role, "content": text} for role, text in turns * (100 * scale)]
@@ -72,6 +79,7 @@ WORKLOADS = {
         }.items()
     },
     "save_html: 2,000 words among 50 texts": partial(one_long_text, use=save_html, short=50),
+    "save_html: 1,000 spans in windows": windowed_spans,
     "findings of a private chat of 200 messages": long_chat,
     "diff of alignments of 500 words": partial(long_diff, transform=tk.align_words),
     "diff of privacy masks of 500 words": partial(long_diff, transform=masks_of),

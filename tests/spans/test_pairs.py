@@ -56,7 +56,7 @@ def test_windows_on_real_questions_are_the_tokenizers_own(load, data, family):
         for x in (result.start_positions, result.end_positions)
     )
     holds = (result.start_positions > 0)[:, None]
-    found = result.best_answers(starts * holds, ends * holds)
+    found = result.best_answers(starts * holds, ends * holds, max_answer_length=96)
     about = [x for x in result.findings if x.kind in ("span_cuts_token", "answer_lost")]
     suspect = {int(result.example_ids[finding.example]) for finding in about}
     assert {n for n, x in enumerate(examples) if found[n][:2] != x.answers[0]} == suspect
@@ -96,7 +96,7 @@ def slow_answer(result, rows, starts, ends, context, tokenizer):
             (starts[row][a] + ends[row][b], chars[a][0], chars[b][1])
             for a in columns
             for b in columns
-            if a <= b
+            if a <= b < a + 30
         ]
         at += len(columns) - 32
     return max(best)
@@ -115,6 +115,29 @@ def test_a_real_model_answers_as_with_a_slow_decoder(load, data):
         score, start, end = slow_answer(result, rows, *logits, example.pair, load(name))
         assert found[number] == (start, end, pytest.approx(score))
     assert sum(x[:2] in y.answers for x, y in zip(found, examples, strict=True)) > len(found) / 3
+
+
+def test_an_answer_has_a_longest_length(load):
+    result = tk.encode_pairs(load("cased"), "Who?", "a " * 40)
+    starts, ends = torch.zeros(2, *result.input_ids.shape)
+    starts[0, 4], ends[0, 34], ends[0, 33], ends[0, 4] = 9, 3, 2, 1
+    for options, words in ({}, 30), ({"max_answer_length": 31}, 31), ({"max_answer_length": 1}, 1):
+        assert result.best_answers(starts, ends, **options)[0][:2] == (0, 2 * words - 1)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_the_answer_is_none_only_if_every_row_says_so(load, side):
+    answers = {"answers": [[ANSWER], []], "padding_side": side}
+    result = tk.encode_pairs(load("cased"), [QUESTION] * 2, CONTEXT, **answers, **WINDOWS)
+    starts, ends = (
+        torch.nn.functional.one_hot(x, result.input_ids.shape[1]).float()
+        for x in (result.start_positions, result.end_positions)
+    )
+    assert result.best_answers(starts, ends, null_threshold=0) == [(*ANSWER, 2), (0, 0, 2)]
+    assert result.best_answers(starts, ends, null_threshold=2)[1][1] > 0
+    assert result.best_answers(starts, ends)[1][1] > 0
+    with pytest.raises(tk.InputError, match="null_threshold is True"):
+        result.best_answers(starts, ends, null_threshold=True)
 
 
 def test_a_cross_encoder_scores_as_with_the_bare_tokenizer(load):

@@ -1,6 +1,7 @@
 """Typed character spans as tags, and back."""
 
 import copy
+import re
 from functools import cache
 
 import pytest
@@ -12,6 +13,7 @@ from transformers import AutoModelForTokenClassification
 import toolkit as tk
 from tests import slow_rules as slow
 from tests.support import kinds, rerun
+from toolkit.core.tags import LETTERS
 
 SCHEMES = ["BIO", "BIOES", "BILOU", "IO"]
 FAMILIES = ["cased", "roberta", "xlmr", "t5"]
@@ -61,7 +63,8 @@ def test_gold_spans_come_back_wherever_there_is_no_finding(load, data, corpus, f
         found = result.entities(result.labels)
         assert {n for n in range(len(gold)) if found[n] != gold[n]} == suspect
         assert len(suspect) < len(gold) / 4
-        assert result.score(result.labels).f1 == 1
+        lost = {int(result.example_ids[x.example]) for x in about_spans if x.kind == "span_lost"}
+        assert {mistake.example for mistake in result.score(result.labels).mistakes} == lost
 
 
 @st.composite
@@ -159,17 +162,96 @@ def test_bad_input_names_its_cause(load, options, cause):
         tk.align_spans(load("cased"), TEXT, **{"spans": SPANS} | options)
 
 
+@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_first_subwords_alone_can_be_read(load, family):
-    result = tk.align_spans(load(family), TEXT, SPANS)
-    chars = load(family)(TEXT, return_offsets_mapping=True).offset_mapping
-    is_later = torch.tensor(
-        [start > 0 and TEXT[start - 1 : start + 1].isalpha() for start, _ in chars]
-    )
-    predictions = result.labels.masked_fill(is_later, 0)
-    assert result.entities(predictions) != [SPANS]
-    assert result.entities(predictions, "first") == [SPANS]
-    assert result.score(predictions, "first").f1 == 1
+def test_taggers_of_first_subwords_and_of_all_are_read_by_default(load, family, scheme):
+    gold = tk.align_spans(load(family), TEXT, SPANS, scheme=scheme)
+    bare = tk.align_spans(load(family), TEXT, scheme=scheme, label_names=gold.label_names)
+    spans = [word.span() for word in re.finditer(r"\w+|\S", TEXT)]
+    words = tk.align_words(load(family), [TEXT[a:b] for a, b in spans], text=TEXT, word_spans=spans)
+    first, inner, last, lone = LETTERS[scheme]
+    tags = dict.fromkeys(words.first_subword[0].tolist(), "O")
+    for start, end, name in SPANS:
+        own = [x for x, (a, _) in zip(tags, spans, strict=True) if start <= a < end]
+        letters = lone if len(own) == 1 else first + inner * (len(own) - 2) + last
+        tags |= {x: f"{letter}-{name}" for x, letter in zip(own, letters, strict=True)}
+    is_word = words.word_ids >= 0
+    assert bare.entities(gold.labels) == bare.entities(gold.labels, "all") == [SPANS]
+    for seed in range(20):
+        chance = torch.Generator().manual_seed(seed)
+        noisy = torch.randint(len(gold.label_names), is_word.shape, generator=chance) * is_word
+        noisy[0, list(tags)] = torch.tensor([gold.label_names.index(x) for x in tags.values()])
+        assert bare.entities(noisy) == bare.entities(noisy, "first") == [SPANS]
+        assert gold.score(noisy).f1 == 1
+
+
+def test_a_lone_space_token_may_carry_its_words_tag(load):
+    result = tk.align_spans(load("xlmr"), "in 北京", label_names=["LOC"])
+    assert load("xlmr").tokenize("in 北京") == ["▁in", "▁", "北京"]
+    assert result.entities([[0, 0, 1, 0, 0]]) == [[(3, 5, "LOC")]]
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "gpt2"])
+@settings(max_examples=40)
+@given(example=annotated(), scheme=st.sampled_from(SCHEMES))
+def test_gold_labels_are_read_token_by_token(load, family, example, scheme):
+    result = tk.align_spans(load(family), *example, label_names=["X", "Y"], scheme=scheme)
+    assert result.entities(result.labels) == result.entities(result.labels, "all")
+
+
+@pytest.mark.parametrize(
+    ("text", "spans"),
+    [
+        ("北京欢迎李明", [(0, 2, "LOC"), (4, 6, "PER")]),
+        ("ฉันไปกรุงเทพเมื่อวาน", [(5, 12, "LOC")]),
+        ("서울에 갔다", [(0, 2, "LOC")]),
+    ],
+)
+def test_a_script_without_spaces_needs_no_gold_spans(load, text, spans):
+    gold = tk.align_spans(load("xlmr"), text, spans, label_names=["LOC", "PER"])
+    bare = tk.align_spans(load("xlmr"), text, label_names=["LOC", "PER"])
+    assert bare.entities(gold.labels) == gold.entities(gold.labels) == [spans]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("in_words", [False, True])
+def test_entities_that_truncation_lost_are_missed(load, side, in_words):
+    tokenizer = copy.deepcopy(load("cased"))
+    tokenizer.truncation_side = side
+    options = {"label_names": ["O", "B-X", "I-X"], "max_length": 4, "overflow": "truncate"}
+    if in_words:
+        result = tk.align_words(tokenizer, ["Ann"] * 20, labels=["B-X"] * 20, **options)
+    else:
+        spans = [(4 * n, 4 * n + 3, "X") for n in range(20)]
+        result = tk.align_spans(tokenizer, "Ann " * 20, spans, **options)
+    score = result.score(torch.ones_like(result.input_ids))
+    assert (score.precision, score.recall) == (1, 0.1)
+    assert [mistake.kind for mistake in score.mistakes] == ["missed"] * 18
+
+
+@pytest.mark.parametrize(
+    ("text", "spans", "options", "mistakes"),
+    [
+        ("in New York", [(3, 11, "A"), (7, 11, "B")], {}, ["missed"]),
+        ("in London", [(3, 6, "A"), (6, 9, "A")], {}, ["missed"]),
+        ("in  London", [(2, 3, "A"), (4, 10, "A")], {}, ["missed"]),
+        ("Ann Bob", [(0, 3, "P"), (4, 7, "P")], {"scheme": "IO"}, ["boundary", "missed"]),
+        ("in New York", [(3, 11, "A")], {"max_length": 4, "overflow": "truncate"}, ["boundary"]),
+        ("in London", [(3, 9, "A"), (3, 9, "A")], {}, []),
+    ],
+)
+def test_a_lost_span_counts_against_the_score(load, text, spans, options, mistakes):
+    result = tk.align_spans(load("cased"), text, spans, **options)
+    score = result.score(result.labels)
+    assert [mistake.kind for mistake in score.mistakes] == mistakes
+    assert (score.recall < 1) == bool(mistakes)
+    assert score.plot().axes
+
+
+def test_a_word_with_no_token_is_missed(load):
+    words, labels = ["Ann", "\u200b"], ["B-X", "B-X"]
+    result = tk.align_words(load("cased"), words, labels=labels, label_names=["O", "B-X"])
+    assert result.score(result.token_labels()).recall == 0.5
 
 
 def test_predictions_must_fit(load):
@@ -184,6 +266,7 @@ def test_a_real_tagger_gives_entities_in_characters_over_several_windows(load):
     model = AutoModelForTokenClassification.from_pretrained("dslim/bert-base-NER").eval()
     filler = "The weather stayed calm and nothing else happened that day. " * 3
     text = f"Angela Merkel spoke. {filler}We flew to New York. {filler}She joined Microsoft."
+    text += " The mayor of Ouagadougou met Wojciechowski."
     result = tk.align_spans(
         load("dslim/bert-base-NER"),
         text,
@@ -193,12 +276,18 @@ def test_a_real_tagger_gives_entities_in_characters_over_several_windows(load):
         overlap=8,
     )
     with torch.no_grad():
-        (found,) = result.entities(model(**result.model_inputs(model)).logits, "first")
+        logits = model(**result.model_inputs(model)).logits
+    (found,) = result.entities(logits)
+    assert [found] == result.entities(logits.argmax(-1)) != result.entities(logits, "all")
+    gold = rerun(result, spans=[found])
+    assert gold.score(logits).f1 == 1
     assert len(result) > 2
     assert [(text[a:b], name) for a, b, name in found] == [
         ("Angela Merkel", "PER"),
         ("New York", "LOC"),
         ("Microsoft", "ORG"),
+        ("Ouagadougou", "LOC"),
+        ("Wojciechowski", "PER"),
     ]
 
 

@@ -81,6 +81,13 @@ def test_windows_keep_every_words_label(load, family, copies, overlap, max_lengt
     assert all(cut.steps(row) for row in range(len(cut)))
 
 
+def test_a_tagger_of_all_subwords_closes_its_entities_on_the_last(load):
+    names = ["O", *(f"{letter}-X" for letter in "BIES")]
+    words, labels = ["Tórshavn", "to", "Old", "Hirtshals"], ["S-X", "O", "B-X", "E-X"]
+    result = tk.align_words(load("cased"), words, labels=labels, label_names=names)
+    assert result.entities(result.token_labels("all")) == [[(0, 8, "X"), (12, 25, "X")]]
+
+
 def test_entities_count_characters(load):
     result = tk.align_words(load("roberta"), WORDS, labels=LABELS, label_names=NAMES)
     (found,) = result.entities(result.token_labels())

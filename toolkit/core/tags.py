@@ -1,10 +1,16 @@
-"""Tagging schemes: from an entity to its tags and back, and which orders of tags are legal."""
+"""The one grammar of tags: from an entity to its tags and back, and which orders are legal.
+
+A tag is O, or a letter and a type, as in B-LOC or B_LOC. A letter may open an entity (B), close one
+(E or L), do both (S or U) or do neither (I or M). Word segmentation uses the letters with no type.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Literal
+
+from toolkit.core.errors import InputError
 
 Scheme = Literal["BIO", "BIOES", "BILOU", "IO"]
 Entity = tuple[int, int, str]  # start, end and type
@@ -14,16 +20,34 @@ LETTERS = {"BIO": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "IO": "IIII"}
 # How strictly tags are read: an I- may open an entity (IOB1), only a B- may, or it must end too.
 LOOSE, OPENED, CLOSED = range(3)
 STRICTNESS = {"IO": LOOSE, "BIO": OPENED, "BIOES": CLOSED, "BILOU": CLOSED}
-_TAG = re.compile(r"([BIMELSU])[-_](.+)")
+_TAG = re.compile(r"([BIMELSU])(?:[-_](.+))?")
+_USUAL_LETTER = str.maketrans("MLU", "IES")
+
+
+def is_tag(label: str) -> bool:
+    """Whether it is O, or a tag's letter with or without a type."""
+    return label == "O" or _TAG.fullmatch(label) is not None
 
 
 @lru_cache(maxsize=4096)
 def parts_of(tag: Any) -> tuple[str, str]:
-    """ "L-LOC" gives ("E", "LOC"): B, I, E or S, and the type. Anything else is ("O", "")."""
+    """A tag's letter, as B, I, E or S, and its type.
+
+    >>> parts_of("L-LOC"), parts_of("NOUN")
+    (('E', 'LOC'), ('O', ''))
+    """
     found = _TAG.fullmatch(tag) if isinstance(tag, str) else None
-    return (
-        ({"M": "I", "L": "E", "U": "S"}.get(found[1], found[1]), found[2]) if found else ("O", "")
-    )
+    return (found[1].translate(_USUAL_LETTER), found[2]) if found and found[2] else ("O", "")
+
+
+def entity_type(label: str) -> str:
+    """The type that a label marks; "" if it is no tag of an entity.
+
+    >>> [entity_type(label) for label in ("B-LOC", "I_PER", "O", "B", "NOUN")]
+    ['LOC', 'PER', '', '', '']
+    """
+    found = _TAG.fullmatch(label)  # not through the cache, since any text is asked about
+    return (found and found[2]) or ""
 
 
 def tag_names(types: Iterable[str], scheme: str) -> tuple[str, ...]:
@@ -36,7 +60,7 @@ def tag_names(types: Iterable[str], scheme: str) -> tuple[str, ...]:
 def are_tags(names: Iterable[Any]) -> bool:
     """Whether these labels mark entities, as parts of speech do not."""
     others = [name for name in names if isinstance(name, str) and name != "O"]
-    return bool(others) and all(parts_of(name)[1] for name in others)
+    return bool(others) and all(map(entity_type, others))
 
 
 def strictness_of(rows: Iterable[Sequence[Any]], names: Iterable[Any] = ()) -> int:
@@ -52,7 +76,11 @@ def strictness_of(rows: Iterable[Sequence[Any]], names: Iterable[Any] = ()) -> i
 
 
 def entities_in(tags: Sequence[Any], strictness: int) -> list[Entity]:
-    """Tags in a forbidden order mark no entity, as in seqeval's strict mode."""
+    """Tags in a forbidden order mark no entity, as in seqeval's strict mode.
+
+    >>> entities_in(["B-PER", "I-PER", "O", "I-LOC"], OPENED)
+    [(0, 2, 'PER')]
+    """
     entities, start, open_type = [], 0, ""
     for position, (letter, name) in enumerate(map(parts_of, [*tags, "O"])):
         goes_on = letter in "IE" and name == open_type
@@ -79,3 +107,65 @@ def illegal_tags(tags: Sequence[Any], strictness: int) -> Iterator[tuple[int, st
         elif strictness == CLOSED and is_open and not goes_on:
             yield position - 1, "leaves its entity open"
         before = letter, name
+
+
+def word_tags(firsts: Sequence[Any], lasts: Sequence[Any]) -> list[Any]:
+    """Each word's tag, from those of its first and last subwords.
+
+    The first decides, since some taggers learned no other. One that learned them all closes an
+    entity on the last, so that counts too, unless the next word continues the entity.
+
+    >>> word_tags(["B-LOC", "O"], ["E-LOC", "B-PER"])
+    ['S-LOC', 'O']
+    """
+    tags, parts = list(firsts), map(parts_of, [*firsts, "O"])
+    for word, ((letter, name), following) in enumerate(pairwise(parts)):
+        goes_on = following in (("I", name), ("E", name))
+        if letter in "BI" and parts_of(lasts[word]) == ("E", name) and not goes_on:
+            tags[word] = f"{'S' if letter == 'B' else 'E'}-{name}"
+    return tags
+
+
+class SubwordTags:
+    """Label ids over a word's subwords, which must mark the same entities as the words did.
+
+    Only the first subword may open an entity, and only the last may close it. Labels that are no
+    tags are repeated.
+
+    >>> tags = SubwordTags(["B-LOC", "I-LOC", "E-LOC", "S-LOC"])
+    >>> tags.on_subword(3, is_first=True, is_last=False), tags.of_word(0, 2)
+    (0, 3)
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        # A bare "S" is a tag only where every name is one, as in word segmentation.
+        only_tags = "B" in names and all(map(is_tag, names))
+        self._names = names
+        self._parts = {  # whether it opens an entity, whether it closes one, and the rest of it
+            number: (name[0] in "BSU", name[0] in "ELSU", name[1:])
+            for number, name in enumerate(names)
+            if entity_type(name) or (only_tags and name != "O")
+        }
+        self._numbers = {parts: number for number, parts in self._parts.items()}
+
+    def on_subword(self, label: int, is_first: bool, is_last: bool) -> int:
+        """The label of one subword of a word that has this label."""
+        if label not in self._parts:
+            return label
+        opens, closes, rest = self._parts[label]
+        wanted = opens and is_first, closes and is_last, rest
+        if wanted not in self._numbers and rest.startswith("-"):
+            name = self._names[label]
+            letter = "B" if wanted[0] else "I" if not wanted[1] else "L" if name[0] == "U" else "E"
+            raise InputError(
+                f"With how='all', {name!r} continues as {letter + rest!r}, which is not in "
+                "label_names. Add it, or use how='first'."
+            )
+        return label if wanted == self._parts[label] else self._numbers.get(wanted, label)
+
+    def of_word(self, first: int, last: int) -> int:
+        """The way back: the first subword's tag, which closes its entity if the last one's does."""
+        if first not in self._parts or last not in self._parts:
+            return first
+        opens, closes, rest = self._parts[first]
+        return self._numbers.get((opens, closes or self._parts[last][1], rest), first)

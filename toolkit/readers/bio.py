@@ -8,10 +8,11 @@ from functools import cached_property
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin, Record
+from toolkit.core.tags import entity_type
+from toolkit.core.tags import is_tag as is_tag
 from toolkit.core.words import words_as_text
 from toolkit.readers.files import File, LineError, attempt, check_raw
 
-_TAG = re.compile(r"O|[BIESLUM](-.+)?")
 # Words can start with #, so only these forms are comments: "# key = value" and "# id 7".
 _SKIPPED = re.compile(r"-DOCSTART-|# +\w[\w. -]*=|# id\s")
 _CHUNK = re.compile(r".-(NP|VP|PP|ADJP|ADVP|SBAR)")
@@ -28,10 +29,6 @@ def starts_with_a_word(file: File) -> bool:
     """Whether the first line has a tag where the others do, and so is no table's header."""
     first, tagged = _cells(file.head_lines()[0]), _tag_columns(_head_rows(file))
     return any(map(is_tag, (first[n] for n in tagged if n < len(first))))
-
-
-def is_tag(cell: str) -> bool:
-    return _TAG.fullmatch(cell) is not None
 
 
 def has_columns(file: File) -> bool:
@@ -86,8 +83,8 @@ class _Layout:
                 )
         words = [row[self.word] for row in rows]
         labels = None if self.label is None else [row[self.label].strip() for row in rows]
-        if self.prefixed and labels and not all(map(_TAG.fullmatch, set(labels))):
-            index = next(i for i, label in enumerate(labels) if not _TAG.fullmatch(label))
+        if self.prefixed and labels and not all(map(is_tag, set(labels))):
+            index = next(i for i, label in enumerate(labels) if not is_tag(label))
             raise LineError(
                 line + index,
                 f"The tag is {brief(labels[index])}, where the others are O or start with B- or "
@@ -136,9 +133,9 @@ def _tag_columns(rows: Sequence[list[str]]) -> list[int]:
     full = [row for row in rows if len(row) == width]
     columns = []
     for column in range(1, width):
-        tags = [row[column] for row in full if _TAG.fullmatch(row[column])]
+        tags = [row[column] for row in full if is_tag(row[column])]
         # Bare letters are not enough: "I" is a word, and "B" may be an answer.
-        if len(tags) >= 0.7 * len(rows) and any(tag == "O" or "-" in tag for tag in tags):
+        if len(tags) >= 0.7 * len(rows) and any(tag == "O" or entity_type(tag) for tag in tags):
             columns.append(column)
     return columns
 
@@ -154,7 +151,7 @@ def _layout(file: File) -> _Layout:
     word = _column(file, "words", int(numbered), width)
     label = _column(file, "labels", default, width)
     tags = [row[label] for row in rows if row[label] != "O"] if label in tagged else []
-    prefixed = 2 * sum(tag[1:2] == "-" for tag in tags) >= len(tags) > 0
+    prefixed = 2 * sum(bool(entity_type(tag)) for tag in tags) >= len(tags) > 0
     return _Layout(width, word or 0, label, prefixed, numbered)
 
 

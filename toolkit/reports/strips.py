@@ -1,6 +1,5 @@
 """Rows of a token batch as panels, and the step on padding that every result ends with."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.core.ragged import expand
+from toolkit.core.tags import entity_type
 from toolkit.reports.panels import Bars, Series, Strip, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.transcripts import runs_of
@@ -66,6 +66,11 @@ def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int 
     places = Places.of(len(ids), row, tokens=unit_ranges(first + np.arange(len(ids))))
     tones: list[Tone] = ["plain"] * len(ids)
     return Strip(title, probe.labels(ids.tolist()), tones, places, ids, probe.pieces(ids.tolist()))
+
+
+def labels_in(strip: Strip, columns: np.ndarray) -> list[Sequence[str]]:
+    """The labels of a row's tokens, in each of those ranges of the batch's columns."""
+    return [strip.labels[a:b] for a, b in (columns - strip.first_number).clip(0).tolist()]
 
 
 def picked(strip: Strip, items: np.ndarray) -> Strip:
@@ -131,7 +136,7 @@ def type_of(label: str) -> str:
     >>> [type_of(label) for label in ("B-LOC", "NOUN", "O", "-100")]
     ['LOC', 'NOUN', '', '']
     """
-    return "" if label in ("O", str(NONE)) else re.sub("^[BIMELSU][-_]", "", label)
+    return "" if label in ("O", str(NONE)) else entity_type(label) or label
 
 
 def word_strip(tokens: TokenBatch, row: int) -> Strip:

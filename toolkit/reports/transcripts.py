@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolkit.core.places import Span
-from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
 
 _MOST_SPANS, _CONTEXT, _TRAINED = 4, 32, 64  # the last two count characters
@@ -19,12 +18,6 @@ def runs_of(flags: np.ndarray) -> list[Span]:
     """
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
-
-
-def excerpt(tokens: TokenBatch, row: int) -> Span:
-    """The characters to show for a row: its window's, or else its whole text."""
-    chars = tokens.chars(row).tolist() if "context" in tokens.columns else []
-    return (chars[0][0], chars[-1][1]) if chars else (0, len(tokens.texts[row]))
 
 
 def trained_text(text: str, spans: Sequence[Span]) -> str:

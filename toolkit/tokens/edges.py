@@ -1,19 +1,28 @@
 """Whether annotated spans begin and end where tokens do, and where people would put them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from unicodedata import east_asian_width
 
 import numpy as np
+import regex
 
 from toolkit.core import utf16
 from toolkit.core.errors import brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.core.ragged import Ragged
+from toolkit.core.words import UNSPACED
+
+# Korean has spaces, but writes particles on to a name.
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}\p{{Hangul}}]]"
+_JOINED = regex.compile(rf"{_LETTER}{{2}}|[\p{{L}}\p{{M}}]\p{{M}}", regex.V1)
 
 
 def trimmed(text: str, start: int, end: int) -> Span:
-    """The span without white space at its edges."""
+    """The span without white space at its edges.
+
+    >>> trimmed("a heron ", 1, 8)
+    (2, 7)
+    """
     written = text[start:end]
     start += len(written) - len(written.lstrip())
     return start, start + len(written.strip())
@@ -55,12 +64,15 @@ def _is_whole(text: str, start: int, end: int) -> bool:
 
 
 def in_a_word(text: str, edge: int) -> bool:
-    """Whether letters or digits lie on both sides. Wide ones, as in Chinese, each stand alone."""
-    around = text[max(edge - 1, 0) : edge + 1]
-    is_joined = len(around) == 2 and around.isalnum()
-    return is_joined and (around.isascii() or "W" not in map(east_asian_width, around))
+    """Whether letters or digits lie on both sides. In a script with no spaces each stands alone.
+
+    >>> in_a_word("heron", 4), in_a_word("a heron", 2), in_a_word("北京", 1)
+    (True, False, False)
+    """
+    return edge > 0 and _JOINED.match(text, edge - 1) is not None
 
 
 def word_starts(text: str, token_starts: np.ndarray) -> np.ndarray:
-    """For each token, whether it begins a word."""
-    return np.array([not in_a_word(text, start) for start in token_starts.tolist()], bool)
+    """For each token, whether it begins a word. The later bytes of a character begin none."""
+    begins = np.array([not in_a_word(text, start) for start in token_starts.tolist()], bool)
+    return begins & (np.diff(token_starts, prepend=-1) != 0)

@@ -7,7 +7,9 @@ on a private copy. The copy shares the vocabulary, and is made again when the or
 import re
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -75,6 +77,16 @@ def _without_spaces(piece: bytes) -> bytes:
     return b"".join(piece.split())
 
 
+@dataclass(frozen=True)
+class PairFrame:
+    """The ids that a tokenizer puts before, between and after two texts, and every part's types."""
+
+    ids: tuple[int, ...]
+    types: tuple[int, ...]
+    edges: tuple[int, int]  # where each text goes among those ids
+    text_types: tuple[int, int]
+
+
 class Probe:
     """A snapshot of one tokenizer. `prefix` and `suffix` are the ids that it adds to a text."""
 
@@ -132,6 +144,16 @@ class Probe:
                 setattr(model, name, None)
         copy.model = model
         return copy
+
+    @cached_property
+    def pair_frame(self) -> PairFrame:
+        sample = self.steady.encode("a", "a")
+        texts, types = sample.sequence_ids, sample.type_ids
+        added = [text is None for text in texts]
+        first, second = texts.index(0), texts.index(1)
+        edges = sum(added[:first]), sum(added[:second])
+        ids, added_types = (tuple(compress(x, added)) for x in (sample.ids, types))
+        return PairFrame(ids, added_types, edges, (types[first], types[second]))
 
     def ids(self, text: str) -> list[int]:
         return self.steady.encode(text, add_special_tokens=False).ids

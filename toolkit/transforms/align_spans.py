@@ -3,20 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from toolkit.core import sample_texts
 from toolkit.core.arguments import texts_of
 from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example
-from toolkit.core.findings import Finding, at_least
-from toolkit.core.places import NONE, Places
+from toolkit.core.findings import Finding, Severity
+from toolkit.core.places import NONE, Places, place_of, unit_ranges
 from toolkit.core.ragged import Ragged
-from toolkit.core.tags import LETTERS, STRICTNESS, Entity, Scheme, entities_in
+from toolkit.core.tags import LETTERS, STRICTNESS, Entity, Scheme, parts_of
 from toolkit.core.types import Side, Texts, Windows
 from toolkit.masks.feed import Feed
 from toolkit.records.secrets import has_entities
@@ -24,29 +23,25 @@ from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padding_step, tag_tones, token_strip
-from toolkit.reports.transcripts import excerpt
-from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.edges import word_starts
+from toolkit.reports.strips import labels_in, padding_step, tag_tones, token_strip
+from toolkit.tokens.edges import utf16_findings, word_starts
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms import windows
 from toolkit.transforms.placed_spans import (
     PlacedSpans,
     checked_chars,
     names_for,
-    tag_ids,
     typed_spans,
-    winners,
 )
-from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
-from toolkit.transforms.score import Compared, Score, in_characters
-from toolkit.transforms.tagged import predicted_ids
+from toolkit.transforms.tagged import PredictedWords, Tagged, predicted_ids
 
-Reading = Literal["all", "first"]
 TypedSpans = Iterable[Sequence[int | str] | Mapping[str, object]]
+_NEEDS_NAMES = (
+    "Label ids need label_names=: ids guessed from one batch would differ in the next. Pass every "
+    "label of your task, in a fixed order."
+)
 
 
 @declared(
@@ -91,227 +86,189 @@ def align_spans(
     chars = checked_chars(rows or [[]] * len(plain), plain)
     types = [span[2] for row in rows or () for span in row]
     names = names_for(types, label_names, scheme)
-    found, repaired = tokenize(probe, plain)
-    ranges = found.tokens_of(chars).values + found.ids.bounds[chars.rows, None]
-    placed = PlacedSpans(
-        texts=plain,
-        chars=chars,
-        types=types,
-        ranges=ranges,
-        winners=winners(chars.values, ranges, len(found.ids.values)),
-        ids=found.ids.values,
-        offsets=found.offsets.values,
-        word_spans=[example.word_spans for example in examples],
-        merges_neighbours=scheme == "IO",
-    )
-    layout = windows.lay_out_whole(
-        probe, found.ids.lengths, overlap, padding_side, max_length, overflow
-    )
-    tokens = TokenBatch(
-        probe=probe,
-        own_ids=found.ids,
-        layout=layout,
-        texts=plain,
-        offsets=found.offsets,
-        repaired=repaired,
-    )
+    found, tokens = windows.uncut_batch(probe, plain, overlap, padding_side, max_length, overflow)
+    placed = PlacedSpans(plain, [x.word_spans for x in examples], found, chars, types, scheme)
     if rows is not None:
-        tokens = tokens.with_column("labels", tag_ids(placed, names, scheme))
-    numbers, first_tokens = np.arange(len(plain)), found.ids.bounds[:-1]
+        tokens = tokens.with_column("labels", placed.tag_ids(names))
+    tokens = replace(tokens, example_ids=np.arange(len(plain)))
+    numbers, first_tokens = chars.like(np.arange(len(types))), found.ids.bounds[:-1]
     if overflow == "window":
         starts = word_starts("".join(plain), found.characters.absolute(found.offsets)[:, 0])
-        places = windows.cut_places(starts, ranges[placed.kept])
-        cuts = windows.windows_of(found.ids.like(places), layout, overlap)
-        tokens, numbers, first_tokens = windows.windowed(tokens, cuts), cuts[:, 0], cuts[:, 1]
+        cuts = windows.cut_windows(tokens, starts, placed.ranges[placed.kept], overlap)
+        numbers, first_tokens = windows.by_owner(cuts, chars.like(placed.ranges[:, 0])), cuts[:, 1]
+        tokens = windows.windowed(tokens, cuts)
     return SpanAlignment(
         tokenizer=tokenizer,
-        tokens=replace(tokens, example_ids=numbers),
+        tokens=tokens,
         label_names=names,
         _placed=placed,
+        _spans=numbers,
         _first_tokens=first_tokens,
-        _scheme=scheme,
         _has_names=label_names is not None,
     )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class SpanAlignment(Result):
+class SpanAlignment(Tagged):
     """Texts with a tag on each token. Findings, steps and indexing count rows."""
 
     label_names: tuple[str, ...]
     _placed: PlacedSpans
+    _spans: Ragged  # the numbers of the spans that begin in each row
     _first_tokens: np.ndarray  # each row's first token, counted through all the texts
-    _scheme: str
     _has_names: bool
 
     @cached_property
     def labels(self) -> torch.Tensor:
         """B×T ids in `label_names`. Added tokens, padding and another row's tokens get -100."""
-        if "labels" not in self.tokens.columns:
-            raise InputError("These texts have no spans. Pass spans= to align_spans.")
+        self._check_has_spans()
         return self._tensor_("labels")
 
-    def entities(self, predictions: ArrayLike, how: Reading = "all") -> list[list[Entity]]:
-        """Each example's (start, end, type) in characters, over all of its rows.
+    def _check_has_spans(self) -> None:
+        if "labels" not in self.tokens.columns:
+            raise InputError("These texts have no spans. Pass spans= to align_spans.")
 
-        Args:
-            predictions: B×T label ids, or B×T×C scores. Tags in a forbidden order mark nothing.
-            how: read "all" tokens, or each word's "first", for a model that was trained on those.
-        """
+    @property
+    def _strictness_(self) -> int:
+        return STRICTNESS[self._placed.scheme]
+
+    def _gold_(self) -> list[list[Entity]]:
+        self._check_has_spans()
+        entities = self._placed.entities
         return [
-            [span for x in found if (span := in_characters(x, chars, text))[0] < span[1]]
-            for text, chars, found in self._decoded(predictions, how)
+            sorted({entities[number] for row in rows for number in self._spans[row]})
+            for rows in self._example_rows_
         ]
 
-    def score(self, predictions: ArrayLike, how: Reading = "all") -> Score:
-        """Precision, recall and F1 against `labels`, and each error.
-
-        Args:
-            predictions: B×T label ids, or B×T×C scores.
-            how: as in `entities`.
-        """
-        gold, predicted = self._decoded(self.labels, "all"), self._decoded(predictions, how)
-        compared = [Compared(*x, found) for x, (_, _, found) in zip(gold, predicted, strict=True)]
-        return Score(compared, at_least(self.findings, "warning"))
-
-    def _decoded(
-        self, predictions: Any, how: str
-    ) -> Iterator[tuple[str, np.ndarray, list[Entity]]]:
-        """Each example's text, its tokens' characters, and entities that count those tokens."""
-        check_choice("how", how, ("all", "first"))
-        tokens, layout = self.tokens, self.tokens.layout
-        chosen = predicted_ids(predictions, layout.shape, self.label_names)[layout.real]
-        is_owned = np.ones(len(tokens.own_ids.values), bool)
-        if "context" in tokens.columns:
-            is_owned = ~tokens.columns["context"].values.values
-        owned = layout.real_values(tokens.own_ids.like(is_owned), False)
+    def _predicted_words_(self, predictions: Any, how: str) -> Iterator[PredictedWords]:
+        tokens, own = self.tokens, self.tokens.own_ids
         assert isinstance(tokens.offsets, Ragged)
-        chars = layout.real_values(tokens.offsets, 0).values
-        names = {NONE: "O", **dict(enumerate(self.label_names))}
-        for row, column in owned.where(owned.values & ~np.isin(chosen, list(names))):
-            raise InputError(
-                f"The prediction for token {column + layout.begin[row]} of row {row} is not the id "
-                f"of one of the {len(self.label_names)} label_names. Give the model's own names."
-            )
-        is_blank, strictness = tokens.probe.blank(tokens.ids.values), STRICTNESS[self._scheme]
-        for rows in windows.example_rows(tokens):
-            start, end, text = *owned.bounds[[rows.start, rows.stop]], self.texts[rows.start]
-            own = start + np.flatnonzero(owned.values[start:end])
-            tags = [names[number] for number in chosen[own].tolist()]
+        columns = tokens.layout.columns(own.rows, unit_ranges(own.positions))
+        flat = {name: column.values.values for name, column in tokens.columns.items()}
+        read = np.flatnonzero((columns[:, 1] > 0) & ~flat.get("context", np.False_))
+        cells = own.rows[read], columns[read, 0]
+        ids = predicted_ids(predictions, tokens.layout.shape, self.label_names, cells)[cells]
+        chars, is_blank = tokens.offsets.values[read], tokens.probe.blank(own.values[read])
+        is_gold = ids == flat["labels"][read] if "labels" in flat else np.zeros(len(ids), bool)
+        is_gold &= how == "auto"
+        openers = [n for n, name in enumerate(self.label_names) if parts_of(name)[0] in "BS"]
+        for rows in self._example_rows_:
+            part = slice(*cells[0].searchsorted([rows.start, rows.stop]))
             if how == "all":
-                yield text, chars[own], entities_in(tags, strictness)
+                yield ids[part], ids[part], chars[part]
             else:
-                firsts = np.flatnonzero(word_starts(text, chars[own, 0]) & ~is_blank[own]).tolist()
-                found, edges = (
-                    entities_in([tags[n] for n in firsts], strictness),
-                    [*firsts, len(own)],
-                )
-                yield text, chars[own], [(edges[a], edges[b], name) for a, b, name in found]
+                own_parts = ids[part], chars[part], is_blank[part], is_gold[part]
+                yield _as_words(self.texts[rows[0]], *own_parts, openers)
 
     def _feed_(self) -> Feed:
-        return Feed(
-            self.tokens, labels=self.tokens.columns.get("labels"), label_names=self.label_names
-        )
+        labels = self.tokens.columns.get("labels")
+        return Feed(self.tokens, labels=labels, label_names=self.label_names)
 
     def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
         if "labels" in self.tokens.columns and not self._has_names:
-            raise InputError(NEEDS_LABEL_NAMES.replace(", or integer labels", ""))
+            raise InputError(_NEEDS_NAMES)
         return super().to_dict(check=check)
 
     def _find_(self) -> Iterable[Finding]:
-        tokens, placed = self.tokens, self._placed
-        assert tokens.example_ids is not None
+        placed, examples = self._placed, self.example_ids.tolist()
         yield from token_findings(
-            tokens,
-            expected=partial(windows.is_context, tokens),
+            self.tokens,
+            expected=partial(windows.is_context, self.tokens),
             also_lost=self._cut_off,
             cut_advice="pass overflow='window'",
         )
-        for rows in windows.example_rows(tokens):
-            firsts = self._first_tokens[rows.start : rows.stop]
-            for token, finding in placed.findings(int(tokens.example_ids[rows.start])):
-                row = rows[max(int(firsts.searchsorted(token, side="right")) - 1, 0)]
-                yield replace(finding, place=replace(finding.place, example=row))
+        for row, *_ in self._example_rows_:
+            yield from utf16_findings(self.texts[row], placed.chars[examples[row]].tolist(), row)
+        for row, number in zip(self._spans.rows.tolist(), self._spans.values.tolist(), strict=True):
+            _, kind, message = placed.outcomes[number]
+            if kind:
+                severity: Severity = "info" if kind == "span_adjusted" else "warning"
+                yield Finding(kind, severity, message, place_of(row, placed.chars.values[number]))
 
     def _cut_off(self, row: int) -> list[str]:
-        assert self.tokens.example_ids is not None
-        numbers = self._placed.numbers(int(self.tokens.example_ids[row]))
-        own = self._placed.ranges[numbers.start : numbers.stop] - self._first_tokens[row]
+        own = self._placed.ranges[self._spans[row]] - self._first_tokens[row]
         lost = np.diff(self.tokens.layout.columns(row, own)) < np.diff(own)
         return [f"and all or part of {counted(int(lost.sum()), 'span')}"] * bool(lost.any())
 
     def _story_(self, example: int) -> list[Step]:
-        assert self.tokens.example_ids is not None
-        number, first = int(self.tokens.example_ids[example]), int(self._first_tokens[example])
-        return span_steps(self.tokens, example, self._placed, number, first, self.label_names)
-
-    def _example_names_(self) -> Sequence[str]:
-        return windows.window_names(self.tokens)
+        tokens, placed, row = self.tokens, self._placed, example
+        strip, (start, end) = token_strip(tokens, row), windows.excerpt(tokens, row)
+        first, last = placed.chars[text_number := int(self.example_ids[row])].T
+        numbers = placed.chars.bounds[text_number] + np.flatnonzero(
+            (first <= end) & (start <= last)
+        )
+        chars, types = placed.chars.values[numbers], [placed.types[n] for n in numbers]
+        outcomes = [placed.outcomes[n] for n in numbers]
+        columns = tokens.layout.columns(row, placed.ranges[numbers] - self._first_tokens[row])
+        places = Places.of(len(numbers), row, chars=chars.clip(start, end), tokens=columns)
+        tones: list[Tone] = ["alert" if x.kind == "span_lost" else "category" for x in outcomes]
+        text = Text("Text", self.texts[row][start:end], places, tones, types, start)
+        table: dict[str, Any] = {
+            "span": [placed.written(n) for n in numbers],
+            "type": types,
+            "start": chars[:, 0],
+            "end": chars[:, 1],
+            "subwords": labels_in(strip, columns),
+            "became": [outcome.became for outcome in outcomes],
+        }
+        spans = Table("Spans over their subwords", table, places, changed=["subwords", "became"])
+        steps = [
+            Step("Spans", f"This row's text has {counted(len(numbers), 'span')}.", [text]),
+            Step(
+                "Tokens of each span",
+                "Each span takes the tokens that overlap its characters.",
+                [text, strip, spans],
+                main="labels" not in tokens.columns,
+            ),
+        ]
+        if "labels" in tokens.columns:
+            notes = [
+                str(n) if n == NONE else self.label_names[n] for n in tokens.row("labels", row)
+            ]
+            tagged = tag_tones(replace(strip, title="Subwords, with their tags"), notes)
+            sentence = "Every token of a span is tagged, other text is O, and the loss skips -100."
+            steps.append(Step("Tags", sentence, [text, spans, tagged], main=True))
+        return [*steps, padding_step(tokens, row)]
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each span that was given."""
-        placed, examples = self._placed, self.example_ids.unique().tolist()
-        numbers = [number for example in examples for number in placed.numbers(example)]
-        rows, chars = placed.chars.rows[numbers], placed.chars.values[numbers]
-        runs = (placed.ids[start:end].tolist() for start, end in placed.ranges[numbers])
+        placed, numbers = self._placed, np.sort(self._spans.values)
+        runs = (placed.ids.values[start:end].tolist() for start, end in placed.ranges[numbers])
         return {
-            "example": rows,
-            "start": chars[:, 0],
-            "end": chars[:, 1],
+            "example": placed.chars.rows[numbers],
+            "start": placed.chars.values[numbers, 0],
+            "end": placed.chars.values[numbers, 1],
             "type": [placed.types[number] for number in numbers],
-            "text": [placed.texts[row][a:b] for row, (a, b) in zip(rows, chars, strict=True)],
+            "text": [placed.written(number) for number in numbers],
             "subwords": [self.tokens.probe.labels(ids) for ids in runs],
-            "became": [fate.outcome for example in examples for fate in placed.fates(example)],
+            "became": [placed.outcomes[number].became for number in numbers],
         }
 
     def _summary_(self) -> list[str]:
         return [*super()._summary_(), f"label_names: {', '.join(self.label_names)}"]
 
 
-def span_steps(
-    tokens: TokenBatch,
-    row: int,
-    placed: PlacedSpans,
-    example: int,
-    first_token: int,
-    names: Sequence[str],
-) -> list[Step]:
-    strip, source = token_strip(tokens, row), tokens.texts[row]
-    start, end = excerpt(tokens, row)
-    listed = zip(placed.numbers(example), placed.fates(example), strict=True)
-    shown = [
-        (n, fate)
-        for n, fate in listed
-        if placed.chars.values[n, 0] <= end and start <= placed.chars.values[n, 1]
-    ]
-    numbers = np.array([n for n, _ in shown], np.int64)
-    chars, types = placed.chars.values[numbers], [placed.types[n] for n in numbers.tolist()]
-    columns = tokens.layout.columns(row, placed.ranges[numbers] - first_token)
-    places = Places.of(len(shown), row, chars=chars.clip(start, end), tokens=columns)
-    tones: list[Tone] = ["alert" if fate.kind == "span_lost" else "category" for _, fate in shown]
-    text = Text("Text", source[start:end], places, tones, types, start)
-    runs = (columns - tokens.layout.begin[row]).clip(0).tolist()
-    table: dict[str, Any] = {
-        "span": [source[a:b] for a, b in chars.tolist()],
-        "type": types,
-        "start": chars[:, 0],
-        "end": chars[:, 1],
-        "subwords": [strip.labels[a:b] for a, b in runs],
-        "became": [fate.outcome for _, fate in shown],
-    }
-    spans = Table("Spans over their subwords", table, places, changed=["subwords", "became"])
-    steps = [
-        Step("Spans", f"This row's text has {counted(len(shown), 'span')}.", [text]),
-        Step(
-            "Tokens of each span",
-            "Each span takes the tokens that overlap its characters.",
-            [text, strip, spans],
-            main="labels" not in tokens.columns,
-        ),
-    ]
-    if "labels" in tokens.columns:
-        notes = [str(NONE) if n == NONE else names[n] for n in tokens.row("labels", row).tolist()]
-        tagged = tag_tones(replace(strip, title="Subwords, with their tags"), notes)
-        sentence = "Every token of a span is tagged, other text is O, and the loss skips -100."
-        steps.append(Step("Tags", sentence, [text, spans, tagged], main=True))
-    return [*steps, padding_step(tokens, row)]
+def _as_words(
+    text: str,
+    ids: np.ndarray,
+    chars: np.ndarray,
+    is_blank: np.ndarray,
+    is_gold: np.ndarray,
+    openers: Sequence[int],
+) -> PredictedWords:
+    """From one text's tokens to its words, which blank tokens are no part of.
+
+    Only gold tags tell a real edge inside a word from the noise on a subword that a tagger never
+    learned. So where a word and the blanks before it all have theirs, each token stands alone.
+    """
+    follows_blank = np.append(True, is_blank)[:-1]
+    starts = word_starts(text, chars[:, 0]) | follows_blank
+    words = np.cumsum((starts | is_blank) & ~follows_blank)
+    is_alone = np.bincount(words, ~is_gold)[words] == 0
+    # A lone ▁ is the first subword of the word after it, for a tagger trained on word_ids().
+    before = np.append(NONE, ids)[:-1]
+    ids = np.where(follows_blank & ~is_alone & np.isin(before, openers), before, ids)
+    kept = np.flatnonzero(is_alone | ~is_blank)
+    is_first = (starts | is_alone)[kept]
+    firsts, lasts = kept[is_first], kept[np.roll(is_first, -1)]
+    return ids[firsts], ids[lasts], np.column_stack([chars[firsts, 0], chars[lasts, 1]])

@@ -1,12 +1,13 @@
 """Word-to-subword alignment: which tokens each word became, and where its label goes.
 
 Words are joined into a text and tokenized once, so the model gets the tokens that it would get
-from running text. `sentences` reads the input, and `claims` gives each token to a word.
+from running text. `sentences` reads the input, and `word_tokens` gives each token to a word.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,24 +17,22 @@ from numpy.typing import ArrayLike
 from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, check_choice
 from toolkit.core.example import Example, is_document
-from toolkit.core.findings import Finding, at_least
+from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
-from toolkit.core.tags import LOOSE, Entity, are_tags
+from toolkit.core.tags import LOOSE, Entity, SubwordTags, are_tags, entities_in, strictness_of
 from toolkit.core.types import Side, Spans, Texts, Windows
 from toolkit.masks.feed import Feed
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
-from toolkit.tokens.batch import Column, TokenBatch, Words
+from toolkit.tokens.batch import Column, Words
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms import windows
-from toolkit.transforms.result import NEEDS_LABEL_NAMES, Result
-from toolkit.transforms.score import Compared, Score, in_characters
+from toolkit.transforms.result import NEEDS_LABEL_NAMES
 from toolkit.transforms.sentences import (
     label_ids,
     misplaced_words,
@@ -41,7 +40,7 @@ from toolkit.transforms.sentences import (
     read_sentences,
     tag_findings,
 )
-from toolkit.transforms.tagged import Tagged, Tags, by_example, predicted_ids
+from toolkit.transforms.tagged import PredictedWords, Tagged, in_characters, predicted_ids
 from toolkit.transforms.word_tokens import Claims, alignment_steps, in_windows
 
 Subwords = Literal["first", "last", "all"]
@@ -111,26 +110,19 @@ def align_words(
                 "tokenizer adds none and has no end-of-text token. Set tokenizer.eos_token."
             )
         suffix = (probe.eos_id,)
-    tokens, repaired = tokenize(probe, read.texts)
-    layout = windows.lay_out_whole(
-        probe, tokens.ids.lengths, overlap, padding_side, max_length, overflow, suffix
+    tokens, batch = windows.uncut_batch(
+        probe, read.texts, overlap, padding_side, max_length, overflow, suffix
     )
-    batch = TokenBatch(
-        probe=probe,
-        own_ids=tokens.ids,
-        layout=replace(layout, limit=None) if overflow == "window" else layout,
-        texts=read.texts,
-        words=Words(read.words, read.spans, tokens.tokens_of(read.spans)),
-        offsets=tokens.offsets,
-        repaired=repaired,
-    )
+    words = Words(read.words, read.spans, tokens.tokens_of(read.spans))
+    layout = batch.layout
+    uncut = replace(layout, limit=None) if overflow == "window" else layout
+    batch = replace(batch, words=words, layout=uncut)
     claims = Claims(batch)
-    claimed, words = claims.of("all")
-    columns = {"word_ids": claims.column(claimed, claims.words.tokens.positions[words])}
+    claimed, owners = claims.of("all")
+    columns = {"word_ids": claims.column(claimed, words.tokens.positions[owners])}
     if read.labels is not None:  # as they were given, since ids without names must not be guessed
-        claimed, words = claims.of("first")
-        given = np.array([label for row in read.labels for label in row], object)
-        columns["labels"] = claims.column(claimed, given[words])
+        claimed, owners = claims.of("first")
+        columns["labels"] = claims.column(claimed, read.labels.values[owners])
     result = Alignment(
         tokenizer=tokenizer,
         tokens=replace(batch, columns=columns),
@@ -139,35 +131,30 @@ def align_words(
         _start_stop=bool(start_stop),
         _has_own_names=label_names is not None,
         _has_own_spans=read.has_own_spans,
-        _word_numbers=np.column_stack([0 * read.spans.lengths, read.spans.lengths]),
+        _first_words=np.zeros(len(batch), np.int64),
     )
     if overflow != "window":
         return result
-    rows, numbers = in_windows(
-        replace(result.tokens, layout=layout), result._tagged.gold(), overlap
-    )
-    assert rows.example_ids is not None
-    parts = zip(rows.example_ids.tolist(), numbers.tolist(), strict=True)
-    own_labels = read.labels and [read.labels[example][a:b] for example, (a, b) in parts]
-    return replace(result, tokens=rows, _labels=own_labels, _word_numbers=numbers)
+    rows, firsts = in_windows(replace(result.tokens, layout=layout), result._entities, overlap)
+    own_labels = read.labels and rows.word_columns.like(read.labels.values)
+    return replace(result, tokens=rows, _labels=own_labels, _first_words=firsts)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Alignment(Result):
+class Alignment(Tagged):
     """Sentences with each word's run of tokens. -100 marks no word, or no token."""
 
-    label_names: tuple[str, ...] | None
-    _labels: list[list[Any]] | None
+    _labels: Ragged | None  # for each row's words, as they were given
     _start_stop: bool
     _has_own_names: bool  # and not only those that its examples brought
     _has_own_spans: bool
-    _word_numbers: np.ndarray  # for each row, its range of its example's words
-    _strictness: int = LOOSE  # the least that its tags are read with
+    _first_words: np.ndarray  # the number that each row's first word has in its example
+    _least_strictness: int = LOOSE
 
     @property
     def words(self) -> list[list[str]]:
         """Each row's words: a sentence's, or those that a window owns."""
-        return self._claims.words.texts
+        return self._words.texts
 
     @cached_property
     def word_ids(self) -> torch.Tensor:
@@ -192,8 +179,7 @@ class Alignment(Result):
                 B- continues as I-, and S- becomes B-, I-, E-. That needs `label_names`.
         """
         check_choice("how", how, ("first", "last", "all"))
-        if self._labels is None:
-            raise InputError("These sentences have no labels. Pass labels= to align_words.")
+        self._check_has_labels()
         if (column := self._label_column(how)) is None:
             raise InputError(NEEDS_LABEL_NAMES)
         return self._tensor_(column)
@@ -209,58 +195,70 @@ class Alignment(Result):
         """
         check_choice("how", how, ("first", "last", "all"))
         names = self.label_names if self._has_own_names else None
-        return by_example(self.tokens, self._row_labels(predictions, how, names))
-
-    def _row_labels(
-        self, predictions: Any, how: str, label_names: Sequence[str] | None
-    ) -> list[list[Any]]:
-        chosen = predicted_ids(predictions, self.tokens.layout.shape, label_names)
-        words = self.tokens.word_columns
-        (first, last), kept = np.full((2, len(words.values)), NONE), words.values[:, 1] > 0
-        first[kept], last[kept] = chosen[words.rows[kept, None], words.values[kept] - [0, 1]].T
-        ids = last if how == "last" else first
+        first, last = self._predicted_ends(predictions, names)
+        ids = (last if how == "last" else first).tolist()
         if how == "all" and self.label_names:
-            joined = map(Tags(self.label_names).of_word, first.tolist(), last.tolist())
-            ids = np.fromiter(joined, np.int64, len(first))
-        if label_names is None:
-            return words.like(ids).tolist()
-        names = {NONE: None, **dict(enumerate(label_names))}
-        for example, word in words.where(~np.isin(ids, list(names))):
-            raise InputError(
-                f"The prediction for word {word} of example {example} is not the id of one of the "
-                f"{len(label_names)} label_names. Give the names that the model knows."
-            )
-        return [[names[i] for i in row] for row in words.like(ids).tolist()]
+            ids = list(map(SubwordTags(self.label_names).of_word, ids, last.tolist()))
+        labels = ids if names is None else [None if n == NONE else names[n] for n in ids]
+        return [labels[words] for words in self._example_words]
 
-    def entities(self, predictions: ArrayLike) -> list[list[Entity]]:
-        """Each example's (start, end, type) in the characters of its text, over all of its rows.
+    def _predicted_ends(self, predictions: Any, names: tuple[str, ...] | None) -> np.ndarray:
+        """The label ids on the words' first subwords, and on their last; -100 if there is none."""
+        words = self.tokens.word_columns
+        ends, kept = np.full((len(words.values), 2), NONE), words.values[:, 1] > 0
+        cells = np.repeat(words.rows[kept], 2), (words.values[kept] - [0, 1]).ravel()
+        ids = predicted_ids(predictions, self.tokens.layout.shape, names, cells)
+        ends[kept] = ids[cells].reshape(-1, 2)
+        return ends.T
 
-        Args:
-            predictions: B×T label ids, or B×T×C scores, read at each word's first subword.
-        """
-        found = zip(self._tagged.texts(), self._predicted(predictions), strict=True)
-        return [[in_characters(x, chars, text) for x in row] for (text, chars), row in found]
-
-    def score(self, predictions: ArrayLike) -> Score:
-        """Precision, recall and F1 of the `predictions` against the labels, and each error."""
-        if self._labels is None:
-            raise InputError("These sentences have no labels. Pass labels= to align_words.")
-        tagged = self._tagged
-        found = zip(tagged.texts(), tagged.gold(), self._predicted(predictions), strict=True)
-        compared = [Compared(*text, gold, predicted) for text, gold, predicted in found]
-        return Score(compared, at_least(self.findings, "warning"))
-
-    def _in_corpus_(self, strictness: int) -> Self:
-        return replace(self, _strictness=strictness)
-
-    @cached_property
-    def _tagged(self) -> Tagged:
-        return Tagged(self.tokens, self._labels, self.label_names or (), self._strictness)
-
-    def _predicted(self, predictions: Any) -> list[list[Entity]]:
+    def _predicted_words_(self, predictions: Any, how: str) -> Iterator[PredictedWords]:
         if not are_tags(self.label_names or ()):
             raise InputError("Entities need label_names= that are tags, such as 'O' and 'B-PER'.")
-        return self._tagged.predicted(self._row_labels(predictions, "first", self.label_names))
+        first, last = self._predicted_ends(predictions, self.label_names)
+        if self._labels is not None:  # a word that the loss skips is skipped here
+            first[self._labels.values == NONE] = NONE
+        return ((first[x], last[x], self._words.chars.values[x]) for x in self._example_words)
+
+    def _gold_(self) -> list[list[Entity]]:
+        self._check_has_labels()
+        examples = zip(self._entities, self._example_words, self._example_rows_, strict=True)
+        return [
+            in_characters(found, self._words.chars.values[words], self.texts[rows[0]])
+            for found, words, rows in examples
+        ]
+
+    def _check_has_labels(self) -> None:
+        if self._labels is None:
+            raise InputError("These sentences have no labels. Pass labels= to align_words.")
+
+    @cached_property
+    def _example_words(self) -> list[slice]:
+        """Each example's words among those of all rows, since an entity may cross a cut."""
+        bounds = self._words.chars.bounds.tolist()
+        return [slice(bounds[rows.start], bounds[rows.stop]) for rows in self._example_rows_]
+
+    @cached_property
+    def _tags(self) -> list[list[Any]]:
+        """Each example's labels by name; none unless they mark entities."""
+        labels = [] if self._labels is None else self._labels.values.tolist()
+        named = dict(enumerate(self.label_names or ()))
+        tags = [named.get(x, x) for x in labels] if are_tags(self.label_names or {*labels}) else []
+        return [tags[words] for words in self._example_words]
+
+    @cached_property
+    def _strictness_(self) -> int:
+        """With no gold entity to tell IOB1 by, names with a B- are read as BIO."""
+        names, has_entities = self.label_names or (), {*chain(*self._tags)} - {"O", NONE}
+        rows = self._tags if has_entities else [[name] for name in names]
+        return max(self._least_strictness, strictness_of(rows, names))
+
+    @property
+    def _entities(self) -> list[list[Entity]]:
+        """Each example's gold entities, which count its words."""
+        return [entities_in(tags, self._strictness_) for tags in self._tags]
+
+    def _in_corpus_(self, strictness: int) -> Self:
+        return replace(self, _least_strictness=strictness)
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """B×W×D word vectors, placed as in `first_subword`. A word with no token gets zeros.
@@ -286,6 +284,10 @@ class Alignment(Result):
             rows[name] = edges.like(unpadded).tolist()
         return rows
 
+    @property
+    def _words(self) -> Words:
+        return self._claims.words
+
     @cached_property
     def _claims(self) -> Claims:
         return Claims(self.tokens)
@@ -304,13 +306,17 @@ class Alignment(Result):
 
     def _label_column(self, how: str) -> Column | None:
         """None without labels, or without the names that would give their ids."""
-        if self._labels is None or (ids := label_ids(self._labels, self.label_names)) is None:
+        if (
+            self._labels is None
+            or (ids := label_ids(self._labels.values.tolist(), self.label_names)) is None
+        ):
             return None
         tokens, words = self._claims.of(how)
         ids = ids[words]
         if how == "all" and self.label_names is not None:
             start, end = self._claims.ranges[words].T
-            ids = Tags(self.label_names).over_subwords(ids, tokens == start, tokens == end - 1)
+            subwords = ids.tolist(), (tokens == start).tolist(), (tokens == end - 1).tolist()
+            ids = np.fromiter(map(cache(SubwordTags(self.label_names).on_subword), *subwords), int)
         return self._claims.column(tokens, ids)
 
     def _find_(self) -> Iterable[Finding]:
@@ -319,43 +325,39 @@ class Alignment(Result):
             expected=partial(windows.is_context, self.tokens),
             also_lost=partial(self._claims.cut_off, self._labels),
         )
-        yield from self._claims.findings(self._labels, self._word_numbers[:, 0])
+        yield from self._claims.findings(self._labels, self._first_words)
         yield from pairs_as_words(self.words if self._labels is None else ())
-        tags = self._tagged.tags
-        if tags is None and not self._has_own_spans:
-            return
-        texts, words = self._tagged.texts(), by_example(self.tokens, self.words)
-        for n, rows in enumerate(windows.example_rows(self.tokens)):
-            locate, (text, spans) = partial(self._word_place, rows), texts[n]
-            if tags is not None:
-                yield from tag_findings(words[n], tags[n], self._tagged.strictness, locate)
+        words = [*chain(*self.words)]
+        for rows, own, tags in zip(
+            self._example_rows_, self._example_words, self._tags, strict=True
+        ):
+            locate = partial(self._word_place, own.start)
+            if tags:
+                yield from tag_findings(words[own], tags, self._strictness_, locate)
             if self._has_own_spans:
-                yield from misplaced_words(text, words[n], spans.tolist(), locate)
+                spans = self._words.chars.values[own].tolist()
+                yield from misplaced_words(self.texts[rows[0]], words[own], spans, locate)
 
-    def _word_place(self, rows: range, word: int) -> Place:
-        """Where the word with that number among those of these rows lies."""
-        chars, columns = self._claims.words.chars, self.tokens.word_columns
-        at = chars.bounds[rows.start] + word
+    def _word_place(self, first: int, word: int) -> Place:
+        """Where a word lies, in the example that begins with that word of the batch."""
+        chars, columns, at = self._words.chars, self.tokens.word_columns, first + word
         number = (chars.positions[at], chars.positions[at] + 1)
         return place_of(int(chars.rows[at]), chars.values[at], columns.values[at], number)
 
-    def _example_names_(self) -> Sequence[str]:
-        return windows.window_names(self.tokens)
-
     def _story_(self, example: int) -> list[Step]:
-        labels = None if self._labels is None else self._labels[example]
+        labels = None if self._labels is None else self._labels[example].tolist()
         return alignment_steps(self.tokens, example, labels, self.label_names)
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each word."""
         words, ids = self.tokens.word_columns, self.tokens.ids.tolist()
-        labels, chars = [self.tokens.probe.labels(row) for row in ids], self._claims.words.chars
+        labels, chars = [self.tokens.probe.labels(row) for row in ids], self._words.chars
         unpadded = (words.values - self.tokens.layout.begin[words.rows, None]).clip(0)
         runs = list(zip(words.rows.tolist(), unpadded.tolist(), strict=True))
         first, end = words.values.T
         return {
             "example": words.rows,
-            "word_id": words.positions + self._word_numbers[words.rows, 0],
+            "word_id": words.positions + self._first_words[words.rows],
             "word": [word for row in self.words for word in row],
             "start": chars.values[:, 0],
             "end": chars.values[:, 1],
@@ -363,16 +365,12 @@ class Alignment(Result):
             "ids": [ids[row][a:b] for row, (a, b) in runs],
             "first_subword": np.where(end > 0, first, NONE),
             "last_subword": np.where(end > 0, end - 1, NONE),
-            **({"label": [x for row in self._labels for x in row]} if self._labels else {}),
+            **({"label": self._labels.values.tolist()} if self._labels else {}),
         }
 
     def _summary_(self) -> list[str]:
-        names = (
-            [f"label_names: {', '.join(self.label_names)}"]
-            if self.label_names and self._has_own_names
-            else []
-        )
-        return super()._summary_() + names
+        names = ", ".join(self.label_names or ()) if self._has_own_names else ""
+        return super()._summary_() + [f"label_names: {names}"] * bool(names)
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         edges = {"first_subword": self._edges(0).values, "last_subword": self._edges(1).values}

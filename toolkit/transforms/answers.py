@@ -1,4 +1,4 @@
-"""Reading pairs of texts, and answers in the shapes that data sets give them."""
+"""Answers: reading them, placing them on their second text's tokens, and picking the best one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,17 +6,17 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from toolkit.core import utf16
-from toolkit.core.arguments import as_list, check_text, given_or_own, is_span, texts_of
+from toolkit.core.arguments import as_list, given_or_own, is_span
 from toolkit.core.errors import InputError, brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import place_of
 from toolkit.core.ragged import ByRow
-from toolkit.records.inputs import one_or_many
 from toolkit.records.values import quoted_answers
 from toolkit.tokens.edges import covered_chars, cut_token, utf16_findings
-from toolkit.transforms.pair_rows import PairTexts, Seconds
+from toolkit.transforms.pair_rows import PairTexts, SecondTexts
 from toolkit.transforms.placed_spans import checked_chars
 
 
@@ -24,36 +24,6 @@ class Answer(NamedTuple):
     start: int
     end: int
     quote: str | None  # its text, if that was given
-
-
-def listed_pairs(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
-    """The first texts. One text on either side is paired with each of the other's."""
-    (items, single), second = one_or_many(arguments["first"], "first"), arguments["second"]
-    if second is None and items and all(_is_two_texts(item) for item in items):
-        items, arguments["second"] = [x[0] for x in items], [x[1] for x in items]
-    elif single and not isinstance(second, str | None):  # one query, and many passages
-        arguments["second"] = as_list(second, "second")
-        items, single = items * len(arguments["second"]), False
-    elif isinstance(second, str) and not single:  # many questions about one context
-        arguments["second"] = [second] * len(items)
-    return items, single
-
-
-def _is_two_texts(item: Any) -> bool:
-    return isinstance(item, list | tuple) and len(item) == 2 and not isinstance(item[1], Mapping)
-
-
-def read_pairs(examples: Any, second: Any) -> tuple[list[str], list[str]]:
-    """Each example's two texts."""
-    seconds = given_or_own(second, examples, "pair")
-    for number, text in enumerate(seconds):
-        if text is None:
-            raise InputError(
-                f"Example {number} has no second text. Pass second=, or give it a pair."
-            )
-        if not (isinstance(text, str) and text.isascii()):
-            check_text(text, f"The second text of example {number}")
-    return texts_of(examples), seconds
 
 
 def read_answers(examples: Any, given: Any) -> list[Sequence[Answer]] | None:
@@ -91,7 +61,7 @@ class PlacedAnswers(ByRow):
     tokens: np.ndarray  # the first one's range of the second text's tokens; (0, 0) for none
     covered: np.ndarray  # the characters of those tokens
 
-    def lie_in(self, seconds: Seconds) -> np.ndarray:
+    def lie_in(self, seconds: SecondTexts) -> np.ndarray:
         """For each row, whether it holds the whole answer."""
         (first, last), (start, end) = self.tokens.T, seconds.windows.T
         return (first < last) & (start <= first) & (last <= end)
@@ -138,3 +108,16 @@ def _misplaced(text: str, start: int, quote: str) -> str:
         f"{brief(text[start:end])}. {fix} Correct answer_start."
         f"{utf16.hint(text, start, start + units, quote)}"
     )
+
+
+def best_span(starts: np.ndarray, ends: np.ndarray, longest: int) -> tuple[float, int, int]:
+    """The highest sum of a start and an end within `longest` tokens, with those two tokens.
+
+    >>> best_span(np.array([5.0, 1, 0]), np.array([0, 0, 9.0]), longest=2)
+    (10.0, 1, 2)
+    """
+    before = min(longest, len(starts)) - 1
+    reach = sliding_window_view(np.pad(starts, (before, 0), constant_values=-np.inf), before + 1)
+    totals = reach.max(1) + ends
+    end = int(totals.argmax())
+    return float(totals[end]), max(end - before + int(reach[end].argmax()), 0), end

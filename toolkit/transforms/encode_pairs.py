@@ -1,8 +1,10 @@
 """`encode_pairs`: two texts in a row, as the tokenizer joins them, with answers and windows."""
 
+from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from operator import itemgetter
 from typing import Any, cast
 
@@ -25,18 +27,19 @@ from toolkit.tokens.edges import trimmed
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.answers import (
-    PlacedAnswers,
+from toolkit.transforms.answers import PlacedAnswers, best_span, place_answers, read_answers
+from toolkit.transforms.pair_rows import (
+    ADDED,
+    SecondTexts,
+    joined_rows,
     listed_pairs,
-    place_answers,
-    read_answers,
     read_pairs,
+    tokenize_pairs,
 )
-from toolkit.transforms.pair_rows import ADDED, Seconds, best_span, joined_rows, tokenize_pairs
-from toolkit.transforms.result import Result
-from toolkit.transforms.windows import check_overlap, example_rows, window_names
+from toolkit.transforms.windows import Windowed, check_overlap
 
 Answers = Sequence[int] | Spans | Mapping[str, object] | Iterable[Mapping[str, object]]
+_MOST_WINDOWS = 24  # that a view draws
 
 
 @declared(
@@ -100,11 +103,11 @@ def encode_pairs(
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Pairs(Result):
+class Pairs(Windowed):
     """Pairs of texts. Findings, steps and indexing count rows, whose `texts` hold both texts."""
 
     _types: Column
-    _seconds: Seconds
+    _seconds: SecondTexts
     _answers: PlacedAnswers | None
     _is_cut: bool
 
@@ -129,37 +132,62 @@ class Pairs(Result):
         return self.tokens.text_numbers.values
 
     @cached_property
+    def _classifiers(self) -> np.ndarray:
+        """Each row's classification token, without padding; its first token if it has none."""
+        ids, positions = self.tokens.own_ids, np.zeros(len(self), np.int64)
+        is_classifier = (ids.values == self.tokenizer.cls_token_id) & (self._sources == ADDED)
+        positions[ids.rows[is_classifier]] = ids.positions[is_classifier]
+        return positions
+
+    @cached_property
     def _positions(self) -> np.ndarray:
         """Each row's start and end position, without padding."""
         if self._answers is None:
             raise InputError("These pairs have no answers. Pass answers= to encode_pairs.")
-        ids, seconds = self.tokens.own_ids, self._seconds
-        is_classifier = (ids.values == self.tokenizer.cls_token_id) & (self._sources == ADDED)
-        classifiers = np.zeros(len(ids), np.int64)
-        classifiers[ids.rows[is_classifier]] = ids.positions[is_classifier]
-        shift = seconds.first_token - seconds.windows[:, 0]
-        inside = self._answers.tokens - [0, 1] + shift[:, None]
-        return np.where(self._answers.lie_in(seconds)[:, None], inside, classifiers[:, None])
+        shift = self._seconds.first_token - self._seconds.windows[:, 0]
+        inside, holds = self._answers.tokens - [0, 1], self._answers.lie_in(self._seconds)
+        return np.where(holds[:, None], inside + shift[:, None], self._classifiers[:, None])
 
     def best_answers(
-        self, start_logits: ArrayLike, end_logits: ArrayLike
+        self,
+        start_logits: ArrayLike,
+        end_logits: ArrayLike,
+        *,
+        max_answer_length: int = 30,
+        null_threshold: float | None = None,
     ) -> list[tuple[int, int, float]]:
         """Each example's best (start, end, score) in its second text's characters, over its rows.
 
         Args:
             start_logits: B×T scores for an answer's first token.
             end_logits: the same for its last. An answer's score is the sum of the two.
+            max_answer_length: the most tokens in an answer.
+            null_threshold: for a model that learned to answer "none", as in SQuAD 2; most often 0.
+                The answer is (0, 0, score) if the classification token beats the best span by
+                more than this in every row.
         """
+        longest = check_integer("max_answer_length", max_answer_length, 1)
+        if isinstance(null_threshold, bool) or not isinstance(null_threshold, Real | None):
+            raise InputError(f"null_threshold is {brief(null_threshold)}. Give a number, or None.")
         starts, ends = (self._checked_scores(x) for x in (start_logits, end_logits))
-        best = [self._best_in(row, starts[row], ends[row]) for row in range(len(self))]
-        return [max(best[x.start : x.stop], key=itemgetter(2)) for x in example_rows(self.tokens)]
+        answers, classifiers = [], self._classifiers + self.tokens.layout.begin
+        for rows in self._example_rows_:
+            spans = (self._best_in(row, starts[row], ends[row], longest) for row in rows)
+            best = max(spans, key=itemgetter(2))
+            if null_threshold is not None and self.tokens.layout.lengths[rows].all():
+                none = float(min(starts[x, classifiers[x]] + ends[x, classifiers[x]] for x in rows))
+                best = (0, 0, none) if none - best[2] > null_threshold else best
+            answers.append(best)
+        return answers
 
-    def _best_in(self, row: int, starts: np.ndarray, ends: np.ndarray) -> tuple[int, int, float]:
+    def _best_in(
+        self, row: int, starts: np.ndarray, ends: np.ndarray, longest: int
+    ) -> tuple[int, int, float]:
         at, (start, end) = self._seconds.first_token[row], self._seconds.windows[row]
         if start == end:
             return 0, 0, -np.inf
         columns = np.arange(end - start) + at + self.tokens.layout.begin[row]
-        score, first, last = best_span(starts[columns], ends[columns])
+        score, first, last = best_span(starts[columns], ends[columns], longest)
         chars = (self.tokens.chars(row)[at:] - self._seconds.first_char[row]).tolist()
         return *trimmed(self._second(row), chars[first][0], chars[last][1]), score
 
@@ -213,15 +241,38 @@ class Pairs(Result):
             return
         # A slice of an example's rows has no call, and cannot tell what the other rows hold.
         holds = self._answers.lie_in(self._seconds) | (self.call is None)
-        for rows in example_rows(tokens):
+        for rows in self._example_rows_:
             row, is_held = rows.start, bool(holds[rows.start : rows.stop].any())
             shift = int(self._seconds.first_char[row])
             yield from self._answers.findings(row, self._second(row), shift, is_held)
 
     def _story_(self, example: int) -> list[Step]:
-        types = self._types.values[example].tolist()
-        return pair_steps(self._marked(), example, types, self._seconds, self._answers)
+        row, tokens, seconds, answers = example, self._marked, self._seconds, self._answers
+        strip, types = token_strip(tokens, row), self._types.values[row].tolist()
+        rows = self._example_rows_[bisect(self._example_rows_, row, key=itemgetter(0)) - 1]
+        texts = _texts(tokens.texts[row], strip, row, seconds, answers)
+        has_windows = answers is not None or len(rows) > 1
+        typed = replace(strip, title="Tokens, with their type ids", notes=[*map(str, types)])
+        joined = f"The tokenizer joins the two texts into {counted(len(strip), 'token')}."
+        steps = [
+            Step("Texts", "A row holds two texts, and only the second is ever cut.", texts),
+            Step("Tokens", joined, [*texts, typed], main=not has_windows),
+        ]
+        if has_windows:
+            size = counted(seconds.sizes[row], "token")
+            sentence = f"The second text has {size}, in {counted(len(rows), 'row')}."
+            if answers is not None and answers.lie_in(seconds)[row]:
+                sentence += " This row holds the answer."
+            elif answers is not None:
+                sentence += (
+                    " This row lacks a whole answer, so it points at its classification token."
+                )
+            shown = np.array(rows[max(rows.index(row) - _MOST_WINDOWS // 2, 0) :][:_MOST_WINDOWS])
+            bars = _bars(shown, seconds.take(shown), answers and answers.take(shown))
+            steps.append(Step("Windows", sentence, [*texts, strip, bars], main=True))
+        return [*steps, padding_step(tokens, row)]
 
+    @cached_property
     def _marked(self) -> TokenBatch:
         """The tokens, with tones for those that the tokenizer added and for the answer's."""
         marked = self.tokens.with_column("added", self._sources == ADDED, False, "special")
@@ -231,9 +282,6 @@ class Pairs(Result):
         first, last = self._positions[ids.rows].T
         is_answer = (first <= ids.positions) & (ids.positions <= last)
         return marked.with_column("answer", is_answer, False, "accent")
-
-    def _example_names_(self) -> Sequence[str]:
-        return window_names(self.tokens)
 
     def _opening_example_(self) -> int:
         """A row with a warning, else the first that holds its answer."""
@@ -246,40 +294,8 @@ class Pairs(Result):
         return {**super()._arrays_(), **answers}
 
 
-_MOST_WINDOWS = 24
-
-
-def pair_steps(
-    tokens: TokenBatch,
-    row: int,
-    types: Sequence[int],
-    seconds: Seconds,
-    answers: PlacedAnswers | None,
-) -> list[Step]:
-    strip, rows = token_strip(tokens, row), next(x for x in example_rows(tokens) if row in x)
-    texts = _texts(tokens.texts[row], strip, row, seconds, answers)
-    has_windows = answers is not None or len(rows) > 1
-    typed = replace(strip, title="Tokens, with their type ids", notes=[*map(str, types)])
-    joined = f"The tokenizer joins the two texts into {counted(len(strip), 'token')}."
-    steps = [
-        Step("Texts", "A row holds two texts, and only the second is ever cut.", texts),
-        Step("Tokens", joined, [*texts, typed], main=not has_windows),
-    ]
-    if has_windows:
-        size = counted(seconds.sizes[row], "token")
-        sentence = f"The second text has {size}, in {counted(len(rows), 'row')}."
-        if answers is not None and answers.lie_in(seconds)[row]:
-            sentence += " This row holds the answer."
-        elif answers is not None:
-            sentence += " This row lacks a whole answer, so it points at its classification token."
-        shown = np.array(rows[max(rows.index(row) - _MOST_WINDOWS // 2, 0) :][:_MOST_WINDOWS])
-        bars = _bars(shown, seconds.take(shown), answers and answers.take(shown))
-        steps.append(Step("Windows", sentence, [*texts, strip, bars], main=True))
-    return [*steps, padding_step(tokens, row)]
-
-
 def _texts(
-    source: str, strip: Strip, row: int, seconds: Seconds, answers: PlacedAnswers | None
+    source: str, strip: Strip, row: int, seconds: SecondTexts, answers: PlacedAnswers | None
 ) -> list[Text]:
     shift, count = int(seconds.first_char[row]), int(np.diff(seconds.windows[row])[0])
     marks: list[tuple[Span, Tone, str]] = []
@@ -296,7 +312,7 @@ def _texts(
     ]
 
 
-def _bars(rows: np.ndarray, seconds: Seconds, answers: PlacedAnswers | None) -> Bars:
+def _bars(rows: np.ndarray, seconds: SecondTexts, answers: PlacedAnswers | None) -> Bars:
     start, end = seconds.windows.T
     first, last = (end, end) if answers is None else answers.tokens.T.clip(start, end)
     is_whole = np.asarray(answers is None or answers.lie_in(seconds))

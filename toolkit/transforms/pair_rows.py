@@ -1,12 +1,15 @@
 """Pairs as a token batch. A row's text is the first text, a line break, and the second."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from toolkit.core.arguments import as_list, check_text, given_or_own, texts_of
 from toolkit.core.errors import InputError, counted
 from toolkit.core.ragged import ByRow, Ragged, expand, lengths_of
+from toolkit.records.inputs import one_or_many
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.lookup import Tokenized
@@ -29,13 +32,43 @@ class PairTexts:
 
 
 @dataclass(frozen=True, eq=False)
-class Seconds(ByRow):
+class SecondTexts(ByRow):
     """What each row holds of its second text."""
 
     windows: np.ndarray  # its range of that text's tokens
     sizes: np.ndarray  # how many tokens the whole text has
     first_token: np.ndarray  # where the range begins among the row's tokens
     first_char: np.ndarray  # where the whole text begins in the row's text
+
+
+def listed_pairs(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    """The first texts. One text on either side is paired with each of the other's."""
+    (items, single), second = one_or_many(arguments["first"], "first"), arguments["second"]
+    if second is None and items and all(_is_two_texts(item) for item in items):
+        items, arguments["second"] = [x[0] for x in items], [x[1] for x in items]
+    elif single and not isinstance(second, str | None):  # one query, and many passages
+        arguments["second"] = as_list(second, "second")
+        items, single = items * len(arguments["second"]), False
+    elif isinstance(second, str) and not single:  # many questions about one context
+        arguments["second"] = [second] * len(items)
+    return items, single
+
+
+def _is_two_texts(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and not isinstance(item[1], Mapping)
+
+
+def read_pairs(examples: Any, second: Any) -> tuple[list[str], list[str]]:
+    """Each example's two texts."""
+    seconds = given_or_own(second, examples, "pair")
+    for number, text in enumerate(seconds):
+        if text is None:
+            raise InputError(
+                f"Example {number} has no second text. Pass second=, or give it a pair."
+            )
+        if not (isinstance(text, str) and text.isascii()):
+            check_text(text, f"The second text of example {number}")
+    return texts_of(examples), seconds
 
 
 def tokenize_pairs(probe: Probe, firsts: Sequence[str], seconds: Sequence[str]) -> PairTexts:
@@ -48,8 +81,8 @@ def tokenize_pairs(probe: Probe, firsts: Sequence[str], seconds: Sequence[str]) 
 
 def joined_rows(
     probe: Probe, texts: PairTexts, limit: int | None, overflow: str, overlap: int, side: str
-) -> tuple[TokenBatch, Seconds]:
-    frame, ids = frame_of(probe), texts.tokenized.ids
+) -> tuple[TokenBatch, SecondTexts]:
+    frame, ids = probe.pair_frame, texts.tokenized.ids
     sizes = ids.lengths[texts.numbers]
     rooms = (limit or NO_LIMIT) - len(frame.ids) - sizes[:, 0]
     examples, start, end = second_windows(
@@ -67,12 +100,12 @@ def joined_rows(
     offsets = np.pad(texts.tokenized.offsets.values, ((0, len(frame.ids)), (0, 0)))[rows.values]
     offsets += (first_chars[rows.rows] * (sources == SECOND))[:, None]
     types = np.array(frame.text_types)[sources]
-    types[sources == ADDED] = frame.types[rows.values[sources == ADDED] - pool]
+    types[sources == ADDED] = np.array(frame.types, np.int64)[rows.values[sources == ADDED] - pool]
     joined = [f"{a}\n{b}" for a, b in zip(texts.firsts, texts.seconds, strict=True)]
     is_first_row = np.diff(examples, prepend=-1) > 0
     tokens = TokenBatch(
         probe=probe,
-        own_ids=rows.like(np.append(ids.values, frame.ids)[rows.values]),
+        own_ids=rows.like(np.append(ids.values, np.array(frame.ids, np.int64))[rows.values]),
         layout=unframed(rows.lengths, side),
         texts=[joined[example] for example in examples.tolist()],
         columns={"token_type_ids": Column(rows.like(types), 0)},
@@ -82,26 +115,7 @@ def joined_rows(
         text_numbers=rows.like(sources),
     )
     windows, first_tokens = np.column_stack([start, end]), runs.bounds[3::5] - rows.bounds[:-1]
-    return tokens, Seconds(windows, sizes[examples, 1], first_tokens, first_chars)
-
-
-@dataclass(frozen=True)
-class Frame:
-    """The ids that a tokenizer puts before, between and after two texts, and every part's types."""
-
-    ids: np.ndarray
-    types: np.ndarray
-    edges: tuple[int, int]  # where each text goes among those ids
-    text_types: tuple[int, int]
-
-
-def frame_of(probe: Probe) -> Frame:
-    sample = probe.steady.encode("a", "a")
-    added = np.array([text is None for text in sample.sequence_ids])
-    first, second = (sample.sequence_ids.index(text) for text in (0, 1))
-    ids, types = np.array([sample.ids, sample.type_ids], np.int64)[:, added]
-    edges = int(added[:first].sum()), int(added[:second].sum())
-    return Frame(ids, types, edges, (sample.type_ids[first], sample.type_ids[second]))
+    return tokens, SecondTexts(windows, sizes[examples, 1], first_tokens, first_chars)
 
 
 def second_windows(
@@ -132,10 +146,3 @@ def second_windows(
     if side == "left":
         starts, ends = sizes[examples] - ends, sizes[examples] - starts
     return examples, starts, ends
-
-
-def best_span(start_scores: np.ndarray, end_scores: np.ndarray) -> tuple[float, int, int]:
-    """The highest sum of a start and an end that is not before it, with their tokens."""
-    totals = np.maximum.accumulate(start_scores) + end_scores
-    end = int(totals.argmax())
-    return float(totals[end]), int(start_scores[: end + 1].argmax()), end

@@ -1,8 +1,11 @@
-"""A batch's spans on its tokens: what became of each, and the findings on that."""
+"""Typed spans on their tokens: each token's tag, and what became of each span.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+Every token of a span is tagged, and of two spans that share a token the longer wins.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,127 +15,131 @@ from toolkit.core import utf16
 from toolkit.core.arguments import as_list, checked_names, checked_spans, given_or_own
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
-from toolkit.core.findings import Finding, Severity
-from toolkit.core.places import Span, place_of
+from toolkit.core.places import Span
 from toolkit.core.ragged import Ragged, expand, lengths_of
-from toolkit.core.tags import LETTERS, are_tags, parts_of, tag_names
+from toolkit.core.tags import LETTERS, Entity, are_tags, entity_type, parts_of, tag_names
 from toolkit.records.values import SPAN_ENDS, SPAN_STARTS, first_of, span_type
-from toolkit.tokens.edges import cut_token, trimmed, utf16_findings
+from toolkit.tokens.edges import cut_token, trimmed
+from toolkit.tokens.lookup import Tokenized
+
+_FORM = "a list of (start, end, type)"
+FIRST, INNER, LAST, LONE = range(4)  # where a token lies in its span, as in `LETTERS`
 
 
-class Fate(NamedTuple):
-    """What happened to a span: a word for its table, and any finding."""
+class Outcome(NamedTuple):
+    """What became of a span: a few words for its table, and any finding."""
 
-    outcome: str
+    became: str
     kind: str = ""
-    severity: Severity = "warning"
     message: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+_EXACT = Outcome("exact")
+
+
 class PlacedSpans:
-    """Examples are those of the whole call. Spans and tokens are numbered through all of them."""
+    """The spans of a whole call. Spans and tokens are numbered through all of its examples.
 
-    texts: Sequence[str]
-    chars: Ragged
-    types: Sequence[str]
-    ranges: np.ndarray
-    winners: np.ndarray
-    ids: np.ndarray
-    offsets: np.ndarray
-    word_spans: Sequence[Sequence[Span] | None]
-    merges_neighbours: bool  # as the scheme IO does
-
-    @property
-    def kept(self) -> np.ndarray:
-        """The spans that keep their tokens."""
-        return np.flatnonzero(self.winners == np.arange(len(self.winners)))
-
-    @cached_property
-    def _covered(self) -> dict[int, Span]:
-        """The characters that each kept span's tokens give back."""
-        kept = self.kept
-        first, last = self.ranges[kept].T
-        columns = kept, self.chars.rows[kept], self.offsets[first, 0], self.offsets[last - 1, 1]
-        return {
-            number: trimmed(self.texts[example], start, end)
-            for number, example, start, end in np.stack(columns, axis=1).tolist()
-        }
-
-    @cached_property
-    def _is_exact(self) -> list[bool]:
-        spans = map(tuple, self.chars.values.tolist())
-        return [self._covered.get(number) == span for number, span in enumerate(spans)]
-
-    def numbers(self, example: int) -> range:
-        return range(*self.chars.bounds[example : example + 2].tolist())
-
-    def fates(self, example: int) -> list[Fate]:
-        edges = {edge for span in self.word_spans[example] or () for edge in span}
-        kept = (n for n in self.numbers(example) if self.winners[n] == n and self.merges_neighbours)
-        ends = {(self.ranges[n, 1], self.types[n]) for n in kept}
-        return [self._fate(self.texts[example], n, edges, ends) for n in self.numbers(example)]
-
-    def _fate(
-        self, text: str, number: int, word_edges: Collection[int], ends: Collection[object]
-    ) -> Fate:
-        start, end = self.chars.values[number].tolist()
-        subject = f"The {self.types[number]} span {brief(text[start:end])} ({start} to {end})"
-        if (winner := self.winners[number]) < 0:
-            return Fate(
-                "lost: no token",
-                "span_lost",
-                "warning",
-                f"{subject} has no token. Check its offsets.",
-            )
-        if winner != number:
-            rival = (
-                f"the {self.types[winner]} span {brief(text[slice(*self.chars.values[winner])])}"
-            )
-            message = (
-                f"{subject} shares a token with {rival}, which is at least as long and wins. A "
-                "token has one tag: train nested spans apart, or keep one layer."
-            )
-            return Fate(f"lost to {rival}", "span_lost", "warning", message)
-        if (self.ranges[number, 0], self.types[number]) in ends:
-            message = f"{subject} joins the one before it, since IO marks no start. Use BIO."
-            return Fate("joined to the one before", "span_lost", "warning", message)
-        if self._is_exact[number]:
-            return Fate("exact")
-        covered = self._covered[number]
-        if message := cut_token(text, (start, end), covered, word_edges):
-            outcome = f"widened to {brief(text[slice(*covered)])}"
-            return Fate(
-                outcome, "span_cuts_token", "warning", f"The {self.types[number]} span {message}"
-            )
-        message = f"{subject} comes back from its tokens as {brief(text[slice(*covered)])}."
-        is_narrower = start <= covered[0] and covered[1] <= end
-        return Fate("trimmed" if is_narrower else "widened", "span_adjusted", "info", message)
-
-    def findings(self, example: int) -> Iterator[tuple[int, Finding]]:
-        """Each with the first token of its span."""
-        numbers = self.numbers(example)
-        for found in utf16_findings(self.texts[example], self.chars[example].tolist(), example):
-            yield int(self.ranges[numbers[0], 0]), found
-        if not self.merges_neighbours and all(self._is_exact[numbers.start : numbers.stop]):
-            return
-        for number, fate in zip(numbers, self.fates(example), strict=True):
-            if fate.kind:
-                place = place_of(example, self.chars.values[number])
-                yield (
-                    int(self.ranges[number, 0]),
-                    Finding(fate.kind, fate.severity, fate.message, place),
-                )
-
-
-FIRST, INNER, LAST, LONE = range(4)
-
-
-def winners(chars: np.ndarray, ranges: np.ndarray, tokens: int) -> np.ndarray:
-    """For each span, itself if it keeps its tokens, else the span that took one; -1 if it has none.
-
-    `ranges` counts the tokens of all texts, end to end.
+    Attributes:
+        ranges: each span's tokens.
+        winners: for each span, itself if it keeps them, else one that took some; -1 if it has none.
     """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        word_spans: Sequence[Sequence[Span] | None],
+        tokens: Tokenized,
+        chars: Ragged,
+        types: Sequence[str],
+        scheme: str,
+    ) -> None:
+        self.texts, self.chars, self.types, self.scheme = texts, chars, types, scheme
+        self.ids, self._offsets, self._word_spans = tokens.ids, tokens.offsets.values, word_spans
+        self.ranges = tokens.tokens_of(chars).values + tokens.ids.bounds[chars.rows, None]
+        self.winners = _winners(chars.values, self.ranges, len(tokens.ids.values))
+        self.kept = np.flatnonzero(self.winners == np.arange(len(self.winners)))
+
+    def tag_ids(self, names: Sequence[str]) -> np.ndarray:
+        """Each token's tag, from its span's type and from where in that span it lies."""
+        letters, tokens = LETTERS[self.scheme], expand(*self.ranges[self.kept].T)
+        is_first = tokens.positions == 0
+        is_last = tokens.positions == tokens.lengths[tokens.rows] - 1
+        places = np.select([is_first & is_last, is_last, is_first], [LONE, LAST, FIRST], INNER)
+        numbers = {parts_of(name): number for number, name in enumerate(names)}
+        tags = {x: [numbers.get(parts_of(f"{y}-{x}"), -1) for y in letters] for x in {*self.types}}
+        spans = self.kept[tokens.rows]
+        ids = np.array([tags[x] for x in self.types], np.int64).reshape(-1, 4)[spans, places]
+        for span, place in zip(spans[ids < 0], places[ids < 0], strict=True):
+            tag = f"{letters[place]}-{self.types[span]}"
+            raise InputError(
+                f"Example {self.chars.rows[span]} needs the tag {tag!r}, which is not in "
+                "label_names. Add it, or pass the scheme that they are in."
+            )
+        labels = np.full(len(self.ids.values), names.index("O"))
+        labels[tokens.values] = ids
+        return labels
+
+    @cached_property
+    def entities(self) -> list[Entity]:
+        """Each span as its tokens give it back; as it was given, if it has none of its own."""
+        chars, (first, end) = self.chars.values.copy(), self.ranges[self.kept].T
+        chars[self.kept] = np.column_stack([self._offsets[first, 0], self._offsets[end - 1, 1]])
+        spans = zip(self.chars.rows.tolist(), chars.tolist(), self.types, strict=True)
+        return [(*trimmed(self.texts[example], *span), name) for example, span, name in spans]
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        outcomes = [_EXACT] * len(self.types)
+        is_changed = self.winners != np.arange(len(outcomes))
+        given = zip(self.chars.values.tolist(), self.entities, strict=True)
+        is_changed |= np.array([(a, b) != entity[:2] for (a, b), entity in given], bool)
+        for number in np.flatnonzero(is_changed).tolist():
+            outcomes[number] = self._outcome(number)
+        in_order = self.kept[np.argsort(self.ranges[self.kept, 0])] if self.scheme == "IO" else ()
+        for a, b in pairwise(in_order):
+            is_alike = self.chars.rows[a] == self.chars.rows[b] and self.types[a] == self.types[b]
+            if is_alike and self.ranges[a, 1] == self.ranges[b, 0]:
+                message = "joins the one before it, since IO marks no start. Use BIO."
+                outcomes[b] = self._lost(b, "joined to the one before", message)
+        return outcomes
+
+    @cached_property
+    def _word_edges(self) -> list[set[int]]:
+        return [{edge for span in spans or () for edge in span} for spans in self._word_spans]
+
+    def written(self, number: int) -> str:
+        return self.texts[self.chars.rows[number]][slice(*self.chars.values[number])]
+
+    def _named(self, number: int) -> str:
+        return f"{self.types[number]} span {brief(self.written(number))}"
+
+    def _lost(self, number: int, became: str, cause: str) -> Outcome:
+        start, end = self.chars.values[number]
+        return Outcome(became, "span_lost", f"The {self._named(number)} ({start} to {end}) {cause}")
+
+    def _outcome(self, number: int) -> Outcome:
+        if (winner := self.winners[number]) < 0:
+            return self._lost(number, "lost: no token", "has no token. Check its offsets.")
+        if winner != number:
+            cause = (
+                f"shares a token with the {self._named(winner)}, which is at least as long and "
+                "wins. A token has one tag: train nested spans apart, or keep one layer."
+            )
+            return self._lost(number, f"lost to the {self._named(winner)}", cause)
+        example, (start, end) = self.chars.rows[number], self.chars.values[number].tolist()
+        text, (first, last, name) = self.texts[example], self.entities[number]
+        back = brief(text[first:last])
+        if cause := cut_token(text, (start, end), (first, last), self._word_edges[example]):
+            return Outcome(f"widened to {back}", "span_cuts_token", f"The {name} span {cause}")
+        return Outcome(
+            "trimmed" if start <= first and last <= end else "widened",
+            "span_adjusted",
+            f"The {self._named(number)} ({start} to {end}) comes back from its tokens as {back}.",
+        )
+
+
+def _winners(chars: np.ndarray, ranges: np.ndarray, tokens: int) -> np.ndarray:
     result = np.where(ranges[:, 0] < ranges[:, 1], np.arange(len(ranges)), -1)
     by_start = np.flatnonzero(result >= 0)[np.argsort(ranges[result >= 0, 0], kind="stable")]
     if (ranges[by_start[1:], 0] >= ranges[by_start[:-1], 1]).all():
@@ -145,38 +152,6 @@ def winners(chars: np.ndarray, ranges: np.ndarray, tokens: int) -> np.ndarray:
         else:
             wanted[:] = span
     return result
-
-
-def tag_ids(placed: PlacedSpans, names: Sequence[str], scheme: str) -> np.ndarray:
-    """Each token's tag, from its span's type and from where in that span it lies."""
-    tokens = expand(*placed.ranges[placed.kept].T)
-    is_first, is_last = tokens.positions == 0, tokens.positions == tokens.lengths[tokens.rows] - 1
-    places = np.select([is_first & is_last, is_first, is_last], [LONE, FIRST, LAST], INNER)
-    spans = placed.kept[tokens.rows]
-    ids = _tag_table(placed.types, names, scheme)[spans, places]
-    if (ids < 0).any():
-        span, place = spans[ids < 0][0], places[ids < 0][0]
-        tag = f"{LETTERS[scheme][place]}-{placed.types[span]}"
-        raise InputError(
-            f"Example {placed.chars.rows[span]} needs the tag {tag!r}, which is not in "
-            "label_names. Add it, or pass the scheme that they are in."
-        )
-    labels = np.full(len(placed.ids), names.index("O"))
-    labels[tokens.values] = ids
-    return labels
-
-
-def _tag_table(types: Sequence[str], names: Sequence[str], scheme: str) -> np.ndarray:
-    """For each span, the ids of its first, inner, last and lone tags; -1 where there is none."""
-    numbers = {parts_of(name): number for number, name in enumerate(names)}
-    rows = {
-        x: [numbers.get(parts_of(f"{letter}-{x}"), -1) for letter in LETTERS[scheme]]
-        for x in set(types)
-    }
-    return np.array([rows[name] for name in types], np.int64).reshape(-1, 4)
-
-
-_FORM = "a list of (start, end, type)"
 
 
 def typed_spans(examples: Sequence[Example], given: Any) -> list[list[Any]] | None:
@@ -228,7 +203,11 @@ def checked_chars(
 
 
 def names_for(types: Sequence[str], label_names: Any, scheme: str) -> tuple[str, ...]:
-    """The tags' names. Bare types are spelled out in the scheme."""
+    """The tags' names. Bare types are spelled out in the scheme.
+
+    >>> names_for(["PER"], None, "BIO")
+    ('O', 'B-PER', 'I-PER')
+    """
     if "" in types:
         raise InputError("A span's type is empty. Give each span a name for its type.")
     if label_names is None:
@@ -238,9 +217,9 @@ def names_for(types: Sequence[str], label_names: Any, scheme: str) -> tuple[str,
         if are_tags(names):
             raise InputError("label_names lacks 'O', the tag of all other text. Add it.")
         return tag_names(names, scheme)
-    letters = {name[0] for name in names if parts_of(name)[1]}
+    letters = {name[0] for name in names if entity_type(name)}
     if not letters <= {*LETTERS[scheme], "M"} or any(
-        x != "O" and not parts_of(x)[1] for x in names
+        x != "O" and not entity_type(x) for x in names
     ):
         fitting = [x for x in LETTERS if letters and letters <= {*LETTERS[x], "M"}][:1]
         advice = (

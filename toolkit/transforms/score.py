@@ -1,9 +1,10 @@
 """The score of predicted entities: exact matches by type, and what kind of error each other is."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from toolkit.core.tags import Entity
 from toolkit.reports.panels import Table, Text
 from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Panel, Report, Step
-from toolkit.tokens.edges import trimmed
 
 _AROUND = 120  # characters of context that an error is shown with
 
@@ -30,17 +30,11 @@ class Mistake(NamedTuple):
 
 
 class Compared(NamedTuple):
-    """One example's entities, from left to right. `chars` has the characters of each unit."""
+    """One example's entities in characters, from left to right. Gold ones may overlap."""
 
     text: str
-    chars: np.ndarray
     gold: Sequence[Entity]
     predicted: Sequence[Entity]
-
-
-def in_characters(entity: Entity, chars: np.ndarray, text: str) -> Entity:
-    """From a range of tokens or words, and without the white space that they bring along."""
-    return *trimmed(text, int(chars[entity[0], 0]), int(chars[entity[1] - 1, 1])), entity[2]
 
 
 class Score(Report):
@@ -50,7 +44,8 @@ class Score(Report):
         self._examples, self._left_out = examples, Counter(x.kind for x in warnings)
         self._gold = Counter(entity[2] for x in examples for entity in x.gold)
         self._predicted = Counter(entity[2] for x in examples for entity in x.predicted)
-        self._right = Counter(entity[2] for x in examples for entity in {*x.gold} & {*x.predicted})
+        right = (Counter(x.gold) & Counter(x.predicted) for x in examples)
+        self._right = Counter(entity[2] for found in right for entity in found.elements())
 
     @property
     def precision(self) -> float:
@@ -140,11 +135,10 @@ class Score(Report):
 
     def _opened(self, number: int) -> Iterator[Text]:
         error = self.mistakes[number]
-        text, chars, gold, predicted = self._examples[error.example]
+        text, gold, predicted = self._examples[error.example]
         edges = [edge for entity in (error.gold, error.predicted) if entity for edge in entity[:2]]
         start, end = max(min(edges) - _AROUND, 0), min(max(edges) + _AROUND, len(text))
-        for title, entities in ("Gold", gold), ("Predicted", predicted):
-            spans = (in_characters(entity, chars, text) for entity in entities)
+        for title, spans in ("Gold", gold), ("Predicted", predicted):
             shown = [
                 (max(a, start), min(b, end), name) for a, b, name in spans if a < end and start < b
             ]
@@ -156,23 +150,18 @@ class Score(Report):
 
 
 def _errors(number: int, example: Compared) -> list[Mistake]:
-    """A wrong prediction is set against the first wrong gold entity that it overlaps."""
-    right = {*example.gold} & {*example.predicted}
-    gold = [entity for entity in example.gold if entity not in right]
-    ends, touched = [entity[1] - 1 for entity in gold], set()
-    pairs: list[tuple[int, str, Entity | None, Entity | None]] = []
-    for entity in (x for x in example.predicted if x not in right):
-        at = bisect_left(ends, entity[0])
-        partner = gold[at] if at < len(gold) and gold[at][0] < entity[1] else None
-        touched.add(partner)
-        kind = (
-            "spurious" if partner is None else "type" if partner[:2] == entity[:2] else "boundary"
-        )
-        pairs.append((entity[0], kind, partner, entity))
-    pairs += [(entity[0], "missed", entity, None) for entity in gold if entity not in touched]
-
-    def located(entity: Entity | None) -> Entity | None:
-        return entity and in_characters(entity, example.chars, example.text)
-
-    pairs.sort(key=lambda pair: pair[:2])
-    return [Mistake(kind, number, located(a), located(b)) for _, kind, a, b in pairs]
+    """A wrong prediction is set against gold with its edges, else the first that it overlaps."""
+    gold = list((Counter(example.gold) - Counter(example.predicted)).elements())
+    by_edges, reach = {x[:2]: x for x in gold}, list(accumulate((x[1] for x in gold), max))
+    errors = []
+    for entity in (Counter(example.predicted) - Counter(example.gold)).elements():
+        at = bisect_right(reach, entity[0])
+        if entity[:2] in by_edges:
+            errors.append(Mistake("type", number, by_edges[entity[:2]], entity))
+        elif at < len(gold) and gold[at][0] < entity[1]:
+            errors.append(Mistake("boundary", number, gold[at], entity))
+        else:
+            errors.append(Mistake("spurious", number, None, entity))
+    touched = {error.gold for error in errors}
+    errors += [Mistake("missed", number, x, None) for x in gold if x not in touched]
+    return sorted(errors, key=lambda error: ((error.predicted or error.gold or ())[:1], error.kind))

@@ -1,4 +1,4 @@
-"""Reading sentences: from words, spacing and labels to a text and each word's characters."""
+"""Reading sentences as a text and each word's characters, and checking their annotations."""
 
 import re
 import unicodedata
@@ -28,13 +28,17 @@ from toolkit.core.ragged import Ragged, lengths_of, running_total
 from toolkit.core.tags import illegal_tags
 from toolkit.core.words import join_words
 
+Locate = Callable[[int], Place]
+_BRACKET = re.compile("-[LR][RSC]B-")  # as the Penn Treebank spells them
+_LONGEST_WORD = 4  # in parts between spaces, as Vietnamese has them
+
 
 @dataclass(frozen=True)
 class Sentences:
     words: list[list[str]]
     texts: list[str]
     spans: Ragged
-    labels: list[list[Any]] | None
+    labels: Ragged | None  # as they were given
     label_names: tuple[str, ...] | None
     has_own_spans: bool
 
@@ -68,9 +72,8 @@ def read_sentences(
     if label_names is not None:
         names = checked_names(label_names, "label_names")
     tags = _each_word(words, examples, "labels", labels)
-    if tags is not None:
-        _check_labels(tags, names)
-    return Sentences(words, texts, spans, tags, names, own is not None)
+    checked = None if tags is None else spans.like(_checked_labels(tags, names))
+    return Sentences(words, texts, spans, checked, names, own is not None)
 
 
 def _words(example: Example, number: int) -> list[Any]:
@@ -121,7 +124,7 @@ def _joined(words: Sequence[Sequence[str]], flags: Any) -> tuple[list[str], Ragg
     return list(map(join_words, words, flags or repeat(None))), spans
 
 
-def _check_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> None:
+def _checked_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> np.ndarray:
     if None in labels:
         raise InputError(
             f"Example {labels.index(None)} has no labels, but others have. Label every example "
@@ -148,20 +151,19 @@ def _check_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> None:
         raise InputError(
             f"Word {word} of example {example} has the label {brief(label)}. {fault(label)}"
         )
+    return np.array(flat, object)
 
 
-def label_ids(labels: Sequence[Sequence[Any]], names: Sequence[str] | None) -> np.ndarray | None:
-    """The id of every word's label, over all examples; None for names whose ids are not known."""
-    flat = list(chain.from_iterable(labels))
-    if names is None and any(isinstance(label, str) for label in flat):
+def label_ids(labels: Sequence[Any], names: Sequence[str] | None) -> np.ndarray | None:
+    """Each label's id; None for names whose ids are not known.
+
+    >>> label_ids(["B-PER", -100, 0], ["O", "B-PER"]).tolist()
+    [1, -100, 0]
+    """
+    if names is None and any(isinstance(label, str) for label in labels):
         return None
     ids = {name: number for number, name in enumerate(names or ())}
-    return np.array([ids.get(label, label) for label in flat], np.int64)
-
-
-Locate = Callable[[int], Place]
-_BRACKET = re.compile("-[LR][RSC]B-")  # as the Penn Treebank spells them
-_LONGEST_WORD = 4  # in parts between spaces, as Vietnamese has them
+    return np.array([ids.get(label, label) for label in labels], np.int64)
 
 
 def tag_findings(

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import AddedToken
@@ -45,18 +46,13 @@ def with_special_tokens(
         for name, given in (("ids", ids), ("pair_ids", pair_ids))
         if given is not None or name == "ids"
     ]
-    backend = probe_of(load_tokenizer(tokenizer)).backend
-    sample = backend.encode("a", None if pair_ids is None else "a")
-    joined, mask, placed = [], [], set()
-    for token, sequence in zip(sample.ids, sample.sequence_ids, strict=True):
-        if sequence is None:
-            joined.append(token)
-            mask.append(1)
-        elif sequence not in placed:
-            placed.add(sequence)
-            joined += texts[sequence]
-            mask += [0] * len(texts[sequence])
-    return joined, mask
+    probe = probe_of(load_tokenizer(tokenizer))
+    if pair_ids is None:
+        parts: list[Sequence[int]] = [probe.prefix, texts[0], probe.suffix]
+    else:
+        added, (a, b) = probe.pair_frame.ids, probe.pair_frame.edges
+        parts = [added[:a], texts[0], added[a:b], texts[1], added[b:]]
+    return [*chain(*parts)], [1 - n % 2 for n, part in enumerate(parts) for _ in part]
 
 
 def special_tokens_mask(

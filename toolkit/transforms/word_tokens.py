@@ -1,20 +1,26 @@
-"""Which word each token belongs to. Where two words want one token, the first gets it."""
+"""Words on their tokens: which word each token belongs to, in which window, and how that looks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding, Severity
-from toolkit.core.places import NONE, Places, place_of, unit_ranges
+from toolkit.core.places import NONE, place_of
 from toolkit.core.ragged import Ragged
 from toolkit.core.tags import Entity
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padding_step, tag_tones, token_strip, type_of
-from toolkit.reports.transcripts import excerpt
+from toolkit.reports.strips import (
+    padding_step,
+    tag_tones,
+    token_strip,
+    type_of,
+    word_strip,
+)
 from toolkit.tokens.batch import Column, TokenBatch, Words
 from toolkit.tokens.pieces import visible
 from toolkit.tokens.pooling import chosen_tokens
@@ -22,7 +28,7 @@ from toolkit.transforms import windows
 
 
 class Claims:
-    """Words and own tokens are numbered through the whole batch."""
+    """Where two words want one token, the first gets it. Both are numbered through the batch."""
 
     def __init__(self, tokens: TokenBatch) -> None:
         assert tokens.words is not None
@@ -49,9 +55,7 @@ class Claims:
         column[tokens] = values
         return Column(self.tokens.own_ids.like(column))
 
-    def findings(
-        self, labels: Sequence[Sequence[Any]] | None, firsts: np.ndarray
-    ) -> Iterator[Finding]:
+    def findings(self, labels: Ragged | None, firsts: np.ndarray) -> Iterator[Finding]:
         """`firsts` has the number of each row's first word in its example."""
         words, sizes = self.words.tokens, np.diff(self.ranges)[:, 0]
         erased = words.values[:, 1] == 0
@@ -80,7 +84,7 @@ class Claims:
                 message = f"{cause}, so its label {label!r} is not trained on. {fix}."
                 yield finding(row, word, "label_lost", "warning", message)
 
-    def cut_off(self, labels: Sequence[Sequence[Any]] | None, row: int) -> list[str]:
+    def cut_off(self, labels: Ragged | None, row: int) -> list[str]:
         own, kept = self.words.tokens[row], self.tokens.word_columns[row]
         lost = np.flatnonzero((own[:, 1] > 0) & (kept[:, 1] == 0))
         counts = [counted(len(lost), "word")]
@@ -94,7 +98,7 @@ class Claims:
 def in_windows(
     whole: TokenBatch, entities: Sequence[Sequence[Entity]], overlap: int
 ) -> tuple[TokenBatch, np.ndarray]:
-    """The rows, and for each the range of its example's words that it owns."""
+    """The rows, and the number of each one's first word. A word goes where its first token does."""
     assert whole.words is not None
     words, ids = whole.words.tokens, whole.own_ids
     ranges = words.values + ids.bounds[words.rows, None]
@@ -107,41 +111,24 @@ def in_windows(
         for first, found in zip(words.bounds.tolist(), entities, strict=False)
         for a, b, _ in found
     ]
-    places = windows.cut_places(starts[:-1], np.array(marked, np.int64).reshape(-1, 2))
-    cuts = windows.windows_of(ids.like(places), whole.layout, overlap)
-    examples, start, owned, _, end = cuts.T
-    is_first = np.diff(examples, prepend=-1) > 0
-    bounds = np.where(
-        is_first,
-        words.bounds[examples],
-        firsts.searchsorted(owned).clip(words.bounds[examples], words.bounds[examples + 1]),
-    )
-    bounds = np.append(bounds, len(firsts))
-    rows = Ragged(ranges, bounds)
-    own = (ranges - start[rows.rows, None]).clip(0, (end - start)[rows.rows, None]) * (
-        words.values[:, 1:] > 0
-    )
-    numbers = np.column_stack([bounds[:-1], bounds[1:]]) - words.bounds[examples, None]
-    texts = [
-        whole.words.texts[x][a:b]
-        for x, (a, b) in zip(examples.tolist(), numbers.tolist(), strict=True)
-    ]
-    row_words = Words(texts, rows.like(whole.words.chars.values), rows.like(own))
-    return replace(windows.windowed(whole, cuts), words=row_words), numbers
+    cuts = windows.cut_windows(whole, starts[:-1], np.array(marked, int).reshape(-1, 2), overlap)
+    rows, (examples, start, _, _, end) = windows.by_owner(cuts, words.like(firsts)), cuts.T
+    own = (ranges - start[rows.rows, None]).clip(0, (end - start)[rows.rows, None])
+    texts = rows.like(np.array([*chain(*whole.words.texts)], object)).tolist()
+    chars, own = rows.like(whole.words.chars.values), rows.like(own * (words.values[:, 1:] > 0))
+    batch = replace(windows.windowed(whole, cuts), words=Words(texts, chars, own))
+    return batch, rows.bounds[:-1] - words.bounds[examples]
 
 
 def alignment_steps(
     tokens: TokenBatch, example: int, labels: Sequence[Any] | None, names: Sequence[str] | None
 ) -> list[Step]:
-    assert tokens.words is not None
-    words, chars = tokens.words.texts[example], tokens.words.chars[example]
-    count, columns = len(words), tokens.word_columns[example]
-    numbers = np.arange(count)
-    places = Places.of(count, example, chars=chars, tokens=columns, words=unit_ranges(numbers))
+    listed = word_strip(tokens, example)
+    places, count, shown = listed.places, len(listed), [visible(word) for word in listed.labels]
+    chars, columns, numbers = places.chars, places.tokens, np.arange(count)
     tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
-    shown = [visible(word) for word in words]
-    listed = Strip("Words", shown, ["plain"] * count, places, notes=[str(n) for n in numbers])
-    start, end = excerpt(tokens, example)
+    listed = replace(listed, labels=shown, notes=[str(number) for number in numbers])
+    start, end = windows.excerpt(tokens, example)
     text = Text("Text", tokens.texts[example][start:end], places, tones, [""] * count, start)
     offsets: dict[str, Any] = {
         "#": numbers,
@@ -150,9 +137,9 @@ def alignment_steps(
         "end": chars[:, 1],
     }
 
-    strip, begin = token_strip(tokens, example, "Subwords"), int(tokens.layout.begin[example])
+    strip = token_strip(tokens, example, "Subwords")
     assert strip.ids is not None
-    ids, runs = strip.ids.tolist(), (columns - begin).clip(0).tolist()
+    ids, runs = strip.ids.tolist(), (columns - strip.first_number).clip(0).tolist()
     owners = [str(first) if first < end else "" for first, end in strip.places.words.tolist()]
     found = columns[:, 1] > 0
     subwords: dict[str, Any] = {
