@@ -75,7 +75,7 @@ def test_the_format_and_the_fields_are_printed(audit, capsys):
     assert audit(record, "--fail-on", "warning") == 1
     printed = capsys.readouterr().out
     assert "Read as jsonl: text from 'body'.\n  Not read: answer, id.\n  Looked for: " in printed
-    assert "set it aside with --field answer=" in printed
+    assert 'fields={"answer": None}' in printed and "None} is --field notes=" in printed
     assert audit(record, "--fail-on", "warning", "--field", "answer=") == 0
 
 

@@ -25,12 +25,23 @@ def test_counts_and_the_worst_first_list(load):
         "truncated": 1,
         "unknown_token": 2,
     }
-    assert [example.line for example in report.worst] == [1, 2, 3, 0, 4]
+    assert [example.line for example in report.worst] == [1, 2, 3]
     unknown = [f for f in report.findings if f.kind == "unknown_token"]
     assert [(f.example, f.place.chars, f.place.tokens) for f in unknown] == [
         (1, (2, 3), (2, 3)),
         (1, (10, 11), (5, 6)),
     ]
+
+
+def test_dropping_the_worst_drops_no_good_record(load):
+    only_info = {"text": "kettle", "spans": [[0, 2]]}
+    report = tk.audit(load("uncased"), ["a", "a long and clean text", only_info, "🦩"])
+    assert report.counts == {"unknown_token": 1, "tokens_differ": 1}
+    assert [example.line for example in report.worst] == [3]
+    clean = tk.audit(load("uncased"), ["a", "a b c", "a b"], keep=2)
+    assert clean.worst == []
+    assert step(clean, "Findings").panels[0].columns["text"] == ["a b c", "a b"]
+    assert tk.inspect_batches(load("uncased"), [load("uncased")(["a"])]).worst == []
 
 
 def test_lengths_and_what_is_cut_off_agree_with_the_tokenizer(tokenizer):
@@ -111,7 +122,7 @@ def test_bad_records_are_listed_with_their_lines_and_the_rest_goes_on(load, tmp_
     report = tk.audit(load("uncased"), tmp_path / "x.jsonl")
     assert (report.counts, report.lengths) == ({"bad_record": 3}, {3: 2})
     assert [bad.line for bad in report.bad_records] == [2, 3, 4]
-    assert report.bad_records[1].message.startswith("The example has a lone surrogate")
+    assert "refused: Example 0 has a lone surrogate" in report.bad_records[1].message
     with pytest.raises(AssertionError, match=r"bad_record: 3, as at x\.jsonl, line 2"):
         report.assert_clean("error")
 

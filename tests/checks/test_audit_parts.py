@@ -89,17 +89,31 @@ def test_a_stored_version_1_file_opens_and_merges(load):
     assert "unread_field" not in stored.checked and "unknown" in stored.coverage()[1]
     assert [finding.place for finding in stored.findings] == [f.place for f in fresh.findings]
     assert stored.merge(fresh).counts == fresh.counts + fresh.counts
-    assert "give load_audit the tokenizer" in stored.steps()[0].sentence
-    titles = [step.title for step in load_audit(STORED, load("uncased")).steps(2)]
-    assert titles == [step.title for step in fresh.steps(2)]
+    assert "give load_audit the tokenizer" in stored.steps(1)[0].sentence
+    titles = [step.title for step in load_audit(STORED, load("uncased")).steps(1)]
+    assert titles == [step.title for step in fresh.steps(1)] and "Subwords" in titles
     with pytest.raises(tk.InputError, match="this tokenizer differs"):
         load_audit(STORED, load("cased"))
+
+
+def test_a_stored_version_2_file_opens_whole(load, saved):
+    path = STORED.with_name("audit_version_2.json")
+    old, stored = json.loads(path.read_text()), load_audit(path, load("smol"))
+    new = saved(stored)
+    listed = new["worst"] + new["also_listed"]
+    assert [x | {"withheld": False} for x in old.pop("worst")] == listed
+    assert {name: new[name] for name in old} == old | {"version": 3}
+    assert [example.line for example in stored.worst] == [
+        x["example"]["line"] for x in new["worst"]
+    ]
+    assert stored.merge(stored).counts == stored.counts + stored.counts
+    assert all(stored.steps(example) for example in range(len(listed) + len(stored.bad_records)))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 3}, "version 3"),
+        ({"version": 4}, "version 4"),
         ({"format": "other"}, "not an audit"),
         ({"lengths": {"3": "many"}}, "damaged"),
         ({"worst": []}, "damaged"),

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +9,10 @@ from pathlib import Path
 from toolkit.core.errors import InputError
 
 _FOLDER = "toolkit-notebooks"
+_AS_FLAGS = (  # Advice is written for Python.
+    'On the command line, fields={"text": "review"} is --field text=review, fields={"notes": None} '
+    "is --field notes=, and the others are --format, --encoding, --max-length and --keep."
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,7 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return options.run(options)
     except (InputError, OSError) as error:
-        print(f"toolkit: {_with_flags(str(error))}", file=sys.stderr)
+        print(f"toolkit: {error}", file=sys.stderr)
+        if options.run is _audit and isinstance(error, InputError):
+            print(_AS_FLAGS, file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -86,13 +91,6 @@ def _field(argument: str) -> tuple[str, str | int | None]:
     return field, int(name) if name.removeprefix("-").isdecimal() else name or None
 
 
-def _with_flags(message: str) -> str:
-    """Advice that is written for Python, as it is typed here."""
-    message = re.sub(r'fields=\{"(\w+)": (?:None|"?(\w+)"?)\}', r"--field \1=\2", message)
-    message = re.sub(r'(encoding|format)="([\w-]+)"', r"--\1 \2", message)
-    return message.replace("Give format=", "Give --format").replace("Raise keep", "Raise --keep")
-
-
 def _audit(options: argparse.Namespace) -> int:
     from toolkit.readers.read import read
 
@@ -113,14 +111,12 @@ def _audit(options: argparse.Namespace) -> int:
         progress=sys.stderr.isatty(),
     )
     encoding = sys.stdout.encoding or "utf-8"
-    printed = "\n  ".join([repr(report), *report.coverage()])
-    print(_with_flags(printed).encode(encoding, "backslashreplace").decode(encoding))
+    printed = "\n  ".join([repr(report), *report.coverage(), *[_AS_FLAGS] * bool(report.counts)])
+    print(printed.encode(encoding, "backslashreplace").decode(encoding))
     for form, path in outputs.items():
         getattr(report, f"save_{form}")(path)
-    try:
-        report.assert_clean(options.fail_on)
-    except AssertionError as failure:
-        print(f"toolkit: {str(failure).splitlines()[0].rstrip(':.')}.", file=sys.stderr)
+    if failure := report._failure_(options.fail_on):
+        print(f"toolkit: {failure[0]}.", file=sys.stderr)
         return 130 if report.interrupted else 1
     return 0
 

@@ -5,6 +5,15 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import regex
+
+WITHHELD = "(withheld: it may hold a secret)"
+_LIKE_A_MARKER = regex.compile(
+    r"(?:[<＜]|lt;|60;|3c).{0,60}?(?:sensitive){e<=2}"  # soon after a "<", however that is escaped
+    r"""|sensitive\s?[^\w\s.,;:!?'"’”-]""",  # or before any bracket
+    regex.IGNORECASE | regex.DOTALL,
+)
+
 
 class _Short(reprlib.Repr):
     """Errors end up in logs, so they show neither bytes nor what follows a secret's marker."""
@@ -30,6 +39,16 @@ class InputError(ValueError):
 def brief(value: object) -> str:
     """A value's repr, cut to fit in a message."""
     return _SHORT.repr(value)
+
+
+def resembles_marker(text: str) -> bool:
+    """Whether it holds anything like a secret's marker, however that is misspelt."""
+    return _LIKE_A_MARKER.search(text) is not None
+
+
+def shown_name(name: str) -> str:
+    """A field's or a role's name, which may be a record's text: a table may lack its header."""
+    return WITHHELD if resembles_marker(name) else name
 
 
 def described(value: object) -> str:

@@ -14,39 +14,45 @@ class Corpus:
     """What `read` gives. Each loop over it reads the examples afresh.
 
     Attributes:
-        parts: for each file, a function that gives its records. It can be sent to another process.
-        description: where they come from, in words.
         format: the format that was given or chosen; None for records in memory.
         paths: the files that are read.
     """
 
-    parts: Sequence[Part]
-    description: str
+    _parts_: Sequence[Part]  # for each file, what gives its records; it can go to another process
+    _description: str
     format: str | None = None
     paths: Sequence[str] = ()
 
-    def records(self) -> Iterator[Record]:
+    def _records_(self) -> Iterator[Record]:
         """The examples, with each bad record in its place and not raised."""
-        for part in self.parts:
+        for part in self._parts_:
             yield from part()
 
+    records, parts = _records_, property(lambda self: self._parts_)
+
     def __iter__(self) -> Iterator[Example]:
-        for record in self.records():
+        for record in self._records_():
             if isinstance(record, BadRecord):
                 raise InputError(str(record))
             yield record
 
     def __repr__(self) -> str:
-        return f"<examples from {self.description}>"
+        return f"<examples from {self._description}>"
 
 
-def one_of_many(part: Part, path: str) -> Iterator[Record]:
-    """A fault that stops one file becomes a bad record, so that the other files are still read."""
-    has_begun = False
+def one_of_many(part: Part, path: str | None = None) -> Iterator[Record]:
+    """A fault that stops a reader becomes a last bad record, so that what was read is kept.
+
+    One before the first record is raised, unless the part is one of many files, at that `path`.
+    """
+    last = None
     try:
-        for record in part():
-            has_begun = True
-            yield record
+        for last in part():
+            yield last
     except InputError as error:
-        cause = str(error).removeprefix(f"{path}: ")
-        yield BadRecord(path, None, "The rest is unread. " * has_begun + cause)
+        if last is not None:
+            yield BadRecord(path or last.source, None, f"The rest is unread. {error}")
+        elif path is not None:
+            yield BadRecord(path, None, f"The file is unread. {error}")
+        else:
+            raise

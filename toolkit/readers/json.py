@@ -22,6 +22,7 @@ _WRAPPER = re.compile(
     rf'\s*\{{\s*(?:"(?!text")[^"]*"\s*:\s*{_SCALAR}\s*,\s*)*?'
     r'"(?:data|examples|records|items|rows)"\s*:\s*(?=\[\s*[{\]])'
 )
+_OPEN_STRING = re.compile(r'"(?:[^"\\]|\\.)*+\\?\Z')
 _WINDOW = 2**16
 
 
@@ -85,8 +86,8 @@ class _Cursor:
         if not found or found not in allowed:
             raise self.file.refuse(
                 self.line,
-                f"This is not valid JSON: {' or '.join(allowed)} should come here, not "
-                f"{repr(found) if found else 'the end of the file'}. Correct it.",
+                f"This is not valid JSON: {' or '.join(allowed)} should come here"
+                f"{'' if found else ', not the end of the file'}. Correct it.",
             )
         self.at += 1
         return found
@@ -109,12 +110,13 @@ class _Cursor:
             except (ValueError, RecursionError) as error:
                 position = getattr(error, "pos", self.at)
                 # Only an error at the window's edge, or in an open string, may be the window's.
-                cut = len(self.text) - position < 16 or str(error).startswith("Unterminated")
+                cut = len(self.text) - position < 16 or _OPEN_STRING.match(self.text, position)
                 if cut and len(self.text) - self.at > MAX_RECORD:
                     raise self.file.refuse(self.line, TOO_LONG) from error
                 if not (cut and self.refill()):
+                    cause = jsonl.explain(error, self.at)
                     self.advance(position)
-                    raise self.file.refuse(self.line, jsonl.explain(error)) from error
+                    raise self.file.refuse(self.line, cause) from error
             else:
                 if len(self.text) - end > 2 or not self.refill():  # A number may go on.
                     raw = self.text[self.at : end]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, shown_name
 from toolkit.core.example import BadRecord, Record
 from toolkit.readers.files import File, check_raw
 from toolkit.records.converter import Converter
@@ -63,20 +63,20 @@ def _decoded(raw: str, line: int) -> Any:
     return value
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, start: int = 0) -> str:
+    """It quotes nothing of the record, which begins at `start`: a broken one may hide a secret."""
     if isinstance(error, RecursionError):
         return TOO_DEEP
     cause = f"{error}"
     if isinstance(error, json.JSONDecodeError):
-        near = error.doc[error.pos : error.pos + 20]
-        cause = f"{error.msg.removesuffix(' at')} at {repr(near) if near else 'the end'}"
+        cause = f"{error.msg}: character {error.pos - start + 1:,} of the record"
     return f"This is not valid JSON ({cause}). Correct it; JSON has no comments or final commas."
 
 
 def check_value(value: Any, raw: str) -> None:
     """Refuse a decoded record that has a field twice, or nests too deeply."""
     if isinstance(value, Repeated):
-        raise InputError(f"The record has the field {value.key!r} twice. Remove one.")
+        raise InputError(f"The record has the field {shown_name(value.key)!r} twice. Remove one.")
     if len(raw) <= 2 * MAX_DEPTH or raw.count("[") + raw.count("{") <= MAX_DEPTH:
         return
     level = [value]

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from toolkit.core.errors import InputError
 
-Chunk = TypeVar("Chunk")
-Result = TypeVar("Result")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 START_SECONDS = 120
 _ADVICE = 'Start a cluster yourself with ray.init() first, or use engine="local".'
@@ -21,8 +21,8 @@ _CHUNKS_FOR_EACH_CPU = 16  # in one round, which takes Ray about a second to sta
 
 
 def map_on_ray(
-    function: Callable[[Chunk], Result], chunks: Iterator[Chunk]
-) -> Generator[Result, None, None]:
+    function: Callable[[Given], Made], chunks: Iterator[Given]
+) -> Generator[Made, None, None]:
     """`map(function, chunks)`, in any order."""
     with _cluster() as ray:
         shared = ray.put(function)  # It holds the tokenizer, which is sent to each machine once.
@@ -42,9 +42,7 @@ def map_on_ray(
                 yield pickle.loads(row["item"])
 
 
-def map_blocks(
-    function: Callable[[list[Any]], Result], dataset: Any
-) -> Generator[Result, None, None]:
+def map_blocks(function: Callable[[list[Any]], Made], dataset: Any) -> Generator[Made, None, None]:
     """`function` of each block's rows, run where the block is, in the order of the blocks."""
     with _cluster() as ray:
         shared = ray.put(function)

@@ -2,33 +2,31 @@
 
 import gc
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from itertools import chain
-from operator import add
 from typing import Any, Literal
 
 from tqdm.auto import tqdm
 
-from toolkit.checks.audit import files
-from toolkit.checks.audit.chunk import Chunk, tally_of
+from toolkit.checks.audit.audit_file import load_json
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
-from toolkit.checks.audit.plan import Transform, candidates
+from toolkit.checks.audit.measuring import Auditor, Transform, candidates
 from toolkit.checks.audit.report import Audit, fingerprint
-from toolkit.checks.audit.tally import BAD_RECORD, Coverage, Tally
+from toolkit.checks.audit.tally import Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
-from toolkit.readers.corpus import Corpus, Part
+from toolkit.readers.corpus import Corpus, Part, one_of_many
 from toolkit.readers.read import read
 from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
-Work = Callable[[list[Record]], Tally]
+Chunk = tuple[list[Record], int]  # with how strictly the corpus's tags up to these must be read
 _MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
@@ -46,7 +44,8 @@ def audit(
     """Find the broken examples of a corpus, in constant memory.
 
     Each example goes through the transforms that fit what it holds. A bad record is listed with its
-    line, and the rest goes on. An interrupt returns the audit so far.
+    line, and the rest goes on. An interrupt returns the audit so far. Nothing that the report shows
+    or saves quotes a record that may hold a secret.
 
     Args:
         tokenizer: a fast tokenizer, a hub name or a folder.
@@ -60,19 +59,15 @@ def audit(
     check_choice("engine", engine, ["local", "ray"])
     keep = check_integer("keep", keep, 1)
     source = read([corpus] if isinstance(corpus, Example) else corpus)
-    formats = frozenset([source.format or "records in memory"])
-    total = Tally(keep, coverage=Coverage(formats, checked=frozenset([BAD_RECORD[1]])))
+    total = Tally(keep, formats={source.format or "records in memory"}, checked={"bad_record"})
     tokenizer = load_tokenizer(tokenizer)
     probe = probe_of(tokenizer)
     limit = probe.max_length
     if max_length is not None:
         least = len(probe.prefix + probe.suffix) + 1
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
-    plan = candidates(transforms)
-    work = partial(tally_of, tokenizer, limit, total.keep, plan)
-    parts = (
-        _on_ray(work, source) if engine == "ray" else _map_here(work, _chunks_of(source.records))
-    )
+    auditor = Auditor(tokenizer, limit, keep, candidates(transforms))
+    parts = _on_ray(auditor, source) if engine == "ray" else _tallies(auditor, source._records_)
     # A path's length says nothing, and a Ray dataset refuses to give one.
     is_countable = (
         not isinstance(corpus, str) and not hasattr(corpus, "iter_rows") and not source.paths
@@ -88,12 +83,12 @@ def audit(
                 bar.update(part.records)
     except KeyboardInterrupt:
         total = replace(total, interrupted=True)
-    return Audit(total, limit, tokenizer, plan)
+    return Audit(total, auditor)
 
 
 def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
     """Open what `save_json` wrote to `path`. With its `tokenizer`, examples show their steps."""
-    settings, tally = files.load_json(path)
+    settings, tally = load_json(path)
     if tokenizer is not None:
         tokenizer = load_tokenizer(tokenizer)
         if fingerprint(tokenizer) != settings.fingerprint:
@@ -101,38 +96,70 @@ def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
                 f"{path} was made with {settings.tokenizer!r}, and this tokenizer differs. "
                 "Give that one, or none."
             )
-    return Audit(tally, settings.max_length, tokenizer, candidates(), settings)
+    return Audit(tally, Auditor(tokenizer, settings.max_length, tally.keep, candidates()), settings)
 
 
-def _on_ray(work: Work, corpus: Corpus) -> Generator[Tally, None, None]:
+def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
     """Workers read a Ray dataset's blocks, or a file each, so that only tallies travel."""
-    first = corpus.parts[0]
+    first, *others = corpus._parts_
     if isinstance(first, Rows) and first.is_on_ray:
         template, rows = replace(first, source=None), 0
         with closing(
-            map_blocks(lambda block: _whole(work, replace(template, source=block)), first.source)
+            map_blocks(lambda block: _whole(auditor, replace(template, source=block)), first.source)
         ) as tallies:
             for tally in tallies:
                 yield tally.after_rows(rows)
                 rows += tally.records
-    elif len(corpus.parts) > 1:
-        yield from map_on_ray(partial(_whole, work, folder=os.getcwd()), iter(corpus.parts))
+    elif others:
+        yield from map_on_ray(partial(_whole, auditor, folder=os.getcwd()), iter(corpus._parts_))
     else:  # one file cannot be cut up without reading it, so its records are sent out
-        yield from map_on_ray(work, _chunks_of(first))
+        yield from map_on_ray(lambda chunk: auditor.tally(*chunk), _chunks(first))
 
 
-def _whole(work: Work, part: Part, folder: str = ".") -> Tally:
+def _whole(auditor: Auditor, part: Part, folder: str = ".") -> Tally:
     with chdir(folder if os.path.isdir(folder) else "."):  # where relative paths start
-        return reduce(add, _map_here(work, _chunks_of(part)), work([]))
+        return sum(_tallies(auditor, part), Tally(auditor.keep))
 
 
-def _chunks_of(part: Part) -> Iterator[list[Record]]:
-    strictness = LOOSE
-    for records in _chunks(_to_the_end(part())):
-        chunk = Chunk(records)
-        chunk.strictness = strictness = max(strictness, _strictness(records))
-        records.clear()
-        yield chunk
+def _tallies(auditor: Auditor, part: Part) -> Generator[Tally, None, None]:
+    """Each chunk's tally, with the cycle collector paused while the chunk is read and run.
+
+    A chunk's many small objects would set off full collections, which find nothing and take a
+    fifth of the time.
+    """
+    chunks = _chunks(part)
+    while True:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            records, strictness = next(chunks, ([], LOOSE))
+            if not records:
+                return
+            tally = auditor.tally(records, strictness)
+            records.clear()  # or the collector would walk through all of them
+        finally:
+            if collecting:
+                gc.enable()
+        yield tally
+
+
+def _chunks(part: Part) -> Iterator[Chunk]:
+    records: list[Record] = []
+    longest, strictness = 0, LOOSE
+    try:
+        for record in one_of_many(part):
+            size = _rough_size(record)
+            longest = max(longest, size)
+            if len(records) == _MOST_RECORDS or longest * len(records) > _MOST_CHARACTERS:
+                yield records, (strictness := max(strictness, _strictness(records)))
+                records, longest = [], size
+            records.append(record)
+    except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
+        if records:
+            yield records, max(strictness, _strictness(records))
+        raise
+    if records:
+        yield records, max(strictness, _strictness(records))
 
 
 def _strictness(records: list[Record]) -> int:
@@ -147,58 +174,6 @@ def _strictness(records: list[Record]) -> int:
 def _named(example: Example) -> Sequence[Any]:
     names, labels = dict(enumerate(example.label_names or ())), example.labels or ()
     return [names.get(label, label) for label in labels] if names else labels  # type: ignore[arg-type]
-
-
-def _map_here(work: Work, chunks: Iterator[list[Record]]) -> Generator[Tally, None, None]:
-    """Each chunk's tally, with the cycle collector paused while the chunk is read and run.
-
-    A chunk's many small objects would set off full collections, which find nothing and take a
-    fifth of the time.
-    """
-    while True:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            chunk = next(chunks, None)
-            part = None if chunk is None else work(chunk)
-            (chunk or []).clear()  # or the collector would walk through all of it
-        finally:
-            if collecting:
-                gc.enable()
-        if part is None:
-            return
-        yield part
-
-
-def _to_the_end(records: Iterator[Record]) -> Iterator[Record]:
-    """A fault that stops the reader becomes a last bad record, so that the work done is kept."""
-    last = None
-    try:
-        for last in records:
-            yield last
-    except InputError as error:
-        if last is None:
-            raise
-        yield BadRecord(last.source, None, f"The rest is unread. {error}")
-
-
-def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
-    chunk: list[Record] = []
-    longest = 0
-    try:
-        for record in records:
-            size = _rough_size(record)
-            if size > longest:
-                longest = size
-            if chunk and (len(chunk) == _MOST_RECORDS or longest * len(chunk) > _MOST_CHARACTERS):
-                yield chunk
-                chunk, longest = [], size
-            chunk.append(record)
-    except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
-        yield chunk
-        raise
-    if chunk:
-        yield chunk
 
 
 def _rough_size(example: Record) -> int:

@@ -11,46 +11,36 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.checks.audit import files, steps
-from toolkit.checks.audit.case import bad_record_panel, case_panels, case_steps
-from toolkit.checks.audit.files import Settings
-from toolkit.checks.audit.plan import Plan
-from toolkit.checks.audit.tally import BAD_RECORD, Kind, Tally
-from toolkit.core.errors import InputError, brief, check_choice, counted
+from toolkit.checks.audit import audit_file, overview
+from toolkit.checks.audit.audit_file import AuditSettings
+from toolkit.checks.audit.measuring import Auditor
+from toolkit.checks.audit.overview import excerpt, short_location
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally
+from toolkit.checks.batch.checking import inspect_batch
+from toolkit.checks.tally_report import GradedKind, Mention, TallyReport, in_example
+from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import SEVERITIES, Finding, at_least
-from toolkit.core.places import Place
-from toolkit.reports.report import Report, Step, digest
+from toolkit.core.findings import Finding, at_least
+from toolkit.core.places import Place, Places
+from toolkit.reports.panels import Table, Text
+from toolkit.reports.placing import Move
+from toolkit.reports.report import Panel, Step
 from toolkit.tokens.probe import probe_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_COLUMNS = ("source", "line", "severity", "kind", "message", "text")
 
+class Audit(TallyReport):
+    """What `audit` found. Only `worst` gives the text of a record that may hold a secret."""
 
-class Audit(Report):
-    """What `audit` found. `findings`, `steps` and the tables hold the `worst` examples."""
+    _columns_ = ("source", "line", "severity", "kind", "message", "text")
+    _how_to_list_ = "Raise keep to list them."
 
-    def __init__(
-        self,
-        tally: Tally,
-        limit: int | None,
-        tokenizer: Any,
-        transforms: Plan,
-        settings: Settings | None = None,
-    ) -> None:
-        self._transforms = transforms
-        self._tally, self._limit, self._tokenizer, self._saved = tally, limit, tokenizer, settings
-
-    @property
-    def counts(self) -> Counter[str]:
-        """The whole corpus's findings by kind, the most severe first. One kind is `bad_record`."""
-        counts: Counter[str] = Counter()
-        for kind in self._tally.kinds():
-            counts[kind[1]] += self._tally.findings[kind]
-        return counts
+    def __init__(self, tally: Tally, auditor: Auditor, saved: AuditSettings | None = None) -> None:
+        super().__init__(tally.findings)
+        self._tally, self._auditor, self._saved = tally, auditor, saved
 
     @property
     def lengths(self) -> Counter[int]:
@@ -60,17 +50,18 @@ class Audit(Report):
     @property
     def tokens_by_role(self) -> Counter[str]:
         """The tokens of chats, after any cut, by their message's role, or "template"."""
-        return steps.tokens_by_role(self._tally)
+        return overview.tokens_by_role(self._tally)
 
     @property
     def trained_share(self) -> float | None:
         """The share of those tokens that is trained; None if the corpus has no chats."""
-        return steps.trained_share(self._tally)
+        return overview.trained_share(self._tally)
 
     @property
     def worst(self) -> list[Example]:
-        """The examples that are listed, worst first. A finding's `example` is an index here."""
-        return [case.example for case in self._tally.cases]
+        """The listed examples with a warning or an error, whose `example` is an index here."""
+        faulty = (x for x in self._tally.listed if at_least(x.findings, "warning"))
+        return [audited.private or audited.example for audited in faulty]
 
     @property
     def bad_records(self) -> list[BadRecord]:
@@ -80,16 +71,16 @@ class Audit(Report):
     @property
     def checked(self) -> list[str]:
         """The kinds of finding that were looked for. No other kind is ruled out."""
-        return sorted(self._tally.coverage.checked)
+        return sorted(self._tally.checked)
 
     @property
     def unread(self) -> list[str]:
         """The records' fields that were not used, harmless ones too."""
-        return sorted(self._tally.coverage.unread)
+        return sorted(self._tally.unread)
 
     def coverage(self) -> list[str]:
         """In sentences: the format and fields that were read, those left, and what was checked."""
-        return steps.coverage_sentences(self._tally)
+        return [*overview.what_was_read(self._tally), f"Looked for: {', '.join(self.checked)}."]
 
     @property
     def interrupted(self) -> bool:
@@ -98,7 +89,7 @@ class Audit(Report):
 
     def merge(self, *others: "Audit") -> "Audit":
         """This audit and the `others` together, exactly as if they had been audited as one."""
-        tally, tokenizer = self._tally, self._tokenizer
+        tally, auditor = self._tally, self._auditor
         for other in others:
             if not isinstance(other, Audit):
                 raise InputError(f"Cannot merge {brief(other)}. Give audits, as in a.merge(b, c).")
@@ -109,29 +100,16 @@ class Audit(Report):
                     "same tokenizer and max_length."
                 )
             tally += other._tally
-            tokenizer = other._tokenizer if tokenizer is None else tokenizer
-        return Audit(tally, self._limit, tokenizer, self._transforms, self._settings)
+            auditor = other._auditor if auditor.tokenizer is None else auditor
+        return Audit(tally, auditor, self._settings)
 
     def save_json(self, path: str | PathLike[str]) -> None:
-        """Write the whole audit to `path`, for `load_audit`. It holds the worst examples' text."""
-        files.save_json(path, self._settings, self._tally)
+        """Write the audit to `path`, for `load_audit`, with the listed examples but no secret."""
+        audit_file.save_json(path, self._settings, self._tally)
 
     def save_csv(self, path: str | PathLike[str]) -> None:
         """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
-        files.save_csv(path, self._table_())
-
-    def assert_clean(self, level: str = "warning") -> None:
-        """Raise AssertionError for any finding of that `level`, or a partial or empty audit."""
-        check_choice("level", level, SEVERITIES)
-        wanted = SEVERITIES[SEVERITIES.index(level) :]
-        if self.interrupted:
-            raise AssertionError("The audit was interrupted, so part of the corpus is unchecked.")
-        if kinds := [kind for kind in self._tally.kinds() if kind[0] in wanted]:
-            count = counted(sum(self._tally.findings[kind] for kind in kinds), "finding")
-            headline = f"{count} of severity {level} or worse:"
-            raise AssertionError("\n  ".join([headline, *map(self._describe, kinds)]))
-        if not self._tally.examples:
-            raise AssertionError("The corpus has no examples.")
+        audit_file.save_csv(path, self._table_())
 
     def plot(
         self,
@@ -149,31 +127,33 @@ class Audit(Report):
         step = int(self._tally.examples > 0) if step is None else step
         return super().plot(ax, example=example, step=step, panel=panel, width=width)
 
-    def __repr__(self) -> str:
-        digests = ", ".join(f"{name} #{digest(array)}" for name, array in self._arrays_().items())
-        kinds = [self._describe(kind) for kind in self._tally.kinds()] or ["no findings"]
-        return "\n  ".join([*self._summary_(), digests, *kinds])
-
     @cached_property
-    def _settings(self) -> Settings:
-        tokenizer = self._tokenizer
-        return self._saved or Settings(tokenizer.name_or_path, fingerprint(tokenizer), self._limit)
+    def _settings(self) -> AuditSettings:
+        tokenizer, limit = self._auditor.tokenizer, self._auditor.limit
+        return self._saved or AuditSettings(tokenizer.name_or_path, fingerprint(tokenizer), limit)
 
-    def _describe(self, kind: Kind) -> str:
-        """One kind's count, and an instance. Folders are left out, as they differ by machine."""
-        tally = self._tally
-        count = f"{tally.findings[kind]:,} in {counted(tally.affected[kind], 'record')}"
-        record: BadRecord | Example
-        if kind == BAD_RECORD:
-            count, record = f"{tally.findings[kind]:,}", tally.bad_records[0]
-            message = record.message
-        else:
-            case = next(case for case in tally.cases if kind in case.kinds)
-            record, message = (
-                case.example,
-                next(f for f in case.findings if (f.severity, f.kind) == kind).message,
+    def _unchecked_(self) -> str | None:
+        if self.interrupted:
+            return "The audit was interrupted, so part of the corpus is unchecked"
+        return None if self._tally.records else "The corpus has no examples"
+
+    def _times_(self, kind: GradedKind) -> str:
+        records = f" in {counted(self._tally.affected[kind], 'record')}"
+        return super()._times_(kind) + ("" if kind == BAD_RECORD else records)
+
+    def _mentions_(self) -> Iterator[Mention]:
+        """The bad records lead, though their numbers follow those of the examples."""
+        severity, kind = BAD_RECORD
+        for number, bad in enumerate(self._tally.bad_records, len(self._tally.listed)):
+            finding = Finding(kind, severity, bad.message, Place(number))
+            yield Mention(
+                finding, f"at {short_location(bad)}", {"source": bad.source, "line": bad.line}
             )
-        return f"{kind[0]} {kind[1]}: {count}, as at {steps.short_location(record)}: {message}"
+        for number, audited in enumerate(self._tally.listed):
+            example = audited.example
+            cells = {"source": example.source, "line": example.line, "text": excerpt(audited)}
+            for finding in audited.findings:
+                yield Mention(in_example(finding, number), f"at {short_location(example)}", cells)
 
     def _summary_(self) -> list[str]:
         tally = self._tally
@@ -186,15 +166,15 @@ class Audit(Report):
         ]
         if tally.examples:
             fits = (f"{name} fits {count:,}" for name, count in sorted(tally.transforms.items()))
-            subwords = f"; {steps.mean(tally.subwords):.2f} subwords a word"
+            subwords = f"; {overview.mean(tally.subwords):.2f} subwords a word"
             subwords *= bool(tally.subwords)
             lines += [
                 f"{', '.join(fits)}.",
                 f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"
                 f"{subwords}.",
-                *([steps.chat_sentence(tally)] if tally.chat_tokens else []),
-                steps.cut_sentence(tally, self._limit),
-                steps.listing(tally),
+                *([overview.chat_sentence(tally)] if tally.chat_tokens else []),
+                overview.cut_sentence(tally, self._auditor.limit),
+                overview.listing(tally),
             ]
         if bad > len(tally.bad_records):
             lines.append(f"Listed: the first {len(tally.bad_records):,} of {bad:,} bad records.")
@@ -205,67 +185,99 @@ class Audit(Report):
         return {name: np.array(sorted(each.items()), np.int64) for name, each in histograms.items()}
 
     def _find_(self) -> Iterator[Finding]:
-        for index, case in enumerate(self._tally.cases):
-            for finding in case.findings:
-                yield replace(finding, place=replace(finding.place, example=index))
+        return (x for x in super()._find_() if x.example < len(self._tally.listed))
 
     def _shown_findings_(self) -> Sequence[Finding]:
-        (severity, kind), first = BAD_RECORD, len(self._tally.cases)
-        bad = enumerate(self._tally.bad_records, first)
-        return [*self.findings, *(Finding(kind, severity, x.message, Place(n)) for n, x in bad)]
+        return sorted(super()._find_(), key=lambda finding: finding.example)
 
     def _opening_example_(self) -> int:
-        has_faults = bool(at_least(self.findings, "warning"))
-        return len(self._tally.cases) if self._tally.bad_records and not has_faults else 0
+        return len(self._tally.listed) if self._tally.bad_records and not self.worst else 0
 
     def _example_names_(self) -> Sequence[str]:
-        """The worst examples, then the bad records. With neither, one stands in for the counts."""
-        bad = [f"bad record at {steps.short_location(x)}" for x in self._tally.bad_records]
-        return [*(steps.excerpt(case, 60) for case in self._tally.cases), *bad] or ["no example"]
+        """The listed examples, then the bad records. With neither, one stands in for the counts."""
+        bad = [f"bad record at {short_location(x)}" for x in self._tally.bad_records]
+        return [*(excerpt(audited, 60) for audited in self._tally.listed), *bad] or ["no example"]
 
     def _story_(self, example: int) -> list[Step]:
-        first, *rest = steps.overview(self._tally, self._limit, example)
-        last = steps.coverage_step(self._tally, example)
+        tally, own_steps = self._tally, []
+        sentences = [
+            *overview.what_was_read(tally),
+            overview.listing(tally),
+            "Choose a row to open it.",
+        ]
+        if tally.interrupted:
+            sentences.insert(0, "The audit was interrupted, so it covers only a part.")
+        panels: list[Panel] = []
+        if tally.findings:
+            causes = overview.cause_table(tally, self._shown_findings_(), example)
+            panels += [self._counts_table_(records=tally.affected), causes]
+        if tally.listed or not tally.findings:
+            panels.append(overview.listed_table(tally.listed))
         # A click on a row keeps the step, so the chosen record also shows under the list.
-        if example >= len(self._tally.cases):
-            chosen = self._tally.bad_records[example - len(self._tally.cases) :][:1]
-            panels = [*first.panels, *(bad_record_panel(bad, example) for bad in chosen)]
-            return [replace(first, panels=panels), *rest, last]
-        case = self._tally.cases[example]
-        first = replace(first, panels=[*first.panels, *case_panels(case, example)])
-        if self._tokenizer is None:
-            note = "To see an example's tokens, give load_audit the tokenizer."
-            return [replace(first, sentence=f"{first.sentence} {note}"), *rest, last]
+        if example < len(tally.listed):
+            chosen = tally.listed[example]
+            panels += _example_panels(chosen, example)
+            if chosen.private is not None:
+                sentences.append(
+                    "A withheld example has no steps: find it in .worst, or by its line."
+                )
+            elif self._auditor.tokenizer is None:
+                sentences.append("To see an example's tokens, give load_audit the tokenizer.")
+            else:
+                own_steps = _example_steps(self._auditor, chosen.example, example)
+        elif tally.bad_records:
+            bad = tally.bad_records[example - len(tally.listed)]
+            title = f"The chosen record could not be used: {short_location(bad)}"
+            panels.append(Text(title, bad.message, Places.of(0, example), [], [], editable=False))
         return [
-            first,
-            *rest,
-            *case_steps(self._tokenizer, self._limit, self._transforms, case, example),
-            last,
+            Step("Findings", " ".join(sentences), panels, main=True),
+            *overview.corpus_steps(tally, self._auditor.limit, example),
+            *own_steps,
+            overview.coverage_step(tally, example),
         ]
 
-    def _table_(self) -> Mapping[str, Any]:
-        """A row for each listed bad record and finding, and one for each kind's unlisted rest."""
-        tally = self._tally
-        rows: list[tuple[Any, ...]] = [
-            (bad.source, bad.line, *BAD_RECORD, bad.message, None) for bad in tally.bad_records
+
+def _example_panels(audited: Audited, number: int) -> list[Panel]:
+    """The example with its findings marked, which needs no tokenizer."""
+    found = audited.findings
+    marked = [finding for finding in found if finding.place.chars and audited.private is None]
+    text = Text(
+        f"The chosen example: {short_location(audited.example)}",
+        audited.text,
+        Places.of(len(marked), number, chars=[x.place.chars or (0, 0) for x in marked]),
+        ["accent" if finding.severity == "info" else "alert" for finding in marked],
+        [finding.kind for finding in marked],
+        editable=False,
+    )
+    counts = Counter((finding.kind, finding.message) for finding in found)
+    firsts = {(x.kind, x.message): x.place.chars or (0, 0) for x in reversed(found)}
+    columns: dict[str, Any] = {
+        "kind": [kind for kind, _ in counts],
+        "times here": list(counts.values()),
+        "message": [message for _, message in counts],
+    }
+    places = Places.of(len(counts), number, chars=[firsts[cause] for cause in counts])
+    return [text, Table("Its findings", columns, places, wraps=True)] if found else [text]
+
+
+def _example_steps(auditor: Auditor, example: Example, number: int) -> list[Step]:
+    """Each transform's own story of the example."""
+    results = [auditor.run(transform, [example]) for transform in auditor.plan_for(example)]
+    shapes = [(len(result.tokens), result.tokens.text_starts) for result in results]
+    if example.tokenized is not None:
+        results.append(inspect_batch(auditor.tokenizer, example.tokenized))
+        shapes.append((1, None))
+    steps: list[Step] = []
+    for result, (rows, starts) in zip(results, shapes, strict=True):
+        shown = result.findings[0].example if rows > 1 and result.findings else 0
+        move = Move(
+            number, shown, np.zeros(1 + rows, int) if starts is None or not rows else starts
+        )
+        steps += [
+            replace(step, panels=[*map(move, step.panels)], main=False)
+            for step in result.steps(shown)
         ]
-        for case in tally.cases:
-            where, text = (case.example.source, case.example.line), steps.excerpt(case)
-            rows += [(*where, f.severity, f.kind, f.message, text) for f in case.findings]
-        unlisted = tally.findings - Counter(row[2:4] for row in rows)
-        rows += [
-            (
-                None,
-                None,
-                *kind,
-                f"{unlisted[kind]:,} more, not listed. Raise keep to list them.",
-                None,
-            )
-            for kind in tally.kinds()
-            if unlisted[kind]
-        ]
-        columns = {name: [row[index] for row in rows] for index, name in enumerate(_COLUMNS)}
-        return {**columns, "line": np.array(columns["line"], object)}  # or pandas makes floats
+    return steps
 
 
 def fingerprint(tokenizer: Any) -> str:

@@ -1,28 +1,28 @@
-"""The steps of an audit that show the whole corpus."""
+"""The steps and sentences of an audit that are about the whole corpus."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from toolkit.checks.audit.causes import cause_table
-from toolkit.checks.audit.tally import BAD_RECORD, UNREAD_FIELD, Case, Tally
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Cause, Tally
+from toolkit.checks.tally_report import by_severity
 from toolkit.core.errors import counted
 from toolkit.core.example import Record, location
+from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table
 from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Panel, Step
 
+_CAUSES_SHOWN = 12  # of each kind
 _BARS = 24
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
 
-def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
+def corpus_steps(tally: Tally, limit: int | None, example: int) -> list[Step]:
     """Rows and bars that stand for no one example are placed in `example`, the one in view."""
-    steps = [_findings(tally, example)]
-    if tally.examples:
-        steps.append(_lengths(tally, limit, example))
+    steps = [_lengths(tally, limit, example)] if tally.examples else []
     if tally.subwords:
         steps.append(_subwords(tally, example))
     if tally.chat_tokens:
@@ -34,13 +34,13 @@ def overview(tally: Tally, limit: int | None, example: int) -> list[Step]:
 
 def listing(tally: Tally) -> str:
     """What the list of examples holds, and what it leaves out."""
-    listed = sum(len(case.findings) for case in tally.cases)
+    listed = sum(len(audited.findings) for audited in tally.listed)
     found = tally.findings.total() - tally.findings[BAD_RECORD]
     if not found:
-        return f"Listed: the {len(tally.cases):,} longest of {counted(tally.examples, 'example')}."
+        return f"Listed: the {len(tally.listed):,} longest of {counted(tally.examples, 'example')}."
     rest = f" Raise keep to list the other {found - listed:,}." if found > listed else ""
     return (
-        f"Listed: the {len(tally.cases):,} worst of {counted(tally.examples, 'example')}, with "
+        f"Listed: the {len(tally.listed):,} worst of {counted(tally.examples, 'example')}, with "
         f"{listed:,} of {counted(found, 'finding')}.{rest}"
     )
 
@@ -50,7 +50,7 @@ def cut_sentence(tally: Tally, limit: int | None) -> str:
         return "There is no max_length, so nothing is cut off."
     examples, tokens = tally.cut_at(limit)
     if not examples:
-        partly = " the fields that were read" if tally.findings[UNREAD_FIELD] else ""
+        partly = " the fields that were read" if tally.findings["warning", "unread_field"] else ""
         return f"max_length={limit} cuts nothing off{partly}."
     return (
         f"max_length={limit} cuts {counted(tokens, 'token')} off {counted(examples, 'example')} "
@@ -58,66 +58,58 @@ def cut_sentence(tally: Tally, limit: int | None) -> str:
     )
 
 
-def excerpt(case: Case, size: int = 80) -> str:
+def excerpt(audited: Audited, size: int = 80) -> str:
     # Rendered chats all begin alike, so a chat is known by its first question.
-    asked = (x.get("content") for x in case.example.messages or () if x.get("role") == "user")
-    text = next((content for content in asked if isinstance(content, str)), case.text)
+    asked = (x.get("content") for x in audited.example.messages or () if x.get("role") == "user")
+    text = next((content for content in asked if isinstance(content, str)), audited.text)
     return text if len(text) <= size else f"{text[: size - 1]}…"
 
 
-def _findings(tally: Tally, example: int) -> Step:
-    cases, kinds = tally.cases, tally.kinds()
-    panels: list[Panel] = []
-    if kinds:
-        columns: dict[str, Sequence[object]] = {
-            "kind": [kind for _, kind in kinds],
-            "severity": [severity for severity, _ in kinds],
-            "findings": [tally.findings[kind] for kind in kinds],
-            "records": [tally.affected[kind] for kind in kinds],
-        }
-        # A kind opens its first listed record, and the bad ones follow the examples.
-        first = [next((i for i, c in enumerate(cases) if k in c.kinds), len(cases)) for k in kinds]
-        panels.append(Table("Counts by kind", columns, unlinked(len(kinds), first)))
-        panels.append(cause_table(tally, example))
-    columns = {
-        "where": [short_location(case.example) for case in cases],
-        "tokens": [case.length for case in cases],
-        "findings": [
-            ", ".join(f"{kind} ×{count}" for (_, kind), count in case.kinds.items())
-            for case in cases
-        ],
-        "text": [excerpt(case) for case in cases],
+def listed_table(listed: Sequence[Audited]) -> Table:
+    kinds = (Counter(finding.kind for finding in audited.findings) for audited in listed)
+    columns: dict[str, Sequence[object]] = {
+        "where": [short_location(audited.example) for audited in listed],
+        "tokens": [audited.length for audited in listed],
+        "findings": [", ".join(f"{kind} ×{n}" for kind, n in own.items()) for own in kinds],
+        "text": [excerpt(audited) for audited in listed],
     }
-    if cases or not kinds:
-        panels.append(Table("Worst first", columns, Places.of(len(cases), np.arange(len(cases)))))
-    partial = "The audit was interrupted, so it covers only a part. " if tally.interrupted else ""
-    read = " ".join(coverage_sentences(tally)[:2])
-    sentence = f"{partial}{read} {listing(tally)} Choose a row to open it."
-    return Step("Findings", sentence, panels, main=True)
+    return Table("Worst first", columns, Places.of(len(listed), np.arange(len(listed))))
 
 
-def coverage_sentences(tally: Tally) -> list[str]:
-    formats, fields, unread, checked = (", ".join(sorted(x)) for x in vars(tally.coverage).values())
-    looked_for = f"Looked for: {checked}."
-    if not formats:
-        return [
-            "This audit was saved without its format.",
-            "Unread fields are unknown.",
-            looked_for,
-        ]
+def cause_table(tally: Tally, listed: Sequence[Finding], example: int) -> Table:
+    """A row opens the first listed record that has its cause, and else stays on `example`."""
+    first: dict[Cause, int] = {(x.severity, x.kind, x.message): x.example for x in reversed(listed)}
+    rows: list[tuple[str, int, str, int]] = []
+    for kind in by_severity(tally.findings):
+        own = Counter({x: count for x, count in sorted(tally.causes.items()) if x[:2] == kind})
+        shown = own.most_common(_CAUSES_SHOWN)
+        rows += [(kind[1], count, x[2], first.get(x, example)) for x, count in shown]
+        if rest := tally.findings[kind] - sum(count for _, count in shown):
+            others = "Other causes." if shown else "This audit was saved without its causes."
+            rows.append((kind[1], rest, others, example))
+    kinds, counts, messages, places = zip(*rows, strict=True)
+    columns = {"kind": kinds, "times": counts, "message": messages}
+    return Table("Causes", columns, unlinked(len(rows), places), wraps=True)
+
+
+def what_was_read(tally: Tally) -> list[str]:
+    if not tally.formats:
+        return ["This audit was saved without its format.", "Unread fields are unknown."]
+    formats, fields, unread = (
+        ", ".join(sorted(x)) for x in (tally.formats, tally.fields, tally.unread)
+    )
     return [
         f"Read as {formats}{fields and ': '}{fields}.",
         f"Not read: {unread}." if unread else "No field was left unread.",
-        looked_for,
     ]
 
 
 def coverage_step(tally: Tally, example: int) -> Step:
-    kinds = sorted(tally.coverage.checked)
+    kinds = sorted(tally.checked)
     counts = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
     columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": counts}
     table = Table("Only these kinds were looked for", columns, unlinked(len(kinds), example))
-    return Step("What was checked", " ".join(coverage_sentences(tally)[:2]), [table])
+    return Step("What was checked", " ".join(what_was_read(tally)), [table])
 
 
 def short_location(record: Record) -> str:
@@ -231,6 +223,6 @@ def _bad_records(tally: Tally) -> Step:
         "cause": [record.message for record in listed],
     }
     rest = f" Raise keep to list the other {total - len(listed):,}." if total > len(listed) else ""
-    places = Places.of(len(listed), np.arange(len(listed)) + len(tally.cases))
+    places = Places.of(len(listed), np.arange(len(listed)) + len(tally.listed))
     table = Table("Bad records", columns, places, wraps=True)
     return Step("Bad records", f"{counted(total, 'record')} could not be used.{rest}", [table])

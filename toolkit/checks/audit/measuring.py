@@ -1,0 +1,213 @@
+"""From a chunk of records to its tally: each example goes through the transforms that fit it."""
+
+import inspect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, worst
+from toolkit.checks.audit.tokenized import tokenized_case
+from toolkit.checks.batch.checking import inspect_batch
+from toolkit.core.errors import InputError, brief, shown_name
+from toolkit.core.example import BadRecord, Example, Origin, Record
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place, Span
+from toolkit.records.inputs import left_out
+from toolkit.records.unread import unread_findings
+from toolkit.records.withholding import bad_record
+from toolkit.reports.calls import declaration_of
+from toolkit.transforms import built_in
+
+Transform = Callable[..., Any]
+Plan = tuple[Any, ...]  # declared transforms, in the order in which they run
+FindingsByRow = dict[int, list[Finding]]
+_CAUSE = attrgetter("severity", "kind", "message")
+
+
+def candidates(own: Iterable[Transform] = ()) -> Plan:
+    """The package's transforms and the caller's `own`."""
+    own = tuple(own)
+    for transform in own:
+        if (declaration := declaration_of(transform)) is None or declaration.fits is None:
+            raise InputError(
+                f"{brief(transform)} does not say which examples it fits. Declare it with "
+                "@declared(fits=...)."
+            )
+    every: Any = dict.fromkeys([*built_in(), *own])
+    return tuple(sorted((x for x in every if x.declaration.fits), key=lambda x: x.declaration.rank))
+
+
+def kinds_checked(plan: Iterable[Any], limit: int | None) -> set[str]:
+    """The kinds of finding that an audit looks for when it runs these transforms."""
+    kinds = {"bad_record"}
+    for declaration in (transform.declaration for transform in plan):
+        kinds |= {"special_token_in_text", "unknown_token", "unread_field", *declaration.kinds}
+        if not declaration.one_at_a_time:
+            kinds.add("truncated")
+    return kinds - {"secret_exposed"} - ({"truncated"} if limit is None else set())
+
+
+@dataclass(frozen=True)
+class Auditor:
+    """An audit's settings. It can be sent to another process."""
+
+    tokenizer: Any
+    limit: int | None
+    keep: int
+    transforms: Plan
+
+    def plan_for(self, example: Example) -> Plan:
+        """The transforms that fit the example. The first gives its length."""
+        plan = [x for x in self.transforms if x.declaration.fits(example)]
+        if not plan and example.tokenized is None:  # so that one of them says what it lacks
+            return tuple(x for x in self.transforms if x.declaration.is_fallback)
+        chosen = [x for x in plan if not x.declaration.is_fallback]
+        reads_text = any("text" not in left_out(example, x.declaration.reads) for x in chosen)
+        return tuple(chosen if reads_text else plan)
+
+    def run(self, transform: Transform, batch: Sequence[Example]) -> Any:
+        """The transform's result, cut to the limit where it can be."""
+        options = {"max_length": self.limit, "overflow": "truncate"}
+        taken = options.keys() & inspect.signature(transform).parameters
+        return transform(self.tokenizer, batch, **{name: options[name] for name in taken})
+
+    def tally(self, records: Sequence[Record], strictness: int) -> Tally:
+        """`strictness` is how strictly the corpus's tags up to these must be read."""
+        bad = [record for record in records if isinstance(record, BadRecord)]
+        groups: dict[tuple[Plan, bool], list[Example]] = defaultdict(list)
+        for example in (record for record in records if isinstance(record, Example)):
+            try:
+                groups[self.plan_for(example), example.tokenized is None].append(example)
+            except TypeError:
+                message = "The example's sentences or relations have no length. Give lists."
+                bad.append(BadRecord(example.source, example.line, message))
+        batches = []
+        for (plan, _), group in groups.items():
+            is_apart = any(transform.declaration.one_at_a_time for transform in plan)
+            batches += [(plan, [document]) for document in group] if is_apart else [(plan, group)]
+        total = Tally(self.keep)
+        while batches:
+            plan, batch = batches.pop()
+            try:
+                total += self._batch_tally(plan, batch, strictness)
+            except InputError as error:
+                if half := len(batch) // 2:  # Narrow it down to the examples at fault.
+                    batches += [(plan, batch[:half]), (plan, batch[half:])]
+                else:
+                    cause = f"Given alone, it is refused: {error}"
+                    bad.append(bad_record(batch[0], batch[0].source, batch[0].line, cause))
+        causes = Counter((*BAD_RECORD, record.message) for record in bad)
+        count = Counter({BAD_RECORD: len(bad)})
+        return total + Tally(
+            self.keep, findings=count, affected=count, causes=causes, bad_records=bad
+        )
+
+    def _batch_tally(self, plan: Plan, batch: list[Example], strictness: int) -> Tally:
+        tally = Tally(self.keep, checked=kinds_checked(plan, self.limit))
+        tally.transforms.update({transform.__name__: len(batch) for transform in plan})
+        found: FindingsByRow = defaultdict(list)
+        decoded, begin = [""] * len(batch), np.zeros(1, np.int64)
+        if plan:
+            first = self.run(plan[0], batch)._in_corpus_(strictness)
+            sizes, begin = first._sizes_(), first.tokens.layout.begin
+            texts, lengths = sizes.texts, sizes.lengths.tolist()
+            tally.subwords.update(sizes.subwords)
+            for (role, is_trained), count in sizes.by_role.items():
+                tally.chat_tokens[shown_name(role), is_trained] += count
+            for row, finding in _findings(first):
+                found[row].append(finding)
+            for transform in plan[1:]:
+                self._add_findings(found, transform, first, batch)
+        if batch[0].tokenized is not None:
+            tally.transforms[inspect_batch.__name__] = len(batch)
+            rows = [tokenized_case(self.tokenizer, self.limit, example) for example in batch]
+            for row, (audited, kinds) in enumerate(rows):
+                tally.checked.update(kinds)
+                known = {finding.kind for finding in found.get(row, ())}
+                for finding in (x for x in audited.findings if x.kind not in known):
+                    found[row].append(replace(finding, place=Place()) if plan else finding)
+            decoded = [audited.text for audited, _ in rows]
+            if not plan:
+                texts, lengths = decoded, [audited.length for audited, _ in rows]
+        are_documents = plan and plan[0].declaration.one_at_a_time
+        (tally.document_lengths if are_documents else tally.lengths).update(lengths)
+
+        origins = {id(example.origin): example.origin for example in batch if example.origin}
+        unread = {key: _note_fields(tally, origin) for key, origin in origins.items()}
+        least, notable = sorted(lengths)[-self.keep :][0], []
+        for row, example in enumerate(batch):
+            of_fields = unread.get(id(example.origin))
+            if row in found or of_fields or lengths[row] >= least:
+                own = Audited(example, texts[row], lengths[row], found[row]).screened(decoded[row])
+                notable.append(
+                    replace(own, findings=[*own.findings, *of_fields]) if of_fields else own
+                )
+        for audited in notable:
+            tally.causes.update(causes := [*map(_CAUSE, audited.findings)])
+            tally.affected.update({cause[:2] for cause in causes})
+        for (severity, kind, _), count in tally.causes.items():
+            tally.findings[severity, kind] += count
+        for audited in worst(notable, self.keep):
+            tally.listed.append(
+                replace(audited, findings=[_alone(x, begin) for x in audited.findings])
+            )
+        return tally
+
+    def _add_findings(
+        self, found: FindingsByRow, transform: Any, first: Any, batch: list[Example]
+    ) -> None:
+        """Those of a further transform, placed in the first one's texts."""
+        rows: Sequence[int] = range(len(batch))
+        is_implied = transform.declaration.is_implied
+        if is_implied and first.tokens.words is not None:  # the first one has placed each word
+            rows = [row for row in rows if row in found or not is_implied(batch[row])]
+        if not rows:
+            return
+        result = self.run(transform, [batch[row] for row in rows])
+        # An unknown token is one fault, however many transforms meet it.
+        known = {(row, finding.kind) for row, findings in found.items() for finding in findings}
+        texts, their_texts = (x._texts_and_lengths_()[0] for x in (first, result))
+        for index, finding in _findings(result):
+            if ((row := rows[index]), finding.kind) not in known:
+                same = their_texts[index] == texts[row]
+                place = Place(0, finding.place.chars if same else None, None, finding.place.words)
+                found[row].append(replace(finding, place=place))
+
+
+def _note_fields(tally: Tally, origin: Origin) -> list[Finding]:
+    """Note what was read and what was not. The findings on the latter spell only its name."""
+    unread = tuple((shown_name(name), holds) for name, holds in origin.unread)
+    tally.fields.update(f"{field} from {shown_name(name)!r}" for field, name in origin.fields)
+    tally.unread.update(name for name, _ in unread)
+    return list(unread_findings(Origin(unread=unread)))
+
+
+def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
+    """Each finding, with its example."""
+    starts, examples = result.tokens.text_starts, result.tokens.example_ids
+    for finding in result._find_():
+        place = finding.place
+        row = place.example
+        if starts is not None:  # Its rows are the parts of one document.
+            chars = place.chars and _shifted(place.chars, int(starts[row]))
+            yield 0, replace(finding, place=Place(0, chars, None, place.words))
+        elif examples is None:
+            yield row, finding
+        else:
+            is_first = row == 0 or examples[row - 1] != examples[row]  # whose text is shown
+            yield int(examples[row]), finding if is_first else replace(finding, place=Place(row))
+
+
+def _alone(finding: Finding, begin: np.ndarray) -> Finding:
+    """The finding as it would be, were its example the whole batch and so not padded."""
+    place = finding.place
+    tokens = place.tokens and _shifted(place.tokens, -int(begin[place.example]))
+    return replace(finding, place=Place(0, place.chars, tokens, place.words))
+
+
+def _shifted(span: Span, by: int) -> Span:
+    return span[0] + by, span[1] + by

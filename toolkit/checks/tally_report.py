@@ -1,0 +1,120 @@
+"""The base of reports on more than memory holds: they count every finding, and list a few."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.core.errors import check_choice, counted
+from toolkit.core.findings import SEVERITIES, Finding, Severity
+from toolkit.reports.panels import Table
+from toolkit.reports.placing import unlinked
+from toolkit.reports.report import Report, digest
+
+GradedKind = tuple[Severity, str]  # one kind of finding may come in several severities
+
+
+def graded_kind(finding: Finding) -> GradedKind:
+    return finding.severity, finding.kind
+
+
+def by_severity(counts: Counter[GradedKind]) -> dict[GradedKind, int]:
+    return dict(sorted(counts.items(), key=lambda x: (-SEVERITIES.index(x[0][0]), x[0][1])))
+
+
+class Mention(NamedTuple):
+    """One listed finding: where it is in words, and as cells of `to_frame`."""
+
+    finding: Finding
+    where: str
+    cells: Mapping[str, Any]
+
+
+class TallyReport(Report):
+    """Its counts cover all that was seen. Its `findings` and steps are those of what is listed."""
+
+    _columns_: Sequence[str]  # of `to_frame`
+    _how_to_list_ = ""
+
+    def __init__(self, found: Counter[GradedKind]) -> None:
+        self._found = by_severity(found)
+
+    @abstractmethod
+    def _mentions_(self) -> Iterable[Mention]:
+        """The listed findings, each in the example that shows it, with one of every kind."""
+
+    @abstractmethod
+    def _unchecked_(self) -> str | None:
+        """Why no findings would prove nothing, if that is so."""
+
+    def _times_(self, kind: GradedKind) -> str:
+        return f"{self._found[kind]:,}"
+
+    @property
+    def counts(self) -> Counter[str]:
+        """All findings by kind, listed or not, the most severe first."""
+        counts: Counter[str] = Counter()
+        for (_, kind), count in self._found.items():
+            counts[kind] += count
+        return counts
+
+    def assert_clean(self, level: Severity = "warning") -> None:
+        """Raise AssertionError for any finding of that `level` or worse, or if it is partial."""
+        if failure := self._failure_(level):
+            headline, details = failure
+            raise AssertionError("\n  ".join([f"{headline}{':' if details else '.'}", *details]))
+
+    def _failure_(self, level: Severity) -> tuple[str, list[str]] | None:
+        """A headline, and a line for each kind at fault; None if the report is clean."""
+        check_choice("level", level, SEVERITIES)
+        kinds = [x for x in self._found if SEVERITIES.index(x[0]) >= SEVERITIES.index(level)]
+        count = counted(sum(self._found[kind] for kind in kinds), "finding")
+        causes = [self._unchecked_(), kinds and f"{count} of severity {level} or worse"]
+        headline = ". ".join(cause for cause in causes if cause)
+        return (headline, [*map(self._described, kinds)]) if headline else None
+
+    @cached_property
+    def _first(self) -> dict[GradedKind, Mention]:
+        return {graded_kind(x.finding): x for x in reversed([*self._mentions_()])}
+
+    def _described(self, kind: GradedKind) -> str:
+        finding, where, _ = self._first[kind]
+        return f"{kind[0]} {kind[1]}: {self._times_(kind)}, as {where}: {finding.message}"
+
+    def __repr__(self) -> str:
+        digests = ", ".join(f"{name} #{digest(array)}" for name, array in self._arrays_().items())
+        kinds = [*map(self._described, self._found)] or ["no findings"]
+        return "\n  ".join(filter(None, [*self._summary_(), digests, *kinds]))
+
+    def _find_(self) -> Iterator[Finding]:
+        return (mention.finding for mention in self._mentions_())
+
+    def _counts_table_(self, **more: Counter[GradedKind]) -> Table:
+        """A row opens the first listed example of its kind."""
+        kinds = list(self._found)
+        columns: dict[str, Sequence[object]] = {
+            "kind": [kind for _, kind in kinds],
+            "severity": [severity for severity, _ in kinds],
+            "findings": list(self._found.values()),
+            **{name: [counts[kind] for kind in kinds] for name, counts in more.items()},
+        }
+        examples = [self._first[kind].finding.example for kind in kinds]
+        return Table("Counts by kind", columns, unlinked(len(kinds), examples))
+
+    def _table_(self) -> Mapping[str, Any]:
+        """A row for each listed finding, and one for each kind's unlisted rest."""
+        rows = [{**vars(finding), **cells} for finding, _, cells in self._mentions_()]
+        unlisted = Counter(self._found) - Counter((x["severity"], x["kind"]) for x in rows)
+        for (severity, kind), count in unlisted.items():
+            message = f"{count:,} more, not listed. {self._how_to_list_}".strip()
+            rows.append({"severity": severity, "kind": kind, "message": message})
+        # As objects, or pandas would make floats of numbers that stand beside a None.
+        return {name: np.array([row.get(name) for row in rows], object) for name in self._columns_}
+
+
+def in_example(finding: Finding, example: int) -> Finding:
+    return replace(finding, place=replace(finding.place, example=example))

@@ -1,0 +1,85 @@
+"""Which records a report must not quote, since its files and messages go to logs and other people.
+
+A secret's edges are unknown just where a record is faulty, so a record is withheld whole. The rule
+is wider than the one that masks secrets: withholding too much costs little.
+"""
+
+from collections.abc import Mapping, Sized
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolkit.core.errors import InputError, resembles_marker
+from toolkit.core.example import BadRecord, Example, Origin
+from toolkit.records import values
+from toolkit.records.chats import CHAT_NAMES
+from toolkit.records.fields import NAMES, plain_name
+from toolkit.records.secrets import SECRET_FIELDS, has_entities, unread_spans
+
+_ALWAYS_SECRET = {"privacy_mask", "sensitive"}  # spans whatever their types, and a stored column
+_ONLY_NUMBERS = ("word_spans", "mentions", "clusters", "line")
+
+
+def may_hold_secret(record: Any, spans_key: object = None) -> bool:
+    """Whether an example, a raw record or a text marks a secret, or seems meant to.
+
+    >>> [may_hold_secret(x) for x in ("4417</Sensitve>", {"spans": [[0, 4]]}, "a sensitive topic")]
+    [True, True, False]
+
+    Args:
+        spans_key: the caller's own name for a raw record's spans.
+    """
+    if isinstance(record, Example):
+        if _has_secret_field(record):
+            return True
+        record = [x for name, x in vars(record).items() if name not in _ONLY_NUMBERS]
+    elif isinstance(record, Mapping) and _has_secret_key(record, spans_key):
+        return True
+    return resembles_marker(str(record))
+
+
+def _has_secret_field(example: Example) -> bool:
+    origin, spans = example.origin or Origin(), example.spans
+    names = [*(key for _, key in origin.fields), *(key for key, _ in origin.unread)]
+    names += example.tokenized if isinstance(example.tokenized, Mapping) else ()
+    has_spans = spans is not None and not (isinstance(spans, Sized) and len(spans) == 0)
+    return (
+        not _ALWAYS_SECRET.isdisjoint(map(plain_name, names))
+        or any(plain_name(name) in SECRET_FIELDS for name in unread_spans(example))
+        or (has_spans and (example.messages is not None or not has_entities(example)))
+    )
+
+
+def _has_secret_key(record: Mapping[Any, Any], spans_key: object) -> bool:
+    given = {plain_name(key): x for key, x in record.items() if not values.is_missing(x)}
+    is_chat = any(not given.keys().isdisjoint(CHAT_NAMES[x]) for x in ("messages", "completion"))
+    spans = [given[x] for x in given.keys() & {*NAMES["spans"], plain_name(spans_key)}]
+    spans += [given[x] for x in given.keys() & {"label", "labels"} if values.are_spans(given[x])]
+    return bool(given.keys() & _ALWAYS_SECRET) or any(is_chat or not _are_typed(x) for x in spans)
+
+
+def _are_typed(spans: Any) -> bool:
+    with suppress(InputError, TypeError):
+        listed = values.as_list(spans, "spans")
+        return not any(isinstance(x, str) for x in listed) and values.span_types(listed) is not None
+    return False
+
+
+@dataclass(frozen=True)
+class WithheldRecord(BadRecord):
+    """A bad record whose cause may quote a secret, and so is only in `private_message`."""
+
+    message: str = (
+        "The cause is withheld, since it may quote a secret. To read it, audit the corpus in "
+        "Python, and look at the private_message of each of its bad_records."
+    )
+    private_message: str = field(default="", repr=False, compare=False)
+
+
+def bad_record(
+    record: Any, source: str | None, line: int | None, cause: object, spans_key: object = None
+) -> BadRecord:
+    """Why this raw `record`, or example, cannot be used."""
+    if may_hold_secret(record, spans_key):
+        return WithheldRecord(source, line, private_message=str(cause))
+    return BadRecord(source, line, str(cause))
