@@ -72,6 +72,20 @@ def test_a_transform_that_hides_nothing_keeps_a_secret_from_the_model(transform,
         transform(WORDS, [MARKED[shape]]).model_inputs(MODEL)
 
 
+def test_nor_does_a_secret_get_in_through_another_argument():
+    tools, template = [{"name": PIN}], "{{ tools }}" + WORDS.chat_template
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Ho"}]
+    assert "secret_exposed" in kinds(tk.encode_chats(WORDS, chat, tools=tools, template=template))
+    assert "secret_exposed" in kinds(tk.encode_pairs(WORDS, "Hi", PIN))
+
+
+def test_a_privacy_mask_with_types_is_only_for_hiding_or_tagging():
+    record = {"text": "PIN 4417", "privacy_mask": [{"start": 4, "end": 8, "label": "PIN"}]}
+    assert kinds(tk.encode_batches(WORDS, record)) == ["secret_exposed"]
+    for transform in tk.align_spans, tk.privacy_masks:
+        transform(WORDS, record).assert_clean()
+
+
 def test_every_part_of_a_marked_document_is_kept_from_the_model():
     segments = tk.segment_document(
         WORDS, f"<sensitive>{tk.samples.DOCUMENT}</sensitive>", max_length=20

@@ -143,6 +143,7 @@ class Inputs(ByRow):
 
     examples: list[Example] | tuple[Example, ...] = ()
     reads: tuple[str, ...] = ()
+    is_for_a_tagger: bool = False
 
     def each(self) -> Iterator[tuple[int, Example]]:
         """Each example, with its first row."""
@@ -152,12 +153,21 @@ class Inputs(ByRow):
                 yield row * isinstance(self.examples, list), example
             previous = example
 
-    def findings(self, hides_secrets: bool) -> Iterator[Finding]:
-        """Secrets that nothing hides, and input that was not read, once for each field."""
+    def _exposes(self, example: Example, text: str) -> bool:
+        """Only a tagger, which learns to find them, may read the spans of a `privacy_mask`."""
+        field = dict(example.origin.fields).get("spans") if example.origin and example.spans else ""
+        is_private = field == "privacy_mask" and not self.is_for_a_tagger
+        return is_private or count_markers(text) > 0 or has_secret(example)
+
+    def findings(self, texts: Sequence[str], hides_secrets: bool) -> Iterator[Finding]:
+        """Secrets that nothing hides, and input that was not read, once for each field.
+
+        `texts` are the rows' own, which also hold what came through other arguments.
+        """
         unread: dict[str, Finding] = {}
         origin = None
         for row, example in self.each():
-            if not hides_secrets and has_secret(example):
+            if not hides_secrets and self._exposes(example, texts[row] if texts else ""):
                 yield Finding("secret_exposed", "error", _EXPOSED, Place(row))
             if example.tokenized is not None and _loses_its_mask(example, hides_secrets):
                 yield Finding("unread_field", "error", _MASK_LOST, Place(row))

@@ -167,9 +167,10 @@ def _copy(value: Any) -> Any:
 
 
 def _inputs(declaration: Declaration, examples: list[Example], numbers: Any) -> Inputs:
+    facts = declaration.reads, declaration.labels_are_classes
     if declaration.one_at_a_time or not examples:
-        return Inputs(tuple(examples), declaration.reads)
-    return Inputs(examples if numbers is None else take_rows(examples, numbers), declaration.reads)
+        return Inputs(tuple(examples), *facts)
+    return Inputs(examples if numbers is None else take_rows(examples, numbers), *facts)
 
 
 @dataclass(frozen=True)

@@ -180,7 +180,7 @@ class Result(Report):
 
         An audit does without them, since it runs every transform that fits.
         """
-        return self._inputs_.findings(hides_secrets=SECRET in self.tokens.columns)
+        return self._inputs_.findings(self.texts, hides_secrets=SECRET in self.tokens.columns)
 
     def _errors_(self) -> list[Finding]:
         """The findings that keep this result from a model."""
