@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,10 +17,21 @@ from toolkit.reports.placing import unlinked
 from toolkit.reports.report import Report, digest
 
 GradedKind = tuple[Severity, str]  # one kind of finding may come in several severities
+Item = TypeVar("Item")
+graded_kind: Callable[[Finding], GradedKind] = attrgetter("severity", "kind")
 
 
-def graded_kind(finding: Finding) -> GradedKind:
-    return finding.severity, finding.kind
+def worst_first(
+    ranked: Iterable[Item], keep: int, kinds_of: Callable[[Item], Iterable[GradedKind]]
+) -> list[Item]:
+    """The first `keep`, and the first one of each other kind, so that every kind can be opened."""
+    kept: list[Item] = []
+    seen: set[GradedKind] = set()
+    for item in ranked:
+        if len(kept) < keep or not seen.issuperset(kinds_of(item)):
+            kept.append(item)
+            seen.update(kinds_of(item))
+    return kept
 
 
 def by_severity(counts: Counter[GradedKind]) -> dict[GradedKind, int]:

@@ -8,11 +8,9 @@ from typing import Any
 import regex
 
 WITHHELD = "(withheld: it may hold a secret)"
-_LIKE_A_MARKER = regex.compile(
-    r"(?:[<＜]|lt;|60;|3c).{0,60}?(?:sensitive){e<=2}"  # soon after a "<", however that is escaped
-    r"""|sensitive\s?[^\w\s.,;:!?'"’”-]""",  # or before any bracket
-    regex.IGNORECASE | regex.DOTALL,
-)
+_OPENINGS = ("<", "＜", "lt;", "60;", "3c")  # a "<", however it is escaped
+_AFTER_OPENING = regex.compile(rf"(?s)(?:{'|'.join(_OPENINGS)}).{{0,60}}?(?:sensitive){{e<=2}}")
+_BEFORE_BRACKET = regex.compile(r"""sensitive\s?[^\w\s.,;:!?'"’”-]""")
 
 
 class _Short(reprlib.Repr):
@@ -43,7 +41,10 @@ def brief(value: object) -> str:
 
 def resembles_marker(text: str) -> bool:
     """Whether it holds anything like a secret's marker, however that is misspelt."""
-    return _LIKE_A_MARKER.search(text) is not None
+    folded = text.casefold()
+    if "sensitive" in folded and _BEFORE_BRACKET.search(folded):
+        return True
+    return any(map(folded.__contains__, _OPENINGS)) and bool(_AFTER_OPENING.search(folded))
 
 
 def shown_name(name: str) -> str:

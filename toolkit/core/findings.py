@@ -1,14 +1,12 @@
 """Findings: input that has a meaning but is suspect."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Literal, TypeVar
+from typing import Literal
 
 from toolkit.core.errors import InputError, check_choice
 from toolkit.core.places import Place
 
-Item = TypeVar("Item")
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
@@ -49,20 +47,6 @@ def badness(findings: Iterable[Finding]) -> tuple[int, ...]:
     """How many errors, warnings and infos there are, which orders examples from best to worst."""
     severities = [finding.severity for finding in findings]
     return tuple(map(severities.count, reversed(SEVERITIES)))
-
-
-def worst_first(
-    ranked: Iterable[Item], keep: int, findings_of: Callable[[Item], Iterable[Finding]]
-) -> list[Item]:
-    """The first `keep`, and the first one of each other kind, so that every kind can be opened."""
-    kept: list[Item] = []
-    seen: set[tuple[str, str]] = set()
-    for item in ranked:
-        kinds = set(map(attrgetter("severity", "kind"), findings_of(item)))
-        if len(kept) < keep or not kinds <= seen:
-            kept.append(item)
-            seen |= kinds
-    return kept
 
 
 def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:

@@ -11,7 +11,7 @@ from itertools import chain
 from operator import add
 
 from toolkit.core.errors import brief, check_choice, counted
-from toolkit.core.example import Example, Origin, Record
+from toolkit.core.example import Example, Origin, Record, example_of
 from toolkit.core.places import Span
 from toolkit.core.words import locate_words
 from toolkit.readers.files import File, LineError, attempt, check_raw
@@ -22,6 +22,7 @@ _TEXT = re.compile(r"^# *text *=(.*)", re.MULTILINE)
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
 _COMMENTS = re.compile(r"(?:#.*\n)*")
+_ONLY_COMMENTS = re.compile(r"(?:#.*+\s*+)++")
 
 
 def looks_like(file: File) -> bool:
@@ -40,7 +41,7 @@ def records(file: File) -> Iterator[Record]:
     )
     parse = partial(_sentence, None if name is None else _COLUMNS.index(name), origin)
     for line, block in file.blocks():
-        if not block.startswith("#") or re.search(r"\n[^#\n]*[^#\s]", block):
+        if not _ONLY_COMMENTS.fullmatch(block):
             yield attempt(parse, block, file.path, line)
 
 
@@ -80,24 +81,12 @@ def _sentence(
             next(n for n, raw in enumerate(block.split("\n"), line) if raw.startswith(word)),
             f"The HEAD is {brief(error.args[0])}. Give a number from 0 to {len(spans)}, or _.",
         ) from None
-    labels = (
-        None
-        if label_column is None
-        else [x.rstrip(" ") for x in cells[9::10]]
-        if label_column == 9
-        else cells[label_column::10]
-    )
-    return Example(
-        text=text,
-        words=words,
-        word_spans=spans,
-        sentences=[words],
-        labels=labels if labels and labels.count("_") < len(labels) else None,
-        relations=arcs,
-        source=source,
-        line=line,
-        origin=origin,
-    )
+    labels = [] if label_column is None else cells[label_column::10]
+    if label_column == 9:  # the line's last
+        labels = [label.rstrip(" ") for label in labels]
+    fields = {"text": text, "words": words, "word_spans": spans, "sentences": [words]}
+    marks = {"labels": labels if labels.count("_") < len(labels) else None, "relations": arcs}
+    return example_of(fields | marks | {"source": source, "line": line, "origin": origin})
 
 
 def _words_and_tokens(lines: list[str], first: int) -> tuple[list[str], list[str], dict[int, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from toolkit.core.example import Example, Record
+from toolkit.core.example import Example, Record, example_of
 from toolkit.readers.files import File, attempt, check_raw
 
 
@@ -14,4 +14,4 @@ def records(file: File) -> Iterator[Record]:
 
 def _example(raw: str, source: str, line: int) -> Example:
     check_raw(raw, line)
-    return Example(text=raw.removesuffix("\n"), source=source, line=line)
+    return example_of({"text": raw.removesuffix("\n"), "source": source, "line": line})

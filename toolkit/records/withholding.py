@@ -7,6 +7,7 @@ is wider than the one that masks secrets: withholding too much costs little.
 from collections.abc import Mapping, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from toolkit.core.errors import InputError, resembles_marker
@@ -14,10 +15,10 @@ from toolkit.core.example import BadRecord, Example, Origin
 from toolkit.records import values
 from toolkit.records.chats import CHAT_NAMES
 from toolkit.records.fields import NAMES, plain_name
-from toolkit.records.secrets import SECRET_FIELDS, has_entities, unread_spans
+from toolkit.records.secrets import SECRET_FIELDS, has_entities
 
 _ALWAYS_SECRET = {"privacy_mask", "sensitive"}  # spans whatever their types, and a stored column
-_ONLY_NUMBERS = ("word_spans", "mentions", "clusters", "line")
+_NO_TEXT = {"word_spans", "mentions", "clusters", "line", "origin"}
 
 
 def may_hold_secret(record: Any, spans_key: object = None) -> bool:
@@ -32,22 +33,29 @@ def may_hold_secret(record: Any, spans_key: object = None) -> bool:
     if isinstance(record, Example):
         if _has_secret_field(record):
             return True
-        record = [x for name, x in vars(record).items() if name not in _ONLY_NUMBERS]
+        record = [x for name, x in vars(record).items() if x is not None and name not in _NO_TEXT]
     elif isinstance(record, Mapping) and _has_secret_key(record, spans_key):
         return True
     return resembles_marker(str(record))
 
 
 def _has_secret_field(example: Example) -> bool:
-    origin, spans = example.origin or Origin(), example.spans
-    names = [*(key for _, key in origin.fields), *(key for key, _ in origin.unread)]
-    names += example.tokenized if isinstance(example.tokenized, Mapping) else ()
+    spans, ids = example.spans, example.tokenized
     has_spans = spans is not None and not (isinstance(spans, Sized) and len(spans) == 0)
     return (
-        not _ALWAYS_SECRET.isdisjoint(map(plain_name, names))
-        or any(plain_name(name) in SECRET_FIELDS for name in unread_spans(example))
+        (example.origin is not None and _names_a_secret(example.origin))
+        or (isinstance(ids, Mapping) and "sensitive" in ids)
         or (has_spans and (example.messages is not None or not has_entities(example)))
     )
+
+
+@lru_cache(maxsize=256)
+def _names_a_secret(origin: Origin) -> bool:
+    names = {plain_name(x) for _, x in origin.fields} | {plain_name(x) for x, _ in origin.unread}
+    has_spans = any(
+        plain_name(x) in SECRET_FIELDS and holds == "spans" for x, holds in origin.unread
+    )
+    return has_spans or bool(names & _ALWAYS_SECRET) or resembles_marker(str(origin))
 
 
 def _has_secret_key(record: Mapping[Any, Any], spans_key: object) -> bool:

@@ -4,6 +4,7 @@ import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -66,6 +67,8 @@ class Auditor:
         if not plan and example.tokenized is None:  # so that one of them says what it lacks
             return tuple(x for x in self.transforms if x.declaration.is_fallback)
         chosen = [x for x in plan if not x.declaration.is_fallback]
+        if len(chosen) in (0, len(plan)):
+            return tuple(plan)
         reads_text = any("text" not in left_out(example, x.declaration.reads) for x in chosen)
         return tuple(chosen if reads_text else plan)
 
@@ -138,23 +141,25 @@ class Auditor:
 
         origins = {id(example.origin): example.origin for example in batch if example.origin}
         unread = {key: _note_fields(tally, origin) for key, origin in origins.items()}
-        least, notable = sorted(lengths)[-self.keep :][0], []
-        for row, example in enumerate(batch):
-            of_fields = unread.get(id(example.origin))
-            if row in found or of_fields or lengths[row] >= least:
-                own = Audited(example, texts[row], lengths[row], found[row]).screened(decoded[row])
-                notable.append(
-                    replace(own, findings=[*own.findings, *of_fields]) if of_fields else own
-                )
-        for audited in notable:
-            tally.causes.update(causes := [*map(_CAUSE, audited.findings)])
-            tally.affected.update({cause[:2] for cause in causes})
+        of_fields = [unread.get(id(example.origin), []) for example in batch]
+
+        def screened(row: int) -> Audited:
+            return Audited(batch[row], texts[row], lengths[row], found[row]).screened(decoded[row])
+
+        tally.causes.update(map(_CAUSE, chain(*of_fields, *(screened(x).findings for x in found))))
         for (severity, kind, _), count in tally.causes.items():
             tally.findings[severity, kind] += count
-        for audited in worst(notable, self.keep):
-            tally.listed.append(
-                replace(audited, findings=[_alone(x, begin) for x in audited.findings])
-            )
+        least = sorted(lengths)[-self.keep :][0]
+        notable = {
+            Audited(example, "", lengths[row], found[row] + of_fields[row]): row
+            for row, example in enumerate(batch)
+            if row in found or of_fields[row] or lengths[row] >= least
+        }
+        tally.affected.update(chain.from_iterable(audited.kinds for audited in notable))
+        for row in map(notable.__getitem__, worst(notable, self.keep)):
+            own = screened(row)
+            findings = [_alone(finding, begin) for finding in own.findings]
+            tally.listed.append(replace(own, findings=findings + of_fields[row]))
         return tally
 
     def _add_findings(

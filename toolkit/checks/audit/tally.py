@@ -13,10 +13,10 @@ from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
 
-from toolkit.checks.tally_report import GradedKind
-from toolkit.core.errors import WITHHELD
+from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
+from toolkit.core.errors import WITHHELD, resembles_marker
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import Finding, Severity, badness, worst_first
+from toolkit.core.findings import Finding, Severity, badness
 from toolkit.core.kinds import KINDS
 from toolkit.records.withholding import may_hold_secret
 
@@ -25,7 +25,7 @@ Cause = tuple[Severity, str, str]  # a kind and a message
 MOST_CAUSES = 300  # of each kind
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Audited:
     """An example, its length in tokens before any cut, and its findings, all placed in example 0.
 
@@ -42,11 +42,15 @@ class Audited:
 
     def screened(self, other_text: str = "") -> "Audited":
         """The same, withheld if it, or some other text of the record, may hold a secret."""
-        if not (may_hold_secret(self.example) or may_hold_secret((self.text, other_text))):
+        if not (may_hold_secret(self.example) or resembles_marker(f"{self.text} {other_text}")):
             return self
         place = Example(source=self.example.source, line=self.example.line)
         findings = [replace(x, message=unquoted_message(x.kind)) for x in self.findings]
         return Audited(place, WITHHELD, self.length, findings, self.example)
+
+    @cached_property
+    def kinds(self) -> set[GradedKind]:
+        return set(map(graded_kind, self.findings))
 
     @cached_property
     def rank(self) -> tuple[Any, ...]:
@@ -55,7 +59,8 @@ class Audited:
         return *counts, -self.length, self.example.source or "", self.example.line or 0
 
     def __lt__(self, other: "Audited") -> bool:
-        return self.rank < other.rank if self.rank != other.rank else repr(self) < repr(other)
+        """Breaks the last ties, which is costly and rare."""
+        return repr(self.private or self.example) < repr(other.private or other.example)
 
 
 Case = Audited
@@ -137,9 +142,8 @@ class Tally:
 
 
 def worst(examples: Iterable[Audited], keep: int) -> list[Audited]:
-    # The first sort is quick, and leaves the second only the ties.
-    ranked = sorted(sorted(examples, key=lambda audited: audited.rank))
-    return worst_first(ranked, keep, lambda audited: audited.findings)
+    ranked = sorted(examples, key=lambda audited: (audited.rank, audited))
+    return worst_first(ranked, keep, lambda audited: audited.kinds)
 
 
 def _file_order(bad: BadRecord) -> tuple[str, int, str]:

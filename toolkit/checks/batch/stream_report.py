@@ -8,9 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.tally_report import GradedKind, Mention, TallyReport, graded_kind, in_example
+from toolkit.checks.tally_report import (
+    GradedKind,
+    Mention,
+    TallyReport,
+    graded_kind,
+    in_example,
+    worst_first,
+)
 from toolkit.core.errors import counted
-from toolkit.core.findings import Finding, at_least, badness, worst_first
+from toolkit.core.findings import Finding, at_least, badness
 from toolkit.core.places import Place, Places
 from toolkit.reports.panels import Table
 from toolkit.reports.placing import Move
@@ -62,7 +69,7 @@ class Seen:
         ranked = sorted(known, key=lambda x: badness(x[0]), reverse=True)
         self.worst = [
             row if isinstance(row, ListedRow) else ListedRow(self.batches, row, report.of_row(row))
-            for findings, row in worst_first(ranked, _KEPT, lambda item: item[0])
+            for findings, row in worst_first(ranked, _KEPT, lambda x: map(graded_kind, x[0]))
             if findings or len(ranked) == 1
         ]
         self.batches, self.rows = self.batches + 1, self.rows + len(read.ids)
