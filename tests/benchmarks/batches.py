@@ -31,8 +31,12 @@ def main():
     }
     packed = {key: table.repeat(8, 8192 // size + 1)[:, :8192] for key, table in tables.items()}
     for name, batch in ("one long chat a row", padded), (f"packed chats of {size} tokens", packed):
-        (time,) = medians(partial(findings, batch))
-        print(f"inspect_batch, 8 × {batch['input_ids'].shape[1]:,}, {name}: {time * 1e3:.0f} ms")
+        texts = load("smol").batch_decode(batch["input_ids"])
+        time, floor = medians(partial(findings, batch), partial(load("smol"), texts))
+        print(
+            f"inspect_batch, 8 × {batch['input_ids'].shape[1]:,}, {name}: {time * 1e3:.0f} ms, "
+            f"{time / floor:.1f}× the bare tokenizer call"
+        )
 
     model, passes = tiny("llama"), []
     tk.inspect_batch(WORDS, [[5]], model)

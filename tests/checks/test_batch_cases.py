@@ -30,6 +30,15 @@ def batch_of(written):
 
 @cases("batches")
 def test_reference_case(case, load):
+    check_case(case, load)
+
+
+@cases("comparisons")
+def test_reference_comparison(case, load):
+    check_case(case, load)
+
+
+def check_case(case, load):
     tokenizer, setup = deepcopy(load(case["tokenizer"])), dict(case.get("setup", {}))
     tokenizer.add_tokens(setup.pop("special_tokens", []), special_tokens=True)
     for name, value in setup.items():

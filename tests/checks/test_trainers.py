@@ -383,7 +383,13 @@ def test_one_bad_row_in_a_thousand_is_found_and_opened():
     assert report.counts == {"labels_shifted": 1} and report.worst[0][:2] == (61, 3)
     assert (report.trained_share, report.padding_share) == (7 / 8, 0)
     assert "Saw all 100 batches, with 1,000 rows." in repr(report)
-    assert [step.title for step in report.steps()] == ["Findings", "Tokens", "Attended", "Trained"]
+    assert [step.title for step in report.steps()] == [
+        "Findings",
+        "Tokens",
+        "Attended",
+        "Trained",
+        "Difference",
+    ]
     assert report.to_frame()[["batch", "row"]].values.tolist() == [[61, 3]]
     with pytest.raises(AssertionError, match="as in batch 61, row 3"):
         report.assert_clean()
@@ -433,3 +439,48 @@ def test_an_audit_takes_a_corpus_that_is_tokenized_already(load, tmp_path):
     assert tk.audit(smol, dataset, max_length=60).counts["truncated"] > 0
     report.save_json(tmp_path / "a.json")
     assert tk.load_audit(tmp_path / "a.json").worst == report.worst
+
+
+@pytest.mark.parametrize("kind", ["KTO", "Reward"])
+def test_trls_other_trainers_raise_no_alarm(kind, load, tmp_path):
+    smol, model = load("smol"), llama_for(load("smol"))
+    records = [x | {"label": n % 2 > 0} for n, x in enumerate(completions(OWN_CHATS))]
+    more = {"ref_model": llama_for(smol)}
+    if kind == "Reward":
+        records = [{"chosen": x, "rejected": [*x[:-1], assistant("No.")]} for x in OWN_CHATS]
+        settings = {"vocab_size": len(smol), "pad_token_id": None, "num_labels": 1}
+        model, more = tiny("llama", auto=AutoModelForSequenceClassification, **settings), {}
+    options = getattr(trl, f"{kind}Config")(tmp_path, per_device_train_batch_size=2, **QUIET)
+    trainer = getattr(trl, f"{kind}Trainer")(
+        model, args=options, train_dataset=Dataset.from_list(records), processing_class=smol, **more
+    )
+    report = tk.inspect_trainer(trainer)
+    report.assert_clean()
+    assert {"ids_differ", "output_differs"} <= set(report.checked)
+
+
+@pytest.mark.parametrize("masks_cut_ones", [False, True])
+def test_the_rollouts_of_trls_grpo_trainer_raise_no_alarm(masks_cut_ones, load, tmp_path):
+    options = trl.GRPOConfig(
+        tmp_path,
+        per_device_train_batch_size=4,
+        num_generations=2,
+        num_iterations=2,
+        max_completion_length=12,
+        temperature=0.8,
+        mask_truncated_completions=masks_cut_ones,
+        **QUIET,
+    )
+    smol = deepcopy(load("smol"))
+    trainer = trl.GRPOTrainer(
+        llama_for(smol),
+        lambda completions, **_: [float(len(str(x))) for x in completions],
+        options,
+        Dataset.from_list([{"prompt": chat[:1]} for chat in OWN_CHATS]),
+        processing_class=smol,
+    )
+    trainer.model.train()
+    rollout = trainer._generate_and_score_completions(next(iter(trainer.get_train_dataloader())))
+    report = tk.inspect_batch(smol, rollout, trainer.model)
+    report.assert_clean()
+    assert "logprobs_differ" in report.checked

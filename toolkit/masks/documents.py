@@ -1,16 +1,90 @@
-"""Packed documents and trees in a batch that someone else made."""
+"""Packed documents and trees in a batch that someone else made.
+
+A document's positions start from the beginning. A tree's branch goes back to a later position, and
+may see the tokens before that.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from toolkit.core.errors import InputError
+from toolkit.core.ragged import ByRow
 
 
-def positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
-    """B×T position ids, if there are any."""
+@dataclass(frozen=True, eq=False)
+class Packing(ByRow):
+    """Arrays are B×T.
+
+    Attributes:
+        positions: the batch's own position ids, if it has any.
+        branches: numbers that go up wherever positions go back, or a 2D mask counts on.
+        starts: for each of position_ids, attention_mask and cu_seq_lens that the batch has, the
+            tokens where it starts a new document.
+    """
+
+    positions: np.ndarray | None
+    branches: np.ndarray
+    starts: dict[str, np.ndarray]
+
+    @cached_property
+    def new_document(self) -> np.ndarray:
+        """True where anything starts a document or a branch, other than a row's first."""
+        return np.any([np.diff(self.branches, prepend=0) > 0, *self.starts.values()], axis=0)
+
+    def apart(self, row: int, cells: np.ndarray | None) -> np.ndarray:
+        """T×T, given the row's mask: where the key is not of the query's document or branch."""
+        others = self.branches[row, :, None] != self.branches[row]
+        if cells is None or self.positions is None or not others.any():
+            return others
+        positions, documents = self.positions[row], self.starts["position_ids"][row].cumsum()
+        on_its_path = cells & (documents[:, None] == documents) & (positions < positions[:, None])
+        first, later = documents == 0, cells.any(axis=1) & (documents > 0)
+        if documents.max() > 1 and cells[np.ix_(later, first)].all():  # a prefix that all share
+            on_its_path |= cells & first
+        return others & ~on_its_path
+
+
+def read_packing(inputs: Mapping[str, Any], real: np.ndarray, cells: np.ndarray | None) -> Packing:
+    positions, mask, starts = _positions_of(inputs), inputs.get("attention_mask"), {}
+    branches = np.zeros(real.shape, bool)
+    if positions is not None:
+        branches = steps_of(positions, real) <= 0
+        first = positions[np.arange(len(real)), real.argmax(axis=1)][:, None]
+        starts["position_ids"] = branches & (positions <= first)
+    if cells is not None:
+        starts["attention_mask"] = np.stack(list(map(_block_starts, cells, real)))
+    elif isinstance(mask, torch.Tensor) and mask.shape == real.shape and (mask > 1).any():
+        starts["attention_mask"] = steps_of(mask.long().cpu().numpy(), real, first=0) > 0
+        branches = branches | starts["attention_mask"]
+    for key in ("cu_seq_lens_q", "cu_seq_lens_k"):
+        if key in inputs:
+            edges, flags = inputs[key].flatten().cpu().numpy(), np.zeros(real.size, bool)
+            # They count the batch's tokens from end to end, with its padding or without.
+            unpadded = edges.max(initial=0) == real.sum()
+            counted = np.flatnonzero(real) if unpadded else np.arange(real.size)
+            flags[counted[edges[(edges >= 0) & (edges < len(counted))]]] = True
+            starts[key] = flags.reshape(real.shape)
+    later = real & (real.cumsum(axis=1) > 1)
+    return Packing(positions, branches.cumsum(axis=1), {k: x & later for k, x in starts.items()})
+
+
+def steps_of(values: np.ndarray, real: np.ndarray, first: int = 1) -> np.ndarray:
+    """How far each real token's value is past the one before. The others get `first`.
+
+    >>> steps_of(np.array([[0, 1, 9, 0]]), np.array([[True, True, False, True]])).tolist()
+    [[1, 1, 1, -1]]
+    """
+    steps = np.full(values.shape, first)
+    steps[real] = np.diff(values[real], prepend=0)
+    return np.where(real.cumsum(axis=1) > 1, steps, first)
+
+
+def _positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
     positions, shape = inputs.get("position_ids"), tuple(inputs["input_ids"].shape)
     if positions is None or positions.ndim > 2:  # more dimensions number images and video
         return None
@@ -21,72 +95,6 @@ def positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
             f"position_ids has shape {tuple(positions.shape)}, and input_ids has {shape}. "
             "Give one position for each token."
         ) from None
-
-
-def documents_of(inputs: Mapping[str, Any], real: np.ndarray) -> np.ndarray:
-    """B×T document numbers. One starts where positions start again, or a 2D mask counts on."""
-    starts, positions = np.zeros(real.shape, bool), positions_of(inputs)
-    mask = inputs.get("attention_mask")
-    numbered = isinstance(mask, torch.Tensor) and mask.shape == real.shape and (mask > 1).any()
-    for example, row in enumerate(real):
-        columns = np.flatnonzero(row)
-        if positions is not None:
-            starts[example, columns[1:]] = np.diff(positions[example, columns]) <= 0
-        if numbered and mask is not None:
-            starts[example, columns[1:]] |= np.diff(mask[example].long().cpu().numpy()[columns]) > 0
-    return starts.cumsum(axis=1)
-
-
-def kept_apart(
-    documents: np.ndarray, positions: np.ndarray | None, real: np.ndarray, cells: np.ndarray | None
-) -> np.ndarray:
-    """T×T for one row: where the key is in another document, which the query should not see.
-
-    A tree restarts its positions too, but each branch sees only positions before its own. And a
-    key is shared on purpose if some query sees it past tokens that it does not see.
-    """
-    others = documents[:, None] != documents
-    if cells is None or positions is None or not others.any():
-        return others
-    columns, both_real = np.arange(len(real)), real & real[:, None]
-    seen, passed_over = cells & others & both_real, np.tril(~cells & others & both_real)
-    last_passed = (len(real) - 1 - passed_over[:, ::-1].argmax(axis=1)) * passed_over.any(axis=1)
-    shared = (seen & (columns < last_passed[:, None])).any(axis=0)
-    out_of_order = (seen & ~shared & (positions >= positions[:, None])).any(axis=1)
-    leaking = np.isin(documents, documents[out_of_order])
-    return others & (~cells | (leaking[:, None] & ~shared))
-
-
-def document_starts(
-    inputs: Mapping[str, Any], real: np.ndarray, cells: np.ndarray | None
-) -> dict[str, np.ndarray]:
-    """For each key that can part documents: B×T flags where it starts a row's later ones."""
-    starts, count = {}, real.cumsum(axis=1)
-    if (positions := positions_of(inputs)) is not None:
-        first = positions[np.arange(len(real)), real.argmax(axis=1)][:, None]
-        restarts = (
-            np.diff(
-                documents_of({k: inputs[k] for k in ("input_ids", "position_ids")}, real), prepend=0
-            )
-            > 0
-        )
-        starts["position_ids"] = restarts & (positions <= first)  # a tree's branches start later
-    if cells is not None:
-        starts["attention_mask"] = np.stack(list(map(_block_starts, cells, real)))
-    elif (
-        numbered := documents_of({k: x for k, x in inputs.items() if k != "position_ids"}, real)
-    ).any():
-        starts["attention_mask"] = np.diff(numbered, prepend=0) > 0
-    for key in ("cu_seq_lens_q", "cu_seq_lens_k"):
-        if key in inputs:
-            edges, flags = inputs[key].flatten().cpu().numpy(), np.zeros(real.size, bool)
-            # They count the batch's tokens from end to end, with its padding or without.
-            counted = (
-                np.flatnonzero(real) if edges.max(initial=0) == real.sum() else np.arange(real.size)
-            )
-            flags[counted[edges[(edges >= 0) & (edges < len(counted))]]] = True
-            starts[key] = flags.reshape(real.shape)
-    return {key: flags & real & (count > 1) for key, flags in starts.items()}
 
 
 def _block_starts(cells: np.ndarray, real: np.ndarray) -> np.ndarray:

@@ -15,11 +15,12 @@ from toolkit.core.places import Places
 from toolkit.masks.bias import paint
 from toolkit.masks.feed import Feed, Source, feed_of, is_source
 from toolkit.masks.mask import additive
-from toolkit.masks.user_batch import UserBatch, read_mask
+from toolkit.masks.user_batch import UserBatch
+from toolkit.masks.user_mask import read_mask
 from toolkit.models.forward import configured, device_of, evaluating, reader_of, run, unwrapped
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.traits import back_end, traits_of
-from toolkit.proofs.subject import subject_of
+from toolkit.proofs.claims import subject_of
 from toolkit.reports.matrices import DenseMatrix, Kind, Matrix
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Panel, Report, Step

@@ -1,7 +1,8 @@
-"""What is claimed about influence, before it is measured: which inputs may reach which outputs."""
+"""What a proof is about, and its claim: which inputs may reach which outputs."""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -11,17 +12,43 @@ import torch
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
-from toolkit.masks.documents import documents_of, kept_apart, positions_of
-from toolkit.masks.feed import Feed
+from toolkit.masks.documents import Packing, read_packing
+from toolkit.masks.feed import Feed, feed_of, is_source
 from toolkit.masks.mask import Mask
 from toolkit.masks.mask_mods import as_mask_rule, check_lengths, opened
-from toolkit.masks.user_batch import UserMask, read_mask
-from toolkit.models.forward import device_of
+from toolkit.masks.user_batch import as_tensors, read_batch, runnable
+from toolkit.masks.user_mask import UserMask, read_mask
+from toolkit.models.forward import device_of, embeddings_of
+from toolkit.models.inputs import reader_inputs
 from toolkit.models.mask_forms import MaskForm
+from toolkit.models.refusals import check_ids
 from toolkit.models.traits import mask_form_of, traits_of
 from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.loading import load_tokenizer
 
 _FAINT = 10  # a score this far below its row's best gets a weight that may round to nothing
+
+
+def subject_of(
+    model: Any, given: Any, tokenizer: Any, *, trusting: bool = False, **options: Any
+) -> Feed:
+    """A result or a user's batch, as a feed whose `inputs` are for the reader of `input_ids`.
+
+    `options` are those of a result's `model_inputs`, and `trusting` is that of `reader_inputs`.
+    """
+    known = list(inspect.signature(given.model_inputs).parameters)[1:] if is_source(given) else []
+    if odd := [name for name in options if name not in known]:
+        raise InputError(f"{type(given).__name__} has no option {odd[0]}. It takes {known}.")
+    if not is_source(given):
+        tensors = as_tensors(given, "inputs")
+        inputs = runnable(tensors, device_of(model))
+        fed = read_batch(None if tokenizer is None else load_tokenizer(tokenizer), tensors | inputs)
+        check_ids(fed.ids, len(embeddings_of(model)))
+        return replace(fed.feed, inputs=inputs)
+    feed = feed_of(given, options.get("check", True))
+    if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:
+        feed = feed.steered(**steering)
+    return replace(feed, inputs=reader_inputs(feed, model, trusting=trusting))
 
 
 class Cell(IntEnum):
@@ -46,8 +73,7 @@ class Claim:
     mask: UserMask
     allowed: np.ndarray | None
     firm: np.ndarray | None  # B×T×T, false where an additive mask all but closes a cell
-    documents: np.ndarray
-    positions: np.ndarray | None
+    packing: Packing
     causal: bool
     form: MaskForm | None
 
@@ -59,11 +85,9 @@ class Claim:
     def cells(self, example: int, inputs: np.ndarray, hops: int) -> np.ndarray:
         """T×P `Cell`s for these input columns. Each of `hops` layers carries information a step."""
         real, outputs = self.real[example], np.arange(self.real.shape[1])[:, None]
-        check_size((len(real), len(real)), 4)
         later = (outputs < outputs.T) & self.causal
-        positions = None if self.positions is None else self.positions[example]
         fed = None if self.mask.cells is None else self.mask.cells[example]
-        apart = kept_apart(self.documents[example], positions, real, fed)
+        apart = self.packing.apart(example, fed)
         if self.allowed is not None:
             direct = self.allowed[example]
         elif fed is not None:
@@ -104,8 +128,7 @@ def claim_of(feed: Feed, model: Any, allowed: Any) -> Claim:
         mask,
         None if allowed is None else _allowed_cells(allowed, feed.tokens, real),
         _firm(given) if allowed is None and mask.cells is not None else None,
-        documents_of(feed.inputs, real),
-        positions_of(feed.inputs),
+        read_packing(feed.inputs, real, mask.cells),
         causal,
         None if form is None or form.fault else form,
     )

@@ -13,9 +13,9 @@ from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
-from toolkit.masks.feed import Feed, Source
+from toolkit.masks.feed import Feed, Source, is_source
 from toolkit.masks.mask_mods import MaskMod
-from toolkit.masks.user_batch import UserBatch
+from toolkit.masks.user_batch import UserBatch, as_tensors, runnable
 from toolkit.models.forward import (
     TOLERANCE,
     changes,
@@ -28,9 +28,8 @@ from toolkit.models.forward import (
     states,
     unwrapped,
 )
-from toolkit.proofs.claims import Cell, Claim, claim_of
+from toolkit.proofs.claims import Cell, Claim, claim_of, subject_of
 from toolkit.proofs.influence_steps import FAULTS, influence_steps
-from toolkit.proofs.subject import subject_of
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names, whole_strip
 from toolkit.tokens.batch import TokenBatch
@@ -59,8 +58,8 @@ def influence(
             default it is the mask that is fed: with a 2D mask or none, the model's own.
     """
     model = unwrapped(model)
+    columns = _checked_positions(positions, _shape_of(inputs, model))  # before any mask is made
     feed = subject_of(model, inputs, tokenizer, trusting=True)
-    columns = _checked_positions(positions, feed.tokens.layout.shape)
     claim = claim_of(feed, model, allowed)
     shares, hops = _measure(model, feed, claim.real, columns)
     cells = np.stack([claim.cells(example, columns, hops) for example in range(len(shares))])
@@ -125,6 +124,12 @@ def _ignored(
     return expected & ~felt
 
 
+def _shape_of(inputs: Any, model: Any) -> tuple[int, int]:
+    if is_source(inputs):
+        return inputs._feed_().tokens.layout.shape
+    return runnable(as_tensors(inputs, "inputs"), device_of(model))["input_ids"].shape
+
+
 def _checked_positions(positions: Any, shape: tuple[int, int]) -> np.ndarray:
     batch, width = shape
     listed = range(width) if positions is None else as_list(positions, "positions")
@@ -140,6 +145,7 @@ def _checked_positions(positions: Any, shape: tuple[int, int]) -> np.ndarray:
             f"running {cost:,} tokens, past the limit of {MOST_TOKENS:,}. Give {advice}fewer "
             "examples."
         )
+    check_size((width, width), 4)  # the claim's cells for one example
     return np.array(columns)
 
 

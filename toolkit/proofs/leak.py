@@ -31,7 +31,7 @@ from toolkit.models.forward import (
 from toolkit.models.inputs import model_inputs
 from toolkit.models.refusals import check_causal
 from toolkit.models.traits import back_end, mask_form_of, rounding, traits_of
-from toolkit.proofs.subject import subject_of
+from toolkit.proofs.claims import subject_of
 from toolkit.reports.matrices import DenseMatrix, Kind
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step

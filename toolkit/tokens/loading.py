@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from toolkit.core.types import FilePath
 TokenizerLike = PreTrainedTokenizerBase | FilePath
 _SETTINGS = ("padding_side", "truncation_side", "model_max_length", "chat_template")
 _MADE_BY: WeakKeyDictionary[Any, tuple[str, list[Any]]] = WeakKeyDictionary()
+_WITH_TEMPLATE: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def load_tokenizer(tokenizer: Any) -> Any:
@@ -25,7 +27,20 @@ def load_tokenizer(tokenizer: Any) -> Any:
         # A folder that was saved again must be read again.
         files = sorted(Path(name).resolve().glob("*.*")) if os.path.isdir(name) else []
         tokenizer = _cached(name, tuple((f, f.stat().st_mtime_ns) for f in files if f.exists()))
+    elif not hasattr(tokenizer, "all_special_ids") and hasattr(tokenizer, "tokenizer"):
+        tokenizer = _of_processor(tokenizer)
     return checked_tokenizer(tokenizer)
+
+
+def _of_processor(processor: Any) -> Any:
+    """Its tokenizer, or a shallow copy with the processor's chat template if that is another."""
+    own, template = checked_tokenizer(processor.tokenizer), getattr(processor, "chat_template", "")
+    if not template or template == own.chat_template:
+        return own
+    # The same copy each time, since what is learned about a tokenizer is kept by its identity.
+    shared = _WITH_TEMPLATE.setdefault(processor, copy(own))
+    vars(shared).update(vars(own), chat_template=template)
+    return shared
 
 
 @lru_cache(maxsize=12)
@@ -80,7 +95,7 @@ def checked_tokenizer(tokenizer: Any) -> Any:
         )
     raise InputError(
         f"The tokenizer is {brief(tokenizer)}. The first argument must be a fast transformers "
-        "tokenizer, a hub name or a folder."
+        "tokenizer, a processor that has one, a hub name or a folder."
     )
 
 

@@ -1,10 +1,10 @@
 """Records that are tokenized already. Each is checked as a batch of one row."""
 
-from dataclasses import replace
 from typing import Any
 
 from toolkit.checks.audit.tally import Case
 from toolkit.checks.batch.checking import inspect_batch
+from toolkit.checks.batch.label_checks import row_without_loss
 from toolkit.core.errors import counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
@@ -15,13 +15,10 @@ def tokenized_case(tokenizer: Any, limit: int | None, example: Example) -> tuple
     """The example with its findings, and the kinds that were looked for."""
     assert example.tokenized is not None
     report = inspect_batch(tokenizer, example.tokenized)
-    read = report.reading
+    read = report._reading_
     # One row with no loss is not a batch with none.
     findings = [
-        replace(x, severity="warning", message=x.message.partition(" No row has")[0])
-        if (x.kind, x.severity) == ("no_trained_tokens", "error")
-        else x
-        for x in report.findings
+        row_without_loss(0) if x.kind == "no_trained_tokens" else x for x in report.findings
     ]
     length = int(read.real.sum())
     if limit is not None and length > limit:

@@ -1,68 +1,249 @@
-"""Running every check that applies to a batch."""
+"""`inspect_batch`: compare a batch with what it should be, and say what could be ruled out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from toolkit.checks.batch import (
-    id_checks,
-    key_checks,
-    label_checks,
-    mask_checks,
-    pair_checks,
-    position_checks,
-    turn_checks,
-)
-from toolkit.checks.batch.check import Check
-from toolkit.checks.batch.reading import read_batch
+from toolkit.checks.batch import chat_checks, id_checks, label_checks, mask_checks
+from toolkit.checks.batch.expectations import differences_from, expected_feed
+from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.batch.trials import Trials
-from toolkit.core.findings import Finding
-from toolkit.masks.user_batch import UserBatch, as_tensors
+from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
+from toolkit.core.findings import Finding, at_least
+from toolkit.core.kinds import KINDS
+from toolkit.core.places import Place
+from toolkit.masks.feed import Source
+from toolkit.masks.user_batch import LOSS_MASKS, ROLLOUT_KEYS, UserBatch, as_tensors, is_speech
+from toolkit.models.forward import takes
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
-# After an error in one of these, the model is not run again. On a GPU, an id past its table would
-# end the process.
-_GATES = (*id_checks.GATES, *mask_checks.GATES)
-_CHECKS: Sequence[Check] = (
-    *id_checks.CHECKS,
-    *label_checks.CHECKS,
-    *turn_checks.CHECKS,
-    *pair_checks.CHECKS,
-    *mask_checks.CHECKS,
-    *position_checks.CHECKS,
-    *key_checks.CHECKS,
+# What a batch may have, and the checks that this allows. The table of kinds uses the same words.
+_CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
+    "anything": (id_checks.ids_outside_tables,),
+    "input tokens": (
+        id_checks.unknown_tokens,
+        id_checks.doubled_starts,
+        mask_checks.misread_masks,
+        mask_checks.empty_rows,
+        mask_checks.attended_padding,
+        mask_checks.attending_documents,
+        mask_checks.positions_running_on,
+        mask_checks.positions_counting_padding,
+    ),
+    "no expected ids": (id_checks.differing_ids,),
+    "no expected mask": (mask_checks.lone_cells,),
+    "placeholders": (id_checks.unfilled_placeholders,),
+    "type ids": (id_checks.missing_types,),
+    "a 2D mask": (mask_checks.masked_text,),
+    "boundaries": (mask_checks.disagreeing_boundaries,),
+    "position ids": (mask_checks.misnumbered_positions,),
+    "labels": (
+        label_checks.labels_on_padding,
+        label_checks.rows_without_loss,
+        label_checks.labels_on_special_tokens,
+    ),
+    "next tokens": (
+        label_checks.labels_out_of_place,
+        label_checks.visible_next_tokens,
+        label_checks.labels_across_documents,
+    ),
+    "trained text": (label_checks.plain_text_labels,),
+    "masked tokens": (label_checks.visible_masked_tokens,),
+    "a target": (id_checks.target_ids, label_checks.decoder_labels),
+    "chats": (chat_checks.double_stops,),
+    "trained chats": (chat_checks.chat_labels,),
+    "closed chats": (chat_checks.cut_answers,),
+    "prompts": (chat_checks.prompts_padded_right,),
+    "preferences": (label_checks.identical_pairs,),
+    "answer positions": (label_checks.misplaced_answers,),
+    "log-probabilities": (impossible_logprobs,),
+}
+_READ = (
+    *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
+    *("cu_seq_lens_q", "cu_seq_lens_k", *LOSS_MASKS),
 )
+_MAY_MATTER = re.compile(
+    "mask|label|input_|tags|span|answer|question|completion|target|weight|_positions"
+)
+# KTO's rows for its KL term get no gradient, and the others say nothing of what is trained.
+_HARMLESS = re.compile("KL_.*|(special_tokens|decoder_attention|sampling|feature_attention)_mask")
 
 
 def inspect_batch(
-    tokenizer: TokenizerLike, batch: UserBatch, model: torch.nn.Module | None = None
+    tokenizer: TokenizerLike,
+    batch: UserBatch,
+    model: torch.nn.Module | None = None,
+    *,
+    expected: Source | None = None,
 ) -> BatchReport:
-    """Show what a batch attends to and trains on, and find the usual faults of collators.
+    """Compare each token of a batch with what it should be, and show what is attended and trained.
 
     Args:
-        tokenizer: a fast tokenizer, a hub name or a folder. Its chat template shows the turns.
+        tokenizer: a fast tokenizer, a processor, a hub name or a folder. Its chat template counts.
         batch: `input_ids`, and whatever else a model or a trainer is given: a mask (2D, 3D, 4D, or
-            a `mask_mod`), labels, loss masks, positions, type ids and answer positions.
-        model: with one, what depends on the model is measured by calling it on the batch as it
-            is, with no dropout.
+            a `mask_mod`), labels, loss masks, positions, type ids, answer positions and pixels.
+            Or sound with its labels, or a rollout under TRL's keys.
+        model: with one, each row is compared with itself alone, with no dropout, and each trained
+            token's loss is shown.
+        expected: a transform's result with the same rows, whose padding may differ. By default,
+            the batch is compared with its own text, tokenized and labelled again.
     """
     trials = None if model is None else Trials(model)
-    return checked_batch(load_tokenizer(tokenizer), as_tensors(batch, "batch"), trials)
+    return checked_batch(tokenizer, as_tensors(batch, "batch"), trials, expected)
 
 
-def checked_batch(tokenizer: Any, inputs: dict[str, Any], trials: Trials | None) -> BatchReport:
-    read = read_batch(tokenizer, inputs, trials)
-    findings: list[Finding] = []
-    kinds: set[str] = set()
-    for check in _CHECKS:
-        if check.applies(read):
-            found = list(check.find(read))
-            findings += found
-            kinds.update(check.kinds)
-            if check in _GATES and any(finding.severity == "error" for finding in found):
-                read = replace(read, trials=None)
-    vars(read)["trials"] = None  # a report does not keep the model, but keeps what was worked out
-    return BatchReport(read, tuple(findings), frozenset(kinds), tuple(key_checks.unread_keys(read)))
+def checked_batch(
+    tokenizer: Any, inputs: dict[str, Any], trials: Trials | None, expected: Source | None = None
+) -> BatchReport:
+    loaded, config = load_tokenizer(tokenizer), trials and trials.model.config
+    placeholders = id_checks.placeholder_ids(loaded, tokenizer, config)
+    traits, shifts = (trials.traits, trials.shifts) if trials else (None, None)
+    read = read_meaning(loaded, inputs, traits, shifts, placeholders)
+    has, unread = _what_it_has(read, expected), _unread_keys(read, trials)
+    found = [
+        x for name, own in _CHECKS.items() if name in has for check in own for x in check(read)
+    ]
+    found += _keys_that_may_matter(read, unread)
+    if expected is not None:
+        found += differences_from(read, expected)
+    if read.task == "target":
+        found += id_checks.doubled_decoder_start(
+            read, getattr(config, "decoder_start_token_id", None)
+        )
+    differences = _without_repeats([x for x in found if isinstance(x, Difference)], found)
+    findings = [x for x in found if isinstance(x, Finding)] + [x.finding for x in differences]
+    doubts, losses = [x for x in found if isinstance(x, Doubt)], None
+    # An id past its table would end the process on a GPU, and a misread mask spoils every measure.
+    gates = {"id_out_of_vocabulary", "mask_not_additive"}
+    if trials is None or any(finding.kind in gates for finding in findings):
+        findings += [doubt.finding for doubt in doubts]
+    else:
+        findings += _measured(read, trials, doubts, findings, has)
+        if trials.is_early and not any(x.kind in {*gates, "model_fails"} for x in findings):
+            losses = trials.losses(read)
+    checked = {name for name, kind in KINDS.items() if has.intersection(kind.needs)}
+    checked |= {finding.kind for finding in findings}
+    return BatchReport(read, tuple(findings), frozenset(checked), unread, differences, losses)
+
+
+def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
+    feed, keys = None if expected is None else expected_feed(expected), read.inputs.keys()
+    has_ids, traits, marks = not is_speech(read.inputs), read.traits, read.chats.marks
+    is_written = read.task == "next" and read.sampled_from is None
+    follows_rule = is_written and (feed is None or feed.labels is None)
+    has_chats = has_ids and bool(read.chats.is_chat.any())
+    takes_types = (
+        "token_type_ids" in read.tokenizer.model_input_names
+        and (traits is None or traits.token_types > 1)
+        and any(read.probe.steady.encode("a", "a").type_ids)
+    )
+    has_answers = {"start_positions", "end_positions"} <= keys
+    facts = {
+        "anything": True,
+        "input tokens": has_ids,
+        "no expected ids": has_ids and feed is None,
+        "no expected mask": feed is None or feed.mask is None,
+        "expected labels": feed is not None and (feed.labels is not None or has_answers),
+        "an expected mask": feed is not None and feed.mask is not None,
+        "placeholders": has_ids and read.placeholders,
+        "type ids": has_ids and takes_types,
+        "a 2D mask": has_ids and read.mask.dimensions == 2,
+        "boundaries": len(read.packing.starts) > 1,
+        "position ids": read.packing.positions is not None,
+        "labels": read.labels is not None,
+        "next tokens": read.task == "next",
+        "trained text": follows_rule,
+        "masked tokens": read.task == "masked",
+        "a target": read.task == "target",
+        "chats": has_chats,
+        "trained chats": has_chats and follows_rule,
+        "closed chats": has_chats and is_written and marks and marks.closes_last_turn,
+        "prompts": has_chats and read.labels is None and (not traits or traits.predicts_next),
+        "preferences": read.is_preference,
+        "answer positions": has_answers,
+        "log-probabilities": read.sampled_from is not None and keys & set(LOGPROBS),
+    }
+    return {name for name, holds in facts.items() if holds}
+
+
+def _without_repeats(differences: list[Difference], found: Sequence[Any]) -> list[Difference]:
+    """One cause gives one finding: a doubled token, or a foreign id, also makes the ids differ."""
+    findings = (x if isinstance(x, Finding) else x.finding for x in found)
+    causes = ("double_bos", "double_stop", "id_out_of_vocabulary")
+    explained = {finding.example for finding in findings if finding.kind in causes}
+    return [
+        x
+        for x in differences
+        if x.finding.kind != "ids_differ" or x.finding.example not in explained
+    ]
+
+
+def _measured(
+    read: Reading, trials: Trials, doubts: list[Doubt], known: Sequence[Finding], has: set[str]
+) -> list[Finding]:
+    """Settle the doubts on the model, and then look for what nothing else explains."""
+    unsettled: dict[str, list[Doubt]] = {}
+    for doubt in doubts:
+        unsettled.setdefault(doubt.finding.kind, []).append(doubt)
+
+    def settled(kind: str) -> list[Finding]:
+        own = unsettled.pop(kind, [])
+        return [doubt.confirmed for doubt in own] if own and trials.confirms(read, own) else []
+
+    can_compare = trials.can_compare(read)
+    found = settled("mask_not_additive") if can_compare else []  # it may be why the model fails
+    if not found:
+        has.add("a model")
+        found += trials.failure(read)
+    if found or not can_compare:
+        return found + [doubt.finding for own in unsettled.values() for doubt in own]
+    found = [finding for kind in list(unsettled) for finding in settled(kind)]
+    kinds = {finding.kind for finding in at_least(known, "warning")}
+    is_explained = found or kinds & {"padding_attended", "text_masked", "empty_attention_row"}
+    if trials.is_early and not is_explained and read.mask.dimensions != 3:
+        has.add("a model of text")
+        found += trials.differing_outputs(read)
+    if "log-probabilities" in has and "logprobs_differ" not in kinds:
+        for key in filter(read.inputs.__contains__, LOGPROBS[:2]):  # the third is another model's
+            has.add("a model's log-probabilities")
+            found += trials.differing_logprobs(read, key)
+    return found
+
+
+def _unread_keys(read: Reading, trials: Trials | None) -> tuple[str, ...]:
+    used = {*_READ, *(ROLLOUT_KEYS + LOGPROBS) * (read.sampled_from is not None)}
+    if read.labels is not None or (read.traits and read.traits.classes):
+        used |= {"labels", "decoder_input_ids"}
+    if {"start_positions", "end_positions"} <= read.inputs.keys():
+        used |= {"start_positions", "end_positions"}
+    others = map(str, read.inputs.keys() - used)
+    unread = (x for x in others if not x.startswith(id_checks.MEDIA))
+    return tuple(
+        sorted(x for x in unread if x == "labels" or not (trials and takes(trials.model, x)))
+    )
+
+
+def _keys_that_may_matter(read: Reading, unread: Sequence[str]) -> Iterator[Finding]:
+    for key in unread:
+        if _MAY_MATTER.search(key) and not _HARMLESS.fullmatch(key) and not _is_for_rows(read, key):
+            message = (
+                f"The key {key!r} was not read, and may hold model input or what is trained. If it "
+                "is labels or a loss mask, call it labels or loss_mask and give a value for each "
+                "token. To set it aside, leave it out of the batch that you inspect."
+            )
+            yield Finding("unread_field", "warning", message, Place(0))
+
+
+def _is_for_rows(read: Reading, key: str) -> bool:
+    """A class, a score, an id, or a flag for each class."""
+    value = read.inputs[key]
+    if key == "labels":
+        is_one = value.ndim < 2 or value.shape[1] == 1
+        return is_one or value.is_floating_point() or bool((value <= 1).all())
+    if key == "decoder_input_ids":  # only a start token, as for inference
+        return value.shape[-1] == 1
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    is_flat = not isinstance(first, list | tuple) and getattr(value, "ndim", 1) < 2
+    return is_flat and bool(re.search("label|weight|_ids?$", key))

@@ -1,29 +1,19 @@
-"""Faults in a batch's labels, whatever its text is. `turn_checks` has those of chats."""
-
-from collections.abc import Iterator
+"""Faults in a batch's labels, whatever its text is. `chat_checks` has those of chats."""
 
 import numpy as np
 
-from toolkit.checks.batch.check import check, flagged
-from toolkit.checks.batch.padding import following, previous
-from toolkit.checks.batch.reading import Reading
-from toolkit.core.errors import counted
+from toolkit.checks.batch.chat_checks import relabelled, untrained_stops
+from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
+from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
+from toolkit.masks.user_mask import following, previous
 
 _MOST_TRACED = 256  # labels whose way through a mask is followed step by step
+_FEW_VISIBLE = 6  # masking leaves a tenth of its targets as they are, so some are by chance
 
 
-def has_labels(read: Reading) -> bool:
-    return read.labels is not None
-
-
-def predicts_next(read: Reading) -> bool:
-    return read.task == "next"
-
-
-@check("labels_on_padding", when=has_labels)
-def labels_on_padding(read: Reading) -> Iterator[Finding]:
+def labels_on_padding(read: Reading) -> Found:
     for place, _, count in flagged(_labelled_padding(read)):
         message = (
             f"The loss reads the labels of {counted(count, 'padding token')}. "
@@ -31,6 +21,13 @@ def labels_on_padding(read: Reading) -> Iterator[Finding]:
         )
         where = Place(place.example) if read.task == "target" else place
         yield Finding("labels_on_padding", "warning", message, where)
+    if read.task == "next":
+        for place, _, _ in flagged(read.trained & read.real & previous(~read.real)):
+            message = (
+                "This token is predicted from a padding position, which adds a little noise to the "
+                "loss. Set its label to -100, or pad on the right."
+            )
+            yield Finding("labels_on_padding", "info", message, place)
 
 
 def _labelled_padding(read: Reading) -> np.ndarray:
@@ -41,67 +38,69 @@ def _labelled_padding(read: Reading) -> np.ndarray:
     return wrong & previous(wrong) if read.probe.pad_id == read.probe.eos_id else wrong
 
 
-@check("no_trained_tokens", when=has_labels)
-def rows_without_loss(read: Reading) -> Iterator[Finding]:
+def rows_without_loss(read: Reading) -> Found:
     idle = ~(read.trained & ~_labelled_padding(read)).any(axis=1)
-    for example in np.flatnonzero(idle).tolist():
-        severity: Severity = "warning"
-        message = (
-            "No token of this row is trained on. Check that truncation did not cut off the "
-            "answer, and that the search for the answer's start finds it."
-        )
-        if not read.trained.any():
-            severity, message = "error", f"{message} No row has one, so the loss is NaN."
+    for row in np.flatnonzero(idle).tolist():
+        finding = row_without_loss(row)
+        if read.sampled_from is not None:
+            message = "This completion is set aside, as TRL may do with one that was cut off."
+            finding = Finding(finding.kind, "info", message, finding.place)
+        elif not read.trained.any():
+            message = f"{finding.message} No row has one, so the loss is NaN."
+            finding = Finding(finding.kind, "error", message, finding.place)
         elif read.task == "masked":
-            severity, message = "info", "By chance, no token of this row was chosen for masking."
-        yield Finding("no_trained_tokens", severity, message, Place(example))
+            message = "By chance, no token of this row was chosen for masking."
+            finding = Finding(finding.kind, "info", message, finding.place)
+        yield finding
 
 
-@check("labels_on_padding", when=predicts_next)
-def predicted_from_padding(read: Reading) -> Iterator[Finding]:
-    for place, _, _ in flagged(read.trained & read.real & previous(~read.real)):
-        message = (
-            "This token is predicted from a padding position, which adds a little noise to the "
-            "loss. Set its label to -100, or pad on the right."
-        )
-        yield Finding("labels_on_padding", "info", message, place)
+def row_without_loss(row: int) -> Finding:
+    message = (
+        "No token of this row is trained on. Check that truncation did not cut off the answer, "
+        "and that the search for the answer's start finds it."
+    )
+    return Finding("no_trained_tokens", "warning", message, Place(row))
 
 
-@check("labels_shifted", "labels_misaligned", when=predicts_next)
-def labels_out_of_place(read: Reading) -> Iterator[Finding]:
+def labels_out_of_place(read: Reading) -> Found:
     assert read.labels is not None
     severity: Severity = "error" if read.shifts is not None else "warning"
-    wrong = read.trained & read.real & (read.labels != read.ids) & ~_predicts_itself(read)[:, None]
+    wrong = read.trained & read.real & (read.labels != read.ids) & ~_predicts_itself(read)
+    compared = (read.labels != NONE) & read.real & following(read.real & ~read.opens_document)
+    are_next = ((read.labels == following(read.ids)) | ~compared).all(axis=1) & compared.any(axis=1)
     for place, first, count in flagged(wrong):
-        row = place.example
-        (token,), (label,) = (
-            read.probe.labels([int(x[row, first])]) for x in (read.ids, read.labels)
-        )
-        where = f"Token {first} ({token}) has the label {label}"
-        if read.is_shifted[row]:
-            message = (
-                f"{where}: the labels are already the next tokens. A causal model shifts them "
-                "again, and learns to skip a token. Give each token its own id as its label."
+        row, labels = place.example, read.labels[place.example]
+        token, label = (read.probe.labels([int(x[first])])[0] for x in (read.ids[row], labels))
+        kind, right = "labels_misaligned", np.where(read.trained[row], read.ids[row], NONE)
+        if are_next[row]:
+            kind, right = "labels_shifted", np.append(NONE, labels[:-1])
+            cause = (
+                ": the labels are already the next tokens. A causal model shifts them again, and "
+                "learns to skip a token. Give each token its own id as its label."
             )
-            yield Finding("labels_shifted", severity, message, place)
+        elif count > 1 and (labels[wrong[row]] == labels[first]).all():
+            right = np.where(wrong[row], NONE, right)
+            cause = f", as {count:,} tokens have, so {labels[first]} is trained. Use -100 for none."
         else:
-            message = (
-                f"{where}, and {counted(count, 'label')} in all match neither their token nor the "
-                "next one. Pad and cut the labels exactly as input_ids."
+            cause = (
+                f", and {counted(count, 'label')} in all match neither their token nor the next "
+                "one. Pad and cut the labels exactly as input_ids."
             )
-            yield Finding("labels_misaligned", severity, message, place)
+        message = f"Token {first} ({token}) has the label {label}{cause}"
+        columns = np.flatnonzero(read.real[row])
+        expected = Expected(columns, labels=right[columns])
+        yield Difference(Finding(kind, severity, message, place), expected)
 
 
 def _predicts_itself(read: Reading) -> np.ndarray:
-    """For each row, whether its labels came as next tokens but are the tokens themselves."""
+    """B×1: whether a row's labels came as next tokens but are the tokens themselves."""
     came_shifted = "shift_labels" in read.inputs or read.shifts is False
-    are_own = ((read.labels == previous(read.ids)) | ~(read.trained & read.real)).all(axis=1)
-    return are_own & ~read.is_aligned & bool(came_shifted)
+    are_own = (read.labels == previous(read.ids)) | ~(read.trained & read.real)
+    return are_own.all(axis=1, keepdims=True) & ~read.is_aligned & bool(came_shifted)
 
 
-@check("label_visible", when=predicts_next)
-def visible_next_tokens(read: Reading) -> Iterator[Finding]:
-    for place, first, _ in flagged(read.trained & read.real & _predicts_itself(read)[:, None]):
+def visible_next_tokens(read: Reading) -> Found:
+    for place, first, _ in flagged(read.trained & read.real & _predicts_itself(read)):
         message = (
             f"Token {first - 1} is trained to predict itself: nothing shifts these labels. Give "
             "each position the id of the token after it."
@@ -109,7 +108,7 @@ def visible_next_tokens(read: Reading) -> Iterator[Finding]:
         yield Finding("label_visible", "error", message, place)
     if read.mask.cells is None:
         return
-    trained = read.trained & read.real & previous(read.real) & read.is_aligned[:, None]
+    trained = read.trained & read.real & previous(read.real) & read.is_aligned
     seen = np.stack(list(map(_seen_from_before, read.mask.cells, trained, read.real)))
     for place, first, count in flagged(seen):
         message = (
@@ -133,25 +132,76 @@ def _seen_from_before(cells: np.ndarray, trained: np.ndarray, real: np.ndarray) 
     return visible
 
 
-@check("label_visible", when=lambda read: read.task == "masked" and read.traits)
-def nothing_masked(read: Reading) -> Iterator[Finding]:
-    shown = read.trained & read.real & (read.labels == read.ids)
-    if not read.causal and shown.sum() == (read.trained & read.real).sum() > read.real.sum() / 2:
+def labels_across_documents(read: Reading) -> Found:
+    crossing = read.trained & read.packing.new_document & read.is_aligned
+    for place, first, count in flagged(crossing):
         message = (
-            "No token is masked, and this model reads in both directions, so it sees every token "
-            "that it is trained to predict. Mask tokens, as mlm=True does, or use a causal model."
+            f"Token {first} starts a packed document, and is predicted from the one before "
+            f"({counted(count, 'such token')} in all). Set each document's first label to -100."
         )
-        yield from (Finding("label_visible", "error", message, x) for x, _, _ in flagged(shown))
+        finding = Finding("label_crosses_documents", "warning", message, place)
+        yield relabelled(read, finding, crossing[place.example])
 
 
-@check(
-    "label_visible",
-    "labels_misaligned",
-    when=lambda read: read.task == "target" and "decoder_input_ids" in read.inputs,
-)
-def decoder_inputs(read: Reading) -> Iterator[Finding]:
+def plain_text_labels(read: Reading) -> Found:
+    """In a document that is no chat, what is trained runs on without a gap, through a stop."""
+    text, trained, is_end = read.text, read.trained, read.ids == read.probe.eos_id
+    plain = text.table(~read.chats.is_chat[text.ids.rows]) & read.is_aligned
+    untrained = plain & ~trained & ~read.opens_document & previous(read.labels != NONE)
+    is_last = read.real & ~following(read.real & ~read.opens_document)
+    stops_trained = (is_end & trained).any(axis=1, keepdims=True)
+    yield from untrained_stops(read, untrained & is_end & (is_last | ~stops_trained))
+    has_prompt = previous(read.opens_document) & plain & ~trained & ~read.opens_document
+    if has_prompt.sum() == 1 < len(text.ids):  # the other documents are trained from their start
+        untrained |= has_prompt & following(trained)
+    gaps = untrained & (following(trained) | is_last) & ~read.looked_past
+    gaps &= ~np.isin(read.ids, list(read.probe.added_ids))
+    for place, first, _ in flagged(gaps):
+        message = f"Token {first} has no loss, though the tokens next to it have. Label it."
+        finding = Finding("answer_untrained", "warning", message, place)
+        yield relabelled(read, finding, gaps[place.example])
+    # Only a row that is shorter than others is sure not to have been cut.
+    are_answers = has_prompt.sum() == len(text.ids) and read.mask.cells is None
+    if are_answers and not is_end[read.real].any():
+        is_short = read.real.sum(axis=1, keepdims=True) < read.real.sum(axis=1).max()
+        for place, _, _ in flagged(is_last & trained & is_short & (read.probe.eos_id is not None)):
+            message = (
+                "No answer of this batch has a stop token, so the model never learns to stop. "
+                "Append tokenizer.eos_token to each."
+            )
+            yield Finding("eos_never_trained", "warning", message, place)
+
+
+def visible_masked_tokens(read: Reading) -> Found:
+    targets = read.trained & read.real
+    shown = targets & (read.labels == read.ids)
+    # With no model, labels in long runs may be meant for a causal one.
+    is_scattered = (targets & ~previous(targets)).sum() > targets.sum() / 3
+    is_sure = read.traits is not None and not read.causal
+    if shown.sum() >= max(_FEW_VISIBLE, targets.sum() * 2 / 3) and (is_sure or is_scattered):
+        message = (
+            f"Of {counted(int(targets.sum()), 'target')}, {shown.sum():,} are not masked, so a "
+            "model that reads in both directions sees what it is trained to predict. Mask them in "
+            "input_ids, as mlm=True does, or use a causal model."
+        )
+        severity: Severity = "error" if is_sure else "warning"
+        yield from (Finding("label_visible", severity, message, x) for x, _, _ in flagged(shown))
+
+
+def decoder_labels(read: Reading) -> Found:
     assert read.labels is not None
-    given, labels, used = read.inputs["decoder_input_ids"].cpu().numpy(), read.labels, read.trained
+    labels, used, stops = read.labels, read.trained, read.probe.suffix
+    unstopped = used.any(axis=1) & ~np.isin(labels, stops).any(axis=1) & bool(stops)
+    for row in np.flatnonzero(unstopped).tolist():
+        message = (
+            f"The labels lack {read.probe.pieces(stops)[0]}, which the tokenizer ends a text with, "
+            "so the model never learns to stop. Tokenize targets with add_special_tokens=True, and "
+            "do not cut that token off or take it for padding."
+        )
+        yield Finding("eos_never_trained", "warning", message, Place(row))
+    if "decoder_input_ids" not in read.inputs:
+        return
+    given = read.inputs["decoder_input_ids"].cpu().numpy()
     fix = "Shift the labels one to the right, or leave decoder_input_ids out and the model does."
     if given.shape != labels.shape:
         message = f"decoder_input_ids has shape {given.shape}, and labels has {labels.shape}. {fix}"
@@ -167,70 +217,63 @@ def decoder_inputs(read: Reading) -> Iterator[Finding]:
             yield Finding("labels_misaligned", "warning", message, Place(row))
 
 
-@check("label_crosses_documents", when=predicts_next)
-def labels_across_documents(read: Reading) -> Iterator[Finding]:
-    for place, first, count in flagged(read.trained & read.new_document & read.is_aligned[:, None]):
-        message = (
-            f"Token {first} starts a packed document, and is predicted from the one before "
-            f"({counted(count, 'such token')} in all). Set each document's first label to -100."
-        )
-        yield Finding("label_crosses_documents", "warning", message, place)
-
-
-@check("eos_never_trained", when=predicts_next)
-def untrained_stops(read: Reading) -> Iterator[Finding]:
-    trained, probe = read.trained, read.probe
-    ends = (read.ids == probe.eos_id) & ~read.trailing & ~read.new_document
-    ends_document = following(read.new_document | read.trailing) | (
-        np.arange(ends.shape[1]) == ends.shape[1] - 1
-    )
-    never = ~((read.ids == probe.eos_id) & trained).any(axis=1, keepdims=True)
-    missed = ends & ~trained & previous(read.labels != NONE) & (never | ends_document)
-    for row, chats in enumerate(read.chats):
-        for chat in chats:
-            missed[row, chat.start : chat.end] = False
-            for _, start, stop, end in chat.turns:
-                before = read.trained_before[row]
-                if before[start] < before[stop] and before[end] - before[stop] < end - stop:
-                    missed[row, stop:end] = ~trained[row, stop:end]
-    for place, first, _ in flagged(missed & read.is_aligned[:, None]):
-        token = int(read.ids[place.example, first])
-        name = (
-            "end-of-text token"
-            if token == probe.eos_id
-            else f"stop token {probe.pieces([token])[0]}"
-        )
-        cause = (
-            "Padding is the same token, so masking labels by id hides it too. Mask them by "
-            "attention_mask, or give the tokenizer its own padding token."
-            if probe.pad_id == token
-            else "Keep its label."
-        )
-        message = f"The {name} has no label, so the model never learns to stop. {cause}"
-        yield Finding("eos_never_trained", "warning", message, place)
-
-
-@check("label_on_special_token", when=lambda read: read.task == "tags")
-def tags_on_added_tokens(read: Reading) -> Iterator[Finding]:
-    is_added = read.real & np.isin(read.ids, [*read.probe.prefix, *read.probe.suffix])
-    for place, first, _ in flagged(is_added & read.trained):
-        message = (
-            f"{read.probe.pieces([int(read.ids[place.example, first])])[0]} at {first} has a tag. "
+def labels_on_special_tokens(read: Reading) -> Found:
+    if read.task == "target":
+        return
+    advice = "It stands for an image or a sound, which no model can predict: give it -100."
+    special = read.placeholders
+    if read.task == "tags":
+        special = (*read.probe.prefix, *read.probe.suffix)
+        advice = (
             "If these are the words' labels, they have slipped: place them with tk.align_words, "
             "and give -100 to the tokens that the tokenizer adds."
         )
+    for place, first, _ in flagged(read.text.included & read.trained & np.isin(read.ids, special)):
+        piece = read.probe.pieces([int(read.ids[place.example, first])])[0]
+        message = f"{piece} at {first} has a label. {advice}"
         yield Finding("label_on_special_token", "warning", message, place)
 
 
-CHECKS = (
-    labels_on_padding,
-    rows_without_loss,
-    predicted_from_padding,
-    untrained_stops,
-    labels_out_of_place,
-    visible_next_tokens,
-    nothing_masked,
-    decoder_inputs,
-    labels_across_documents,
-    tags_on_added_tokens,
-)
+def identical_pairs(read: Reading) -> Found:
+    rows = [ids[real] for ids, real in zip(read.ids, read.real, strict=True)]
+    half = len(rows) // 2
+    for row in (row for row in range(half) if np.array_equal(rows[row], rows[row + half])):
+        message = (
+            f"This chosen row and the rejected row {row + half} are the same, so the pair teaches "
+            "nothing. If truncation cut off where they part, raise max_length."
+        )
+        yield Finding("pair_identical", "warning", message, Place(row))
+
+
+def answer_positions(read: Reading) -> list[tuple[int, int]]:
+    starts, ends = (read.inputs[f"{x}_positions"].flatten().tolist() for x in ("start", "end"))
+    if not len(starts) == len(ends) == len(read.ids):
+        raise InputError(
+            f"There are {len(starts)} start_positions and {len(ends)} end_positions for "
+            f"{len(read.ids)} rows. Give one of each for each row."
+        )
+    return [(int(start), int(end)) for start, end in zip(starts, ends, strict=True)]
+
+
+def misplaced_answers(read: Reading) -> Found:
+    for row, (start, end) in enumerate(answer_positions(read)):
+        if NONE not in (start, end) and (fault := _fault_of_answer(read, row, start, end)):
+            message = (
+                f"The answer from {start} to {end} {fault}. Give its first and last token, "
+                "not its characters, or the classification token's if the row lacks it."
+            )
+            yield Finding("answer_outside_context", "warning", message, Place(row))
+
+
+def _fault_of_answer(read: Reading, row: int, start: int, end: int) -> str:
+    real, second = read.real[row], read.second_text[row]
+    if start > end:
+        return "is reversed"
+    if start < 0 or end >= len(real) or not (real[start] and real[end]):
+        return "lies outside the row's text"
+    if start == end and read.ids[row, start] == read.tokenizer.cls_token_id:
+        return ""
+    # A tokenizer that ends on its classification token is given the context first.
+    if read.probe.prefix and second.any() and not second[start : end + 1].all():
+        return "lies in the question" if start < second.argmax() else "runs past the context"
+    return ""

@@ -1,78 +1,52 @@
-"""Faults in a batch's mask. What hangs on the model is measured, if it is given."""
+"""A batch's mask and positions against its padding and its documents.
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+Some faults matter to one model and not to another. They are doubts, which `trials` can settle.
+"""
+
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import torch
 
-from toolkit.checks.batch.check import check, flagged
-from toolkit.checks.batch.reading import Reading
-from toolkit.core.errors import InputError, counted
+from toolkit.checks.batch.meaning import Doubt, Found, Reading, flagged
+from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place
-from toolkit.masks.mask import additive
-from toolkit.models.forward import changes
-from toolkit.models.traits import rounding
+from toolkit.masks.documents import steps_of
 
-MEASURE = "Pass model= to measure it."
+_MEASURE = "Pass model= to measure it."
 _ADDITIVE = "Give a B×1×T×T mask with 0 where a token may attend and the dtype's minimum elsewhere."
 
 
-@check("mask_not_additive")
-def misread_masks(read: Reading) -> Iterator[Finding]:
-    mask = read.mask
-    severity: Severity
-    if mask.dimensions == 2 and mask.coding == "additive":
-        severity = "error"
-        message = (
-            "A 2D mask is read as 1 or 0, so this additive one is read inverted. Give 1 and 0."
-        )
-    elif mask.dimensions == 4 and mask.coding == "0/1":
-        severity = "error"
-        message = f"A 4D mask is added to the scores, so 0 and 1 hide nothing. {_ADDITIVE}"
-    elif mask.dimensions == 3:
-        severity, message = "warning", f"Stock models misread a 3D mask, or fail on it. {_ADDITIVE}"
-    elif mask.dimensions == 4 and mask.coding == "bool":
-        severity = "info"
-        message = f"SDPA reads a bool 4D mask, and eager attention adds it and leaks. {MEASURE}"
-    else:
-        return
-    if read.trials and severity != "error":
-        if read.trials.verdict(f"mask, {mask.dimensions}", lambda: _is_honoured(read)):
-            return
-        severity, message = "error", f"Measured: this model does not honour the mask. {_ADDITIVE}"
-    yield Finding("mask_not_additive", severity, message, Place(0))
+def _doubt(kind: str, is_likely: bool, message: str, place: Place) -> Doubt:
+    confirmed = Finding(kind, "warning", f"Measured on this model. {message}", place)
+    if is_likely:
+        return Doubt(replace(confirmed, message=message), confirmed)
+    return Doubt(Finding(kind, "info", f"{message} {_MEASURE}", place), confirmed)
 
 
-def _is_honoured(read: Reading) -> bool:
-    """Whether the mask gives the same states as its additive form."""
-    assert read.trials is not None
-    trials, model = read.trials, read.trials.model
+def misread_masks(read: Reading) -> Found:
+    def finding(severity: Severity, message: str) -> Finding:
+        return Finding("mask_not_additive", severity, message, Place(0))
 
-    def as_meant(mask: Any) -> Any:
-        if isinstance(mask, Mapping):
-            return {kind: as_meant(part) for kind, part in mask.items()}
-        if mask.ndim == 3:
-            return trials.additive(read.mask)
-        return additive(mask, model.dtype)
-
-    try:
-        given = trials.states(read.inputs, read.mask)
-        meant = trials.states(
-            read.inputs, read.mask, attention_mask=as_meant(read.inputs["attention_mask"])
-        )
-    except InputError:
-        return False
-    assert read.mask.cells is not None
-    used = read.real & read.mask.cells.any(axis=2)
-    # One leaking token among many would vanish in a mean.
-    shares = changes(meant, given).transpose(1, 0, 2)[:, used]
-    return bool((shares <= (1e-3 if model.dtype.itemsize > 2 else rounding(model))).all())
+    form = read.mask.dimensions, read.mask.coding
+    misread = finding("error", f"Measured: this model does not honour the mask. {_ADDITIVE}")
+    if form == (2, "additive"):
+        message = "A 2D mask is read as 1 or 0, so this additive one is read inverted."
+        yield finding("error", f"{message} Give 1 and 0.")
+    elif form == (4, "0/1"):
+        message = "A 4D mask is added to the scores, so 0 and 1 hide nothing."
+        yield finding("error", f"{message} {_ADDITIVE}")
+    elif form == (4, "bool"):
+        message = "SDPA reads a bool 4D mask, and eager attention adds it and leaks."
+        yield Doubt(finding("info", f"{message} {_MEASURE}"), misread)
+    elif read.mask.dimensions == 3:
+        message = "Stock models misread a 3D mask, or fail on it."
+        yield Doubt(finding("warning", f"{message} {_ADDITIVE}"), misread)
 
 
-@check("empty_attention_row")
-def empty_rows(read: Reading) -> Iterator[Finding]:
+def empty_rows(read: Reading) -> Found:
     mask, given = read.mask, read.inputs.get("attention_mask")
     if mask.cells is None:
         empty = np.broadcast_to(~mask.keys.any(axis=1, keepdims=True), read.ids.shape)
@@ -88,8 +62,7 @@ def empty_rows(read: Reading) -> Iterator[Finding]:
         yield Finding("empty_attention_row", "warning", message, place)
 
 
-@check("padding_attended")
-def attended_padding(read: Reading) -> Iterator[Finding]:
+def attended_padding(read: Reading) -> Found:
     mask, real = read.mask, read.real
     if mask.cells is None:
         seen = mask.keys & real.any(axis=1, keepdims=True)
@@ -108,8 +81,7 @@ def attended_padding(read: Reading) -> Iterator[Finding]:
         yield Finding("padding_attended", severity, message, place)
 
 
-@check("text_masked", when=lambda read: read.mask.dimensions == 2)
-def masked_text(read: Reading) -> Iterator[Finding]:
+def masked_text(read: Reading) -> Found:
     for place, first, count in flagged(read.masked_text):
         token = int(read.ids[place.example, first])
         cause = (
@@ -124,17 +96,135 @@ def masked_text(read: Reading) -> Iterator[Finding]:
         yield Finding("text_masked", "warning", message, place)
 
 
-@check("model_fails", when=lambda read: read.trials)
-def failing_model(read: Reading) -> Iterator[Finding]:
-    assert read.trials is not None
-    if cause := read.trials.failure(read.inputs, read.mask):
-        width, room = read.ids.shape[1], read.trials.traits.capacity
-        fix = "Check the batch's keys, shapes and types against its forward method."
-        if room is not None and width > room:
-            fix = f"The batch is {width:,} tokens wide, and it holds {room:,}. Set max_length."
-        message = f"{read.trials.traits.name} fails on this batch ({cause}). {fix}"
-        yield Finding("model_fails", "error", message, Place(0))
+def attending_documents(read: Reading) -> Found:
+    kind, cells = "packed_documents_attend", read.mask.cells
+    fix = "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False."
+    if cells is not None:
+        for row in np.flatnonzero(read.packing.branches.any(axis=1)).tolist():
+            real = read.real[row]
+            crossing = cells[row] & read.packing.apart(row, cells[row]) & real & real[:, None]
+            for place, query, _ in flagged(crossing.any(axis=1)[None]):
+                message = (
+                    f"The mask lets token {query} attend to token {crossing[query].argmax()}, of "
+                    f"another packed document: {counted(int(crossing.sum()), 'such cell')}. {fix}"
+                )
+                yield Finding(kind, "warning", message, replace(place, example=row))
+        return
+    has_mask = read.mask.dimensions == 2
+    message = f"With a 2D mask, documents see each other though positions restart. {fix}"
+    if not has_mask:
+        message = (
+            "Only position_ids keep these packed documents apart, which some models honour, and "
+            "only with use_cache=False."
+        )
+    measured = f"Measured: this model lets packed documents change each other. {fix}"
+    for place, _, _ in flagged((read.packing.new_document.cumsum(axis=1) > 0) & read.real):
+        unsure = _doubt(kind, has_mask, message, place).finding
+        yield Doubt(unsure, Finding(kind, "warning", measured, place))
 
 
-GATES = (misread_masks, failing_model)
-CHECKS = (*GATES, empty_rows, attended_padding, masked_text)
+def lone_cells(read: Reading) -> Found:
+    """One cell that departs from plain attention within each document is no rule of a user's."""
+    for row, given in enumerate(() if read.mask.cells is None else read.mask.cells):
+        columns = np.flatnonzero(read.real[row])
+        cells, documents = given[np.ix_(columns, columns)], read.packing.branches[row, columns]
+        within = documents[:, None] == documents
+        for plain in np.tril(within), within:
+            if np.count_nonzero(odd := (cells != plain) & within) != 1:
+                continue
+            ((query, key),) = np.argwhere(odd)
+            # A short secret or prefix, or a long window, can come down to one cell as well.
+            is_corner = not cells[query, key] and query - key == np.bincount(documents).max() - 1
+            if abs(query - key) != 1 and not is_corner:
+                query, key = int(columns[query]), int(columns[key])
+                message = (
+                    f"Token {query} {'may' if given[query, key] else 'may not'} attend to token "
+                    f"{key}, and every other cell of the row is that of plain attention. Check the "
+                    "indices that the mask is filled by."
+                )
+                place = Place(row, tokens=(query, query + 1))
+                yield Finding("mask_differs", "warning", message, place)
+
+
+def disagreeing_boundaries(read: Reading) -> Found:
+    reported = np.zeros((len(read.ids), 1), bool)
+    for (one, ours), (other, theirs) in combinations(read.packing.starts.items(), 2):
+        # Positions that run on, and a mask that parts nothing, have findings of their own.
+        compared = np.broadcast_to(~reported, ours.shape)
+        for name, starts in (one, ours), (other, theirs):
+            if not name.startswith("cu_"):
+                compared = compared & starts.any(axis=1, keepdims=True)
+        differing = (ours != theirs) & compared
+        for place, first, _ in flagged(differing):
+            names = (one, other) if ours[place.example][first] else (other, one)
+            message = (
+                f"{names[0]} starts a document at token {first}, and {names[1]} does not. Build "
+                "both from the same lengths, after any truncation."
+            )
+            yield Finding("boundaries_disagree", "warning", message, place)
+        reported[differing.any(axis=1)] = True
+
+
+def positions_running_on(read: Reading) -> Found:
+    running = read.packing.new_document & ~read.packing.branches.any(axis=1, keepdims=True)
+    if read.packing.positions is not None and read.mask.cells is None:
+        running &= ~read.packing.starts["position_ids"]
+    message = (
+        "Positions do not restart with this packed document, which changes the outputs of a model "
+        "with learned positions. Pass position_ids that start again in each document."
+    )
+    yield from (_doubt("positions_run_on", False, message, x) for x, _, _ in flagged(running))
+
+
+def misnumbered_positions(read: Reading) -> Found:
+    positions, real = read.packing.positions, read.real
+    assert positions is not None
+    known = read.traits.first_position if read.traits else None
+    usual = [0, (read.probe.pad_id or 0) + 1] if known is None else [known]
+    opens = real & ((real.cumsum(axis=1) == 1) | read.packing.starts["position_ids"])
+    first = opens & ~(_counts_padding(read)[:, None] & (real.cumsum(axis=1) == 1))
+    unusual = first & ~np.isin(positions, usual)
+    # One that counts the padding between two tokens goes on as its column does.
+    columns = np.broadcast_to(np.arange(real.shape[1]), real.shape)
+    steps = steps_of(positions, real)
+    skips = ~opens & (steps != 1) & (steps != steps_of(columns, real))
+    for row, cells in enumerate(() if read.mask.cells is None else read.mask.cells):
+        for token in np.flatnonzero(skips[row]):  # a tree's branch counts on from what it sees
+            seen = positions[row, :token][(cells[token] & real[row])[:token]]
+            skips[row, token] = positions[row, token] - 1 not in seen
+    if len(np.unique(positions[first])) > 1 and not unusual[first].all():
+        skips |= unusual
+        unusual = np.zeros_like(unusual)
+    for place, column, _ in flagged(skips):
+        message = (
+            f"Token {column} has the position {positions[place.example, column]}, which neither "
+            "follows on from the token before, nor starts a document as the others do. Count each "
+            "document's tokens one by one."
+        )
+        yield Finding("positions_misnumbered", "warning", message, place)
+    message = (
+        f"The positions do not start at {usual[0]}, where "
+        f"{'most models start' if known is None else 'this model starts'} them. Count from there, "
+        "or leave position_ids out."
+    )
+    yield from (_doubt("positions_misnumbered", False, message, x) for x, _, _ in flagged(unusual))
+
+
+def _counts_padding(read: Reading) -> np.ndarray:
+    """For each row, whether its first real token has the position of its column, and not 0."""
+    begin, columns = read.real.argmax(axis=1), np.arange(read.ids.shape[1])
+    if (positions := read.packing.positions) is None:
+        return begin > 0
+    return (begin > 0) & ((positions == columns) | (columns > begin[:, None])).all(axis=1)
+
+
+def positions_counting_padding(read: Reading) -> Found:
+    for row in np.flatnonzero(_counts_padding(read)).tolist():
+        begin = int(read.real[row].argmax())
+        message = (
+            f"Positions count the {counted(begin, 'token')} of left padding, which changes the "
+            "outputs of a model with learned positions. Pad on the right, or pass position_ids "
+            "that start at the first real token."
+        )
+        is_given = read.packing.positions is not None
+        yield _doubt("positions_ignore_padding", is_given, message, Place(row, tokens=(0, begin)))

@@ -1,22 +1,26 @@
 """The report on one batch that any collator or chat template made."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from toolkit.checks.batch.reading import Reading
-from toolkit.checks.batch.steps import TASKS, batch_steps, mask_name, numbers_of
+from toolkit.checks.batch.meaning import Difference, Reading
+from toolkit.checks.batch.row_story import TASKS, mask_name, numbers_of, row_steps
 from toolkit.core.chats import plain
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
+from toolkit.core.ragged import take_fields
 from toolkit.masks.rule import MaskRule
+from toolkit.models.token_loss import TokenLosses
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
 from toolkit.transforms.masked import Masked
 from toolkit.transforms.result import Result
+
+_LARGEST = 1e4  # every dtype's minimum, as an additive mask has it, digests alike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +31,8 @@ class BatchReport(Report):
     _faults: tuple[Finding, ...]
     _checked: frozenset[str]
     _unread: tuple[str, ...]
+    _differences: Sequence[Difference]
+    _losses: TokenLosses | None
 
     @property
     def checked(self) -> list[str]:
@@ -39,33 +45,44 @@ class BatchReport(Report):
         return list(self._unread)
 
     @property
-    def reading(self) -> Reading:
+    def _reading_(self) -> Reading:
         """What the batch was taken to mean."""
         return self._read
 
     def _find_(self) -> Iterable[Finding]:
         return self._faults
 
-    def with_findings(self, kind: str, findings: Iterable[Finding]) -> "BatchReport":
+    def _with_findings_(self, kind: str, findings: Iterable[Finding]) -> "BatchReport":
         """The same, after one more `kind` was looked for, with those `findings`."""
         return replace(self, _faults=(*self._faults, *findings), _checked=self._checked | {kind})
 
-    def of_row(self, row: int) -> "BatchReport":
+    def _of_row_(self, row: int) -> "BatchReport":
         """The report on one `row`, which does not hold on to the others."""
-        own = (
-            replace(x, place=replace(x.place, example=0)) for x in self._faults if x.example == row
+
+        def moved(finding: Finding) -> Finding:
+            return replace(finding, place=replace(finding.place, example=0))
+
+        rows, differences = np.array([row]), self._differences
+        return replace(
+            self,
+            _read=replace(self._read, inputs={}).take(rows),
+            _faults=tuple(moved(x) for x in self._faults if x.example == row),
+            _differences=[Difference(moved(x), y) for x, y in differences if x.example == row],
+            _losses=self._losses and take_fields(self._losses, rows),
         )
-        return replace(self, _read=self._read.row(row), _faults=tuple(own))
+
+    reading, of_row = _reading_, _of_row_
 
     def _example_names_(self) -> Sequence[str]:
-        return row_names(self._read.tokens)
+        return row_names(self._read.feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        return batch_steps(self._read, self.findings, example, self.checked, self.unread)
+        found = self.findings, self._differences, self._losses
+        return row_steps(self._read, example, *found, self.checked, self.unread)
 
     def as_result(self, with_cells: bool) -> Result:
         """For a diff: each table as a column, and if `with_cells`, the mask's cells."""
-        read, tokens = self._read, self._read.tokens
+        read, tokens = self._read, self._read.feed.tokens
         tokens = tokens.with_column("masked", ~read.mask.keys.ravel(), False)
         for name, table in numbers_of(read).items():
             tokens = tokens.with_column(name, table.ravel())
@@ -96,7 +113,7 @@ class BatchReport(Report):
         read = self._read
         example, column = np.indices(read.ids.shape).reshape(2, -1)
         tables = {"id": read.ids, "padding": ~read.real, "attended": read.mask.keys}
-        tables |= {"document": read.documents, **numbers_of(read)}
+        tables |= {"document": read.packing.branches, **numbers_of(read)}
         if read.labels is not None and read.task != "target":
             tables |= {"label": read.labels, "trained": read.trained}
         return {
@@ -128,9 +145,29 @@ class BatchReport(Report):
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
+        """Every array of the batch, after what was read from it."""
         read, mask = self._read, self._read.mask
-        arrays = {
-            "input_ids": read.ids,
-            "attended": mask.keys if mask.cells is None else mask.cells,
-        }
-        return arrays | numbers_of(read) | ({} if read.labels is None else {"labels": read.labels})
+        attended = mask.keys if mask.cells is None else mask.cells
+        arrays = {"input_ids": read.ids, "attended": attended, **numbers_of(read)}
+        arrays |= {} if read.labels is None else {"labels": read.labels}
+        for name, values in _arrays_in(read.inputs):
+            if name != "attention_mask" or not np.array_equal(values, attended):
+                arrays[name] = values
+        return arrays
+
+
+def _arrays_in(inputs: Mapping[Any, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    """As whole numbers. Floats are rounded, so that another machine gives the same."""
+    for key, value in inputs.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", values) for name, values in _arrays_in(value))
+            continue
+        try:
+            values = torch.atleast_1d(torch.as_tensor(value).detach().cpu())
+        except (TypeError, ValueError, RuntimeError):  # text, a function, or a ragged list
+            if not isinstance(value, list | tuple | str | np.ndarray):
+                continue
+            values = torch.tensor([*repr(plain(value)).encode()])
+        if values.is_floating_point():
+            values = (values.float().nan_to_num(_LARGEST).clamp(-_LARGEST, _LARGEST) * 1e3).round()
+        yield str(key), values.long().numpy()

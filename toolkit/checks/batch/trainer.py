@@ -1,32 +1,39 @@
 """`inspect_trainer`: check a trainer's own batches, and measure its own loss on a few of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from torch.utils.data import IterableDataset
 
-from toolkit.checks.batch.check import flagged
 from toolkit.checks.batch.checking import checked_batch
-from toolkit.checks.batch.columns import first_rows, ignored_columns
-from toolkit.checks.batch.labels import LOSS_MASKS
-from toolkit.checks.batch.padding import following
-from toolkit.checks.batch.reading import Reading
+from toolkit.checks.batch.meaning import Reading, flagged
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.batch.restoring import restoring, same_randomness
-from toolkit.checks.batch.stream import model_notes, survey
+from toolkit.checks.batch.stream import model_notes, restoring, same_randomness, survey
 from toolkit.checks.batch.stream_report import BatchesReport
 from toolkit.checks.batch.trials import Trials
+from toolkit.core.chats import plain
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
+from toolkit.masks.user_batch import LOSS_MASKS
+from toolkit.masks.user_mask import following
 from toolkit.proofs.loss import Unmeasured, measure_loss
-from toolkit.tokens.loading import load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import Trainer
 
 _MEASURED_BATCHES = 3
+_OVERWRITTEN = (
+    "The collator writes labels of its own, as DataCollatorForLanguageModeling does. Use one that "
+    "pads yours, such as DataCollatorForSeq2Seq, or remove the column."
+)
+_DROPPED = (
+    "The trainer or its collator drops that column. Set the labels to -100 where it is 0, or "
+    "remove it to train on everything."
+)
 
 
 def inspect_trainer(trainer: "Trainer", *, limit: int | None = 200) -> BatchesReport:
@@ -56,16 +63,16 @@ def inspect_trainer(trainer: "Trainer", *, limit: int | None = 200) -> BatchesRe
 
 def _tokenizer_of(trainer: Any) -> Any:
     owners = trainer.processing_class, trainer.data_collator
-    for found in (getattr(owner, "tokenizer", owner) for owner in owners):
-        if hasattr(found, "all_special_ids"):
-            return load_tokenizer(found)
+    for owner in owners:
+        if hasattr(found := getattr(owner, "tokenizer", owner), "all_special_ids"):
+            return owner if owner is trainer.processing_class else found  # it may be a processor
     raise InputError("The trainer has no tokenizer. Make it with processing_class=tokenizer.")
 
 
 class _Run:
     def __init__(self, trainer: Any) -> None:
         self.trainer, self.tokenizer = trainer, _tokenizer_of(trainer)
-        self.loader, self.rows = trainer.get_train_dataloader(), first_rows(trainer)
+        self.loader, self.rows = trainer.get_train_dataloader(), _first_rows(trainer)
         self.keys: set[str] = set()
         self.tried = self.measured = 0
         self.obstacle = ""
@@ -83,16 +90,16 @@ class _Run:
         gradient = self._gradient(inputs)
         report = checked_batch(self.tokenizer, inputs, self.trials)
         if self.tried == 1:
-            ignored = ignored_columns(self.trainer, self.rows, self.loader)
-            report = report.with_findings("unread_field", ignored)
+            ignored = _ignored_columns(self.trainer, self.rows, self.loader)
+            report = report._with_findings_("unread_field", ignored)
         if gradient is None:
             missing = list(self._missing_labels(inputs))
-            return report.with_findings("no_trained_tokens", missing) if missing else report
-        if report.reading.labels is None or gradient.shape != report.reading.labels.shape:
+            return report._with_findings_("no_trained_tokens", missing) if missing else report
+        if report._reading_.labels is None or gradient.shape != report._reading_.labels.shape:
             self.obstacle = "the labels name no token positions"
             return report
         self.measured += 1
-        return report.with_findings("loss_differs", _differences(report.reading, gradient))
+        return report._with_findings_("loss_differs", _differences(report._reading_, gradient))
 
     def _gradient(self, inputs: dict[str, Any]) -> np.ndarray | None:
         """Also learns how the trainer calls its model, and whether its loss shifts the labels."""
@@ -106,7 +113,9 @@ class _Run:
             self.trials.trainer_runs |= cause.loss_ran
             return None
         self.trials.trainer_runs, self.trials.options = True, options
-        if not self.trials.traits.encoder_decoder:  # a tuned prompt's positions come first
+        if (
+            self.trials.traits and not self.trials.traits.encoder_decoder
+        ):  # a tuned prompt's positions come first
             gradient = gradient[:, -inputs["input_ids"].shape[1] :]
         labels = inputs.get("labels")
         if self.trials.shifts is not None and labels is not None and "shift_labels" not in inputs:
@@ -155,3 +164,52 @@ def _differences(read: Reading, gradient: np.ndarray) -> Iterator[Finding]:
         yield Finding(
             "loss_differs", "warning", message, Place(row, tokens=tokens if is_placed else None)
         )
+
+
+def _first_rows(trainer: Any) -> list[Mapping[str, Any]]:
+    """One batch's worth. A stream gives none, since reading it could use it up."""
+    dataset = trainer.train_dataset
+    is_stream = isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized)
+    count = 0 if is_stream else min(len(dataset), trainer.args.train_batch_size)
+    rows = [dataset[number] for number in range(count)]
+    return rows if all(isinstance(row, Mapping) for row in rows) else []
+
+
+def _ignored_columns(
+    trainer: Any, rows: Sequence[Mapping[str, Any]], loader: Any
+) -> Iterator[Finding]:
+    """Collate those rows, and see whether more is trained than one of their columns allows."""
+    counts = [_trained_counts(row) for row in rows]
+    names = [name for name in ("labels", *LOSS_MASKS) if counts and all(name in x for x in counts)]
+    if getattr(trainer.args, "completion_only_loss", None) is False:  # TRL's way to set it aside
+        names = [name for name in names if name != "completion_mask"]
+    if not names:
+        return
+    batch = loader.collate_fn([deepcopy(loader.dataset[number]) for number in range(len(rows))])
+    if len(batch.get("input_ids", ())) > len(rows):  # it makes rows of its own
+        return
+    trained = min(_trained_counts(batch).values(), default=0)
+    for name in names:
+        allowed = sum(count[name] for count in counts)
+        if trained > allowed + len(rows):  # a collator may shift a row, or append a stop token
+            message = (
+                f"In the data set's first rows, {name!r} leaves {allowed:,} tokens to train on, "
+                f"but their batch trains {trained:,}. "
+                f"{_OVERWRITTEN if name == 'labels' else _DROPPED}"
+            )
+            yield Finding("unread_field", "warning", message, Place(0))
+
+
+def _trained_counts(record: Mapping[str, Any]) -> dict[str, int]:
+    """How many real tokens the labels and each loss mask train, if it has a value for each."""
+    names = [name for name in ("labels", *LOSS_MASKS) if name in record and "input_ids" in record]
+    if not names:
+        return {}
+    shape, mask = np.shape(record["input_ids"]), record.get("attention_mask", [])
+    is_real = np.array(plain(mask)) != 0 if np.shape(mask) == shape else True
+    tables = {name: np.array(plain(record[name]), object) for name in names}
+    return {
+        name: int(((table != (NONE if name == "labels" else 0)) & is_real).sum())
+        for name, table in tables.items()
+        if table.shape == shape
+    }

@@ -1,107 +1,290 @@
-"""Running the model on a user's batches. How it reads them is measured once, and then known."""
+"""A batch on its model: each row against the same row alone, and each trained token's loss.
 
-from collections.abc import Callable, Mapping
+How a model reads a kind of batch is measured once, and then known for the rest of a run.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 
-from toolkit.checks.batch.labels import LOSS_MASKS
+from toolkit.checks.batch.id_checks import MEDIA
+from toolkit.checks.batch.meaning import Doubt, Reading, flagged
 from toolkit.core.devices import to_device
-from toolkit.core.places import NONE
+from toolkit.core.errors import InputError, counted
+from toolkit.core.findings import Finding
+from toolkit.core.places import NONE, Place
 from toolkit.masks.mask import additive
-from toolkit.masks.user_batch import UserMask, runnable
-from toolkit.models.forward import device_of, evaluating, reader_of, states, unwrapped
+from toolkit.masks.user_batch import LOSS_MASKS, SOUNDS, runnable
+from toolkit.models.forward import (
+    changes,
+    device_of,
+    embeddings_of,
+    evaluating,
+    reader_of,
+    run,
+    states,
+    takes,
+    unwrapped,
+)
+from toolkit.models.token_loss import TokenLosses, token_losses
 from toolkit.models.traits import shifts_labels, traits_of
 
-_ALWAYS_CALLED = 3  # batches; after those, only one that is wider than any before
-_FOR_ANY_MODEL = (
-    "input_ids",
-    "attention_mask",
-    "position_ids",
-    "token_type_ids",
-    "decoder_input_ids",
-)
+LOGPROBS = ("old_per_token_logps", "sampling_per_token_logps", "ref_per_token_logps")
+_FIRST_BATCHES = 3  # after those, a batch is run only if it is wider than any before
+_FOR_EACH_TOKEN = ("input_ids", "attention_mask", "position_ids", "token_type_ids")
+_FOR_PACKING = ("cu_seq", "max_length_", "seq_idx", "use_cache")  # how such keys start
+_TEMPERATURES = sorted(np.arange(3, 16) / 10, key=lambda x: abs(x - 1))
+_USUAL_GAP, _WIDEST_GAP = 0.1, 1.0  # in nats, between two back ends' log-probabilities
 
 
 class Trials:
     """One for each model and run of batches.
 
     Attributes:
+        traits: None for a model that reads sound.
         shifts: whether the loss shifts the labels itself; None if it is not a next-token loss.
         options: arguments that a trainer adds to each batch, such as use_cache.
         trainer_runs: the trainer's own loss has run, so it knows how to call the model.
+        batches: how many it was asked about.
     """
 
     def __init__(self, model: Any) -> None:
         self.model = unwrapped(model)
-        self.traits = traits_of(self.model)
-        self.shifts = shifts_labels(self.model) if self.traits.predicts_next else None
+        self.name = type(self.model).__name__
+        hears = getattr(self.model, "main_input_name", "") in SOUNDS
+        self.traits = None if hears else traits_of(self.model)
+        predicts_next = self.traits is not None and self.traits.predicts_next
+        self.shifts = shifts_labels(self.model) if predicts_next else None
         self.options: dict[str, Any] = {}
         self.trainer_runs = False
-        self.calls = 0
-        self._widest = 0
-        self._verdicts: dict[str, bool] = {}
+        self.batches = self._widest = 0
+        self._verdicts: dict[tuple[Any, ...], bool] = {}
 
-    def verdict(self, question: str, measure: Callable[[], bool]) -> bool:
-        if question not in self._verdicts:
-            self._verdicts[question] = measure()
-        return self._verdicts[question]
+    @property
+    def is_early(self) -> bool:
+        return self.batches <= _FIRST_BATCHES
 
     def can_take(self, inputs: Mapping[str, Any]) -> bool:
         """Whether every id is inside its table. On a GPU, one that is not ends the process."""
-        traits = self.traits
-        sizes = {"input_ids": traits.vocabulary, "token_type_ids": traits.token_types}
-        sizes["labels"] = traits.classes if traits.classes > 1 else traits.vocabulary
-        for key, size in sizes.items():
-            if size and (table := inputs.get(key)) is not None and not table.is_floating_point():
-                outside = (table < 0) | (table >= size)
+        traits, size = self.traits, len(embeddings_of(self.model))
+        sizes = {"input_ids": size, "token_type_ids": traits and traits.token_types}
+        sizes["labels"] = traits.classes if traits and traits.classes > 1 else size
+        for key, limit in sizes.items():
+            if limit and (table := inputs.get(key)) is not None and not table.is_floating_point():
+                outside = (table < 0) | (table >= limit)
                 if (outside & ((table != NONE) | (key != "labels"))).any():
                     return False
         return True
 
-    def failure(self, inputs: Mapping[str, Any], mask: UserMask) -> str:
-        """Why the model cannot be called on the batch; empty if it can."""
-        width = inputs["input_ids"].shape[1]
-        if self.calls >= _ALWAYS_CALLED and width <= self._widest:
-            return ""
-        self.calls += 1
-        given = {key: x for key, x in self._given(inputs, mask).items() if key not in LOSS_MASKS}
-        if self.trainer_runs:  # it takes its own keys out, and may compute the loss itself
-            needs_labels = self.traits.encoder_decoder and "decoder_input_ids" not in given
-            kept = {*_FOR_ANY_MODEL, *["labels"] * needs_labels}
-            given = {key: x for key, x in given.items() if key in kept}
+    def failure(self, read: Reading) -> list[Finding]:
+        """Call the model on the batch as it is."""
+        self.batches += 1
+        width, given = read.ids.shape[1], self._arguments(read)
+        if not self.is_early and width <= self._widest:
+            return []
+        if not (self.trainer_runs or read.inputs.keys() & {*LOSS_MASKS}):  # no key is a trainer's
+            given = {**read.inputs, **given}
         given.pop("past_key_values", None)  # a call would write into it
+        # A language model's labels would need all of its logits, and a trainer's are its own.
+        if read.task == "next" or (self.trainer_runs and read.task != "target"):
+            given.pop("labels", None)
+            given.pop("shift_labels", None)
         try:
             with evaluating(self.model):
-                self.model(**to_device(given, device_of(self.model)))
+                run(self.model, to_device(given, device_of(self.model)))
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # each family fails in its own way
-            self.calls -= 1
-            return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+            self.batches -= 1
+            cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+            fix = "Check the batch's keys, shapes and types against its forward method."
+            if (room := self.traits and self.traits.capacity) and width > room:
+                fix = f"The batch is {width:,} tokens wide, and it holds {room:,}. Set max_length."
+            message = f"{self.name} fails on this batch ({cause}). {fix}"
+            return [Finding("model_fails", "error", message, Place(0))]
         self._widest = max(self._widest, width)
-        return ""
+        return []
 
-    def states(
-        self, inputs: Mapping[str, Any], mask: UserMask, **changed: Any
-    ) -> list[torch.Tensor]:
-        given = self._given({**inputs, **changed}, mask)
-        kept = {
-            key: x
-            for key, x in given.items()
-            if key in _FOR_ANY_MODEL
-            or key.startswith(("cu_seq", "max_length_", "seq_idx", "use_cache"))
+    def can_compare(self, read: Reading) -> bool:
+        """Each model has its own way to share images out among rows, and to keep a cache."""
+        keys = (*MEDIA, "past_key_values", "encoder_outputs", "inputs_embeds")
+        has_blocks = hasattr(read.inputs.get("attention_mask"), "mask_mod")  # which cannot be cut
+        has_others = any(str(key).startswith(keys) for key in read.inputs)
+        return self.traits is not None and not has_blocks and not has_others
+
+    def confirms(self, read: Reading, doubts: Sequence[Doubt]) -> bool:
+        """Whether doubts of one kind matter to this model, by the one that lies furthest in."""
+        finding = max((x.finding for x in doubts), key=lambda x: x.place.tokens or ())
+        question = finding.kind, read.mask.dimensions, *sorted(map(str, read.inputs))
+        if question not in self._verdicts:
+            try:
+                self._verdicts[question] = self._matters(read, finding)
+            except InputError:  # it cannot even run so
+                self._verdicts[question] = finding.kind == "mask_not_additive"
+        return self._verdicts[question]
+
+    def _matters(self, read: Reading, finding: Finding) -> bool:
+        given, row = self._arguments(read), finding.example
+        if finding.place.tokens is None:  # the mask's form
+            assert read.mask.cells is not None
+            meant = given | {"attention_mask": self._as_meant(given["attention_mask"], read)}
+            used = read.real & read.mask.cells.any(axis=2)
+            return self._differ(self._states(meant)[used], self._states(given)[used])
+        documents = read.opens_document[row].cumsum()
+        own = read.real[row] & (documents == max(documents[finding.place.tokens[0]], 1))
+        columns = np.flatnonzero(own)
+        alone = self._alone(given, row, columns)
+        if finding.kind == "packed_documents_attend":
+            if (
+                "position_ids" not in alone
+                and self.traits
+                and self.traits.first_position is not None
+            ):
+                alone["position_ids"] = torch.from_numpy(columns + self.traits.first_position)[None]
+            return self._differ(self._states(alone)[0], self._states(given)[row, columns])
+        # The document where it stands, with all else hidden, against itself numbered afresh.
+        placed = self._alone(given, row, np.arange(columns[-1] + 1))
+        placed["attention_mask"] = torch.from_numpy(own[None, : columns[-1] + 1]).long()
+        alone["attention_mask"] = torch.ones_like(alone["input_ids"])
+        alone.pop("position_ids", None)
+        return self._differ(self._states(alone)[0], self._states(placed)[0, columns])
+
+    def differing_outputs(self, read: Reading) -> Iterator[Finding]:
+        """Each row that is not packed, alone and in its batch, through the model's head."""
+        rows = read.real.any(axis=1) & ~read.packing.new_document.any(axis=1)
+        if not rows.any() or (len(read.ids) == 1 and read.real.all()):
+            return
+        given = self._arguments(read)
+        together = self._outputs(given)
+        for row in np.flatnonzero(rows).tolist():
+            columns = np.flatnonzero(read.real[row])
+            alone = self._outputs(self._alone(given, row, columns))[0]
+            if not self._differ(alone, together[row, columns] if alone.ndim > 1 else together[row]):
+                continue
+            cause = "The model reads padding, or other rows, whatever the mask says."
+            stated = getattr(self.model.config.get_text_config(), "pad_token_id", None)
+            fillers = set(read.ids[row, ~read.real[row]].tolist()) - {stated}
+            if alone.ndim == 1 and fillers:
+                cause = (
+                    f"The row is padded with the id {min(fillers)}, and the model's pad_token_id "
+                    f"is {stated}, so its head may pool padding. Make them the same."
+                )
+            elif alone.ndim == 1 and columns[0]:
+                cause = "Its head may pool the first column, which is padding. Pad on the right."
+            message = f"Measured: alone, this row gives another output than in its batch. {cause}"
+            yield Finding("output_differs", "warning", message, Place(row))
+
+    def losses(self, read: Reading) -> TokenLosses | None:
+        """None unless the labels are tokens, and the model has a head over its vocabulary."""
+        if read.labels is None or read.task == "tags" or self.shifts is False:
+            return None
+        labels = np.where(read.trained, read.labels, NONE)
+        with suppress(InputError):
+            return token_losses(self.model, self._arguments(read), labels)
+        return None
+
+    def differing_logprobs(self, read: Reading, key: str) -> Iterator[Finding]:
+        """TRL divides the logits by the sampling temperature, so the usual ones are tried."""
+        stored, head = logprobs_of(read, key), self.model.get_output_embeddings()
+        compared = read.trained & np.isfinite(stored)
+        closest = np.zeros(0)
+        for temperature in _TEMPERATURES if compared.any() and head is not None else ():
+            with head.register_forward_hook(lambda *call, t=temperature: call[2] / t):
+                if (found := self.losses(read)) is None:
+                    return
+            gaps = np.where(compared, np.abs(stored + found.losses), 0)
+            if gaps[compared].mean() <= _USUAL_GAP and gaps.max() <= _WIDEST_GAP:
+                return
+            closest = gaps if not closest.size or gaps.sum() < closest.sum() else closest
+        for place, first, count in flagged(np.atleast_2d(closest > _USUAL_GAP)):
+            message = (
+                f"Measured: {key} is not what this model gives at any usual temperature, for "
+                f"{counted(count, 'token')} from token {first}. Check that it lines up with "
+                "completion_ids, and that these are the weights that sampled."
+            )
+            yield Finding("logprobs_differ", "warning", message, place)
+
+    def _arguments(self, read: Reading) -> dict[str, Any]:
+        """The keys of the batch that the model takes."""
+        usual = (*_FOR_EACH_TOKEN, "decoder_input_ids", *_FOR_PACKING, *MEDIA)
+        given = {
+            key: value
+            for key, value in read.inputs.items()
+            if str(key).startswith(usual) or takes(self.model, key)
         }
-        with evaluating(self.model):
-            return states(reader_of(self.model), runnable(kept, device_of(self.model)))
-
-    def additive(self, mask: UserMask) -> torch.Tensor:
-        allowed = torch.from_numpy(mask.cells | np.eye(mask.keys.shape[1], dtype=bool))[:, None]
-        return additive(allowed, self.model.dtype)
-
-    def _given(self, inputs: Mapping[str, Any], mask: UserMask) -> dict[str, Any]:
-        given = {**inputs, **self.options}
         if callable(given.get("attention_mask")):  # no model takes a bare function
-            given["attention_mask"] = self.additive(mask)
-        return given
+            given["attention_mask"] = self._as_meant(given["attention_mask"], read)
+        return given | self.options
+
+    def _as_meant(self, mask: Any, read: Reading) -> Any:
+        """A mask in the additive form, which every back end reads."""
+        if isinstance(mask, Mapping):
+            return {kind: self._as_meant(part, read) for kind, part in mask.items()}
+        if torch.is_tensor(mask) and mask.ndim == 4:
+            return additive(mask, self.model.dtype)
+        cells = read.mask.cells | np.eye(read.ids.shape[1], dtype=bool)
+        return additive(torch.from_numpy(cells)[:, None], self.model.dtype)
+
+    def _alone(self, given: Mapping[str, Any], row: int, columns: np.ndarray) -> dict[str, Any]:
+        """The arguments for some columns of one row."""
+
+        def cut(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {kind: cut(part) for kind, part in value.items()}
+            value = torch.atleast_2d(value)
+            value = value[row % len(value), ..., columns][None]
+            return value[:, :, columns] if value.ndim == 4 and value.shape[2] > 1 else value
+
+        alone = {key: cut(given[key]) for key in _FOR_EACH_TOKEN if key in given}
+        if torch.is_tensor(mask := alone.get("attention_mask")) and mask.ndim == 2:
+            alone["attention_mask"] = (mask != 0).long()  # it may number documents
+        return alone
+
+    def _states(self, given: Mapping[str, Any]) -> torch.Tensor:
+        """B×T×D, after the last layer."""
+        kept = {k: x for k, x in given.items() if k.startswith((*_FOR_EACH_TOKEN, *_FOR_PACKING))}
+        with evaluating(self.model):
+            return states(reader_of(self.model), runnable(kept, device_of(self.model)))[-1].cpu()
+
+    def _outputs(self, given: Mapping[str, Any]) -> torch.Tensor:
+        """B×C from a head that pools a row. Any other head reads each token's state alone."""
+        if self.traits and self.traits.classes:
+            with evaluating(self.model):
+                logits = run(self.model, runnable(given, device_of(self.model))).get("logits")
+            if logits is not None and logits.ndim == 2:
+                return logits.cpu()
+        return self._states(given)
+
+    def _differ(self, right: torch.Tensor, other: torch.Tensor) -> bool:
+        """By more than summing in another order explains. One token among many counts."""
+        tolerance = 0.01 if embeddings_of(self.model).dtype.itemsize > 2 else 0.25
+        if right.ndim == 1:  # a score may be near 0
+            return not (other - right).abs().max() <= tolerance * right.abs().max().clamp(min=0.1)
+        return not (changes([right[None]], [other[None]]) <= tolerance).all()
+
+
+def logprobs_of(read: Reading, key: str) -> np.ndarray:
+    """B×T, from a rollout's table for its completions."""
+    stored, start = torch.as_tensor(read.inputs[key]).detach(), read.sampled_from or 0
+    if stored.shape != (shape := read.ids[:, start:].shape):
+        raise InputError(
+            f"{key} has shape {tuple(stored.shape)}, and completion_ids has {shape}. "
+            "Pad them alike."
+        )
+    return np.pad(stored.float().cpu().numpy(), ((0, 0), (start, 0)))
+
+
+def impossible_logprobs(read: Reading) -> Iterator[Finding]:
+    for key in filter(read.inputs.__contains__, LOGPROBS):
+        stored = logprobs_of(read, key)
+        # A sampler may give NaN for a token that it did not score.
+        is_missing = np.isinf(stored) | (np.isnan(stored) & (key != "sampling_per_token_logps"))
+        for place, first, _ in flagged(read.trained & ((stored > 1e-3) | is_missing)):
+            message = (
+                f"{key} is {stored[place.example, first]:.3g} at token {first}, and a sampled "
+                "token's log-probability is finite and at most 0. Store its log_softmax."
+            )
+            yield Finding("logprobs_differ", "warning", message, place)

@@ -1,0 +1,243 @@
+"""The story of one row of a user's batch: its tokens, what they attend to, and what is trained."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from toolkit.checks.batch.expectations import label_texts
+from toolkit.checks.batch.meaning import Difference, Reading
+from toolkit.core.errors import counted
+from toolkit.core.findings import Finding, at_least
+from toolkit.core.kinds import KINDS
+from toolkit.core.places import NONE, Places, unit_ranges
+from toolkit.models.token_loss import TokenLosses, loss_step
+from toolkit.reports.differences import difference_panel
+from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, in_use
+from toolkit.reports.panels import Stack, Strip, Table, Text, Tone
+from toolkit.reports.placing import unlinked
+from toolkit.reports.report import Panel, Step
+from toolkit.reports.strips import id_strip, token_strip
+from toolkit.reports.transcripts import runs_of
+from toolkit.tokens.edges import trimmed
+
+_CELLS = [
+    Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
+    Kind("masked", "hidden", 0, "The mask hides this key from this query."),
+    Kind("padding", "padding", 0, "The query is padding, or the key is padding and is hidden."),
+    Kind("attends to padding", "alert", 1, "The key is padding, and nothing hides it."),
+    Kind("other document", "alert", 1, "The key is in another document, and is not hidden."),
+    Kind("other document, unmasked", "muted", 1, "No mask hides it: that is left to the model."),
+    Kind("later token, masked", "off", 0, "The key comes after the query, and the mask hides it."),
+]
+_LATER = Kind("later token", "off", 0, "The key comes after the query, which a causal model hides.")
+_OPEN, _MASKED, _PADDING, _SEES_PADDING, _CROSSES, _UNSURE, _MASKED_LATER = range(len(_CELLS))
+TASKS = {
+    "next": "next-token labels",
+    "masked": "masked-token labels",
+    "tags": "a label for each token",
+    "target": "a decoder's labels",
+    "none": "no token labels",
+}
+
+
+def row_steps(
+    read: Reading,
+    row: int,
+    findings: Sequence[Finding],
+    differences: Sequence[Difference],
+    losses: TokenLosses | None,
+    checked: Sequence[str],
+    unread: Sequence[str],
+) -> list[Step]:
+    """The view opens on the first difference, else on the worst fault, else on what is trained."""
+    findings = [finding for finding in findings if finding.example == row]
+    text, strip = _with_text(read, row)
+    real = int(read.real[row].sum())
+    numbers = [
+        replace(strip, title=name, notes=[*map(str, table[row].tolist())])
+        for name, table in numbers_of(read).items()
+    ]
+    coverage = f"Not read: {', '.join(unread)}." if unread else "Every key was read."
+    looked_for = Table(
+        "Only these kinds were looked for", {"kind": checked}, unlinked(len(checked), row)
+    )
+    steps = [
+        Step(
+            "Tokens",
+            f"The row has {counted(real, 'real token')}, and {len(strip) - real:,} of padding. "
+            f"{coverage}",
+            [looked_for, *numbers, _alerting(strip, findings, "Tokens")],
+        ),
+        Step(
+            "Attended",
+            f"With {mask_name(read)}, each query is meant to attend to these keys.",
+            [_matrix(read, findings, row, strip)],
+        ),
+    ]
+    if read.labels is not None:
+        count = counted(int(read.trained[row].sum()), "label")
+        sentence = (
+            f"The batch has {TASKS[read.task]}, and the loss reads {count} of this row. {coverage}"
+        )
+        panels: list[Panel] = [
+            _transcript(read, row, text, strip),
+            _trained(read, findings, row, strip),
+        ]
+        steps.append(Step("Trained", sentence, panels))
+    faults = sorted(at_least(findings, "warning"), key=lambda x: x.severity != "error")
+    main = next(filter(None, (KINDS[x.kind].step for x in faults)), steps[-1].title)
+    if losses is not None:
+        if read.task == "target":
+            labels = losses.labels[row, : np.flatnonzero(read.trained[row]).max(initial=0) + 1]
+            strip = id_strip(read.probe, labels, "The decoder's labels", row)
+        steps.append(loss_step(losses, row, strip, read.probe))
+    if first := first_of(differences, row):
+        steps.append(Step("Difference", first.finding.message, [difference_shown(read, first)]))
+        main = "Difference" if first.finding in faults else main
+    main = main if main in (step.title for step in steps) else "Tokens"
+    return [replace(step, main=step.title == main) for step in steps]
+
+
+def first_of(differences: Sequence[Difference], row: int) -> Difference | None:
+    """A row's first difference that is more than an info, or else its first."""
+    own = (x for x in differences if x.finding.example == row)
+    return min(own, key=lambda x: (x[0].severity == "info", x[0].place.tokens or ()), default=None)
+
+
+def difference_shown(read: Reading, difference: Difference) -> Stack:
+    row, (columns, ids, labels, names) = difference.finding.example, difference.expected
+    given = read.text_ids[row, columns]
+    fed = id_strip(read.probe, given, "fed", row)
+    fed = replace(fed, places=Places.of(len(columns), row, tokens=unit_ranges(columns)))
+    expected = id_strip(read.probe, given if ids is None else ids, "expected", row)
+    if labels is None or read.labels is None or read.task == "target":
+        return difference_panel(fed, expected)
+    used = np.where(read.trained[row], read.labels[row], NONE)[columns]
+    if read.task == "next":  # nothing comes before the first token to predict it
+        labels = np.append(used[:1], labels[1:])[: len(labels)]
+    both = label_texts(read, used.tolist(), names), label_texts(read, labels.tolist(), names)
+    return difference_panel(fed, expected, {"label": both})
+
+
+def numbers_of(read: Reading) -> dict[str, np.ndarray]:
+    tables = {"position_ids": read.packing.positions, "token_type_ids": read.types}
+    return {name: table for name, table in tables.items() if table is not None}
+
+
+def mask_name(read: Reading) -> str:
+    mask = read.mask
+    if mask.coding == "rule":
+        return "a mask function"
+    return f"a {mask.dimensions}D {mask.coding} mask" if mask.dimensions else "no mask"
+
+
+def _with_text(read: Reading, row: int) -> tuple[str, Strip]:
+    """The text that the row's real tokens spell, and its strip, linked to that text."""
+    strip, real = token_strip(read.feed.tokens, row), read.real[row]
+    text, spans = read.probe.spelled(read.ids[row, real].tolist())
+    chars = np.zeros((len(strip), 2), np.int64)
+    chars[real] = spans
+    return text, replace(strip, places=replace(strip.places, chars=chars))
+
+
+def _transcript(read: Reading, row: int, text: str, strip: Strip) -> Text:
+    real, chars = read.real[row], strip.places.chars
+    lit = runs_of(read.trained[row] & real) if read.task != "target" else []
+    marked: list[tuple[int, int, Tone, str]] = [(a, b, "accent", "") for a, b in lit]
+    marked += [(a, b, "context", role) for a, b, role in _roles(read, row)]
+    spans = [(int(chars[a, 0]), int(chars[a:b, 1].max())) for a, b, _, _ in marked]
+    # A role's name stands at its end, which must not be on the next line.
+    spans = [trimmed(text, *span) if x[3] else span for span, x in zip(spans, marked, strict=True)]
+    places = Places.of(len(marked), row, chars=spans, tokens=[x[:2] for x in marked])
+    title = "Text, with what is trained lit"
+    return Text(
+        title,
+        text,
+        places,
+        [x[2] for x in marked],
+        [x[3] for x in marked],
+        editable=False,
+        is_main=True,
+    )
+
+
+def _roles(read: Reading, row: int) -> Iterator[tuple[int, int, str]]:
+    cells = read.text.cells
+    for start, end, role in sorted(read.chats.speakers()):
+        if start < end and cells[start, 0] == row:
+            yield int(cells[start, 1]), int(cells[end - 1, 1]) + 1, role
+
+
+def _alerting(strip: Strip, findings: Sequence[Finding], step: str) -> Strip:
+    """The strip, with the tokens of the faults that belong to that step marked."""
+    tones = list(strip.tones)
+    for finding in at_least(findings, "warning"):
+        if KINDS[finding.kind].step == step and finding.place.tokens:
+            start, end = finding.place.tokens
+            tones[start:end] = ["alert"] * (end - start)
+    return replace(strip, tones=tones)
+
+
+def _trained(read: Reading, findings: Sequence[Finding], row: int, strip: Strip) -> Strip:
+    assert read.labels is not None
+    labels, trained = read.labels[row], read.trained[row]
+    spelled = label_texts(read, labels.tolist(), None)
+    notes = [
+        text if on or label == NONE else "unread"
+        for text, on, label in zip(spelled, trained, labels, strict=True)
+    ]
+    if read.task == "target":
+        tones: list[Tone] = ["accent" if on else "muted" for on in trained]
+        return Strip("The decoder's labels", notes, tones, Places.of(len(notes), row), labels)
+    tones = [
+        "accent" if on else "muted" if real else "padding"
+        for on, real in zip(trained, read.real[row], strict=True)
+    ]
+    strip = replace(
+        strip, title="Tokens and their labels; -100 is not trained on", tones=tones, notes=notes
+    )
+    return _alerting(strip, findings, "Trained")
+
+
+def _matrix(read: Reading, findings: Sequence[Finding], row: int, strip: Strip) -> Matrix:
+    shared: dict[str, Any] = {
+        "title": "What is attended to",
+        "rows": replace(strip, title="query"),
+        "columns": replace(strip, title="key"),
+    }
+    tokens = np.stack([read.real[row], read.mask.keys[row], read.packing.branches[row]], 1)
+    crossing = any(
+        (f.example, f.kind) == (row, "packed_documents_attend") and f.severity != "info"
+        for f in findings
+    )
+    other = _CROSSES if crossing else _UNSURE
+    if read.mask.cells is not None:
+        kinds = _kinds(tokens, read.mask.cells[row], other)
+        kinds[(kinds == other) & ~read.packing.apart(row, read.mask.cells[row])] = _OPEN
+        kinds[np.triu(kinds == _MASKED, 1)] = _MASKED_LATER
+        legend, values = in_use(_CELLS, kinds)
+        return DenseMatrix(legend=legend, values=values, **shared)
+    classes, inverse = np.unique(tokens, axis=0, return_inverse=True)
+    legend, table = in_use(_CELLS, _kinds(classes, classes[:, 1] > 0, other))
+    return ClassMatrix(
+        legend=[*legend, _LATER] if read.causal else legend,
+        row_classes=inverse.ravel(),
+        column_classes=inverse.ravel(),
+        table=table,
+        future=len(legend) if read.causal else None,
+        **shared,
+    )
+
+
+def _kinds(tokens: np.ndarray, seen: np.ndarray, other_document: int) -> np.ndarray:
+    """The legend's entry for each pair of tokens, which are rows of (real, seen, document)."""
+    real, documents = tokens[:, 0] > 0, tokens[:, 2]
+    cases = {
+        _PADDING: ~real[:, None] | (~real & ~seen),
+        _MASKED: ~seen,
+        _SEES_PADDING: ~real,
+        other_document: documents[:, None] != documents,
+    }
+    return np.select(list(cases.values()), [*map(np.uint8, cases)], np.uint8(_OPEN))
