@@ -206,7 +206,7 @@ def workloads():
     yield "privacy_masks, 32 × 512, 40 secrets each", 1.2, partial(privacy, secrets=40)
     yield "align_words, 2,000 sentences, BERT", 1.2, partial(alignment, name="cased")
     yield "align_words, 2,000 sentences, XLM-R", 1.2, partial(alignment, name="xlmr")
-    yield "relation_matrices, 16 × 256 × 100", 1.6, partial(relations, with_matrix=False)
+    yield "relation_matrices, 16 × 256 × 100", 1.5, partial(relations, with_matrix=False)
     yield "the same, and its dense()", None, partial(relations, with_matrix=True)
     yield "align_spans, 200 × 128, 8 spans each", 1.5, typed_spans
     yield "encode_pairs, 100 × 500 in windows", 1.5, pairs

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.arguments import as_list, example_words, is_listlike, texts_of
+from toolkit.core.arguments import as_list, example_words, texts_of
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.places import Places, unit_ranges
+from toolkit.core.places import Places
+from toolkit.records.inputs import as_examples, one_or_many
 from toolkit.reports.panels import Bars, Series, Strip, Table, Text, Tone
 from toolkit.reports.report import Report, Step
-from toolkit.reports.strips import token_strip, word_strip
+from toolkit.reports.strips import labels_in, token_strip, word_strip
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.pieces import visible
@@ -52,23 +53,16 @@ def compare_tokenizers(
 
 
 def _sentences(given: Any) -> list[Any]:
-    items = [given] if isinstance(given, str | Example) else as_list(given, "text_or_words")
-    if not isinstance(given, str) and items and not _is_sentence(items[0]):
-        return [items]
+    items, _ = as_examples(one_or_many(given, "text_or_words", ["words"])[0], ["words"])
     for number, item in enumerate(items):
-        if isinstance(item, str) or (isinstance(item, Example) and example_words(item) is None):
+        if example_words(item) is None:
             (text,) = texts_of([item])
             spans = [word.span() for word in WORD.finditer(text)]
-            items[number] = Example(
-                text=text, words=[text[a:b] for a, b in spans], word_spans=spans
-            )
-        elif isinstance(item, Example):
+            words = [text[a:b] for a, b in spans]
+            items[number] = Example(text=text, words=words, word_spans=spans)
+        else:
             items[number] = replace(item, labels=None)
     return items
-
-
-def _is_sentence(item: Any) -> bool:
-    return isinstance(item, Example) or is_listlike(item)
 
 
 class Comparison(Report):
@@ -103,37 +97,16 @@ class Comparison(Report):
                 place = replace(found.place, tokens=None)  # each tokenizer counts its own
                 yield replace(found, message=f"{name}: {found.message}", place=place)
 
-    def _strip(self, name: str, example: int) -> Strip:
-        result = self._results[name]
-        strip = token_strip(result.tokens, example, name)
-        unknown = {
-            found.place.tokens[0]
-            for found in result.findings
-            if (found.example, found.kind) == (example, "unknown_token") and found.place.tokens
-        }
-        columns = zip(strip.places.tokens[:, 0].tolist(), strip.tones, strict=True)
-        tones: list[Tone] = ["alert" if column in unknown else tone for column, tone in columns]
-        places = replace(strip.places, tokens=np.zeros_like(strip.places.tokens))
-        own = [replace(x, place=replace(x.place, tokens=None)) for x in result.findings]
-        return replace(strip, tones=tones, places=places, findings=own)
-
     def _story_(self, example: int) -> list[Step]:
-        words, chars = (
-            self._first.words[example],
-            word_strip(self._first.tokens, example).places.chars,
-        )
-        numbers = np.arange(len(words))
-        places = Places.of(len(words), example, chars=chars, words=unit_ranges(numbers))
-        text = Text(
-            "Text", self._first.texts[example], places, ["plain"] * len(words), [""] * len(words)
-        )
-        strips = [self._strip(name, example) for name in self._results]
+        words, own = self._first.words[example], word_strip(self._first.tokens, example)
+        places, numbers = _without_tokens(own.places), np.arange(len(words))
+        text = Text("Text", self._first.texts[example], places, own.tones, [""] * len(words))
         columns: dict[str, Any] = {"#": numbers, "word": [visible(word) for word in words]}
-        for strip, result in zip(strips, self._results.values(), strict=True):
-            runs = (result.tokens.word_columns[example] - result.tokens.layout.begin[example]).clip(
-                0
-            )
-            columns[strip.title] = [strip.labels[a:b] for a, b in runs.tolist()]
+        strips = []
+        for name, result in self._results.items():
+            strip = token_strip(result.tokens, example, name)
+            strips.append(_with_findings(strip, result.findings, example))
+            columns[name] = labels_in(strip, result.tokens.word_columns[example])
 
         figures, names = self._table_(), list(self._results)
         nowhere = Places.of(len(names), example)
@@ -173,3 +146,18 @@ class Comparison(Report):
             name: np.column_stack([result.tokens.own_ids.values, result.tokens.own_ids.rows])
             for name, result in self._results.items()
         }
+
+
+def _with_findings(strip: Strip, findings: Sequence[Finding], example: int) -> Strip:
+    """One tokenizer's tokens, with its unknown ones marked."""
+    unknown = {
+        x.place.tokens for x in findings if (x.example, x.kind) == (example, "unknown_token")
+    }
+    columns = zip(strip.places.tokens.tolist(), strip.tones, strict=True)
+    tones: list[Tone] = ["alert" if tuple(column) in unknown else tone for column, tone in columns]
+    own = [replace(x, place=replace(x.place, tokens=None)) for x in findings]
+    return replace(strip, tones=tones, places=_without_tokens(strip.places), findings=own)
+
+
+def _without_tokens(places: Places) -> Places:
+    return replace(places, tokens=np.zeros_like(places.tokens))

@@ -77,7 +77,11 @@ def lengths_of(items: Sequence[Any]) -> np.ndarray:
 
 
 def running_total(counts: ArrayLike) -> np.ndarray:
-    """[2, 3] gives [0, 2, 5]."""
+    """Where each run begins, and where the last ends.
+
+    >>> running_total([2, 3]).tolist()
+    [0, 2, 5]
+    """
     counts = np.asarray(counts)
     total = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, dtype=np.int64, out=total[1:])
@@ -85,7 +89,11 @@ def running_total(counts: ArrayLike) -> np.ndarray:
 
 
 def expand(starts: np.ndarray, ends: np.ndarray) -> Ragged:
-    """The numbers in each range: starts [5, 0] and ends [7, 1] give the rows [5, 6] and [0]."""
+    """The numbers in each range.
+
+    >>> expand(np.array([5, 0]), np.array([7, 1])).tolist()
+    [[5, 6], [0]]
+    """
     bounds = running_total(ends - starts)
     return Ragged(np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], ends - starts), bounds)
 

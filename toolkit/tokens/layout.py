@@ -103,9 +103,9 @@ class Layout(ByRow):
 
     def columns(self, rows: np.ndarray | int, ranges: np.ndarray) -> np.ndarray:
         """Ranges of the texts' tokens as columns of the batch; (0, 0) where none is kept."""
-        skipped, kept, begin = (x[rows, None] for x in (self.skipped, self.kept, self.text_begin))
-        clipped = np.minimum(np.maximum(ranges - skipped, 0), kept)
-        return (clipped + begin) * (clipped[:, :1] < clipped[:, 1:])
+        skipped, kept, begin = (x[rows] for x in (self.skipped, self.kept, self.text_begin))
+        start, end = (np.minimum(np.maximum(edge - skipped, 0), kept) for edge in ranges.T)
+        return np.column_stack([(edge + begin) * (start < end) for edge in (start, end)])
 
 
 def unframed(lengths: np.ndarray, padding_side: str = "right", min_width: int = 0) -> Layout:

@@ -18,7 +18,11 @@ _JOINERS = "\u200c\u200d"
 
 
 def piece_bytes(piece: str, byte_level: bool) -> bytes:
-    """The UTF-8 that a piece stands for: `Ġa` and `▁a` both give b" a"."""
+    """The UTF-8 that a piece stands for.
+
+    >>> piece_bytes("Ġa", byte_level=True), piece_bytes("▁a", byte_level=False)
+    (b' a', b' a')
+    """
     if byte_level and all(character in BYTE_OF for character in piece):
         return bytes(BYTE_OF[character] for character in piece)
     if fallback := _BYTE_FALLBACK.fullmatch(piece):

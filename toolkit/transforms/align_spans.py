@@ -144,13 +144,14 @@ class SpanAlignment(Tagged):
         tokens, own = self.tokens, self.tokens.own_ids
         assert isinstance(tokens.offsets, Ragged)
         columns = tokens.layout.columns(own.rows, unit_ranges(own.positions))
-        flat = {name: column.values.values for name, column in tokens.columns.items()}
-        read = np.flatnonzero((columns[:, 1] > 0) & ~flat.get("context", np.False_))
+        known = {name: column.values for name, column in tokens.columns.items()}
+        is_context = known["context"].values if "context" in known else np.False_
+        read = np.flatnonzero((columns[:, 1] > 0) & ~is_context)
         cells = own.rows[read], columns[read, 0]
         ids = predicted_ids(predictions, tokens.layout.shape, self.label_names, cells)[cells]
         chars, is_blank = tokens.offsets.values[read], tokens.probe.blank(own.values[read])
-        is_gold = ids == flat["labels"][read] if "labels" in flat else np.zeros(len(ids), bool)
-        is_gold &= how == "auto"
+        has_gold = how == "auto" and "labels" in known
+        is_gold = ids == known["labels"].values[read] if has_gold else np.zeros(len(ids), bool)
         openers = [n for n, name in enumerate(self.label_names) if parts_of(name)[0] in "BS"]
         for rows in self._example_rows_:
             part = slice(*cells[0].searchsorted([rows.start, rows.stop]))

@@ -29,7 +29,6 @@ from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, Words
 from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms import windows
 from toolkit.transforms.result import NEEDS_LABEL_NAMES
@@ -41,7 +40,7 @@ from toolkit.transforms.sentences import (
     tag_findings,
 )
 from toolkit.transforms.tagged import PredictedWords, Tagged, in_characters, predicted_ids
-from toolkit.transforms.word_tokens import Claims, alignment_steps, in_windows
+from toolkit.transforms.word_tokens import Claims, Pooling, alignment_steps, in_windows, pool
 
 Subwords = Literal["first", "last", "all"]
 

@@ -1,4 +1,4 @@
-"""Reading a document: from sentences of words, or raw text, to one run of subwords."""
+"""A document as one run of subwords, from sentences of words or raw text, and where it is cut."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged, lengths_of, running_total
 from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.offsets import tokenize
-from toolkit.tokens.pooling import chosen_tokens
 from toolkit.tokens.probe import Probe
+from toolkit.transforms.word_tokens import chosen_tokens
 
 # Letters and digits that run together; a Chinese character or anything else stands alone.
 _LETTERS = r"[\w--\p{Han}--\p{Hiragana}]+"
@@ -163,6 +163,9 @@ def cut_points(
 
     A segment ends at the last sentence end that fits, else at the last word end, else where its
     room runs out. Its context is the whole words, up to `overlap` subwords, just before it.
+
+    >>> cut_points(np.array([0, 1, 0, 0, 1], bool), np.ones(5, bool), room=4).tolist()
+    [[0, 0, 2], [2, 2, 5]]
     """
     size = len(word_ends)
     sentences, words = (np.flatnonzero(np.r_[True, flags]) for flags in (sentence_ends, word_ends))

@@ -24,7 +24,11 @@ def areas(rectangles: np.ndarray) -> np.ndarray:
 
 
 def narrowest_last(rectangles: np.ndarray) -> np.ndarray:
-    """The order to paint in, so that the fewest cells win, and then the earliest given."""
+    """The order to paint in, so that the fewest cells win, and then the earliest given.
+
+    >>> narrowest_last(np.array([[0, 1, 0, 1], [0, 2, 0, 2]])).tolist()
+    [1, 0]
+    """
     return np.argsort(areas(rectangles), kind="stable")[::-1]
 
 
@@ -83,7 +87,7 @@ def _widened(words: np.ndarray, candidates: list[Span]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Placed(ByRow):
+class PlacedRelations(ByRow):
     """Relations are numbered through the whole batch."""
 
     tokens: TokenBatch
@@ -116,12 +120,11 @@ class Placed(ByRow):
             relation = found[:, 4] + self.chars.bounds[rows]
         return np.column_stack([rows, cells, relation])[areas(cells) > 0]
 
-    @cached_property
-    def ids(self) -> np.ndarray:
-        return np.ones_like(self.kinds.values) if self.binary else self.kinds.values + 1
-
-    def with_ids(self) -> np.ndarray:
-        return np.column_stack([self.rectangles[:, :5], self.ids[self.rectangles[:, 5]]])
+    def with_ids(self, binary: bool) -> np.ndarray:
+        """The rectangles, each with its id in place of its relation."""
+        rectangles = self.rectangles.copy()
+        rectangles[:, 5] = 1 if binary else self.kinds.values[rectangles[:, 5]] + 1
+        return rectangles
 
     @cached_property
     def outcome(self) -> tuple[np.ndarray, np.ndarray]:
@@ -165,9 +168,8 @@ class Placed(ByRow):
         assert isinstance(offsets, Ragged)
         rows, ranges = np.repeat(self.chars.rows, 2), self.own_ranges.values.reshape(-1, 2)
         covered = covered_chars(offsets, rows, ranges)
-        is_wider = (ranges[:, 1] > 0) & (
-            (covered[:, 0] < chars[:, 0]) | (covered[:, 1] > chars[:, 1])
-        )
+        is_wider = (covered[:, 0] < chars[:, 0]) | (covered[:, 1] > chars[:, 1])
+        is_wider &= ranges[:, 1] > 0
         wider = np.unique(np.column_stack([rows, chars, covered])[is_wider], axis=0).tolist()
         for row, group in groupby(wider, itemgetter(0)):
             text, words = self.tokens.texts[row], self.words[row]
@@ -175,9 +177,8 @@ class Placed(ByRow):
             for _, start, end, first, last in group:
                 if message := cut_token(text, (start, end), (first, last), edges):
                     message = f"The span {message} For word numbers, pass unit='words'."
-                    yield Finding(
-                        "span_cuts_token", "warning", message, place_of(row, (start, end))
-                    )
+                    place = place_of(row, (start, end))
+                    yield Finding("span_cuts_token", "warning", message, place)
         for row, text in enumerate(self.tokens.texts):
             if self.words[row] is None and not text.isascii():
                 yield from utf16_findings(text, self.chars[row].reshape(-1, 2).tolist(), row)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -47,10 +46,13 @@ def checked_relations(
     relations: Sequence[Sequence[Relation]], sizes: np.ndarray, names: Any
 ) -> tuple[Ragged, Ragged, tuple[str, ...]]:
     """Each relation's four character offsets, the index of its name, and the names."""
-    ends = [list(chain.from_iterable(map(itemgetter(0, 1), row))) for row in relations]
+    ends: list[list[Any]] = [list(chain.from_iterable(row)) for row in relations]
+    used: list[Any] = []
+    for parts in ends:  # every third part is a name
+        used += parts[2::3]
+        del parts[2::3]
     spans = checked_spans(ends, sizes, "relation span", "character").values.reshape(-1, 4)
     chars = Ragged.from_lengths(spans, lengths_of(relations))
-    used = list(map(itemgetter(2), chain.from_iterable(relations)))
     if not all(issubclass(kind, str) for kind in set(map(type, used))):
         for example, number in chars.where(np.array([not isinstance(x, str) for x in used])):
             check_text(relations[example][number][2], f"The name of example {example}'s relation")
@@ -81,8 +83,10 @@ def with_words(example: Example, number: int) -> Example:
     return Example(text=text, words=words, word_spans=own)
 
 
-def in_characters(relations: Sequence[Relation], example: Example, number: int) -> list[Relation]:
-    """From relations that count the example's words."""
+def from_word_numbers(
+    relations: Sequence[Relation], example: Example, number: int
+) -> list[Relation]:
+    """Relations in characters, from those that count the example's words."""
     own, ends = example.word_spans or (), [span for x in relations for span in x[:2]]
     ranges = checked_spans([ends], [len(own)], "relation span", "word", first=number).values
     if (ranges[:, 0] == ranges[:, 1]).any():

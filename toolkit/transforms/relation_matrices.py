@@ -1,7 +1,7 @@
 """Relation matrices: cell [i, j] holds the relation from token i's span to token j's.
 
-A result keeps one rectangle of cells for each relation, never the T×T matrix. `cells` settles who
-gets a contested cell, and `placed` what became of each relation.
+A result keeps one rectangle of cells for each relation, never the T×T matrix. `relation_cells`
+settles who gets a contested cell, and what became of each relation.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,10 +34,10 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.relation_cells import Placed, first_match, word_spans
+from toolkit.transforms.relation_cells import PlacedRelations, first_match, word_spans
 from toolkit.transforms.relation_inputs import (
     checked_relations,
-    in_characters,
+    from_word_numbers,
     listed_relations,
     with_words,
 )
@@ -136,7 +136,7 @@ def relation_matrices(
     for number, example in enumerate(examples := examples.copy()):
         if unit == "words" or (example.text is None and example_words(example) is not None):
             examples[number] = with_words(example, number)
-            listed[number] = in_characters(listed[number], examples[number], number)
+            listed[number] = from_word_numbers(listed[number], examples[number], number)
     plain = texts_of(examples)
     words = [example if example.words and example.word_spans else None for example in examples]
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
@@ -162,7 +162,9 @@ def relation_matrices(
     return RelationMatrices(
         tokenizer=tokenizer,
         tokens=batch,
-        _placed=Placed(batch, known, bool(binary), chars, kinds, own_ranges, matches, words),
+        _placed=PlacedRelations(
+            batch, known, bool(binary), chars, kinds, own_ranges, matches, words
+        ),
     )
 
 
@@ -187,7 +189,7 @@ def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> li
 class RelationMatrices(Result):
     """Texts with directed relations between their tokens."""
 
-    _placed: Placed
+    _placed: PlacedRelations
 
     edits = (Edit("add_relation", "Add a relation", spans=2, needs_label=True),)
 
@@ -200,7 +202,7 @@ class RelationMatrices(Result):
         """B×T×T ids, `[example, head token, tail token]`; 0 is no relation."""
         layout = self.tokens.layout
         check_size((*layout.shape, layout.width), 8)
-        return paint(layout.shape, self._placed.with_ids(), self.device)
+        return paint(layout.shape, self._placed.with_ids(self._placed.binary), self.device)
 
     def head_mask(self, num_heads: int, heads: Sequence[int] = (0,)) -> torch.Tensor:
         """B×H×T×T, where H is `num_heads`: the ids on the chosen `heads`, and zeros on the rest."""
@@ -232,8 +234,7 @@ class RelationMatrices(Result):
 
     def _feed_(self) -> Feed:
         placed = self._placed
-        kinds = placed.kinds.values[placed.rectangles[:, 5]]
-        rectangles = np.column_stack([placed.rectangles[:, :5], kinds + 1])
+        rectangles = placed.with_ids(binary=False)
         return Feed(self.tokens, bias=Bias(rectangles, placed.names, placed.binary))
 
     def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
@@ -286,7 +287,7 @@ class RelationMatrices(Result):
             "head": [self.texts[row][a:b] for row, (a, b, _, _) in zip(rows, chars, strict=True)],
             "name": [placed.names[kind] for kind in placed.kinds.values.tolist()],
             "tail": [self.texts[row][a:b] for row, (_, _, a, b) in zip(rows, chars, strict=True)],
-            "id": placed.ids,
+            "id": np.where(placed.binary, 1, placed.kinds.values + 1),
             "head_chars": [tuple(four[:2]) for four in chars],
             "tail_chars": [tuple(four[2:]) for four in chars],
             "head_tokens": [tuple(four[:2]) for four in spans],
@@ -299,4 +300,4 @@ class RelationMatrices(Result):
         return [*super()._summary_(), f"{count}; names: {', '.join(self.names) or 'none'}"]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        return {**super()._arrays_(), "relations": self._placed.with_ids()}
+        return {**super()._arrays_(), "relations": self._placed.with_ids(self._placed.binary)}

@@ -1,6 +1,6 @@
 """Document segmentation: windows that a model can hold, cut at sentence ends where possible.
 
-`documents` turns the input into subwords, and `rule` says where they are cut.
+`documents` turns the input into subwords, and says where they are cut.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -29,10 +29,11 @@ from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Intervals
-from toolkit.tokens.pooling import Pooling, pool
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.documents import Document, cut_points, from_text, from_words, plain_document
 from toolkit.transforms.result import Result, Sizes, histogram
+from toolkit.transforms.windows import is_context
+from toolkit.transforms.word_tokens import Pooling, pool
 
 DEFAULT_LENGTH = 4096
 
@@ -94,13 +95,13 @@ def segment_document(
     starts = np.array([start for start, _ in chars], np.int64)
     known = {"word_ids": read.subword_words, "sentence_ids": read.subword_sentences()}
     columns = {name: Column(subwords.like(x[subwords.values])) for name, x in known.items()}
-    is_context = subwords.values < np.repeat(cuts[:, 1], subwords.lengths)
+    is_repeated = subwords.values < np.repeat(cuts[:, 1], subwords.lengths)
     tokens = TokenBatch(
         probe=probe,
         own_ids=subwords.like(read.ids[subwords.values]),
         layout=lay_out(probe, subwords.lengths, max_length=limit, overflow="error"),
         texts=[read.text[start:end] for start, end in chars],
-        columns=columns | {"context": Column(subwords.like(is_context), False, "muted")},
+        columns=columns | {"context": Column(subwords.like(is_repeated), False, "muted")},
         offsets=[partial(read.segment_chars, context, end) for context, _, end in cuts.tolist()],
         repaired=(cuts[:, 1] == 0) & read.repaired,
         example_ids=np.zeros(len(cuts), np.int64),
@@ -181,13 +182,10 @@ class Segments(Result):
         """
         context, start, end = self._cuts.T
         owned, cells = expand(start, end), np.full(len(self._document.ids), -1)
-        shift = (
-            np.arange(len(self)) * self.tokens.layout.width
-            + self.tokens.layout.text_begin
-            - context
-        )
+        layout = self.tokens.layout
+        shift = np.arange(len(self)) * layout.width + layout.text_begin - context
         cells[owned.values] = owned.values + shift[owned.rows]
-        return pool(hidden, self.tokens.layout.shape, self._document.word_subwords, cells, how)
+        return pool(hidden, layout.shape, self._document.word_subwords, cells, how)
 
     @cached_property
     def _word_intervals(self) -> Intervals:
@@ -231,8 +229,7 @@ class Segments(Result):
             yield Finding("label_lost", "warning", message, Place(0))
 
     def _find_(self) -> Iterable[Finding]:
-        context = self.tokens.columns["context"].values  # reported by the segment that owns it
-        yield from token_findings(self.tokens, expected=lambda row, token, _: context[row][token])
+        yield from token_findings(self.tokens, expected=partial(is_context, self.tokens))
         document = self._document
         start, end = document.word_subwords.T
         before = np.maximum.accumulate(end)

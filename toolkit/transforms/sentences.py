@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain
 from numbers import Integral
 from types import NoneType
 from typing import Any
@@ -48,9 +48,11 @@ def read_sentences(
 ) -> Sentences:
     words = [x.words if type(x.words) is list else _words(x, n) for n, x in enumerate(examples)]
     try:
-        "".join(chain.from_iterable(words)).encode()
+        spaced = list(map(" ".join, words))
+        "".join(spaced).encode()
     except (TypeError, UnicodeEncodeError):
         check_words(words, "example")
+        raise
 
     has_own = any(x.text is not None for x in examples) if text or word_spans else True
     if (text is None) != (word_spans is None) and not has_own:
@@ -59,7 +61,8 @@ def read_sentences(
         raise InputError("space_after and word_spans each fix the spacing. Give only one of them.")
     flags = _each_word(words, examples, "space_after", space_after)
     own = _each_word(words, examples, "word_spans", word_spans) if flags is None else None
-    texts, spans = _joined(words, flags) if own is None or None in own else ([], None)
+    texts = spaced if flags is None else list(map(join_words, words, _checked_flags(flags)))
+    spans = _word_spans(words, flags) if own is None or None in own else None
     if own is not None:
         written = given_or_own(text, examples, "text")
         texts = texts_of([texts[n] if row is None else written[n] for n, row in enumerate(own)])
@@ -103,15 +106,23 @@ def _each_word(
     return rows
 
 
-def _joined(words: Sequence[Sequence[str]], flags: Any) -> tuple[list[str], Ragged]:
-    """Each sentence's text, and each word's characters in it."""
-    for example, row in enumerate(flags or ()):
+def _checked_flags(flags: list[Any]) -> list[Any]:
+    for example, row in enumerate(flags):
         if row is not None and row.count(True) + row.count(False) < len(row):
             word = next(number for number, space in enumerate(row) if space not in (0, 1))
             raise InputError(
                 f"space_after is {brief(row[word])} for word {word} of example {example}. "
                 "Give True or False."
             )
+    return flags
+
+
+def _word_spans(words: Sequence[Sequence[str]], flags: Any) -> Ragged:
+    """Each word's characters in the text that joins them.
+
+    >>> _word_spans([["a", "heron", "."]], [[True, False, False]]).tolist()
+    [[[0, 1], [2, 7], [7, 8]]]
+    """
     counts = lengths_of(words)
     sizes = np.fromiter(map(len, chain.from_iterable(words)), np.int64, counts.sum())
     spaced = sizes + 1
@@ -120,8 +131,7 @@ def _joined(words: Sequence[Sequence[str]], flags: Any) -> tuple[list[str], Ragg
         spaced = sizes + np.fromiter(chain.from_iterable(rows), bool, len(sizes))
     before = running_total(spaced)
     starts = before[:-1] - np.repeat(before[running_total(counts)[:-1]], counts)
-    spans = Ragged.from_lengths(np.stack([starts, starts + sizes], axis=1), counts)
-    return list(map(join_words, words, flags or repeat(None))), spans
+    return Ragged.from_lengths(np.stack([starts, starts + sizes], axis=1), counts)
 
 
 def _checked_labels(labels: Sequence[Any], names: tuple[str, ...] | None) -> np.ndarray:

@@ -125,20 +125,24 @@ def windowed(whole: TokenBatch, windows: np.ndarray) -> TokenBatch:
     """The rows of a batch that was not cut. A token that a row does not own has no values there."""
     examples, start, owned, cut, end = windows.T
     taken = expand(start, end)
-    is_context = (taken.values < owned[taken.rows]) | (taken.values >= cut[taken.rows])
+    is_repeated = (taken.values < owned[taken.rows]) | (taken.values >= cut[taken.rows])
+
+    def picked(each_token: Ragged) -> Ragged:
+        return taken.like(each_token.values[taken.values])
+
     columns = {}
     for name, column in whole.columns.items():
-        values = column.values.values[taken.values]
-        values[is_context] = column.fill
-        columns[name] = replace(column, values=taken.like(values))
+        own = picked(column.values)
+        own.values[is_repeated] = column.fill
+        columns[name] = replace(column, values=own)
     assert isinstance(whole.offsets, Ragged) and whole.repaired is not None
     return TokenBatch(
         probe=whole.probe,
-        own_ids=taken.like(whole.own_ids.values[taken.values]),
+        own_ids=picked(whole.own_ids),
         layout=replace(whole.layout, sizes=taken.lengths, framed=whole.layout.framed[examples]),
         texts=[whole.texts[example] for example in examples.tolist()],
-        columns=columns | {"context": Column(taken.like(is_context), False, "muted")},
-        offsets=taken.like(whole.offsets.values[taken.values]),
+        columns=columns | {"context": Column(taken.like(is_repeated), False, "muted")},
+        offsets=picked(whole.offsets),
         repaired=whole.repaired[examples] & (np.diff(examples, prepend=-1) > 0),
         example_ids=examples,
     )

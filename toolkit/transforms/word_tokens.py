@@ -1,16 +1,17 @@
-"""Words on their tokens: which word each token belongs to, in which window, and how that looks."""
+"""Words on their tokens: each token's word, windows, pooling, and the steps that show it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import torch
 
-from toolkit.core.errors import brief, counted
+from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, place_of
-from toolkit.core.ragged import Ragged
+from toolkit.core.ragged import Ragged, expand
 from toolkit.core.tags import Entity
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
@@ -23,8 +24,9 @@ from toolkit.reports.strips import (
 )
 from toolkit.tokens.batch import Column, TokenBatch, Words
 from toolkit.tokens.pieces import visible
-from toolkit.tokens.pooling import chosen_tokens
 from toolkit.transforms import windows
+
+Pooling = Literal["first", "last", "mean"]
 
 
 class Claims:
@@ -208,3 +210,43 @@ def _label_step(
         ],
         main=True,
     )
+
+
+def chosen_tokens(ranges: np.ndarray, how: str) -> Ragged:
+    """Of each word's range of tokens: the first, the last, or else all of them.
+
+    >>> chosen_tokens(np.array([[0, 1], [1, 4]]), "last").tolist()
+    [[0], [3]]
+    """
+    start, end = ranges.T
+    if how == "first":
+        return expand(start, np.minimum(start + 1, end))
+    return expand(np.maximum(end - 1, start) if how == "last" else start, end)
+
+
+def pool(
+    hidden: Any, shape: tuple[int, int], ranges: np.ndarray, cells: np.ndarray | None, how: str
+) -> torch.Tensor:
+    """One vector for each range of tokens, from B×T×D states; zeros for an empty range.
+
+    Token `i` is cell `cells[i]` of the flattened batch (cell `i` without `cells`), or is absent
+    if that is negative.
+    """
+    check_choice("how", how, ("first", "last", "mean"))
+    if not isinstance(hidden, torch.Tensor) or hidden.ndim != 3 or hidden.shape[:2] != shape:
+        got = f"has shape {tuple(hidden.shape)}" if hasattr(hidden, "shape") else brief(hidden)
+        raise InputError(
+            f"hidden {got}. Give a {shape[0]} × {shape[1]} × D tensor, such as the "
+            "last_hidden_state of a model run on this result's model_inputs."
+        )
+    tokens = chosen_tokens(ranges, how)
+    sources = tokens.values if cells is None else cells[tokens.values]
+    words, sources = tokens.rows[sources >= 0], sources[sources >= 0]
+    counts = np.bincount(words, minlength=len(ranges)).clip(1)
+    word, source, count = (
+        torch.as_tensor(x, device=hidden.device) for x in (words, sources, counts)
+    )
+    # Sums of half-precision numbers overflow.
+    picked = hidden.flatten(0, 1)[source].to(torch.promote_types(hidden.dtype, torch.float32))
+    total = picked.new_zeros(len(ranges), hidden.shape[2]).index_add(0, word, picked)
+    return (total / count[:, None]).to(hidden.dtype)
