@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 from toolkit.core.errors import InputError
 from toolkit.core.example import BadRecord, Example, Record
+from toolkit.records.withholding import PrivateRecord
 
 Part = Callable[[], Iterator[Record]]
+
+
+class _PrivateError(InputError):
+    """That of a `PrivateRecord`, which may stop a caller's own generator inside an audit."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +38,9 @@ class Corpus:
     def __iter__(self) -> Iterator[Example]:
         for record in self._records_():
             if isinstance(record, BadRecord):
-                raise InputError(str(record))
+                raise (_PrivateError if isinstance(record, PrivateRecord) else InputError)(
+                    str(record)
+                )
             yield record
 
     def __repr__(self) -> str:
@@ -51,7 +58,8 @@ def one_of_many(part: Part, path: str | None = None) -> Iterator[Record]:
             yield last
     except InputError as error:
         if last is not None:
-            yield BadRecord(path or last.source, None, f"The rest is unread. {error}")
+            stopped = PrivateRecord if isinstance(error, _PrivateError) else BadRecord
+            yield stopped(path or last.source, None, f"The rest is unread. {error}")
         elif path is not None:
             yield BadRecord(path, None, f"The file is unread. {error}")
         else:

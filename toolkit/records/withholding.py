@@ -6,7 +6,6 @@ is wider than the one that masks secrets: withholding too much costs little.
 
 from collections.abc import Mapping, Sized
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -63,6 +62,8 @@ def _has_secret_key(record: Mapping[Any, Any], spans_key: object) -> bool:
     is_chat = any(not given.keys().isdisjoint(CHAT_NAMES[x]) for x in ("messages", "completion"))
     spans = [given[x] for x in given.keys() & {*NAMES["spans"], plain_name(spans_key)}]
     spans += [given[x] for x in given.keys() & {"label", "labels"} if values.are_spans(given[x])]
+    if spans_key is not None and spans_key not in record:  # a path, which was not followed
+        return True
     return bool(given.keys() & _ALWAYS_SECRET) or any(is_chat or not _are_typed(x) for x in spans)
 
 
@@ -73,21 +74,13 @@ def _are_typed(spans: Any) -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class WithheldRecord(BadRecord):
-    """A bad record whose cause may quote a secret, and so is only in `private_message`."""
-
-    message: str = (
-        "The cause is withheld, since it may quote a secret. To read it, audit the corpus in "
-        "Python, and look at the private_message of each of its bad_records."
-    )
-    private_message: str = field(default="", repr=False, compare=False)
+class PrivateRecord(BadRecord):
+    """A bad record whose message may quote a secret. It is for the caller's eyes alone."""
 
 
 def bad_record(
     record: Any, source: str | None, line: int | None, cause: object, spans_key: object = None
 ) -> BadRecord:
     """Why this raw `record`, or example, cannot be used."""
-    if may_hold_secret(record, spans_key):
-        return WithheldRecord(source, line, private_message=str(cause))
-    return BadRecord(source, line, str(cause))
+    is_private = may_hold_secret(record, spans_key)
+    return (PrivateRecord if is_private else BadRecord)(source, line, str(cause))

@@ -12,14 +12,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from toolkit.checks.audit.measuring import candidates, kinds_checked
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, unquoted_message
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, unquoted_message, withheld
 from toolkit.checks.tally_report import by_severity, graded_kind
 from toolkit.core.errors import InputError, brief, shown_name
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import Finding, Severity, at_least
 from toolkit.core.places import Place
 from toolkit.core.saving import checked_path, write_file
-from toolkit.records.withholding import WithheldRecord
 
 FORMAT, VERSION = "token-inspection-toolkit audit", 3
 _COUNTERS = ("transforms", "lengths", "document_lengths", "subwords")
@@ -216,12 +215,7 @@ def _screened(old: Tally) -> Tally:
     """Versions 1 and 2 withheld nothing. A quotation from a record that is gone may be a secret."""
     listed = [audited.screened() for audited in old.listed]
     public = {finding.message for audited in listed for finding in audited.findings}
-    bad = [
-        WithheldRecord(x.source, x.line, private_message=x.message)
-        if _QUOTATION.search(x.message)
-        else x
-        for x in old.bad_records
-    ]
+    bad = [withheld(x) if _QUOTATION.search(x.message) else x for x in old.bad_records]
     tally = replace(old, listed=listed, bad_records=bad, causes=Counter(), chat_tokens=Counter())
     for (severity, kind, message), count in old.causes.items():
         is_safe = message in public or not _QUOTATION.search(message)

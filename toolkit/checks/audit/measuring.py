@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, worst
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, withheld, worst
 from toolkit.checks.audit.tokenized import tokenized_case
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.core.errors import InputError, brief, shown_name
@@ -19,7 +19,7 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.records.inputs import left_out
 from toolkit.records.unread import unread_findings
-from toolkit.records.withholding import bad_record
+from toolkit.records.withholding import PrivateRecord, bad_record
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms import built_in
 
@@ -103,6 +103,7 @@ class Auditor:
                 else:
                     cause = f"Given alone, it is refused: {error}"
                     bad.append(bad_record(batch[0], batch[0].source, batch[0].line, cause))
+        bad = [withheld(x) if isinstance(x, PrivateRecord) else x for x in bad]
         causes = Counter((*BAD_RECORD, record.message) for record in bad)
         count = Counter({BAD_RECORD: len(bad)})
         return total + Tally(

@@ -66,6 +66,21 @@ class Audited:
 Case = Audited
 
 
+@dataclass(frozen=True)
+class WithheldRecord(BadRecord):
+    """A bad record whose cause may quote a secret, and so is only in `private_message`."""
+
+    message: str = (
+        "The cause is withheld, since it may quote a secret. To read it, audit the corpus in "
+        "Python, and look at the private_message of each of its bad_records."
+    )
+    private_message: str = field(default="", repr=False, compare=False)
+
+
+def withheld(bad: BadRecord) -> WithheldRecord:
+    return WithheldRecord(bad.source, bad.line, private_message=bad.message)
+
+
 def unquoted_message(kind: str) -> str:
     """What is true of every finding of a kind."""
     general = f"{KINDS[kind].cause} {KINDS[kind].fix} " if kind in KINDS else ""
