@@ -13,6 +13,7 @@ from matplotlib.text import Text
 
 import toolkit as tk
 from toolkit.app.cli import main
+from toolkit.records.withholding import may_hold_secret
 
 PARTS = ["Mozart", "Quebec", "Zimbabwe", "🦩", "ᚠᚢᚦ"]  # whole tokens, and unknown ones
 MARKINGS = [
@@ -106,6 +107,19 @@ def test_no_output_spells_a_planted_secret(load, tmp_path, seed):
     assert_unspelled(texts, tokenizer)
     assert PUBLIC in texts[0]
     assert repr(tk.load_audit(tmp_path / "out.json", tokenizer)) == repr(report)
+
+
+def test_whatever_gives_a_finding_on_markers_is_withheld():
+    rng, texts = random.Random(0), []
+    for _ in range(1000):
+        word = list("sensitive")
+        word[rng.randrange(9)] = rng.choice(["", "x", "ee", "S"])
+        left = rng.choice(["<", "</", "< ", "&lt;", "&amp;#060;", "\\x3c", "%253C", "＜", "[", ""])
+        right = rng.choice([">", " >", "&gt;", "\\u003e", "%3e", "＞", "] b [/sensitive]", ""])
+        texts.append(f"a {left}{rng.choice([''.join(word), 'SENSITIVE'])}{right} b")
+    findings = tk.privacy_masks(tk.samples.tokenizer(), texts).findings
+    marked = {texts[x.example] for x in findings if x.kind.endswith("_marker")}
+    assert len(marked) > 200 and [x for x in marked if not may_hold_secret(x)] == []
 
 
 def test_the_worst_are_the_real_examples_and_their_findings_keep_their_places(load):

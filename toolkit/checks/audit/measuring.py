@@ -156,7 +156,7 @@ class Auditor:
             for row, example in enumerate(batch)
             if row in found or of_fields[row] or lengths[row] >= least
         }
-        tally.affected.update(chain.from_iterable(audited.kinds for audited in notable))
+        tally.affected.update(chain.from_iterable(audited.kinds.keys() for audited in notable))
         for row in map(notable.__getitem__, worst(notable, self.keep)):
             own = screened(row)
             findings = [_alone(finding, begin) for finding in own.findings]

@@ -66,11 +66,10 @@ def excerpt(audited: Audited, size: int = 80) -> str:
 
 
 def listed_table(listed: Sequence[Audited]) -> Table:
-    kinds = (Counter(finding.kind for finding in audited.findings) for audited in listed)
     columns: dict[str, Sequence[object]] = {
         "where": [short_location(audited.example) for audited in listed],
         "tokens": [audited.length for audited in listed],
-        "findings": [", ".join(f"{kind} ×{n}" for kind, n in own.items()) for own in kinds],
+        "findings": [", ".join(f"{kind} ×{n}" for (_, kind), n in x.kinds.items()) for x in listed],
         "text": [excerpt(audited) for audited in listed],
     }
     return Table("Worst first", columns, Places.of(len(listed), np.arange(len(listed))))

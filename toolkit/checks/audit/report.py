@@ -59,7 +59,7 @@ class Audit(TallyReport):
 
     @property
     def worst(self) -> list[Example]:
-        """The listed examples with a warning or an error, whose `example` is an index here."""
+        """The listed examples that have a warning or an error, worst first, with any secrets."""
         faulty = (x for x in self._tally.listed if at_least(x.findings, "warning"))
         return [audited.private or audited.example for audited in faulty]
 
@@ -146,9 +146,8 @@ class Audit(TallyReport):
         severity, kind = BAD_RECORD
         for number, bad in enumerate(self._tally.bad_records, len(self._tally.listed)):
             finding = Finding(kind, severity, bad.message, Place(number))
-            yield Mention(
-                finding, f"at {short_location(bad)}", {"source": bad.source, "line": bad.line}
-            )
+            cells: dict[str, Any] = {"source": bad.source, "line": bad.line}
+            yield Mention(finding, f"at {short_location(bad)}", cells)
         for number, audited in enumerate(self._tally.listed):
             example = audited.example
             cells = {"source": example.source, "line": example.line, "text": excerpt(audited)}

@@ -16,7 +16,7 @@ from typing import Any
 from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
 from toolkit.core.errors import WITHHELD, resembles_marker
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import Finding, Severity, badness
+from toolkit.core.findings import SEVERITIES, Finding, Severity
 from toolkit.core.kinds import KINDS
 from toolkit.records.withholding import may_hold_secret
 
@@ -49,14 +49,16 @@ class Audited:
         return Audited(place, WITHHELD, self.length, findings, self.example)
 
     @cached_property
-    def kinds(self) -> set[GradedKind]:
-        return set(map(graded_kind, self.findings))
+    def kinds(self) -> Counter[GradedKind]:
+        return Counter(map(graded_kind, self.findings))
 
     @cached_property
     def rank(self) -> tuple[Any, ...]:
         """Most errors first, then most warnings, most info, the longest and the earliest."""
-        counts = (-count for count in badness(self.findings))
-        return *counts, -self.length, self.example.source or "", self.example.line or 0
+        counts = dict.fromkeys(reversed(SEVERITIES), 0)
+        for (severity, _), count in self.kinds.items():
+            counts[severity] -= count
+        return *counts.values(), -self.length, self.example.source or "", self.example.line or 0
 
     def __lt__(self, other: "Audited") -> bool:
         """Breaks the last ties, which is costly and rare."""

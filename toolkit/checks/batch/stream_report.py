@@ -50,7 +50,7 @@ class Seen:
     first_refusal: tuple[int, str] | None = None  # a batch's number, and the cause
 
     def add(self, report: BatchReport) -> None:
-        read = report.reading
+        read = report._reading_
         labelled = read.real if read.task != "target" else read.trained
         self.tokens.update(
             real=int(read.real.sum()),
@@ -68,7 +68,9 @@ class Seen:
         known += [(findings, row) for row, findings in found.items()]
         ranked = sorted(known, key=lambda x: badness(x[0]), reverse=True)
         self.worst = [
-            row if isinstance(row, ListedRow) else ListedRow(self.batches, row, report.of_row(row))
+            row
+            if isinstance(row, ListedRow)
+            else ListedRow(self.batches, row, report._of_row_(row))
             for findings, row in worst_first(ranked, _KEPT, lambda x: map(graded_kind, x[0]))
             if findings or len(ranked) == 1
         ]
