@@ -173,13 +173,11 @@ def cut_points(
     rows, context, start = [], 0, 0
     while start < size:
         # Context gives way to the first new word, which it must never force to be cut.
-        word_end = words[np.searchsorted(words, start, side="right")]
+        word_end = words[words.searchsorted(start, "right")]
         earliest = max(start - overlap, word_end - room, context)
-        context = min(words[np.searchsorted(words, earliest)], start)
+        context = min(words[words.searchsorted(earliest)], start)
         limit = min(context + room, size)
-        fitting = (
-            ends[np.searchsorted(ends, limit, side="right") - 1] for ends in (sentences, words)
-        )
+        fitting = (ends[ends.searchsorted(limit, "right") - 1] for ends in (sentences, words))
         end = next((end for end in fitting if end > start), limit)
         rows.append((context, start, end))
         start = end
