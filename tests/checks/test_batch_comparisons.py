@@ -401,3 +401,25 @@ def test_any_cell_between_two_documents_fails_both_checks():
     finding = only(tk.inspect_batch(WORDS, batch))
     assert (finding.kind, finding.place.tokens) == ("packed_documents_attend", (6, 7))
     assert kinds(tk.influence(shared_tiny("llama"), batch)) == ["packed_documents_attend"]
+
+
+@pytest.mark.parametrize(
+    ("family", "found"), [("llama", []), ("lfm2", ["packed_documents_attend"])]
+)
+def test_a_convolution_mixes_documents_under_a_right_mask(family, found):
+    cells = torch.block_diag(torch.ones(3, 3), torch.ones(5, 5)).tril().bool()
+    positions = [[0, 1, 2, 0, 1, 2, 3, 4]]
+    batch = {
+        "input_ids": IDS,
+        "position_ids": positions,
+        "attention_mask": additive(cells[None, None]),
+    }
+    assert kinds(tk.inspect_batch(WORDS, batch, shared_tiny(family))) == found
+
+
+def test_an_empty_row_differs_from_the_expected_one():
+    expected = tk.encode_chats(WORDS, [PLAIN, PLAIN])
+    batch = labelled(expected)
+    batch["attention_mask"][1] = 0
+    report = tk.inspect_batch(WORDS, batch, expected=expected)
+    assert "ids_differ" in alarms(report) and report.plot(example=1).axes

@@ -145,6 +145,7 @@ def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
         "input tokens": has_ids,
         "no expected ids": has_ids and feed is None,
         "no expected mask": feed is None or feed.mask is None,
+        "expected ids": feed is not None,
         "expected labels": feed is not None and (feed.labels is not None or has_answers),
         "an expected mask": feed is not None and feed.mask is not None,
         "placeholders": has_ids and read.placeholders,
@@ -204,7 +205,7 @@ def _measured(
     is_explained = found or kinds & {"padding_attended", "text_masked", "empty_attention_row"}
     if trials.is_early and not is_explained and read.mask.dimensions != 3:
         has.add("a model of text")
-        found += trials.differing_outputs(read)
+        found += [*trials.differing_outputs(read), *trials.leaking_documents(read)]
     if "log-probabilities" in has and "logprobs_differ" not in kinds:
         for key in filter(read.inputs.__contains__, LOGPROBS[:2]):  # the third is another model's
             has.add("a model's log-probabilities")

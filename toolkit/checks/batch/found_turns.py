@@ -177,7 +177,7 @@ def _marks(template: Template) -> TurnMarks | None:
         return rb"\s*".join(re.escape(unit.encode()) for unit in units if unit.strip())
 
     def is_tagged(text: str) -> bool:
-        return not probe.added_ids.isdisjoint(probe.ids(text))
+        return bool(re.search(MARKUP, text)) or not probe.added_ids.isdisjoint(probe.ids(text))
 
     usual, after_tool = borders.header(("user",)), borders.header(("user", "call", "tool"))
     if usual is None or not loose(usual.core):

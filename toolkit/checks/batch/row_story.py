@@ -115,8 +115,8 @@ def difference_shown(read: Reading, difference: Difference) -> Stack:
     if labels is None or read.labels is None or read.task == "target":
         return difference_panel(fed, expected)
     used = np.where(read.trained[row], read.labels[row], NONE)[columns]
-    if read.task == "next":  # nothing comes before the first token to predict it
-        labels = np.append(used[:1], labels[1:])[: len(labels)]
+    if read.task == "next" and len(used) and len(labels):  # no loss reads the first label
+        labels = np.append(used[0], labels[1:])
     both = label_texts(read, used.tolist(), names), label_texts(read, labels.tolist(), names)
     return difference_panel(fed, expected, {"label": both})
 

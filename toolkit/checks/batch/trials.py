@@ -177,6 +177,23 @@ class Trials:
             message = f"Measured: alone, this row gives another output than in its batch. {cause}"
             yield Finding("output_differs", "warning", message, Place(row))
 
+    def leaking_documents(self, read: Reading) -> Iterator[Finding]:
+        """Recurrent and convolutional layers mix documents even under a right mask."""
+        numbers = read.packing.new_document.cumsum(axis=1)
+        last = read.real & (numbers == numbers[:, -1:]) & (numbers > 0)
+        for place, _, _ in flagged(last) if read.mask.cells is not None else ():
+            row, given = place.example, self._arguments(read)
+            if read.mask.of(row)[np.ix_(last[row], ~last[row])].any():  # a branch, or a fault
+                continue
+            alone = self._states(self._alone(given, row, np.flatnonzero(last[row])))[0]
+            if self._differ(alone, self._states(given)[row, last[row]]):
+                message = (
+                    "Measured: the mask keeps these packed documents apart, but alone this one "
+                    "gives other outputs. Do not pack documents for this model."
+                )
+                yield Finding("packed_documents_attend", "warning", message, place)
+            return
+
     def losses(self, read: Reading) -> TokenLosses | None:
         """None unless the labels are tokens, and the model has a head over its vocabulary."""
         if read.labels is None or read.task == "tags" or self.shifts is False:
