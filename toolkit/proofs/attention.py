@@ -66,7 +66,7 @@ def attention(
             unsteered = _weights(model, feed, reader_inputs(Feed(feed.tokens), model))
             if traits.causal and not options.keys() - {"check"}:  # it can be watched, not steered
                 return Attention(source, feed, traits.name, unsteered, None)
-        feed = subject_of(model, result, tokenizer, trusting=False, **options)
+        feed = subject_of(model, result, tokenizer, looks_ahead=False, **options)
         inputs = dict(feed.inputs or {})
         if "attention_mask" in inputs:
             inputs["attention_mask"] = _for_eager(

@@ -30,11 +30,12 @@ _FAINT = 10  # a score this far below its row's best gets a weight that may roun
 
 
 def subject_of(
-    model: Any, given: Any, tokenizer: Any, *, trusting: bool = False, **options: Any
+    model: Any, given: Any, tokenizer: Any, *, looks_ahead: bool = False, **options: Any
 ) -> Feed:
     """A result or a user's batch, as a feed whose `inputs` are for the reader of `input_ids`.
 
-    `options` are those of a result's `model_inputs`, and `trusting` is that of `reader_inputs`.
+    `options` are those of a result's `model_inputs`. `looks_ahead` takes it that the model can
+    see later tokens, for a proof that will measure it.
     """
     known = list(inspect.signature(given.model_inputs).parameters)[1:] if is_source(given) else []
     if odd := [name for name in options if name not in known]:
@@ -48,7 +49,7 @@ def subject_of(
     feed = feed_of(given, options.get("check", True))
     if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:
         feed = feed.steered(**steering)
-    return replace(feed, inputs=reader_inputs(feed, model, trusting=trusting))
+    return replace(feed, inputs=reader_inputs(feed, model, trusting=looks_ahead))
 
 
 class Cell(IntEnum):

@@ -59,7 +59,7 @@ def influence(
     """
     model = unwrapped(model)
     columns = _checked_positions(positions, _shape_of(inputs, model))  # before any mask is made
-    feed = subject_of(model, inputs, tokenizer, trusting=True)
+    feed = subject_of(model, inputs, tokenizer, looks_ahead=True)
     claim = claim_of(feed, model, allowed)
     shares, hops = _measure(model, feed, claim.real, columns)
     cells = np.stack([claim.cells(example, columns, hops) for example in range(len(shares))])

@@ -109,9 +109,8 @@ def checked_batch(
     if expected is not None:
         found += differences_from(read, expected)
     if read.task == "target":
-        found += id_checks.doubled_decoder_start(
-            read, getattr(config, "decoder_start_token_id", None)
-        )
+        start = getattr(config, "decoder_start_token_id", None)
+        found += id_checks.doubled_decoder_start(read, start)
     differences = _without_repeats([x for x in found if isinstance(x, Difference)], found)
     findings = [x for x in found if isinstance(x, Finding)] + [x.finding for x in differences]
     doubts, losses = [x for x in found if isinstance(x, Doubt)], None

@@ -21,6 +21,7 @@ from toolkit.reports.differences import blocks_of
 from toolkit.tokens.chats.template import Refusal, Template
 
 MEDIA = ("pixel_", "image_", "video_", "audio_", *SOUNDS)  # how such keys start
+_CONTENTS = ("values", "videos", "features", "embeds", "states", "patches")  # not sizes or masks
 _RENDER = "Render chats with apply_chat_template, or give the tokenizer the template that was used."
 _CONTEXT = 12  # tokens that are shown on each side of a difference
 _FOREIGN_COUNT, _FOREIGN_SHARE = 3, 0.02  # a tokenizer's own ids have none cut otherwise
@@ -141,11 +142,10 @@ def _added_tokens(read: Reading) -> Iterator[Difference]:
     is_branch &= ~read.packing.starts.get("position_ids", is_branch)
     for number in np.flatnonzero(~read.chats.is_chat).tolist():
         (start, end), own = ids.bounds[number : number + 2].tolist(), ids[number].tolist()
-        if is_branch[read.text.cells[start, 0]].any():
+        if is_branch[read.text.cells[start, 0]].any():  # a tree's branches share one start
             continue
         if own[: len(probe.prefix)] != [*probe.prefix]:
             yield _difference(read, Misfit(start, start + 1, [*probe.prefix, own[0]]), cause)
-        # XLM-R ends a pair as it ends a text, and XLNet does too.
         elif probe.suffix and not read.causal and own[-1] != probe.suffix[-1]:
             yield _difference(read, Misfit(end - 1, end, [own[-1], *probe.suffix]), cause)
 
@@ -293,8 +293,7 @@ def unfilled_placeholders(read: Reading) -> Found:
     media = [
         torch.as_tensor(x) if isinstance(x, np.ndarray) else x
         for key, x in read.inputs.items()
-        if str(key).startswith(MEDIA)
-        and str(key).endswith(("values", "videos", "features", "embeds", "states", "patches"))
+        if str(key).startswith(MEDIA) and str(key).endswith(_CONTENTS)
     ]
     filled = np.zeros((len(read.ids), 1), bool)
     for values in media:

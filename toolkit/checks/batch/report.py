@@ -36,7 +36,7 @@ class BatchReport(Report):
 
     @property
     def checked(self) -> list[str]:
-        """The kinds of finding that were looked for. No other kind is ruled out."""
+        """The kinds of finding that were found, or can be ruled out. No other kind is."""
         return sorted(self._checked)
 
     @property
