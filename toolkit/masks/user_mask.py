@@ -121,12 +121,13 @@ def previous(flags: Any) -> np.ndarray:
     >>> previous([[5, 6, 7]]).tolist()
     [[0, 5, 6]]
     """
-    return np.pad(flags, ((0, 0), (1, 0)))[:, :-1]
+    table = np.asarray(flags)
+    return np.concatenate([np.zeros_like(table[:, :1]), table[:, :-1]], axis=1)
 
 
 def following(flags: np.ndarray) -> np.ndarray:
     """The value of the token after each one."""
-    return np.pad(flags, ((0, 0), (0, 1)))[:, 1:]
+    return np.concatenate([flags[:, 1:], np.zeros_like(flags[:, :1])], axis=1)
 
 
 def after_last(flags: np.ndarray) -> np.ndarray:
