@@ -8,6 +8,7 @@ import re
 import zlib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from matplotlib.text import Text
 
@@ -73,9 +74,11 @@ def outputs(report, folder, figures=True):
     packets = re.findall(r'<script type="text/plain" id="[^"]*">([^<]*)', page)
     assert packets
     yield from (zlib.decompress(base64.b64decode(x)).decode(errors="ignore") for x in packets)
-    with pytest.raises(AssertionError) as failure:
+    try:
         report.assert_clean("info")
-    yield f"{report!r} {failure.value} {report.to_frame().to_csv()} {report.coverage()}"
+    except AssertionError as failure:
+        yield str(failure)
+    yield f"{report!r} {report.to_frame().to_csv()} {report.coverage()}"
     yield f"{report.findings} {report.bad_records} {report.unread} {report.tokens_by_role}"
     yield from (str(bad) for bad in report.bad_records)
     yield from (repr(report.steps(n)) for n in range(len(report._example_names_())))
@@ -120,6 +123,65 @@ def test_whatever_gives_a_finding_on_markers_is_withheld():
     findings = tk.privacy_masks(tk.samples.tokenizer(), texts).findings
     marked = {texts[x.example] for x in findings if x.kind.endswith("_marker")}
     assert len(marked) > 200 and [x for x in marked if not may_hold_secret(x)] == []
+
+
+@pytest.mark.parametrize("way", ["memory", "generator", "frame", "csv", "jsonl", "json"])
+def test_no_bad_record_spells_a_planted_secret(load, tmp_path, way):
+    rng, secret = random.Random(way), "Mozart 🦩"
+    text, off_by_one = f"{secret} b", {"start": 1, "end": 9, "text": secret}
+    marked = [marking.format(secret) for marking in rng.sample(MARKINGS, 6)]
+    records = [
+        {"text": text, "spans": [off_by_one]},
+        {"text": f"{text}\r\n", "spans": [off_by_one]},
+        {"text": text, "spans": [secret]},
+        {"text": text, "privacy_mask": [off_by_one | {"label": "NAME"}]},
+        {"text": marked[0], "entities": [off_by_one | {"label": "NAME"}]},
+        {"words": [secret, 7], "spans": [[0, 1]]},
+        {"words": [["a", marked[1]]]},
+        {"messages": [{"speaker": marked[2]}]},
+        {"messages": [{"role": "user", "content": [{"type": marked[3]}]}]},
+        {"instruction": "Who?", "output": "I.", "history": [marked[4]]},
+        {"input_ids": [[11759], 5], "sensitive": [True, False]},
+        {marked[5]: "a"},
+    ]
+    for record in records:
+        rows, path = (
+            [{"text": "fine"} | dict.fromkeys(record.keys() - {"text"}), record],
+            tmp_path / f"a.{way}",
+        )
+        lines = [*map(json.dumps, rows)]
+        path.write_text(f"[{','.join(lines)}]" if way == "json" else "\n".join(lines))
+        if way == "csv":
+            pd.DataFrame(rows).to_csv(path, index=False, lineterminator="\r\n")
+        sources = {"memory": rows, "generator": iter(tk.read(rows)), "frame": pd.DataFrame(rows)}
+        report = tk.audit(load("cased"), sources.get(way, path))
+        assert_unspelled(outputs(report, tmp_path, figures=False), load("cased"))
+
+
+def test_a_bad_records_cause_is_there_for_the_caller(load):
+    record = {"text": "Mozart", "spans": [{"start": 0, "end": 3, "text": "Mozart"}]}
+    assert "quotes 'Mozart'" in tk.audit(load("cased"), [record]).bad_records[0].private_message
+    with pytest.raises(tk.InputError, match="quotes 'Mozart'"):
+        tk.privacy_masks(load("cased"), record)
+    record["spans"][0]["label"] = "COMPOSER"
+    assert "quotes 'Mozart'" in repr(tk.audit(load("cased"), [record]))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.conll": "a\tO\nb\tB-X\nc\tO\n\n<sensitive>\tO\nd\tMozart\ne\tO\n"},
+        {"a.ann": "T1\tNAME 11 16\tMozart", "a.txt": "<sensitive>Mozart</sensitive>"},
+        {"a.csv": "Mozart</sensitive>,1\nb,2\n", "b.csv": "text\nfine\n"},
+    ],
+)
+def test_no_broken_file_spells_a_secret(load, tmp_path, files):
+    (tmp_path / "in").mkdir()
+    for name, content in files.items():
+        (tmp_path / "in" / name).write_text(content)
+    report = tk.audit(load("cased"), tmp_path / "in")
+    assert report.bad_records
+    assert_unspelled(outputs(report, tmp_path, figures=False), load("cased"))
 
 
 def test_the_worst_are_the_real_examples_and_their_findings_keep_their_places(load):

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from toolkit.core.errors import brief
-from toolkit.core.example import BadRecord, Example, Origin, Record, Relation
+from toolkit.core.example import Example, Origin, Record, Relation
 from toolkit.core.limits import MAX_RECORD
 from toolkit.core.places import Span
 from toolkit.readers.files import COMPRESSED, File, LineError, check_raw
+from toolkit.records.withholding import bad_record
 
 _ENTITY = re.compile(r"(T\S*)\s+(\S+) ((?:\d{1,12} \d{1,12};)*\d{1,12} \d{1,12})(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(\S+) [^\s:]+:(\S+)(\s.*)?")
@@ -49,13 +50,13 @@ def records(file: File) -> Iterator[Record]:
         raise file.refuse(
             None, f"brat needs a {missing} file of the same name. Put it beside this."
         )
-    source = text_path
+    source, text, notes = text_path, "", ""
     try:
         text = _whole(replace(file, path=source))
         source = notes_path
-        example = _annotate(text, _whole(replace(file, path=source)))
+        example = _annotate(text, notes := _whole(replace(file, path=source)))
     except LineError as error:
-        yield BadRecord(source, error.line, str(error))
+        yield bad_record(text + notes, source, error.line, error)
     else:
         yield replace(example, source=text_path, line=1)
 

@@ -17,9 +17,10 @@ from typing import Any, TextIO
 from xopen import xopen
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import BadRecord, Example, Record, location
+from toolkit.core.example import Example, Record, location
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.core.types import Convert, Fields
+from toolkit.records.withholding import bad_record
 
 _HEAD = 2**16
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
@@ -47,7 +48,7 @@ def attempt(parse: Callable[..., Example], raw: Any, source: str | None, line: i
     try:
         return parse(raw, source, line)
     except InputError as error:
-        return BadRecord(source, getattr(error, "line", line), str(error))
+        return bad_record(raw, source, getattr(error, "line", line), error)
 
 
 def check_raw(raw: str, line: int) -> None:

@@ -14,6 +14,7 @@ from toolkit.readers.files import File, attempt, check_raw
 from toolkit.records.converter import Converter
 from toolkit.records.fields import NAMES, PAIRS, find_fields, plain_name
 from toolkit.records.tables import Numbered, table_records, word_and_sentence
+from toolkit.records.withholding import bad_record
 
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
@@ -101,7 +102,11 @@ def _records(file: File, header: Header, converter: Converter) -> Iterator[Numbe
             try:
                 yield line, parse(cells, raw, line)
             except InputError as error:
-                yield line, BadRecord(file.path, getattr(error, "line", line), str(error))
+                record, at = (
+                    dict(zip(header.names, cells, strict=False)),
+                    getattr(error, "line", line),
+                )
+                yield line, bad_record(record, file.path, at, error, file.fields.get("spans"))
 
 
 def _rows(file: File, header: Header) -> Iterator[tuple[int, list[str] | None, str]]:

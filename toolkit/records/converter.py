@@ -10,7 +10,7 @@ from typing import Any
 
 from toolkit.core.chats import plain
 from toolkit.core.errors import InputError, brief, counted, described
-from toolkit.core.example import BadRecord, Example, Origin, Record, example_of
+from toolkit.core.example import Example, Origin, Record, example_of
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.core.types import Convert, Fields
 from toolkit.core.words import join_words, locate_words, words_as_text
@@ -20,6 +20,7 @@ from toolkit.records.fields import IDS, MASKED_IDS, find_fields, plain_name, set
 from toolkit.records.messages import MEDIA_NAMES, holds_messages, not_text
 from toolkit.records.nested import flat_records
 from toolkit.records.unread import LOSS_SETTING, are_word_tags, may_hold, sets_loss
+from toolkit.records.withholding import bad_record
 
 _SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
 _WITH_IDS = (
@@ -68,13 +69,13 @@ class Converter:
         try:
             parts = flat_records(raw, self.named) if self._convert is None else self._converted(raw)
         except InputError as error:
-            yield BadRecord(source, line, str(error))
+            yield bad_record(raw, source, line, error, self.named.get("spans"))
             return
         for part in parts:
             try:
                 yield self.example(part, source, line)
             except InputError as error:
-                yield BadRecord(source, line, str(error))
+                yield bad_record(part, source, line, error, self.named.get("spans"))
 
     def _converted(self, raw: Any) -> list[Any]:
         assert self._convert is not None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError, brief, shown_name
 from toolkit.core.types import Fields
 from toolkit.records.chats import CHAT_NAMES, chat_parts
 
@@ -124,7 +124,8 @@ def _texts_among(names: set[str]) -> dict[str, str]:
 
 def _listed(keys: Sequence[Any]) -> str:
     more = f" and {len(keys) - 20:,} more" if len(keys) > 20 else ""
-    return f"[{', '.join(map(brief, keys[:20]))}]{more}"
+    names = (brief(shown_name(key) if isinstance(key, str) else key) for key in keys[:20])
+    return f"[{', '.join(names)}]{more}"
 
 
 def set_aside(named: Fields) -> set[str]:
