@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolkit.core.errors import brief, counted
-from toolkit.core.example import Example, Origin, Record
+from toolkit.core.example import Example, Origin, Record, example_of
 from toolkit.core.tags import entity_type
 from toolkit.core.tags import is_tag as is_tag
 from toolkit.core.words import words_as_text
@@ -91,16 +91,9 @@ class _Layout:
                 "I-. Correct it, or remove the line if it is no word.",
             )
         text, spans = words_as_text(words)
-        return Example(
-            text=text,
-            words=words,
-            word_spans=spans,
-            sentences=[words],
-            labels=labels,
-            source=source,
-            line=line,
-            origin=self.origin,
-        )
+        fields = {"text": text, "words": words, "word_spans": spans, "sentences": [words]}
+        place = {"source": source, "line": line, "origin": self.origin}
+        return example_of(fields | {"labels": labels} | place)
 
 
 def _cells(line: str) -> list[str]:

@@ -42,7 +42,7 @@ def unread_spans(example: Example) -> list[str]:
 
 
 def has_secret(example: Example) -> bool:
-    is_marked = any(map(count_markers, fed_parts(example)))
+    is_marked = any(count_markers(part) for part in fed_parts(example) if part is not None)
     is_chat = example.completion is not None or example.messages is not None
     beside_a_chat = is_chat and any(x.lower() in SECRET_FIELDS for x in unread_spans(example))
     return is_marked or beside_a_chat or len(secret_spans(example)) > 0

@@ -33,6 +33,7 @@ _PROSE = regex.compile(
     r"(?:\p{L}[\p{M}\p{P}]{0,3}+\s++\p{P}?[\p{L}\p{M}'’-]*?){3}\p{L}"
     r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{8}"
 )
+_PLAIN_PROSE = re.compile(" [a-z]++ [a-z]++ [a-z]++ [a-z]")  # most of that, and quicker to find
 _PRODIGY_ACCEPTS = "answer", "accept"
 _DEEPEST = 8
 LOSS_SETTING = "a loss setting"
@@ -95,7 +96,8 @@ def _in_string(name: str, value: str, words: int, depth: int) -> str:
             return "tags"
     if _ABOUT.search(name) or not value.strip() or (name, value) == _PRODIGY_ACCEPTS:
         return ""
-    return "text" if _INPUT.search(name) or _PROSE.search(value, 0, 2000) else ""
+    is_text = _PLAIN_PROSE.search(value, 0, 2000) or _INPUT.search(name)
+    return "text" if is_text or _PROSE.search(value, 0, 2000) else ""
 
 
 def unread_findings(origin: Origin) -> Iterator[Finding]:

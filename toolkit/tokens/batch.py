@@ -166,7 +166,8 @@ def tokenize_texts(
 ) -> TokenBatch:
     """The token batch of plain texts, under the options that the transforms share."""
     probe, plain = probe_of(load_tokenizer(tokenizer)), texts_of(as_batch(texts, "texts")[0])
-    if probe.is_random:  # its offsets cannot be worked out later
+    # A random tokenizer's offsets cannot be worked out later, and unknown tokens need theirs.
+    if probe.is_random or _is_mostly_odd(probe, plain):
         tokens, _ = tokenize(probe, plain, refuse=False)
         ids, offsets = tokens.ids, tokens.offsets
     else:
@@ -175,3 +176,9 @@ def tokenize_texts(
         probe, ids.lengths, padding_side=padding_side, max_length=max_length, overflow=overflow
     )
     return TokenBatch(probe=probe, own_ids=ids, layout=layout, texts=plain, offsets=offsets)
+
+
+def _is_mostly_odd(probe: Probe, texts: Sequence[str]) -> bool:
+    """Whether a sample of many texts says that most have an unknown token."""
+    sample = texts[::100] if len(texts) >= 1000 and probe.unk_id is not None else ()
+    return 2 * sum(probe.unk_id in probe.ids(text) for text in sample) > len(sample)

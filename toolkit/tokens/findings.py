@@ -54,10 +54,16 @@ def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[
         for token, token_id, start, end in hits:
             if expected(example, token, (start, end)):
                 continue
-            chars = (start, end) if start < end else None
-            place = Place(example, chars, (token + shift, token + shift + 1))
+            chars, columns = (
+                (start, end) if start < end else None,
+                (token + shift, token + shift + 1),
+            )
             kind, message = described(token_id, text[start:end])
-            yield Finding(kind, "warning", message, place)
+            # There may be millions, and a frozen class's __init__ takes nearly twice as long.
+            place, found = object.__new__(Place), object.__new__(Finding)
+            vars(place).update(example=example, chars=chars, tokens=columns, words=None)
+            vars(found).update(kind=kind, severity="warning", message=message, place=place)
+            yield found
 
 
 def _described(probe: Probe, advice: str, token: int, written: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import Any
 
 from toolkit.core.arguments import as_list
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError, brief, resembles_marker
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place, Span
@@ -23,7 +23,6 @@ from toolkit.tokens.chats.turns import Transcript
 
 Markers = tuple[str, str]
 READS = ("text", "messages", "completion")  # of an example's fields
-_BRACKET = re.compile(r"[<>＜＞&%/\\]")  # Without one of these, no text is like a usual marker.
 _GAP = r"[\s/\\\u200b-\u200d\ufeff]{0,8}"
 _OTHER_OPENING, _OTHER_CLOSING = r"[\[({<«‹⟨〈《【]", r"[\])}>»›⟩〉》】]"
 
@@ -241,7 +240,7 @@ def record_findings(
 def may_be_marked(example: Example) -> bool:
     """Whether any of it holds one of the usual markers, or a near miss."""
     for text in (str(part) for part in fed_parts(example) if part is not None):
-        if _BRACKET.search(text) and (
+        if resembles_marker(text) and (
             count_markers(text) or any(near_misses(Prompt(text, (), ()), MARKERS, 0))
         ):
             return True
