@@ -3,9 +3,9 @@ from . import compat as compat
 from .app import samples as samples
 from .app.explore import Explorer as Explorer
 from .app.explore import explore as explore
-from .checks.audit.corpus import audit as audit
-from .checks.audit.corpus import load_audit as load_audit
-from .checks.audit.report import Audit as Audit
+from .checks.audit.audit_report import Audit as Audit
+from .checks.audit.auditing import audit as audit
+from .checks.audit.auditing import load_audit as load_audit
 from .checks.batch.checking import inspect_batch as inspect_batch
 from .checks.batch.report import BatchReport as BatchReport
 from .checks.batch.stream import inspect_batches as inspect_batches

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import toolkit as tk
-from toolkit.checks.audit import corpus as audit_module
+from toolkit.checks.audit import auditing
 from toolkit.reports.panels import Bars, Strip, Table, Text
 
 TEXTS = ["a plain text", "a <Sensitive>secret</sensitive>", "a 🦩 and a 🦩", "word " * 20, "kettle"]
@@ -162,7 +162,7 @@ def test_caps_say_what_they_left_out_and_every_kind_can_be_opened(load):
 
 
 def test_an_interrupt_keeps_the_partial_result(load, monkeypatch):
-    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 10)
+    monkeypatch.setattr(auditing, "_MOST_RECORDS", 10)
 
     def corpus():
         yield from ["a"] * 25
@@ -176,7 +176,7 @@ def test_an_interrupt_keeps_the_partial_result(load, monkeypatch):
 
 
 def test_memory_holds_a_chunk_and_the_worst_and_no_more(load, monkeypatch):
-    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 50)
+    monkeypatch.setattr(auditing, "_MOST_RECORDS", 50)
     made, alive = [], []
 
     def corpus():

@@ -12,9 +12,8 @@ import psutil
 import pytest
 
 import toolkit as tk
-from toolkit.checks.audit import cluster
-from toolkit.checks.audit import corpus as audit_module
-from toolkit.checks.audit.corpus import load_audit
+from toolkit.checks.audit import auditing, cluster
+from toolkit.checks.audit.auditing import load_audit
 
 STORED = Path(__file__).with_name("audit_version_1.json")
 RECORDS = [
@@ -69,7 +68,7 @@ def test_chunks_and_padding_change_nothing(corpus, saved, monkeypatch, load):
         load("uncased").name_or_path, padding_side="left"
     )
     whole = saved(tk.audit(tokenizer, corpus, keep=200))
-    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 1)
+    monkeypatch.setattr(auditing, "_MOST_RECORDS", 1)
     assert saved(tk.audit(tokenizer, corpus, keep=200)) == whole
 
 
@@ -172,7 +171,7 @@ def test_exported_cells_stay_text_in_a_spreadsheet(load, tmp_path):
 def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeypatch):
     ray = pytest.importorskip("ray")
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    monkeypatch.setattr(audit_module, "_MOST_RECORDS", 3)  # so that it takes several rounds
+    monkeypatch.setattr(auditing, "_MOST_RECORDS", 3)  # so that it takes several rounds
     listening, commands = set(), []
 
     def watched():

@@ -111,7 +111,7 @@ def test_a_cell_may_hold_a_whole_book(content):
     ids=["text", "jsonl", "csv", "bio", "bio, far past"],
 )
 def test_a_record_past_the_size_limit_is_refused(save, name, before, after):
-    first, bad, last = tk.read(save(name, before + "x" * (MAX_RECORD + 9) + after)).records()
+    first, bad, last = tk.read(save(name, before + "x" * (MAX_RECORD + 9) + after))._records_()
     assert "limit of 20,000,000 characters" in bad.message
     assert len(last.text) == 1 and first.text.startswith("a")
 
@@ -164,4 +164,4 @@ def test_a_missing_file_is_refused_at_the_call(tmp_path):
 def test_reading_is_lazy_and_can_be_repeated(save):
     corpus = tk.read(save("x.jsonl", json.dumps({"text": "a"}) + "\nbroken\n"))
     assert next(iter(corpus)).text == next(iter(corpus)).text == "a"
-    assert isinstance(list(tk.read(corpus).records())[1], BadRecord)
+    assert isinstance(list(tk.read(corpus)._records_())[1], BadRecord)

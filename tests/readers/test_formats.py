@@ -154,7 +154,7 @@ DOCUMENT = BEGIN + "d 0 0 a -\n" + END
 )
 def test_a_bad_record_names_its_line_and_the_rest_goes_on(save, name, text, line, cause):
     path = save(name, text)
-    records = list(tk.read(path).records())
+    records = list(tk.read(path)._records_())
     (bad,) = [record for record in records if isinstance(record, BadRecord)]
     assert (bad.line, len(records)) == (line, 3)
     assert cause in bad.message

@@ -65,7 +65,7 @@ def test_damaged_files(sample, save, tmp_path):
             save(each, damaged(clean, rng) if each == victim else clean)
         form = rng.choice(list(FORMATS)) if rng.random() < 0.2 else None
         try:
-            check_sound(tk.read(tk.read(tmp_path / name, format=form).records()))
+            check_sound(tk.read(tk.read(tmp_path / name, format=form)._records_()))
             read += 1
         except tk.InputError:
             pass
@@ -85,7 +85,7 @@ VALUES = st.recursive(
 def test_any_value_in_any_field(value):
     fields = "text words sentences labels spans relations mentions clusters word_spans"
     records = [{"text": "a 1", "words": ["a", "1"], field: value} for field in fields.split()]
-    check_sound(tk.read([value, *records]).records())
+    check_sound(tk.read([value, *records])._records_())
 
 
 TEXTS = st.lists(

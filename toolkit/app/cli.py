@@ -100,7 +100,7 @@ def _audit(options: argparse.Namespace) -> int:
     outputs = {form: path for form in ("json", "csv", "html") if (path := getattr(options, form))}
     _check_outputs(list(outputs.values()), corpus.paths, options.tokenizer)  # before the long wait
 
-    from toolkit.checks.audit.corpus import audit
+    from toolkit.checks.audit.auditing import audit
 
     report = audit(
         options.tokenizer,

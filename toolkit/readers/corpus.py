@@ -33,8 +33,6 @@ class Corpus:
         for part in self._parts_:
             yield from part()
 
-    records, parts = _records_, property(lambda self: self._parts_)
-
     def __iter__(self) -> Iterator[Example]:
         for record in self._records_():
             if isinstance(record, BadRecord):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
-from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, jsonl, table
+from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, table
 from toolkit.readers.files import COMPRESSED, File
 from toolkit.records.fields import NAMES, plain_name
 from toolkit.records.tables import WORD_COLUMNS, word_and_sentence
@@ -45,7 +45,7 @@ def _likeliest(file: File, named: str | None) -> str | None:
     if named in ("json", "jsonl"):  # Each is often saved under the other's name.
         if json.looks_like(file):
             return "json"
-        return "jsonl" if len(file.head_lines()) > 1 and jsonl.looks_like(file) else named
+        return "jsonl" if len(file.head_lines()) > 1 and json.looks_like_lines(file) else named
     if conceptnet.looks_like(file):
         return "conceptnet"
     if named == "csv":
@@ -58,7 +58,7 @@ def _likeliest(file: File, named: str | None) -> str | None:
         and not (tagged and (named == "bio" or bio.starts_with_a_word(file))),
         "bio": tagged,
         "json": json.looks_like(file),
-        "jsonl": jsonl.looks_like(file),
+        "jsonl": json.looks_like_lines(file),
     }
     return next((name for name, fits in signs.items() if fits), None)
 

@@ -1,17 +1,17 @@
-"""JSON: an array of records, an object that wraps one, or records one after another.
+"""JSON: a record on each line or one after another, an array of them, or an object around one.
 
 The standard decoder reads one record at a time from a moving window, so memory stays constant and
 each record knows its line, which streaming parsers do not tell.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, shown_name
 from toolkit.core.example import BadRecord, Record
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
-from toolkit.readers import jsonl
 from toolkit.readers.files import File, check_raw
 from toolkit.records.converter import Converter
 
@@ -24,6 +24,85 @@ _WRAPPER = re.compile(
 )
 _OPEN_STRING = re.compile(r'"(?:[^"\\]|\\.)*+\\?\Z')
 _WINDOW = 2**16
+_MAX_DEPTH = 100
+_TOO_DEEP = f"The record nests deeper than the limit of {_MAX_DEPTH} levels. Flatten it."
+
+
+class _Repeated(dict[str, Any]):
+    """An object that spells `key` twice, which a plain dict would hide."""
+
+    key: str
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) == len(pairs):
+        return record
+    repeated = _Repeated()
+    for key, value in pairs:
+        if key in repeated:
+            repeated.key = key
+        repeated[key] = value
+    return repeated
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def looks_like_lines(file: File) -> bool:
+    """Whether the first line is a whole object."""
+    try:
+        return isinstance(json.loads(file.head_lines()[0]), dict)
+    except (ValueError, RecursionError, IndexError):
+        return False
+
+
+def line_records(file: File) -> Iterator[Record]:
+    convert = Converter(file.fields, file.convert)
+    for number, line in file.lines():
+        if line.strip():
+            try:
+                value = _decoded(line.removesuffix("\n"), number)
+            except InputError as error:
+                yield BadRecord(file.path, number, str(error))
+            else:
+                yield from convert.records(value, file.path, number)
+
+
+def _decoded(raw: str, line: int) -> Any:
+    check_raw(raw, line)
+    try:
+        value = _DECODER.decode(raw)
+    except (ValueError, RecursionError) as error:
+        raise InputError(_explain(error)) from error
+    _check_value(value, raw)
+    return value
+
+
+def _explain(error: Exception, start: int = 0) -> str:
+    """It quotes nothing of the record, which begins at `start`: a broken one may hide a secret."""
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    cause = f"{error}"
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg}: character {error.pos - start + 1:,} of the record"
+    return f"This is not valid JSON ({cause}). Correct it; JSON has no comments or final commas."
+
+
+def _check_value(value: Any, raw: str) -> None:
+    """Refuse a decoded record that has a field twice, or nests too deeply."""
+    if isinstance(value, _Repeated):
+        raise InputError(f"The record has the field {shown_name(value.key)!r} twice. Remove one.")
+    if len(raw) <= 2 * _MAX_DEPTH or raw.count("[") + raw.count("{") <= _MAX_DEPTH:
+        return
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        groups = [item for item in level if isinstance(item, dict | list)]
+        if not groups:
+            return
+        level = [
+            x for group in groups for x in (group.values() if isinstance(group, dict) else group)
+        ]
+    raise InputError(_TOO_DEEP)
 
 
 def looks_like(file: File) -> bool:
@@ -40,7 +119,7 @@ def records(file: File) -> Iterator[Record]:
     def parse(value: Any, raw: str, line: int) -> Iterator[Record]:
         try:
             check_raw(raw, line)
-            jsonl.check_value(value, raw)
+            _check_value(value, raw)
         except InputError as error:
             yield BadRecord(file.path, getattr(error, "line", line), str(error))
         else:
@@ -106,7 +185,7 @@ class _Cursor:
         self.peek()
         while True:
             try:
-                value, end = jsonl.DECODER.raw_decode(self.text, self.at)
+                value, end = _DECODER.raw_decode(self.text, self.at)
             except (ValueError, RecursionError) as error:
                 position = getattr(error, "pos", self.at)
                 # Only an error at the window's edge, or in an open string, may be the window's.
@@ -114,7 +193,7 @@ class _Cursor:
                 if cut and len(self.text) - self.at > MAX_RECORD:
                     raise self.file.refuse(self.line, TOO_LONG) from error
                 if not (cut and self.refill()):
-                    cause = jsonl.explain(error, self.at)
+                    cause = _explain(error, self.at)
                     self.advance(position)
                     raise self.file.refuse(self.line, cause) from error
             else:

@@ -11,18 +11,7 @@ from typing import Any
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import Record
 from toolkit.core.types import Convert, CorpusLike, Fields
-from toolkit.readers import (
-    arrow,
-    bio,
-    brat,
-    conceptnet,
-    conll2012,
-    conllu,
-    json,
-    jsonl,
-    plain,
-    table,
-)
+from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, plain, table
 from toolkit.readers.corpus import Corpus, one_of_many
 from toolkit.readers.files import File
 from toolkit.readers.guessing import format_of
@@ -35,7 +24,7 @@ FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "conll2012": conll2012.records,
     "brat": brat.records,
     "json": json.records,
-    "jsonl": jsonl.records,
+    "jsonl": json.line_records,
     "csv": table.records,
     "tsv": partial(table.records, separator="\t"),
     "parquet": partial(arrow.records, format="parquet"),
@@ -165,7 +154,7 @@ def _folder(folder: File, format: str | None) -> Corpus:
 
 def _joined(corpora: Sequence[Corpus], name: str) -> Corpus:
     formats = ", ".join(sorted({str(corpus.format) for corpus in corpora}))
-    parts = [partial(one_of_many, part, x.paths[0]) for x in corpora for part in x.parts]
+    parts = [partial(one_of_many, part, x.paths[0]) for x in corpora for part in x._parts_]
     return Corpus(
         parts, f"{name} as {formats}", formats, [path for x in corpora for path in x.paths]
     )

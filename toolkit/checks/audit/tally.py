@@ -65,9 +65,6 @@ class Audited:
         return repr(self.private or self.example) < repr(other.private or other.example)
 
 
-Case = Audited
-
-
 @dataclass(frozen=True)
 class WithheldRecord(BadRecord):
     """A bad record whose cause may quote a secret, and so is only in `private_message`."""

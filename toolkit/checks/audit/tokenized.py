@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from toolkit.checks.audit.tally import Case
+from toolkit.checks.audit.tally import Audited
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.checks.batch.label_checks import row_without_loss
 from toolkit.core.errors import counted
@@ -11,7 +11,9 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Place
 
 
-def tokenized_case(tokenizer: Any, limit: int | None, example: Example) -> tuple[Case, list[str]]:
+def tokenized_case(
+    tokenizer: Any, limit: int | None, example: Example
+) -> tuple[Audited, list[str]]:
     """The example with its findings, and the kinds that were looked for."""
     assert example.tokenized is not None
     report = inspect_batch(tokenizer, example.tokenized)
@@ -30,7 +32,7 @@ def tokenized_case(tokenizer: Any, limit: int | None, example: Example) -> tuple
     text = read.tokenizer.decode(
         [x for x in read.ids[read.real].tolist() if 0 <= x < read.probe.size]
     )
-    return Case(example, text, length, findings), [
+    return Audited(example, text, length, findings), [
         *report.checked,
         *["truncated"] * (limit is not None),
     ]

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 
 from toolkit.checks.batch.checking import checked_batch
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.batch.stream_report import BatchesReport, Seen
+from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
 from toolkit.checks.batch.trials import Trials
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.findings import Finding
@@ -52,8 +52,10 @@ def inspect_batches(
     return BatchesReport(seen, model_notes(trials))
 
 
-def survey(batches: Any, check: Callable[[dict[str, Any]], BatchReport], limit: int | None) -> Seen:
-    seen = Seen()
+def survey(
+    batches: Any, check: Callable[[dict[str, Any]], BatchReport], limit: int | None
+) -> BatchesTally:
+    seen = BatchesTally()
     with suppress(TypeError):  # an iterable data set has no length
         seen.total = len(batches)
     most = None if limit is None else check_integer("limit", limit, 1)

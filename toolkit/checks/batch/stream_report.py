@@ -35,7 +35,7 @@ class ListedRow(NamedTuple):
 
 
 @dataclass
-class Seen:
+class BatchesTally:
     """What is remembered of a run of batches. It has a bounded size."""
 
     batches: int = 0
@@ -87,7 +87,7 @@ class BatchesReport(TallyReport):
 
     _columns_ = ("batch", "row", "severity", "kind", "message")
 
-    def __init__(self, seen: Seen, notes: Sequence[str]) -> None:
+    def __init__(self, seen: BatchesTally, notes: Sequence[str]) -> None:
         super().__init__(seen.findings)
         self._seen, self._notes = seen, notes
 

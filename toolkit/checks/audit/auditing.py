@@ -12,9 +12,9 @@ from typing import Any, Literal
 from tqdm.auto import tqdm
 
 from toolkit.checks.audit.audit_file import load_json
+from toolkit.checks.audit.audit_report import Audit, fingerprint
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
 from toolkit.checks.audit.measuring import Auditor, Transform, candidates
-from toolkit.checks.audit.report import Audit, fingerprint
 from toolkit.checks.audit.tally import Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Record
