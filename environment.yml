@@ -15,6 +15,7 @@ dependencies:
   - numpy>=1.26
   - pandas>=2.1
   - pyarrow>=15
+  - pydantic>=2.7
   - pytorch>=2.6
   - rapidfuzz>=3.9
   - regex>=2023.6
