@@ -49,8 +49,18 @@ class Lab:
         self._browser, self._address, self._scale = browser, address, scale
         self.page = self.new_page()
         self.page.goto(f"{address}lab?token={token}")
+        self._await_start()
+
+    def _await_start(self) -> None:
         self.page.wait_for_function("window.jupyterapp")
         self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
+
+    def reload(self, name: str) -> None:
+        """Reload the page, as F5 does, and go on with that notebook. Kernels keep running."""
+        self.page.once("dialog", lambda unsaved: unsaved.accept())
+        self.page.reload()
+        self._await_start()
+        self.open(name)
 
     def new_page(self) -> Page:
         """Another tab, as closed to the outside and as closely watched as the first."""

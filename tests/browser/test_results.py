@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import toolkit as tk
-from tests.browser.screen import painted_values, rgb
+from tests.browser.screen import Screen, painted_values, rgb
 from toolkit.views.palette import colour
 
 PROMPT = "🦜 My door code is <sensitive>4417</sensitive>, so let the plumber in."
@@ -163,3 +163,35 @@ def test_a_refused_edit_is_explained_in_place(lab, open_view):
     screen.button("Mark as sensitive").click()
     expect(screen(".tk-problem")).to_have_text("Not <b>that</b> span.")
     assert lab.value("view.result is report")
+
+
+def test_a_relation_of_any_name_can_be_undone_after_an_option_changed(lab):
+    output = lab.run(
+        "controls = tk.explore(tk.relation_matrices, tokenizer=tokenizer, texts=TEXT)\ncontrols"
+    )
+    output.get_by_text("More options").click()
+    screen, typed = Screen(output), output.get_by_role("textbox", name="relations")
+    screen.drag_over("Bees")
+    screen.drag_over(" the hive")
+    screen.root.get_by_label("Name", exact=True).fill("role: owner")
+    screen.button("Add a relation").click()
+    expect(typed).to_have_value('Bees -> the hive: "role: owner"')
+    output.get_by_label("max_length").fill("99")
+    lab.until(lambda: "max_length=99" in lab.value("controls.view.code"))
+    expect(screen(".tk-kind", "role: owner")).to_be_visible()
+    screen.button("Undo").click()
+    expect(typed).to_have_value("")
+    expect(screen(".tk-kind", "role: owner")).to_have_count(0)
+    assert "max_length=99" in lab.value("controls.view.code")
+
+
+def test_a_search_outlasts_another_step_and_another_result(lab, open_view):
+    screen = open_view("tk.align_words(tokenizer, TEXT.split())")
+    screen.root.get_by_label("Search the table").fill("pollen")
+    for step in 0, 1, 3:
+        screen(".tk-tab").nth(step).click()
+        screen.expect_at(step=step)
+    expect(screen(".tk-table .tk-panel-head")).to_contain_text("1 of 6 rows")
+    lab.execute("view.result = tk.align_words(tokenizer, ['pollen', 'and', 'pollen'])")
+    expect(screen(".tk-table .tk-panel-head")).to_contain_text("2 of 3 rows")
+    expect(screen.root.get_by_label("Search the table")).to_have_value("pollen")

@@ -9,6 +9,7 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from tests.browser.screen import Screen
+from tests.views import made
 
 CELL = """import toolkit as tk
 tk.explore(tk.privacy_masks, tokenizer=tk.samples.tokenizer(), prompts="Hello")"""
@@ -27,6 +28,12 @@ def picture(lab):
     return lab.outputs()[0]["data"]["image/png"]
 
 
+def save_by_key(lab, screen, path, picture):
+    screen(".tk-prose").focus()
+    lab.page.keyboard.press("Control+s")
+    lab.until(lambda: picture in path.read_text() and not lab.page.evaluate("panel.model.dirty"))
+
+
 def test_it_reopens_clean_with_what_was_last_on_screen(own_lab):
     lab, path = own_lab, own_lab.folder / "kept.ipynb"
     output = lab.run(CELL)
@@ -38,12 +45,21 @@ def test_it_reopens_clean_with_what_was_last_on_screen(own_lab):
     lab.until(lambda: picture(lab) != typed)
     expect(output.locator("img")).to_be_hidden()
     last = picture(lab)
-    lab.page.evaluate("panel.context.save()")
+    for key in "x", "d", "d":  # JupyterLab's keys to cut and to delete a cell
+        lab.page.keyboard.press(key)
+    save_by_key(lab, screen, path, last)
 
-    lab.page.evaluate("panel.dispose()")
-    lab.open("kept.ipynb")  # its kernel still runs, so the widget comes back
-    expect(Screen(lab.notebook)(".tk-prose")).to_have_text("Call Ann now")
+    screen(".tk-tab", "Restore rows").click()  # and this is not saved
+    lab.until(lambda: picture(lab) != last)
+    unsaved = picture(lab)
+    lab.reload("kept.ipynb")  # its kernel still runs, so the widget comes back
+    screen = Screen(lab.notebook)
+    expect(screen(".tk-prose")).to_have_text("Call Ann now")
+    lab.until(lambda: picture(lab) == unsaved)
+    screen(".tk-tab", "Hide secrets").click()
+    last = lab.until(lambda: picture(lab) != unsaved and picture(lab))
     expect(lab.notebook.locator(".jp-OutputArea img")).to_be_hidden()
+    save_by_key(lab, screen, path, last)
 
     lab.page.evaluate("panel.sessionContext.shutdown().then(() => panel.dispose())")
     lab.open("kept.ipynb")
@@ -58,3 +74,19 @@ def test_it_reopens_clean_with_what_was_last_on_screen(own_lab):
     Screen(lab.run(CELL))
     widgets = json.dumps(lab.page.evaluate("panel.model.getMetadata('widgets')"))
     assert widgets.count("tk-stand-in") == 1
+
+
+def test_an_export_in_jupyterlab_says_to_trust_it_and_then_draws(lab):
+    made.every_panel("word").save_html(lab.folder / "page.html")
+    opening = "jupyterapp.commands.execute('docmanager:open', { path: 'page.html' })"
+    lab.page.evaluate(f"{opening}.then((opened) => void (window.viewer = opened))")
+    try:
+        frame = lab.page.frame_locator(".jp-HTMLViewer iframe")
+        expect(frame.locator("strong")).to_be_visible()
+        assert "Trust HTML" in frame.locator("strong").inner_text()
+        lab.page.get_by_text("Trust HTML").click()
+        expect(frame.locator(".tk-cells[data-window]")).to_be_visible()
+        expect(frame.locator("strong")).to_have_count(0)
+    finally:
+        lab.page.evaluate("viewer.dispose()")
+    lab.problems[:] = [x for x in lab.problems if "Blocked script execution" not in x]

@@ -1,6 +1,7 @@
 """Any rule becomes a result whose forms all agree with the rule, asked one cell at a time."""
 
 import pickle
+import traceback
 
 import numpy as np
 import pytest
@@ -208,3 +209,12 @@ def test_the_call_repeats_the_result():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(tk.InputError, match=message):
         tk.attention_masks(WORDS, **{"texts": ROWS} | options)
+
+
+def test_a_failing_rule_gives_its_line_and_advice_in_a_short_traceback():
+    def mine(b, h, q, k):
+        return k <= q and k > 0
+
+    with pytest.raises(tk.InputError, match=r"^mine failed at `return k <= q and k > 0`") as caught:
+        tk.attention_masks(WORDS, ROWS, mine)
+    assert len("".join(traceback.format_exception(caught.value))) < 2000

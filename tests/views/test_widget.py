@@ -114,3 +114,29 @@ def test_a_refused_view_leaves_no_widget_and_a_closed_one_lets_go():
 def test_its_text_is_the_same_every_time_and_it_has_no_code_without_a_call():
     view = story(1).view()
     assert (repr(view), view.code) == ("View of Made", None)
+
+
+def ask(view, what, **more):
+    view._reply({"what": what, "version": view._version, "example": 0, "label": "", **more})
+
+
+def test_undo_outlasts_other_options_and_keeps_them():
+    def masks(prompt, **options):
+        return tk.privacy_masks(tk.samples.tokenizer(), prompt, **options)
+
+    view = masks("Ann met Bob").view()
+    for span in (0, 3), (8, 11):
+        ask(view, "edit", name="mark_sensitive", spans=[span])
+    view.result = view.result.call.with_arguments(max_length=99).run()
+    for prompt in "<sensitive>Ann</sensitive> met Bob", "Ann met Bob":
+        ask(view, "undo")
+        assert view.code == masks(prompt, max_length=99).call.source()
+    ask(view, "edit", name="mark_sensitive", spans=[(0, 3)])
+    view.result = masks("Another text")
+    assert not view._undo  # it would bring the old text back
+
+
+def test_making_the_steps_leaves_the_garbage_collector_as_it_was():
+    with pytest.raises(TypeError):
+        made.Made(None).view()
+    assert gc.isenabled()

@@ -1,9 +1,12 @@
 """A rule over a token batch, and the forms derived from it. No T×T matrix is kept."""
 
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -241,13 +244,7 @@ class Mask:
         try:
             cells = create_mask(mask_mod, len(rows), len(heads), len(queries), len(keys), device)
         except Exception as error:  # the function is the caller's
-            cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}"
-            raise InputError(
-                f"{self.rule.name} failed on {counted(len(rows), 'example')} of up to "
-                f"{counted(lengths[rows].max(), 'token')} ({cause}). A rule takes (b, h, q, k) "
-                "as tensors and gives one bool tensor. Write &, | and ~ for and, or and not, and "
-                "give its tables an entry for each example and real token."
-            ) from error
+            raise InputError(_failure(self.rule.name, lengths[rows], error)) from None
         if cells.dtype != torch.bool or cells.ndim != 4:
             raise InputError(
                 f"{self.rule.name} gives {cells.dtype} of shape {tuple(cells.shape[4:])} for a "
@@ -297,6 +294,20 @@ def last_tokens(tokens: TokenBatch) -> np.ndarray:
         completion = tokens.real("completion").values
         last[:-1] |= completion[:-1] | completion[1:]
     return last
+
+
+def _failure(name: str, lengths: np.ndarray, error: Exception) -> str:
+    """Why a rule failed. Its own line stands in for pages of torch's traceback."""
+    ours = tuple(str(Path(x).parent) + os.sep for x in (torch.__file__, Path(__file__).parent))
+    frames = [x for x in extract_tb(error.__traceback__) if not x.filename.startswith(ours)]
+    line = f" at `{frames[-1].line}`" if frames and frames[-1].line else ""
+    return (
+        f"{name} failed{line}. A rule takes (b, h, q, k) as tensors and gives one bool tensor. "
+        "Write &, | and ~ for and, or and not, and torch.where for if. Give its tables an entry "
+        f"for each example and real token.\nOn {counted(len(lengths), 'example')} of up to "
+        f"{counted(lengths.max(), 'token')} it raised {type(error).__name__}: "
+        f"{(str(error).splitlines() or [''])[0]}"
+    )
 
 
 def _entry(values: torch.Tensor, index: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from toolkit.tokens.edges import trimmed
 Arguments = Mapping[str, Any]
 _ROLE = re.compile(r"(?im)^[ \t]*(system|developer|user|assistant|tool)[ \t]*:")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_ARROW = re.compile(rf"({_QUOTED}(?:#\d+)?|.+?)\s*->\s*({_QUOTED}(?:#\d+)?|.+)\s*:\s+(.+)")
+_ARROW = re.compile(rf"({_QUOTED}(?:#\d+)?|.+?)\s*->\s*(.+:.+)")
 _NEEDS_QUOTES = re.compile(r'->|[\x00-\x1f\x85\u2028\u2029]|#\d+$|^["\s]')
 
 
@@ -57,30 +57,57 @@ def _occurrences(phrase: str, text: str) -> list[Span]:
     return [(start, start + len(phrase)) for start in starts]
 
 
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _unquoted(written: str) -> str:
+    with suppress(ValueError):
+        return json.loads(written) if re.fullmatch(_QUOTED, written) else written
+    return written
+
+
 def _phrase(span: Span, text: str) -> str:
     """A token may bring a space along, which changes no cell and is left out."""
     start, end = trimmed(text, *span) if text[span[0] : span[1]].strip() else span
     phrase = text[start:end]
     rank = _occurrences(phrase, text).index((start, end))
-    phrase = json.dumps(phrase) if _NEEDS_QUOTES.search(phrase) else phrase
+    phrase = _quoted(phrase) if _NEEDS_QUOTES.search(phrase) else phrase
     return f"{phrase}#{rank + 1}" if rank else phrase
 
 
 def _span(written: str, text: str) -> Span:
     numbered = re.fullmatch(r"(.+)#([1-9]\d*)", written)
     phrase, rank = (numbered[1], int(numbered[2])) if numbered else (written, 1)
-    if re.fullmatch(_QUOTED, phrase):
-        with suppress(ValueError):
-            phrase = json.loads(phrase)
-    if len(found := _occurrences(phrase, text)) < rank:
+    if len(found := _occurrences(_unquoted(phrase), text)) < rank:
         raise InputError(f"{brief(written)} is not in the text. Spell it as the text does.")
     return found[rank - 1]
+
+
+def _write_named(span: Span, name: str, text: str) -> str:
+    is_plain = re.fullmatch(r'[^\s:"]+( [^\s:"]+)*', name) and name.isprintable()
+    return f"{_phrase(span, text)}: {name if is_plain else _quoted(name)}"
+
+
+def _read_named(written: str, text: str) -> tuple[Span, str]:
+    """Both the phrase and the name may hold colons. The longest phrase that is in the text wins.
+
+    >>> _read_named("Ann: role: owner", "Call Ann")
+    ((5, 8), 'role: owner')
+    """
+    if quoted := re.fullmatch(rf"(.+?):\s*({_QUOTED})", written):
+        return _span(quoted[1].strip(), text), _unquoted(quoted[2])
+    first, *later = (colon.start() for colon in re.finditer("(?<=.):(?=.)", written))
+    for colon in reversed(later):
+        with suppress(InputError):
+            return _span(written[:colon].strip(), text), written[colon + 1 :].strip()
+    return _span(written[:first].strip(), text), written[first + 1 :].strip()
 
 
 def _write_arrows(relations: Any, earlier: Arguments) -> str:
     text = _last_text(earlier)
     return "\n".join(
-        f"{_phrase(h, text)} -> {_phrase(t, text)}: {name}" for h, t, name in relations or ()
+        f"{_phrase(h, text)} -> {_write_named(t, name, text)}" for h, t, name in relations or ()
     )
 
 
@@ -88,8 +115,8 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
     relations = []
     for number, line in enumerate(typed.splitlines(), 1):
         if parts := _ARROW.fullmatch(line.strip()):
-            head, tail = (_span(parts[n].strip(), _last_text(earlier)) for n in (1, 2))
-            relations.append((head, tail, parts[3]))
+            text = _last_text(earlier)
+            relations.append((_span(parts[1], text), *_read_named(parts[2], text)))
         elif line.strip():
             raise InputError(f"Line {number} is {brief(line)}. Write: head -> tail: name")
     return relations
@@ -97,15 +124,15 @@ def _read_arrows(typed: str, earlier: Arguments) -> Any:
 
 def _write_spans(spans: Any, earlier: Arguments) -> str:
     text = _last_text(earlier)
-    return "\n".join(f"{_phrase((a, b), text)}: {name}" for a, b, name in spans or ())
+    return "\n".join(_write_named((a, b), name, text) for a, b, name in spans or ())
 
 
 def _read_spans(typed: str, earlier: Arguments) -> Any:
     spans = []
     for number, line in enumerate(typed.splitlines(), 1):
-        phrase, colon, name = line.rpartition(":")
-        if colon and phrase.strip() and name.strip():
-            spans.append((*_span(phrase.strip(), _last_text(earlier)), name.strip()))
+        if ":" in line.strip()[1:-1]:
+            span, name = _read_named(line.strip(), _last_text(earlier))
+            spans.append((*span, name))
         elif line.strip():
             raise InputError(f"Line {number} is {brief(line)}. Write: phrase: type")
     return spans

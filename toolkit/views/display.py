@@ -30,24 +30,26 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
 
     `text` stands in for the report's repr. With a `widget`, the report may be None.
     """
-    words, name = {"text/plain": repr(report) if text is None else text}, uuid.uuid4().hex
+    name = uuid.uuid4().hex
     picture: dict[str, str] = {}
     try:
         widget = View(report) if widget is None and report is not None else widget
         view: Any = next(_views(widget), None)
         picture = {} if view is None else _picture(view)
     finally:
+        words = {"text/plain": repr(report) if text is None else text}
         display(words | picture, raw=True, display_id=name)
 
-    def redraw() -> None:
-        update_display(words | _picture(view), raw=True, display_id=name)
+    def redraw() -> dict[str, str]:
+        picture = _picture(view)
+        update_display(words | picture, raw=True, display_id=name)
+        return picture
 
     if view is not None:
         view._show_in_(widget.model_id, redraw)
     model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    display(
-        {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}, raw=True
-    )
+    data = {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}
+    display(data, raw=True, metadata={"follows_picture": True})
 
 
 def _views(widget: Any) -> Iterator[View]:

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -209,17 +210,15 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
 
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:
-    values = column.tolist() if isinstance(column, np.ndarray) else column
-    types = set(map(type, values))
-    cells: Sequence[object]
-    if types == {int} or (types == {str} and not _CONTROL.search("".join(map(str, values)))):
-        cells = list(map(str, values))  # the usual case, and several times quicker
-    else:
-        cells = [
-            list(map(str, cell)) if isinstance(cell, list | tuple) else cell_text(cell)
-            for cell in values
-        ]
-    return {"name": name, "cells": cells, "numeric": is_numeric(values), "changed": name in changed}
+    data = {"name": name, "cells": column, "changed": name in changed}
+    if isinstance(column, np.ndarray) and column.dtype.kind == "i" and (abs(column) < 2**31).all():
+        return data | {"numeric": True}
+    cells: Any = column.tolist() if isinstance(column, np.ndarray) else column
+    types, data["numeric"] = set(map(type, cells)), is_numeric(cells)
+    is_text = types == {str} and not _CONTROL.search("".join(cells))
+    if not (is_text or (types == {list} and set(map(type, chain(*cells))) <= {str})):
+        cells = [list(map(str, x)) if isinstance(x, list | tuple) else cell_text(x) for x in cells]
+    return data | {"cells": cells}
 
 
 def _layer(matrix: Matrix, categories: Categories) -> Data:

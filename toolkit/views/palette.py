@@ -81,7 +81,7 @@ def category_colours(steps: Iterable[Step], theme: Theme = "light") -> dict[str,
             legends += [series.name for series in panel.series if series.tone == "category"]
         elif isinstance(panel, Arcs):
             others.update(panel.names)
-        elif isinstance(panel, Text | Strip):
+        elif isinstance(panel, Text | Strip) and any(x in panel.tones for x in NAMED_TONES):
             names = panel.labels if isinstance(panel, Text) else panel.names or panel.notes or ()
             others.update(n for n, t in zip(names, panel.tones, strict=False) if t in NAMED_TONES)
     if not legends and not others.isdisjoint(_ROLES):

@@ -4,10 +4,11 @@ The browser is sent the report's outline and the page in view, as traits, so the
 needs no round trip. Everything else it asks for by message.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import traitlets
@@ -20,6 +21,28 @@ from toolkit.views.pages import pack
 
 _RANGES = ("chars", "tokens", "words")
 _MOST_PICTURES = 100  # a page that is reloaded shows the saved one, which may not be the latest
+
+
+class _Before(NamedTuple):
+    """What an edit replaced. `report` is None once other options have been set since."""
+
+    report: Report | None
+    arguments: dict[str, Any]
+
+
+def _other_arguments(report: Report, other: Report) -> dict[str, Any]:
+    """The arguments of a report's call that the other's does not share."""
+    ours, theirs = (x.call.arguments if x.call else {} for x in (report, other))
+    return {name: x for name, x in ours.items() if repr(x) != repr(theirs.get(name))}
+
+
+def _still_to_undo(edits: list[_Before], old: Report, new: Report) -> list[_Before]:
+    """Edits can be undone in a new result whose call still has the arguments that they made."""
+    if not (edits and old.call and new.call and old.call.function is new.call.function):
+        return []
+    changed = _other_arguments(old, new).keys()
+    is_kept = all(changed.isdisjoint(edit.arguments) for edit in edits)
+    return [_Before(None, edit.arguments) for edit in edits] if is_kept else []
 
 
 def _place_to_json(place: Place | None, _: Any) -> dict[str, Any] | None:
@@ -57,20 +80,21 @@ class View(anywidget.AnyWidget):
     _outline = traitlets.Bytes().tag(sync=True)
     _page = traitlets.Bytes().tag(sync=True)
     _picture = traitlets.Tuple().tag(sync=True)  # how each picture that this view covers ends
+    _current_picture = traitlets.Unicode().tag(sync=True)  # the last, unless the view has moved on
     _outputs = traitlets.Tuple().tag(sync=True)  # the ids under which a notebook may hold this view
 
     def __init__(
         self, report: Report, *, example: int | None = None, step: int | str | None = None
     ) -> None:
         example = _checked(report)._opening_example_() if example is None else example
-        steps = _checked(report).steps(example)
+        steps = _steps(_checked(report), example)
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)
         self._drawn = (report, int(example), step)
-        self._undo: list[Report] = []  # the results before each edit
+        self._undo: list[_Before] = []
         self._edited: Report | None = None
         self._version = 0
-        self._redraws: list[Callable[[], None]] = []
+        self._redraws: list[Callable[[], Any]] = []
         self._moving = True
         super().__init__(
             result=report,
@@ -91,9 +115,10 @@ class View(anywidget.AnyWidget):
     def _cover_(self, picture: str) -> None:
         """Hide the stored `picture`, a PNG in base64, for as long as this view is alive."""
         # The end of a PNG holds checksums of the whole, so it tells this picture from any other.
-        self._picture = (*self._picture[-_MOST_PICTURES:], picture[-48:])
+        self._current_picture = picture[-48:]
+        self._picture = (*self._picture[-_MOST_PICTURES:], self._current_picture)
 
-    def _show_in_(self, model_id: str, redraw: Callable[[], None]) -> None:
+    def _show_in_(self, model_id: str, redraw: Callable[[], Any]) -> None:
         """Note an output that holds this view, and how to `redraw` the picture before it."""
         self._outputs = (*self._outputs, model_id)
         self._redraws.append(redraw)
@@ -110,7 +135,7 @@ class View(anywidget.AnyWidget):
         """The steps of one `example` of a `report`, kept for as long as it is in view."""
         story = self._story  # read once: messages may be answered on another thread
         if story[0] is not report or story[1] != example:
-            story = self._story = (report, example, report.steps(example))
+            story = self._story = (report, example, _steps(report, example))
         return story[2]
 
     def _nearest_example(self, report: Report) -> int:
@@ -177,12 +202,13 @@ class View(anywidget.AnyWidget):
             with self.hold_sync():
                 if fresh:
                     self._version += 1
-                    self._undo = self._undo if report is self._edited else []
+                    if report is not self._edited:
+                        self._undo = _still_to_undo(self._undo, self._drawn[0], report)
                     self._outline = self._pack_outline(report)
                 if fresh or (self.selection and self.selection.example != example):
                     self.selection = None
                 self._page = self._pack_page(report, example, step)
-                self._drawn = (report, example, step)
+                self._drawn, self._current_picture = (report, example, step), ""
                 self.example, self.step = example, step
         finally:
             self._moving = False
@@ -208,9 +234,8 @@ class View(anywidget.AnyWidget):
     def _reply(self, request: dict[str, Any]) -> bytes:
         report, what = self.result, request["what"]
         if what == "picture":
-            for redraw in self._redraws:
-                redraw()
-            return pack(None)
+            pictures = [redraw() for redraw in self._redraws]
+            return pack(pictures[0] if pictures else None)
         if request["version"] != self._version:
             raise InputError("The result changed meanwhile. Try again.")
         if what == "code":
@@ -225,11 +250,26 @@ class View(anywidget.AnyWidget):
         if what == "edit":
             spans = [tuple(span) for span in request["spans"]]
             self._edited = report.edit(request["name"], request["example"], spans, request["label"])
-            self._undo.append(report)
+            self._undo.append(_Before(report, _other_arguments(report, self._edited)))
         else:
-            self._edited = self._undo.pop()
+            before, arguments = self._undo[-1]
+            self._edited = (
+                report.call.with_arguments(**arguments).run() if before is None else before
+            )
+            self._undo.pop()
         self.result = self._edited
         return pack(None)
+
+
+def _steps(report: Report, example: int) -> list[Step]:
+    # A long table is many small lists. Searching a kernel for garbage meanwhile doubles its time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return report.steps(example)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _checked(report: Any) -> Report:

@@ -7,7 +7,7 @@ import { editor } from "./editor.js";
 import { findingGroups } from "./findings.js";
 import { matrixPanel } from "./matrix.js";
 import { joined, linkedRuns, placeAt, placesIn, samePlace } from "./places.js";
-import { findingsOf, nextStop, secretsOf } from "./stops.js";
+import { chosenPlace, findingsOf, firstMarked, nextStop, secretsOf } from "./stops.js";
 import { stripPanel } from "./strip.js";
 import { tablePanel } from "./table.js";
 import { textPanel } from "./text.js";
@@ -48,15 +48,20 @@ const shows = (page, place) =>
   page.panels.flatMap(placesIn).some((places) => linkedRuns(places, place).length) ||
   Boolean(place.chars && page.panels.some(({ type }) => type === "text"));
 
-/** @type {(page: Page, span: Span) => string} */
-function textOf(page, [start, end]) {
+/**
+ * A span and its text, without the space that a token brings along.
+ * @type {(page: Page, span: Span) => [Span, string]}
+ */
+function phraseOf(page, [start, end]) {
   const source = page.panels.find(({ type, editable }) => type === "text" && editable);
   const text =
     source &&
     Array.from(source.text)
       .slice(start - source.start, end - source.start)
       .join("");
-  return text || `chars ${start}:${end}`;
+  if (!text?.trim()) return [[start, end], text || `chars ${start}:${end}`];
+  const [before, after] = [text.trimStart(), text.trimEnd()].map((x) => text.length - x.length);
+  return [[start + before, end - after], text.trim()];
 }
 
 /** @type {(parent: HTMLElement, host: Host, signal: AbortSignal) => any} */
@@ -71,8 +76,7 @@ export function mount(parent, host, signal) {
   const edits = editor(ask);
   const [body, findings] = [el("div.panels"), el("div.findings")];
   const problem = el("div.problem", { role: "alert" });
-  // JupyterLab would otherwise take the arrow keys and letters as its own shortcuts.
-  const attributes = { tabindex: -1, "aria-busy": "true", "data-lm-suppress-shortcuts": "true" };
+  const attributes = { tabindex: -1, "aria-busy": "true" };
   const root = el("div.view", attributes, top.node, problem, body, findings);
   parent.append(root);
 
@@ -95,10 +99,15 @@ export function mount(parent, host, signal) {
    */
   let cursor = [];
   /**
-   * The fault or secret to scroll to, once the page has a width.
-   * @type {Place | undefined}
+   * Where each panel scrolls to, once the page has a width.
+   * @type {(Place | undefined)[]}
    */
-  let opening;
+  let openings = [];
+  /**
+   * What the example in view stands for, such as one error of a score.
+   * @type {Place[]}
+   */
+  let chosen = [];
   let resting = 0;
   let [theme, lifetime, width, requests, unseen] = [
     themeOf(root),
@@ -109,7 +118,8 @@ export function mount(parent, host, signal) {
   ];
 
   const settle = () => root.setAttribute("aria-busy", String(requests > 0 || !outline));
-  const light = () => panels.forEach((panel) => panel.light(hovered, selected));
+  const light = () =>
+    panels.forEach((panel) => panel.light(hovered, selected.length ? selected : chosen));
 
   /** @type {Host["ask"]} */
   async function ask(request) {
@@ -138,8 +148,8 @@ export function mount(parent, host, signal) {
     }
     for (const panel of panels) panel.draw();
     light();
-    for (const panel of panels) if (opening) panel.reveal(opening, true);
-    opening = undefined;
+    openings.forEach((place, index) => place && panels[index].reveal(place, true));
+    openings = [];
     if (unseen && selected[0]?.example === page.example) {
       unseen = false;
       for (const panel of panels) panel.reveal(selected[0]);
@@ -155,9 +165,8 @@ export function mount(parent, host, signal) {
     if (!place) edits.clear();
     else if (!unseen) {
       for (const panel of panels) if (panel !== origin) panel.reveal(place);
-      if (origin && editable && place.chars) edits.pick(place.chars, textOf(page, place.chars));
-      if (origin && editable && also?.chars && !extend)
-        edits.pick(also.chars, textOf(page, also.chars));
+      if (origin && editable && place.chars) edits.pick(...phraseOf(page, place.chars));
+      if (origin && editable && also?.chars && !extend) edits.pick(...phraseOf(page, also.chars));
     }
     light();
   }
@@ -230,8 +239,10 @@ export function mount(parent, host, signal) {
   }
 
   root.addEventListener("keydown", (/** @type {any} */ event) => {
-    if (event.target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey)
-      return;
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    // JupyterLab gets chords such as Ctrl+S. It would take a bare x as "cut this cell".
+    if (event.key !== "Enter" || !event.shiftKey) event.stopPropagation();
+    if (event.target.matches("input, select")) return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
     if (by) top.stepBy(by);
     else if (event.key.toLowerCase() === "n" && outline) {
@@ -285,7 +296,10 @@ export function mount(parent, host, signal) {
       Object.assign(root.dataset, { example: page.example, step: page.step });
       const faults = findingsOf(outline, (severity) => severity !== "info");
       const stops = [...faults.filter((at) => at.chars || at.tokens), ...secretsOf(page)];
-      opening = selected.length ? undefined : stops.find((at) => at.example === page.example);
+      chosen = chosenPlace(page);
+      const opening = [...chosen, ...stops].find((at) => at.example === page.example);
+      const isRanged = selected.some((at) => at.chars || at.tokens || at.words);
+      openings = isRanged ? [] : page.panels.map((data) => opening ?? firstMarked(data));
       draw();
       if (width && cursor[0]?.example === page.example)
         for (const panel of panels) panel.resume(cursor);

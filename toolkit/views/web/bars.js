@@ -6,6 +6,7 @@ import { itemList } from "./items.js";
 /** @import { BarsData, Context, Panel } from "./types.js" */
 
 const [BARS_IN_VIEW, SKYLINE_HEIGHT] = [12, 64];
+const MARKED_TONES = ["accent", "alert", "sensitive"];
 
 /** @type {(data: BarsData, context: Context) => Panel} */
 export function barsPanel(data, context) {
@@ -48,9 +49,12 @@ export function barsPanel(data, context) {
   function drawLine(index) {
     const share = (/** @type {number} */ value) => `${(100 * length(value)) / scale}%`;
     const parts = series.map(
-      ({ values }, which) =>
-        length(values[index]) > 0 &&
-        el("i.bar", { style: `${tones[which]};width:${share(values[index])}` }),
+      ({ values, tone }, which) => {
+        const size = length(values[index]);
+        const isMarked = MARKED_TONES.includes(tone) && size < totals[index] / 50;
+        const style = `${tones[which]};width:${share(size)}`;
+        return size > 0 && el(isMarked ? "i.bar.marked" : "i.bar", { style });
+      },
     );
     const line = limitShows && el("i.limit", { style: `left:${share(limit)}` });
     const values = series.map(({ values }) => values[index]).filter((value) => value !== 0);

@@ -66,6 +66,17 @@ export const legible = (label) => (/^\p{M}/u.test(label) ? `◌${label}` : label
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/g;
 
 /**
+ * An invisible letter with the direction of the last one in a line, if it has one. What is put
+ * between the two stays beside that line's last word.
+ * @param {string} text
+ */
+export function directionMark(text) {
+  const letter = text.match(/\p{L}(?=[^\p{L}\n]*$)/u)?.[0] ?? "";
+  if (/\p{Script=Arabic}/u.test(letter)) return "\u061c";
+  return letter && (direction([letter]) === "rtl" ? "\u200f" : "\u200e");
+}
+
+/**
  * The direction in which most of the letters are written.
  * @param {string[]} labels
  */
@@ -75,14 +86,16 @@ export function direction(labels) {
 }
 
 /**
- * A function that gives a text's width in pixels, and remembers it.
+ * A function that gives a text's width in pixels, in a monospaced font.
  * @param {string} font
  */
 export function ruler(font) {
   const pen = el("canvas").getContext("2d");
   const widths = new Map();
   pen.font = font;
+  const letter = pen.measureText("0").width;
   return (/** @type {string} */ text) => {
+    if (/^[ -~]*$/.test(text)) return Math.ceil(text.length * letter);
     if (!widths.has(text)) widths.set(text, Math.ceil(pen.measureText(text).width));
     return /** @type {number} */ (widths.get(text));
   };

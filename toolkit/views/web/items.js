@@ -5,6 +5,7 @@
 
 import { clamp, consume, el } from "./dom.js";
 import { isLinked, linkedRuns, placeAt, placeCount } from "./places.js";
+import { rowOfExample } from "./stops.js";
 
 /** @import { Context, Place, Places } from "./types.js" */
 
@@ -44,7 +45,8 @@ export function itemList(context, { title, places, reading, header, describe }) 
   let [cursor, pointed, from, to] = [-1, -1, 0, 0];
   // In a list of examples, the one in view is marked and scrolled to.
   const own = linkedRuns(places, { example: context.example })[0];
-  const here = own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
+  const bare = own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
+  const here = bare >= 0 ? bare : rowOfExample(places, context.example);
 
   /** @param {Layout} layout */
   function extent({ lines, lineHeight, linesInView }) {

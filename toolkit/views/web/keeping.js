@@ -30,6 +30,27 @@ export function coverPicture(node, model, signal) {
 }
 
 /**
+ * Each picture that the notebook stores of this view, and a way to replace it.
+ * @type {(model: any) => {picture?: string, replace: (picture: object) => void}[]}
+ */
+export function storedPictures(model) {
+  const notebook = model.widget_manager?.context?.model;
+  if (!notebook?.getMetadata) return []; // not JupyterLab or Notebook 7
+  return [...notebook.cells].flatMap(({ outputs }) =>
+    Array.from({ length: outputs?.length ?? 0 }, (_, i) => i).flatMap((i) => {
+      const { data, metadata } = outputs.get(i);
+      if (!i || !metadata.follows_picture || !model.get("_outputs").includes(data[WIDGET]?.model_id))
+        return [];
+      const output = outputs.get(i - 1).toJSON();
+      const { "image/png": picture, ...words } = output.data;
+      const replace = (/** @type {any} */ next) =>
+        next["image/png"] !== picture && outputs.set(i - 1, { ...output, data: { ...words, ...next } });
+      return [{ picture, replace }];
+    }),
+  );
+}
+
+/**
  * Without its kernel, a widget reopens as "model not found" unless the notebook's metadata has a
  * model under its id. So a label is stored there, and a live widget takes precedence over it.
  * A style in the picture's output could hide the error too, but nbval compares HTML.

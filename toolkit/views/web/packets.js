@@ -11,6 +11,8 @@ export async function unpack(bytes) {
   /** @type {(value: any) => any} */
   const restore = (value) => {
     if (value?.$array === undefined) {
+      // A list that begins with text holds no array, and may be very long.
+      if (typeof value[0] === "string") return value;
       for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
         if (value[key] && typeof value[key] === "object") value[key] = restore(value[key]);
       }

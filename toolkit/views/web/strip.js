@@ -64,10 +64,10 @@ export function stripPanel(data, context) {
    * @param {number} index
    */
   function gapAfter(index) {
-    const [start, end] = data.places.subarray(index * 7 + 5, index * 7 + 7);
-    if (start >= end) return CHIP_GAP;
-    const [next, nextEnd] = data.places.subarray(index * 7 + 12, index * 7 + 14);
-    return next < nextEnd && next < end ? PIECE_GAP : WORD_GAP;
+    const { places } = data;
+    const [own, next] = [index * 7 + 5, index * 7 + 12]; // where the two ranges of words begin
+    if (places[own] >= places[own + 1]) return CHIP_GAP;
+    return places[next] < Math.min(places[next + 1], places[own + 1]) ? PIECE_GAP : WORD_GAP;
   }
 
   /** @type {(strip: StripData, index: number) => HTMLElement} */
@@ -123,7 +123,8 @@ export function stripPanel(data, context) {
     /** @type {number[]} */
     const starts = [];
     for (let index = 0, used = Infinity; index < count; index++) {
-      const text = Math.max(...strips.map((x) => wide(spelling(x, index, context)))) + CHIP_PADDING;
+      let text = 0;
+      for (const x of strips) text = Math.max(text, wide(spelling(x, index, context)) + CHIP_PADDING);
       widths[index] = Math.min(Math.max(text, small(data.notes?.[index] ?? "") + 4), room);
       if (used + widths[index] > room) {
         starts.push(index);

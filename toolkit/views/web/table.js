@@ -4,7 +4,7 @@ import { counted, direction, el, frame, legible, numeral, ruler } from "./dom.js
 import { itemList } from "./items.js";
 import { placeCount } from "./places.js";
 
-/** @import { Column, Context, Panel, TableData } from "./types.js" */
+/** @import { Cell, Column, Context, Panel, TableData } from "./types.js" */
 
 const MOST_CHIPS = 60; // in one cell; more would not fit any screen
 const [CHIP_MARGIN, CELL_MARGIN] = [12, 18];
@@ -17,18 +17,17 @@ const FLAGS = ["", "info", "warning", "error"];
 const folded = (text) =>
   text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[␣▁]/g, " ").toLowerCase();
 
-/** @param {string | string[]} cell */
-const cellText = (cell) => (typeof cell === "string" ? cell : cell.join(" "));
+/** @param {Cell} cell */
+const cellText = (cell) => (Array.isArray(cell) ? cell.join(" ") : String(cell));
 
 /**
  * Tokens that do not fit the cell's width are counted, so that the rest stay whole.
- * @type {(cell: string | string[], column: Column, fit?: (labels: string[]) => number) =>
- *   HTMLElement}
+ * @type {(cell: Cell, column: Column, fit?: (labels: string[]) => number) => HTMLElement}
  */
 function cellNode(cell, column, fit = () => 0) {
   const spec = `div.cell${column.numeric ? ".number" : ""}${column.changed ? ".added" : ""}`;
   const attributes = { title: cellText(cell) };
-  if (typeof cell === "string") return el(spec, attributes, el("bdi", {}, cell));
+  if (!Array.isArray(cell)) return el(spec, attributes, el("bdi", {}, String(cell)));
   const chips = cell.slice(0, fit(cell)).map((label) => el("bdi.chip", {}, legible(label)));
   const more =
     cell.length > chips.length && el("bdi.count", {}, `+${numeral(cell.length - chips.length)}`);
@@ -52,12 +51,13 @@ function chipsThatFit(labels, room, measure) {
  */
 function columnWidth({ name, cells }, measure) {
   let [width, longest] = [measure(name) + 6, 0];
-  cells.forEach((cell, index) => {
-    const length = typeof cell === "string" ? cell.length : cell.join("  ").length;
+  cells.forEach((/** @type {Cell} */ cell, /** @type {number} */ index) => {
+    const isList = Array.isArray(cell);
+    const length = isList ? cell.reduce((sum, x) => sum + x.length + 2, 0) : String(cell).length;
     if (index > 200 && length <= longest) return;
     longest = Math.max(longest, length);
-    const parts = typeof cell === "string" ? [cell.slice(0, 200)] : cell.slice(0, MOST_CHIPS);
-    const padding = typeof cell === "string" ? 0 : CHIP_MARGIN;
+    const parts = isList ? cell.slice(0, MOST_CHIPS) : [String(cell).slice(0, 200)];
+    const padding = isList ? CHIP_MARGIN : 0;
     width = Math.max(
       width,
       parts.reduce((sum, part) => sum + measure(legible(part)) + padding, 0),
@@ -99,10 +99,17 @@ export function tablePanel(data, context) {
     "aria-label": "Search the table",
   });
   const only = el("input", { type: "checkbox" });
+  // A table that begins with the same columns is this one, on another step or with other options.
+  const name = String(data.columns.slice(0, 2).map((column) => column.name));
+  const searches = (context.memory.searches ??= new Map());
+  const before = searches.get(name);
+  search.value = before?.text ?? "";
   const tools = [tally];
-  if (count > 5) tools.push(search);
-  if (data.flags.some(Boolean) && data.flags.includes(0))
+  if (count > 5 || search.value) tools.push(search);
+  if (data.flags.some(Boolean) && data.flags.includes(0)) {
     tools.push(el("label.check", {}, only, "only rows with findings"));
+    only.checked = Boolean(before?.only);
+  }
   const { node, reading } = frame("table", data.title, tools);
   const names = data.columns.map((column) => cellNode(column.name, column));
   const header = el("div.row.header", {}, el("div.flag"), ...names);
@@ -122,7 +129,7 @@ export function tablePanel(data, context) {
 
   /** @param {number} index */
   function describe(index) {
-    const cells = data.columns.filter(({ cells }) => cells[index].length);
+    const cells = data.columns.filter(({ cells }) => cellText(cells[index]));
     return cells
       .map(({ name, cells }) => `${name} \u2068${cellText(cells[index])}\u2069`)
       .join(" · ");
@@ -169,7 +176,7 @@ export function tablePanel(data, context) {
       const rest = node.clientWidth - 58 - others.reduce((sum, width) => sum + width, 0);
       const room = Math.max(rest, 200);
       columns.splice(1, Infinity, ...others, room);
-      const cells = data.columns[others.length].cells.map(cellText);
+      const cells = [...data.columns[others.length].cells].map(cellText);
       const lines = cells.map((cell) => linesNeeded(cell, room - CELL_MARGIN, measure));
       lineHeight = 9 + 17 * lines.reduce((a, b) => Math.max(a, b), 1);
     }
@@ -183,6 +190,7 @@ export function tablePanel(data, context) {
 
   for (const control of [search, only]) {
     control.addEventListener("input", () => {
+      searches.set(name, { text: search.value, only: only.checked });
       list.node.scrollTop = 0;
       filter();
     });

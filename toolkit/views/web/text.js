@@ -5,7 +5,7 @@
  * Offsets here count UTF-16 units, as the browser does. Places count characters, as Python does.
  */
 
-import { clamp, consume, el, frame, quoted } from "./dom.js";
+import { clamp, consume, directionMark, el, frame, quoted } from "./dom.js";
 import { placeAt, placeCount, placeText } from "./places.js";
 
 /** @import { Context, Panel, Place, Span, TextData } from "./types.js" */
@@ -100,10 +100,11 @@ export function textPanel(data, context) {
    * Narrowest first, since that is the one that shows.
    * @type {Mark[]}
    */
-  const marks = Array.from({ length: placeCount(data.places) }, (_, index) => {
-    const [start, end] = [1, 2].map((edge) => toOffset(data.places[index * 7 + edge]));
-    return { index, start, end };
-  })
+  const marks = Array.from({ length: placeCount(data.places) }, (_, index) => ({
+    index,
+    start: toOffset(data.places[index * 7 + 1]),
+    end: toOffset(data.places[index * 7 + 2]),
+  }))
     .filter(({ start, end }) => start < end)
     .sort((a, b) => a.end - a.start - (b.end - b.start));
   /** @type {Place[][]} */
@@ -129,12 +130,13 @@ export function textPanel(data, context) {
       const colourOf = (/** @type {Mark} */ { index }) =>
         context.colour(data.tones[index], data.labels[index]);
       const ending = over.filter((mark) => mark.end === end);
+      const names = new Set(ending.map(({ index }) => data.labels[index]));
+      const tag = [...names].filter(Boolean).join(", ") || null;
       const attributes = {
         style: `--tone:${colourOf(top)};--line:${colourOf(line ?? top)}`,
         "data-tone": data.tones[top.index],
-        "data-label":
-          [...new Set(ending.map(({ index }) => data.labels[index]))].filter(Boolean).join(", ") ||
-          null,
+        "data-label": tag,
+        "data-direction": tag && directionMark(text.slice(Math.max(block.start, end - 200), end)),
       };
       return el(
         `span.mark${fills.length > 1 ? ".nested" : ""}`,

@@ -21,8 +21,8 @@
  *   heat?: Float32Array, first: number, stack?: StripData[]}} StripData
  * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array,
  *   levels: Int32Array}} ArcsData
- * @typedef {{name: string, cells: (string | string[])[], numeric: boolean, changed: boolean}}
- *   Column
+ * @typedef {string | number | string[]} Cell
+ * @typedef {{name: string, cells: Cell[] | Int32Array, numeric: boolean, changed: boolean}} Column
  * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array, wraps: boolean}}
  *   TableData
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
@@ -50,7 +50,7 @@
  * @property {number} example
  * @property {boolean} crowded Whether a matrix shares the page, and needs the room.
  * @property {number} laterMatrices How many follow this panel, which tells them apart across steps.
- * @property {Record<string, any>} memory Kept from step to step: zoom, filters, raw pieces.
+ * @property {Record<string, any>} memory Kept from step to step: zoom, filters, searches.
  * @property {AbortSignal} signal Aborted when the panel is taken away.
  * @property {() => Theme} theme
  * @property {(tone: string, name?: string) => string} colour As CSS.

@@ -1,21 +1,41 @@
 /** The entry point in a notebook: the view, wired to the traits and messages of `widget.py`. */
 
 import { mount } from "./app.js";
-import { coverPicture, storeStandIn } from "./keeping.js";
+import { coverPicture, storedPictures, storeStandIn } from "./keeping.js";
 import { unpack } from "./packets.js";
 
-/** @import { Host, Outline } from "./types.js" */
+/** @import { Host } from "./types.js" */
 
 const [KERNEL_PATIENCE, PICTURE_REST] = [2500, 400]; // milliseconds
+
+/** @type {WeakMap<object, Promise<any>>} */
+const unpacked = new WeakMap();
+
+/**
+ * A trait's packet, which is read once.
+ * @type {(model: any, name: string) => Promise<any>}
+ */
+function packetOf(model, name) {
+  const bytes = model.get(name);
+  if (!unpacked.has(bytes)) unpacked.set(bytes, unpack(bytes));
+  return /** @type {Promise<any>} */ (unpacked.get(bytes));
+}
+
+/**
+ * The first page is read while the kernel still draws the picture.
+ * @type {(context: {model: any}) => void}
+ */
+function initialize({ model }) {
+  packetOf(model, "_page");
+}
 
 /** @type {(context: {model: any, el: HTMLElement}) => () => void} */
 function render({ model, el: node }) {
   const lifetime = new AbortController();
   // Every view of one model hears every answer, so each marks its own requests.
   const sender = Math.random().toString(36).slice(2);
+  const pictureId = `${sender}-picture`;
   const waiting = new Map();
-  /** @type {{bytes: any, value: Promise<Outline>} | undefined} */
-  let outline;
   let [sent, version, timer, resting] = [0, 0, 0, 0];
 
   function expectKernel() {
@@ -56,10 +76,8 @@ function render({ model, el: node }) {
   const view = mount(node, host, lifetime.signal);
 
   async function update() {
-    const [outlineBytes, pageBytes] = [model.get("_outline"), model.get("_page")];
-    if (!outline || outline.bytes !== outlineBytes)
-      outline = { bytes: outlineBytes, value: unpack(outlineBytes) };
-    const [whole, page] = await Promise.all([outline.value, unpack(pageBytes)]);
+    const pageBytes = model.get("_page");
+    const [whole, page] = await Promise.all([packetOf(model, "_outline"), packetOf(model, "_page")]);
     if (
       pageBytes !== model.get("_page") ||
       whole.version !== page.version ||
@@ -71,11 +89,20 @@ function render({ model, el: node }) {
     view.show(whole, page);
   }
 
-  /** The stored picture follows the view, once that has come to rest. No answer is awaited. */
+  /** The stored picture follows the view, once that has come to rest. */
   function redrawPicture() {
     clearTimeout(resting);
-    const request = { what: "picture", id: `${sender}-picture` };
+    const request = { what: "picture", id: pictureId };
     if (model.get("_picture").length) resting = setTimeout(() => model.send(request), PICTURE_REST);
+  }
+
+  /**
+   * A page that was reloaded drops the kernel's updates of an output, so the view stores them.
+   * @param {DataView} [packet]
+   */
+  async function storePicture(packet) {
+    const picture = packet && (await unpack(packet));
+    if (picture) for (const { replace } of storedPictures(model)) replace(picture);
   }
 
   model.on("change:_page", update);
@@ -84,6 +111,7 @@ function render({ model, el: node }) {
   model.on(
     "msg:custom",
     (/** @type {any} */ { id, problem }, /** @type {DataView[]} */ buffers) => {
+      if (id === pictureId) storePicture(buffers[0]);
       const request = waiting.get(id);
       if (id && !request) return;
       waiting.delete(id);
@@ -97,6 +125,9 @@ function render({ model, el: node }) {
   update();
   coverPicture(node, model, lifetime.signal);
   storeStandIn(model);
+  const latest = model.get("_current_picture");
+  if (storedPictures(model).some(({ picture }) => !latest || !picture?.endsWith(latest)))
+    redrawPicture();
   return () => {
     clearTimeout(timer);
     clearTimeout(resting);
@@ -104,4 +135,4 @@ function render({ model, el: node }) {
   };
 }
 
-export default { render };
+export default { initialize, render };
