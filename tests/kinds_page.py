@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from tests.support import ROOT
-from toolkit.core.kinds import KINDS
+from toolkit.core.findings import KINDS
 
 PAGE = ROOT / "docs" / "findings.md"
 _START = "<!-- The rest is written from toolkit/core/kinds.toml by tests/kinds_page.py. -->\n"

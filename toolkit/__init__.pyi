@@ -31,8 +31,8 @@ from .proofs.influence import Influence as Influence
 from .proofs.influence import influence as influence
 from .proofs.leak import LeakTest as LeakTest
 from .proofs.leak import leak_test as leak_test
-from .readers.corpus import Corpus as Corpus
 from .readers.graph import find_relations as find_relations
+from .readers.read import Corpus as Corpus
 from .readers.read import read as read
 from .reports.report import Report as Report
 from .transforms.align_spans import SpanAlignment as SpanAlignment
@@ -56,7 +56,7 @@ from .transforms.result import Result as Result
 from .transforms.score import Score as Score
 from .transforms.segment_document import Segments as Segments
 from .transforms.segment_document import segment_document as segment_document
-from .transforms.utilities import add_tokens as add_tokens
-from .transforms.utilities import special_tokens_mask as special_tokens_mask
-from .transforms.utilities import tokenizer_info as tokenizer_info
+from .transforms.tokenizer_utilities import add_tokens as add_tokens
+from .transforms.tokenizer_utilities import special_tokens_mask as special_tokens_mask
+from .transforms.tokenizer_utilities import tokenizer_info as tokenizer_info
 from .views.widget import View as View

@@ -17,7 +17,7 @@ import toolkit as tk
 from tests.chats.templates import NAMES, SYSTEM, assistant, source, tokenizer_for_all, user
 from tests.models.zoo import PROMPTS, TEXTS, WORDS, shared_tiny, tiny
 from tests.support import TOKENIZERS
-from toolkit.reports.transcripts import runs_of
+from toolkit.reports.strips import runs_of
 
 CHATS = [
     [

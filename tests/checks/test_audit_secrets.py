@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 import toolkit as tk
 from toolkit.app.cli import main
-from toolkit.records.withholding import may_hold_secret
+from toolkit.records.secrets import may_hold_secret
 
 PARTS = ["Mozart", "Quebec", "Zimbabwe", "🦩", "ᚠᚢᚦ"]  # whole tokens, and unknown ones
 MARKINGS = [

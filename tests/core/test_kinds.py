@@ -5,8 +5,7 @@ import ast
 import toolkit as tk
 from tests import kinds_page
 from tests.support import ROOT
-from toolkit.core.findings import SEVERITIES
-from toolkit.core.kinds import KINDS
+from toolkit.core.findings import KINDS, SEVERITIES
 
 
 def test_the_manuals_page_is_current():

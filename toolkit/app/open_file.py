@@ -9,8 +9,7 @@ import ipywidgets as widgets
 from toolkit.app.controls import STYLE, wrapped
 from toolkit.app.upload import Upload
 from toolkit.core.errors import InputError, brief
-from toolkit.readers.corpus import Corpus
-from toolkit.readers.read import FORMATS, read
+from toolkit.readers.read import FORMATS, Corpus, read
 
 _ANY_FORMAT = "told from the file"
 

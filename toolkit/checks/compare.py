@@ -13,7 +13,7 @@ from toolkit.core.errors import InputError, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
-from toolkit.records.inputs import as_examples, one_or_many
+from toolkit.records.transform_input import as_examples, one_or_many
 from toolkit.reports.panels import Bars, Series, Strip, Table, Text, Tone
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import labels_in, token_strip, word_strip
@@ -21,7 +21,7 @@ from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.pieces import visible
 from toolkit.transforms.align_words import Alignment, align_words
-from toolkit.transforms.documents import WORD
+from toolkit.transforms.document_cuts import WORD
 
 
 def compare_tokenizers(

@@ -13,8 +13,7 @@ import numpy as np
 from toolkit.core.errors import check_choice, counted
 from toolkit.core.findings import SEVERITIES, Finding, Severity
 from toolkit.reports.panels import Table
-from toolkit.reports.placing import unlinked
-from toolkit.reports.report import Report, digest
+from toolkit.reports.report import Report, digest, unlinked
 
 GradedKind = tuple[Severity, str]  # one kind of finding may come in several severities
 Item = TypeVar("Item")

@@ -11,11 +11,11 @@ from transformers import BartTokenizer
 from toolkit.core.arguments import as_list, checked_names, one_each
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
-from toolkit.masks.bias import on_heads, paint
+from toolkit.masks.feed import on_heads, paint
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.transforms.relation_cells import first_match, word_spans
 from toolkit.transforms.relation_inputs import checked_relations, listed_relations
-from toolkit.transforms.utilities import with_special_tokens
+from toolkit.transforms.tokenizer_utilities import with_special_tokens
 
 _MATRIX = "input_commonsense_relations"
 

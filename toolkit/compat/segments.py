@@ -13,7 +13,7 @@ from toolkit.core.errors import InputError, check_integer
 from toolkit.core.ragged import running_total
 from toolkit.tokens.loading import load_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.documents import cut_points, from_words
+from toolkit.transforms.document_cuts import cut_points, from_words
 
 
 class DocumentState:

@@ -9,7 +9,7 @@ from toolkit.core.arguments import as_batch, as_list, texts_of
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.tokens.loading import load_tokenizer
-from toolkit.transforms.utilities import add_tokens, special_tokens_mask, tokenizer_info
+from toolkit.transforms.tokenizer_utilities import add_tokens, special_tokens_mask, tokenizer_info
 
 
 def get_special_tokens_mask(

@@ -159,3 +159,16 @@ def checked_names(names: Any, argument: str) -> tuple[str, ...]:
         twice = next(name for name in listed if listed.count(name) > 1)
         raise InputError(f"{argument} lists {twice!r} twice. List each name once.")
     return tuple(listed)
+
+
+def plain(value: Any) -> Any:
+    """A copy in built-in types, such as a frame's arrays of messages are not."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | Mapping):
+        return {key: x if type(x) is str else plain(x) for key, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "model_dump"):  # a message object of an API's client
+        return value.model_dump(exclude_none=True)
+    return plain(value.tolist()) if hasattr(value, "tolist") else value

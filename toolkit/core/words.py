@@ -1,11 +1,16 @@
-"""Where words lie in a text."""
+"""Where words and spans lie in a text, counted in characters or, by mistake, in UTF-16 units."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 
 from toolkit.core.places import Span
 
 # Scripts that are written without spaces, for a character class of the `regex` package.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UTF16_ADVICE = (
+    "The offsets seem to count UTF-16 units, in which an emoji takes two. Convert each with "
+    'len(text.encode("utf-16-le")[: 2 * offset].decode("utf-16-le")).'
+)
 
 
 def join_words(words: Sequence[str], space_after: Sequence[bool] | None = None) -> str:
@@ -37,3 +42,20 @@ def locate_words(words: Sequence[str], text: str) -> list[Span] | None:
         end = start + len(word)
         spans.append((start, end))
     return None if text[end:].strip() else spans
+
+
+def from_utf16(text: str) -> Callable[[int], int] | None:
+    """From a browser's or Java's offset to characters; None if they are the same in this text."""
+    if text.isascii() or max(text) <= "\uffff":
+        return None
+    wide = (position for position, character in enumerate(text) if character > "\uffff")
+    units = [position + count for count, position in enumerate(wide)]
+    return lambda offset: offset - bisect_left(units, offset)
+
+
+def utf16_hint(text: str, start: int, end: int, quote: str | None = None) -> str:
+    """The advice, if a span that does not fit the text would fit in those units."""
+    if (converted := from_utf16(text)) is None or not 0 <= start <= end:
+        return ""
+    fits = converted(end) <= len(text) and quote in (None, text[converted(start) : converted(end)])
+    return f" {UTF16_ADVICE}" * fits

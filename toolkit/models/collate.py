@@ -16,14 +16,12 @@ from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief, check_choice, check_integer
 from toolkit.core.example import Example
 from toolkit.core.places import NONE
-from toolkit.masks.bias import Bias, paint
-from toolkit.masks.feed import Feed, is_source
+from toolkit.masks.feed import Bias, Feed, is_source, paint
 from toolkit.masks.mask import Mask
 from toolkit.masks.mask_mods import leaves, opened
 from toolkit.models.counting import counting
-from toolkit.models.inputs import masked_inputs, padded_inputs
+from toolkit.models.inputs import check_causal, check_label_names, masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
-from toolkit.models.refusals import check_causal, check_label_names
 from toolkit.models.steering import checked_steering
 from toolkit.models.stored_rows import (
     KEEP_COLUMNS,

@@ -1,5 +1,9 @@
-"""From a feed to the keyword arguments that a model reads correctly. Collators add the labels."""
+"""From a feed to the keyword arguments that a model reads correctly. Collators add the labels.
 
+What a model cannot be given is refused here, before the model fails or, worse, does not.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +12,9 @@ import torch
 
 from toolkit.core.errors import InputError
 from toolkit.masks.feed import Feed
+from toolkit.masks.mask import Mask
 from toolkit.models.forward import device_of, evaluating, reader_of, states
 from toolkit.models.mask_forms import MaskForm
-from toolkit.models.refusals import check_fit, check_label_names, check_mask
 from toolkit.models.steering import steered_mask
 from toolkit.models.traits import Traits, mask_form_of, traits_of
 
@@ -32,17 +36,17 @@ def model_inputs(feed: Feed, model: Any, *, check: bool = True) -> dict[str, Any
     return padded_inputs(Feed(feed.tokens), traits, device) | {"encoder_outputs": encoded}
 
 
-def reader_inputs(feed: Feed, model: Any, *, trusting: bool = False) -> dict[str, Any]:
+def reader_inputs(feed: Feed, model: Any, *, assume_looks_ahead: bool = False) -> dict[str, Any]:
     """The arguments of the part that reads `input_ids`: the encoder, if there is a decoder too.
 
-    `trusting` takes it that the model can look ahead, for a proof that will measure it.
+    `assume_looks_ahead` takes it that the model can look ahead, for a proof that will measure it.
     """
     traits, device = replace(traits_of(model), decoder_start=None), device_of(model)
     if feed.mask is None and feed.bias is None:
         return padded_inputs(feed, traits, device)
     form = mask_form_of(model)
     return masked_inputs(
-        feed, traits, replace(form, looks_ahead=True) if trusting else form, device
+        feed, traits, replace(form, looks_ahead=True) if assume_looks_ahead else form, device
     )
 
 
@@ -102,3 +106,66 @@ def padded_inputs(
     if traits.decoder_start is not None:
         arrays["decoder_input_ids"] = np.full((len(ids), 1), traits.decoder_start)
     return {name: torch.tensor(x, dtype=torch.long, device=device) for name, x in arrays.items()}
+
+
+def check_mask(mask: Mask, traits: Traits, form: MaskForm) -> None:
+    form.require()
+    if mask.rule.hides_secrets:
+        check_causal(traits)
+    mask.check(traits.heads)
+    if form.looks_ahead:
+        return
+    reach = mask.reach()
+    for example, query in reach.where(reach.values > reach.positions + 1):
+        first = int(mask.tokens.layout.begin[example])
+        raise InputError(
+            f"{traits.name} cannot honour this mask. It lets token {first + query} of example "
+            f"{example} see token {first + reach[example][query] - 1}, and this model hides later "
+            "tokens whatever the mask says. Use another model, such as GPT-2 or Llama."
+        )
+
+
+def check_label_names(names: Sequence[str] | None, traits: Traits) -> None:
+    ours, theirs = {name: n for n, name in enumerate(names or ())}, traits.label_ids
+    same_task = ours.keys() <= theirs.keys() or theirs.keys() <= ours.keys()
+    for name in (name for name in ours if same_task and ours[name] != theirs.get(name, ours[name])):
+        raise InputError(
+            f"{name!r} is label {ours[name]} in label_names and {theirs[name]} in {traits.name}'s "
+            f"label2id. Pass label_names={sorted(theirs, key=theirs.__getitem__)}, load the model "
+            "with your own id2label and label2id, or pass check=False."
+        )
+
+
+def check_causal(traits: Traits) -> None:
+    if traits.encoder_decoder or not traits.causal:
+        cause = (
+            "has a decoder that reads every token of the prompt, secrets too"
+            if traits.encoder_decoder
+            else "reads in both directions, and this mask would cut each token off from later ones"
+        )
+        raise InputError(
+            f"A privacy mask is for causal models. {traits.name} {cause}. Use a decoder-only "
+            "model, such as one loaded with AutoModelForCausalLM."
+        )
+
+
+def check_fit(ids: np.ndarray, traits: Traits) -> None:
+    """Refuse what would crash the model, or run it at positions that it never learned."""
+    if not ids.size:
+        raise InputError("There are no tokens to give the model. Give a text that is not empty.")
+    if traits.capacity is not None and ids.shape[1] > traits.capacity:
+        raise InputError(
+            f"The batch is {ids.shape[1]:,} tokens wide, and {traits.name} holds "
+            f"{traits.capacity:,} positions. Pass max_length={traits.capacity} with "
+            "overflow='truncate', or cut the text into segments or windows."
+        )
+    check_ids(ids, traits.vocabulary)
+
+
+def check_ids(ids: np.ndarray, vocabulary: int) -> None:
+    for example, column in np.argwhere((ids < 0) | (ids >= vocabulary))[:1].tolist():
+        raise InputError(
+            f"Token {column} of example {example} has the id {ids[example, column]}, and the model "
+            f"has embeddings for ids 0 to {vocabulary - 1}. Use the model's own tokenizer, or call "
+            "model.resize_token_embeddings(len(tokenizer)) after adding tokens."
+        )

@@ -7,7 +7,7 @@ import torch
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
-from toolkit.masks.bias import Bias, on_heads, paint
+from toolkit.masks.feed import Bias, on_heads, paint
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.traits import Traits
 

@@ -10,8 +10,7 @@ import torch
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
-from toolkit.masks.bias import Bias
-from toolkit.masks.feed import Feed
+from toolkit.masks.feed import Bias, Feed
 from toolkit.masks.mask import Mask
 from toolkit.masks.rule import MaskRule, Token
 from toolkit.records.fields import IDS, MASKED_IDS

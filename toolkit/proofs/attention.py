@@ -12,8 +12,7 @@ from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
 from toolkit.core.places import Places
-from toolkit.masks.bias import paint
-from toolkit.masks.feed import Feed, Source, feed_of, is_source
+from toolkit.masks.feed import Feed, Source, feed_of, is_source, paint
 from toolkit.masks.mask import additive
 from toolkit.masks.user_batch import UserBatch
 from toolkit.masks.user_mask import read_mask

@@ -19,9 +19,8 @@ from toolkit.masks.mask_mods import as_mask_rule, check_lengths, opened
 from toolkit.masks.user_batch import as_tensors, read_batch, runnable
 from toolkit.masks.user_mask import UserMask, read_mask
 from toolkit.models.forward import device_of, embeddings_of
-from toolkit.models.inputs import reader_inputs
+from toolkit.models.inputs import check_ids, reader_inputs
 from toolkit.models.mask_forms import MaskForm
-from toolkit.models.refusals import check_ids
 from toolkit.models.traits import mask_form_of, traits_of
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.loading import load_tokenizer
@@ -49,7 +48,7 @@ def subject_of(
     feed = feed_of(given, options.get("check", True))
     if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:
         feed = feed.steered(**steering)
-    return replace(feed, inputs=reader_inputs(feed, model, trusting=looks_ahead))
+    return replace(feed, inputs=reader_inputs(feed, model, assume_looks_ahead=looks_ahead))
 
 
 class Cell(IntEnum):

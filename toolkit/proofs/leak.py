@@ -28,8 +28,7 @@ from toolkit.models.forward import (
     states,
     unwrapped,
 )
-from toolkit.models.inputs import model_inputs
-from toolkit.models.refusals import check_causal
+from toolkit.models.inputs import check_causal, model_inputs
 from toolkit.models.traits import back_end, mask_form_of, rounding, traits_of
 from toolkit.proofs.claims import subject_of
 from toolkit.reports.matrices import DenseMatrix, Kind

@@ -14,7 +14,7 @@ from toolkit.core.example import Example, Origin, Record, Relation
 from toolkit.core.limits import MAX_RECORD
 from toolkit.core.places import Span
 from toolkit.readers.files import COMPRESSED, File, LineError, check_raw
-from toolkit.records.withholding import bad_record
+from toolkit.records.secrets import bad_record
 
 _ENTITY = re.compile(r"(T\S*)\s+(\S+) ((?:\d{1,12} \d{1,12};)*\d{1,12} \d{1,12})(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(\S+) [^\s:]+:(\S+)(\s.*)?")

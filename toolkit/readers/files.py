@@ -17,10 +17,10 @@ from typing import Any, TextIO
 from xopen import xopen
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import Example, Record, location
+from toolkit.core.example import Example, Record, example_of, location
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.core.types import Convert, Fields
-from toolkit.records.withholding import bad_record
+from toolkit.records.secrets import bad_record
 
 _HEAD = 2**16
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
@@ -146,3 +146,13 @@ class File:
                 if not more:
                     return
                 rest = text[done:]
+
+
+def text_lines(file: File) -> Iterator[Record]:
+    """The plainest reader: one example for each line that is not blank."""
+
+    def example(raw: str, source: str, line: int) -> Example:
+        check_raw(raw, line)
+        return example_of({"text": raw.removesuffix("\n"), "source": source, "line": line})
+
+    return (attempt(example, raw, file.path, line) for line, raw in file.lines() if raw.strip())

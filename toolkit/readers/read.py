@@ -1,22 +1,22 @@
-"""`read`: tell a corpus's format, and stream its examples."""
+"""`read`: tell a corpus's format, and stream its examples as they are asked for."""
 
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from toolkit.core.errors import InputError, brief, check_choice, counted
-from toolkit.core.example import Record
+from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.types import Convert, CorpusLike, Fields
-from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, plain, table
-from toolkit.readers.corpus import Corpus, one_of_many
-from toolkit.readers.files import File
+from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, table
+from toolkit.readers.files import File, text_lines
 from toolkit.readers.guessing import format_of
 from toolkit.records import tables
 from toolkit.records.fields import ALL_NAMES
+from toolkit.records.secrets import PrivateRecord
 
 FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "conllu": conllu.records,
@@ -30,7 +30,7 @@ FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
     "parquet": partial(arrow.records, format="parquet"),
     "arrow": partial(arrow.records, format="arrow"),
     "conceptnet": conceptnet.records,
-    "text": plain.records,
+    "text": text_lines,
 }
 # The formats whose fields are fixed, and the few that a caller may still choose.
 _CHOICES = {
@@ -41,6 +41,42 @@ _CHOICES = {
     "conceptnet": [],
     "text": [],
 }
+Part = Callable[[], Iterator[Record]]
+
+
+class _PrivateError(InputError):
+    """That of a `PrivateRecord`, which may stop a caller's own generator inside an audit."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """What `read` gives. Each loop over it reads the examples afresh.
+
+    Attributes:
+        format: the format that was given or chosen; None for records in memory.
+        paths: the files that are read.
+    """
+
+    _parts_: Sequence[Part]  # for each file, what gives its records; it can go to another process
+    _description: str
+    format: str | None = None
+    paths: Sequence[str] = ()
+
+    def _records_(self) -> Iterator[Record]:
+        """The examples, with each bad record in its place and not raised."""
+        for part in self._parts_:
+            yield from part()
+
+    def __iter__(self) -> Iterator[Example]:
+        for record in self._records_():
+            if isinstance(record, BadRecord):
+                raise (_PrivateError if isinstance(record, PrivateRecord) else InputError)(
+                    str(record)
+                )
+            yield record
+
+    def __repr__(self) -> str:
+        return f"<examples from {self._description}>"
 
 
 def read(
@@ -196,3 +232,22 @@ def _check_encoding(encoding: Any) -> None:
         io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f'encoding is {brief(encoding)}. Give a name like "cp1252".') from error
+
+
+def one_of_many(part: Part, path: str | None = None) -> Iterator[Record]:
+    """A fault that stops a reader becomes a last bad record, so that what was read is kept.
+
+    One before the first record is raised, unless the part is one of many files, at that `path`.
+    """
+    last = None
+    try:
+        for last in part():
+            yield last
+    except InputError as error:
+        if last is not None:
+            stopped = PrivateRecord if isinstance(error, _PrivateError) else BadRecord
+            yield stopped(path or last.source, None, f"The rest is unread. {error}")
+        elif path is not None:
+            yield BadRecord(path, None, f"The file is unread. {error}")
+        else:
+            raise

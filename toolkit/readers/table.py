@@ -13,8 +13,8 @@ from toolkit.core.limits import MAX_RECORD
 from toolkit.readers.files import File, attempt, check_raw
 from toolkit.records.converter import Converter
 from toolkit.records.fields import NAMES, PAIRS, find_fields, plain_name
+from toolkit.records.secrets import bad_record
 from toolkit.records.tables import Numbered, table_records, word_and_sentence
-from toolkit.records.withholding import bad_record
 
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-from toolkit.core.chats import plain
+from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, example_of
 from toolkit.core.types import Message

@@ -8,7 +8,7 @@ from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
-from toolkit.core.chats import plain
+from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief, counted, described
 from toolkit.core.example import Example, Origin, Record, example_of
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
@@ -19,8 +19,8 @@ from toolkit.records.chats import CHAT_NAMES, read_chat
 from toolkit.records.fields import IDS, MASKED_IDS, find_fields, plain_name, set_aside
 from toolkit.records.messages import MEDIA_NAMES, holds_messages, not_text
 from toolkit.records.nested import flat_records
+from toolkit.records.secrets import bad_record
 from toolkit.records.unread import LOSS_SETTING, are_word_tags, may_hold, sets_loss
-from toolkit.records.withholding import bad_record
 
 _SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
 _WITH_IDS = (

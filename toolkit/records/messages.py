@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolkit.core.chats import plain
+from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief, described
 from toolkit.core.types import Message
 from toolkit.records import values

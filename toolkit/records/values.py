@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from toolkit.core import utf16
 from toolkit.core.arguments import is_listlike
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Relation
 from toolkit.core.places import Span
+from toolkit.core.words import utf16_hint
 
 _JSON_KEY = re.compile(r"\s*[(\[]?\s*(-?\d+)\s*[-,:_ ]\s*(-?\d+)\s*[)\]]?\s*")
 SPAN_STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
@@ -228,7 +228,7 @@ def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False)
 
 def _hint(within: Sequence[str], start: int, end: int, quote: Any) -> str:
     quoted = quote if isinstance(quote, str) else None
-    return utf16.hint(within, start, end, quoted) if isinstance(within, str) else ""
+    return utf16_hint(within, start, end, quoted) if isinstance(within, str) else ""
 
 
 def as_flag(value: Any) -> bool | None:

@@ -15,11 +15,11 @@ import numpy as np
 
 from toolkit.core.arguments import as_list, is_listlike, one_each
 from toolkit.core.example import Example
-from toolkit.core.kinds import kinds_of
+from toolkit.core.findings import kinds_of
 from toolkit.core.ragged import take_rows
 from toolkit.records.converter import named_record
 from toolkit.records.fields import ALL_NAMES
-from toolkit.records.inputs import Inputs, as_examples, one_or_many
+from toolkit.records.transform_input import Inputs, as_examples, one_or_many
 from toolkit.reports.notations import Notation
 from toolkit.tokens.loading import load_tokenizer, tokenizer_code
 

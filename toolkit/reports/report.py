@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -14,7 +14,7 @@ import numpy as np
 
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.findings import Finding, Severity, at_least, badness, summarize
-from toolkit.core.places import Span
+from toolkit.core.places import Places, Span, unit_ranges
 from toolkit.reports.calls import Call, Edit
 from toolkit.reports.matrices import Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from toolkit.views.widget import View
 
 Panel = Text | Strip | Stack | Table | Bars | Arcs | Matrix
+_FAR = 2**30  # past any example's tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,3 +208,37 @@ def digest(array: np.ndarray) -> str:
     for start in range(0, len(values), 2**20):  # in parts, since flags grow eightfold
         hashed.update(np.ascontiguousarray(values[start : start + 2**20], "<i8").data)
     return hashed.hexdigest()[:8]
+
+
+def unlinked(count: int, example: int | Sequence[int]) -> Places:
+    """Places that link to nothing. One with no range would stand for its whole example."""
+    return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
+
+
+@dataclass(frozen=True)
+class Move:
+    """Places a result's panel in `example` of another report.
+
+    The result's own examples may be the segments of one document, which begin at the characters
+    `starts`, and of which one is `shown`.
+    """
+
+    example: int
+    shown: int
+    starts: np.ndarray
+
+    def __call__(self, part: Any) -> Any:
+        if isinstance(part, Places):
+            chars = part.chars + self.starts[part.example, None]
+            return replace(part, example=np.full(len(part), self.example), chars=chars)
+        if isinstance(part, Stack):
+            return replace(part, strips=[*map(self, part.strips)])
+        values = {field.name: getattr(part, field.name) for field in fields(part)}
+        changes = {
+            name: self(value)
+            for name, value in values.items()
+            if isinstance(value, Places | Strip | Matrix)
+        }
+        if isinstance(part, Text):
+            changes |= {"start": part.start + int(self.starts[self.shown]), "editable": False}
+        return replace(part, **changes)

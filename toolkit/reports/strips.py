@@ -1,4 +1,4 @@
-"""Rows of a token batch as panels, and the step on padding that every result ends with."""
+"""Rows of a token batch as panels or as a line of text, and the step on their padding."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toolkit.core.errors import counted
-from toolkit.core.places import NONE, Places, unit_ranges
+from toolkit.core.places import NONE, Places, Span, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.core.tags import entity_type
 from toolkit.reports.panels import Bars, Series, Strip, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.transcripts import runs_of
 from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.pieces import visible
 from toolkit.tokens.probe import Probe
 
 _NEIGHBOURS = 24
 _MOST_PADDING, _SOME_PADDING = 256, 32  # past the first number, only the second is drawn
+_MOST_SPANS, _CONTEXT, _TRAINED = 4, 32, 64  # the last two count characters
 
 
 def token_strip(tokens: TokenBatch, row: int, title: str = "Tokens", *, padding: int = 0) -> Strip:
@@ -173,3 +174,29 @@ def padding_step(tokens: TokenBatch, row: int) -> Step:
 
 def row_names(tokens: TokenBatch) -> list[str]:
     return [text if len(text) <= 60 else f"{text[:59]}…" for text in tokens.texts]
+
+
+def runs_of(flags: np.ndarray) -> list[Span]:
+    """The range of each run of true flags.
+
+    >>> runs_of(np.array([0, 1, 1, 0, 1], bool))
+    [(1, 3), (4, 5)]
+    """
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def trained_text(text: str, spans: Sequence[Span]) -> str:
+    """The text with each span in ⟦ ⟧. Of a long stretch, only what is near a bracket is kept.
+
+    >>> trained_text("When? At dawn.", [(6, 14)])
+    'When? ⟦At dawn.⟧'
+    """
+    parts, end = [], 0
+    for start, stop in spans[:_MOST_SPANS]:
+        before, trained, end = text[end:start], text[start:stop], stop
+        if len(trained) > _TRAINED:
+            trained = f"{trained[: _TRAINED // 2]}…{trained[-_TRAINED // 2 :]}"
+        parts += [before if len(before) <= _CONTEXT else f"…{before[-_CONTEXT:]}", f"⟦{trained}⟧"]
+    parts.append(text[end : end + _CONTEXT] + "…" * (len(text) - end > _CONTEXT))
+    return " ".join(map(visible, "".join(parts).split(" ")))

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import regex
 
-from toolkit.core import utf16
 from toolkit.core.errors import brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.core.ragged import Ragged
-from toolkit.core.words import UNSPACED
+from toolkit.core.words import UNSPACED, UTF16_ADVICE, from_utf16
 
 # Korean has spaces, but writes particles on to a name.
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}\p{{Hangul}}]]"
@@ -47,7 +46,7 @@ def cut_token(text: str, span: Span, covered: Span, word_edges: Collection[int] 
 
 def utf16_findings(text: str, spans: Sequence[Sequence[int]], example: int) -> Iterator[Finding]:
     """Spans that lie oddly in the text, and would all lie well if they counted UTF-16 units."""
-    if not len(spans) or (converted := utf16.from_utf16(text)) is None:
+    if not len(spans) or (converted := from_utf16(text)) is None:
         return
     odd = [(start, end) for start, end in spans if not _is_whole(text, start, end)]
     if odd and all(_is_whole(text, converted(start), converted(end)) for start, end in spans):
@@ -55,7 +54,7 @@ def utf16_findings(text: str, spans: Sequence[Sequence[int]], example: int) -> I
         meant = text[converted(start) : converted(end)]
         message = f"A span holds {brief(text[start:end])}, where {brief(meant)} may be meant."
         place = Place(example, (start, end))
-        yield Finding("utf16_offsets", "warning", f"{message} {utf16.ADVICE}", place)
+        yield Finding("utf16_offsets", "warning", f"{message} {UTF16_ADVICE}", place)
 
 
 def _is_whole(text: str, start: int, end: int) -> bool:

@@ -199,22 +199,12 @@ class Probe:
         """How many bytes of text each token stands for."""
         return self._each("bytes", ids, len)
 
-    def solid_text(self, ids: np.ndarray) -> bytes:
-        """The tokens' bytes without white space."""
-        return b"".join(self.solid_pieces(ids))
-
     def solid_pieces(self, ids: np.ndarray) -> list[bytes]:
-        """The same, token by token."""
+        """Each token's bytes, without white space."""
         listed, known = ids.tolist(), self._solid
         new = list(set(listed).difference(known))
         known.update(zip(new, map(_without_spaces, self._bytes(new)), strict=True))
         return list(map(known.__getitem__, listed))
-
-    def solid_counts(self, ids: np.ndarray) -> np.ndarray:
-        """How many of those bytes each token has."""
-        if ids.min(initial=0) >= 0 and ids.max(initial=0) < self.size:
-            return self._each("solid", ids, lambda piece: len(_without_spaces(piece)))
-        return np.array([len(piece) for piece in self.solid_pieces(ids)])
 
     def _each(self, name: str, ids: np.ndarray, measure: Callable[[bytes], int]) -> np.ndarray:
         """A number for each token. Each id is measured once, and kept in the table of that name."""

@@ -25,9 +25,9 @@ from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import labels_in, padding_step, tag_tones, token_strip
 from toolkit.tokens.edges import utf16_findings, word_starts
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms import windows
 from toolkit.transforms.placed_spans import (
     PlacedSpans,

@@ -27,9 +27,9 @@ from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, Words
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms import windows
 from toolkit.transforms.result import NEEDS_LABEL_NAMES
 from toolkit.transforms.sentences import (

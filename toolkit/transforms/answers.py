@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from toolkit.core import utf16
 from toolkit.core.arguments import as_list, given_or_own, is_span
 from toolkit.core.errors import InputError, brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import place_of
 from toolkit.core.ragged import ByRow
+from toolkit.core.words import utf16_hint
 from toolkit.records.values import quoted_answers
 from toolkit.tokens.edges import covered_chars, cut_token, utf16_findings
 from toolkit.transforms.pair_rows import PairTexts, SecondTexts
@@ -106,7 +106,7 @@ def _misplaced(text: str, start: int, quote: str) -> str:
     return (
         f"The answer {brief(quote)} is not at character {start}, where the text has "
         f"{brief(text[start:end])}. {fix} Correct answer_start."
-        f"{utf16.hint(text, start, start + units, quote)}"
+        f"{utf16_hint(text, start, start + units, quote)}"
     )
 
 

@@ -33,10 +33,10 @@ from toolkit.reports.calls import declared
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch, tokenize_texts
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import check_fits, lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.result import Result
 

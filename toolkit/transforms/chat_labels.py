@@ -14,7 +14,7 @@ from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
 from toolkit.records.messages import ROLES
 from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.chats.findings import chat_findings
+from toolkit.tokens.chats.chat_findings import chat_findings
 from toolkit.tokens.chats.turns import Transcript, Turn
 from toolkit.tokens.offsets import tokenize_ids
 

@@ -10,8 +10,7 @@ from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, Span
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padding_step, token_strip
-from toolkit.reports.transcripts import runs_of, trained_text
+from toolkit.reports.strips import padding_step, runs_of, token_strip, trained_text
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.chats.turns import Transcript, Turn
 

@@ -17,9 +17,9 @@ from toolkit.reports.panels import Bars, Series, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padded_strip
 from toolkit.tokens.batch import tokenize_texts
-from toolkit.tokens.chats.findings import RenderedText
-from toolkit.tokens.findings import token_findings
+from toolkit.tokens.chats.chat_findings import RenderedText
 from toolkit.tokens.loading import TokenizerLike
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.result import Result
 
 

@@ -27,13 +27,13 @@ from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch
-from toolkit.tokens.chats.findings import RenderedText
+from toolkit.tokens.chats.chat_findings import RenderedText
 from toolkit.tokens.chats.template import Template
 from toolkit.tokens.chats.turns import Transcript, joined, transcribe
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.spelling import ids_and_offsets
+from toolkit.tokens.offsets import ids_and_offsets
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.chat_labels import (
     TrainOn,
     identical_pairs,

@@ -24,9 +24,9 @@ from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step, token_strip
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.edges import trimmed
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.answers import PlacedAnswers, best_span, place_answers, read_answers
 from toolkit.transforms.pair_rows import (
     ADDED,

@@ -9,7 +9,7 @@ import numpy as np
 from toolkit.core.arguments import as_list, check_text, given_or_own, texts_of
 from toolkit.core.errors import InputError, counted
 from toolkit.core.ragged import ByRow, Ragged, expand, lengths_of
-from toolkit.records.inputs import one_or_many
+from toolkit.records.transform_input import one_or_many
 from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.lookup import Tokenized

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolkit.core import utf16
 from toolkit.core.arguments import as_list, checked_names, checked_spans, given_or_own
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example
 from toolkit.core.places import Span
 from toolkit.core.ragged import Ragged, expand, lengths_of
 from toolkit.core.tags import LETTERS, Entity, are_tags, entity_type, parts_of, tag_names
+from toolkit.core.words import utf16_hint
 from toolkit.records.values import SPAN_ENDS, SPAN_STARTS, first_of, span_type
 from toolkit.tokens.edges import cut_token, trimmed
 from toolkit.tokens.lookup import Tokenized
@@ -194,7 +194,7 @@ def checked_chars(
         )
     except InputError as error:
         outside = (
-            utf16.hint(text, *span[:2])
+            utf16_hint(text, *span[:2])
             for text, row in zip(texts, rows, strict=True)
             for span in row
             if all(isinstance(edge, Integral) for edge in span[:2]) and span[1] > len(text)

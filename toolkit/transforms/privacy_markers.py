@@ -16,8 +16,8 @@ from toolkit.core.errors import InputError, brief, resembles_marker
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Place, Span
-from toolkit.records.inputs import left_out
 from toolkit.records.secrets import MARKERS, SECRET_FIELDS, count_markers, fed_parts, unread_spans
+from toolkit.records.transform_input import left_out
 from toolkit.tokens.chats.passages import Passage
 from toolkit.tokens.chats.turns import Transcript
 

@@ -21,13 +21,13 @@ from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import SECRET, Column, TokenBatch
-from toolkit.tokens.chats.findings import chat_findings
+from toolkit.tokens.chats.chat_findings import chat_findings
 from toolkit.tokens.chats.template import Template
 from toolkit.tokens.chats.turns import Turn
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.privacy_markers import (
     READS,

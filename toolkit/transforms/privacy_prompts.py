@@ -15,8 +15,8 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.core.ragged import Ragged, lengths_of, running_total
 from toolkit.core.types import Message
-from toolkit.records.inputs import one_or_many
 from toolkit.records.messages import as_answer
+from toolkit.records.transform_input import one_or_many
 from toolkit.reports.calls import Call
 from toolkit.tokens.batch import SECRET, Column
 from toolkit.tokens.chats.passages import Passage, rewritten

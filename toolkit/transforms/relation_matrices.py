@@ -20,20 +20,19 @@ from toolkit.core.limits import check_size
 from toolkit.core.places import Span
 from toolkit.core.ragged import Ragged, lengths_of
 from toolkit.core.types import Overflow, Side, Texts
-from toolkit.masks.bias import Bias, on_heads, paint
-from toolkit.masks.feed import Feed, feed_of
-from toolkit.records.inputs import one_or_many
+from toolkit.masks.feed import Bias, Feed, feed_of, on_heads, paint
+from toolkit.records.transform_input import one_or_many
 from toolkit.records.values import as_triple
 from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
+from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.relation_cells import PlacedRelations, first_match, word_spans
 from toolkit.transforms.relation_inputs import (
     checked_relations,

@@ -18,13 +18,13 @@ from toolkit.core.findings import Finding, at_least
 from toolkit.core.ragged import take_fields
 from toolkit.masks.feed import Feed, feed_of
 from toolkit.records.fields import IDS, MASKED_IDS
-from toolkit.records.inputs import Inputs
+from toolkit.records.transform_input import Inputs
 from toolkit.reports.calls import Call
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import padding_step, row_names, token_strip
 from toolkit.tokens.batch import SECRET, Column, TokenBatch
 from toolkit.tokens.cutting import tokenize_words
-from toolkit.tokens.findings import token_findings
+from toolkit.tokens.token_findings import token_findings
 
 CPU = torch.device("cpu")
 # It stands where other collators look for ids, so that they fail, and often print it.

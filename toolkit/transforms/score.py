@@ -14,8 +14,7 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.core.tags import Entity
 from toolkit.reports.panels import Table, Text
-from toolkit.reports.placing import unlinked
-from toolkit.reports.report import Panel, Report, Step
+from toolkit.reports.report import Panel, Report, Step, unlinked
 
 _AROUND = 120  # characters of context that an error is shown with
 

@@ -25,12 +25,18 @@ from toolkit.reports.panels import Bars, Series, Table, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padded_strip, token_strip
 from toolkit.tokens.batch import Column, TokenBatch
-from toolkit.tokens.findings import token_findings
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.lookup import Intervals
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.documents import Document, cut_points, from_text, from_words, plain_document
+from toolkit.tokens.token_findings import token_findings
+from toolkit.transforms.document_cuts import (
+    Document,
+    cut_points,
+    from_text,
+    from_words,
+    plain_document,
+)
 from toolkit.transforms.result import Result, Sizes, histogram
 from toolkit.transforms.windows import is_context
 from toolkit.transforms.word_tokens import Pooling, pool

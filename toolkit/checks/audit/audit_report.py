@@ -23,8 +23,7 @@ from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import Place, Places
 from toolkit.reports.panels import Table, Text
-from toolkit.reports.placing import Move
-from toolkit.reports.report import Panel, Step
+from toolkit.reports.report import Move, Panel, Step
 from toolkit.tokens.probe import probe_of
 
 if TYPE_CHECKING:

@@ -20,8 +20,7 @@ from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Record
 from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
-from toolkit.readers.corpus import Corpus, Part, one_of_many
-from toolkit.readers.read import read
+from toolkit.readers.read import Corpus, Part, one_of_many, read
 from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of

@@ -17,9 +17,9 @@ from toolkit.core.errors import InputError, brief, shown_name
 from toolkit.core.example import BadRecord, Example, Origin, Record
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
-from toolkit.records.inputs import left_out
+from toolkit.records.secrets import PrivateRecord, bad_record
+from toolkit.records.transform_input import left_out
 from toolkit.records.unread import unread_findings
-from toolkit.records.withholding import PrivateRecord, bad_record
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms import built_in
 

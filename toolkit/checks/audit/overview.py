@@ -12,8 +12,7 @@ from toolkit.core.example import Record, location
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table
-from toolkit.reports.placing import unlinked
-from toolkit.reports.report import Panel, Step
+from toolkit.reports.report import Panel, Step, unlinked
 
 _CAUSES_SHOWN = 12  # of each kind
 _BARS = 24

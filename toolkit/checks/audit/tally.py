@@ -16,9 +16,8 @@ from typing import Any
 from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
 from toolkit.core.errors import WITHHELD, resembles_marker
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import SEVERITIES, Finding, Severity
-from toolkit.core.kinds import KINDS
-from toolkit.records.withholding import may_hold_secret
+from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity
+from toolkit.records.secrets import may_hold_secret
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
 Cause = tuple[Severity, str, str]  # a kind and a message

@@ -11,8 +11,7 @@ from toolkit.checks.batch.expectations import differences_from, expected_feed
 from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
 from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
-from toolkit.core.findings import Finding, at_least
-from toolkit.core.kinds import KINDS
+from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import Place
 from toolkit.masks.feed import Source
 from toolkit.masks.user_batch import LOSS_MASKS, ROLLOUT_KEYS, UserBatch, as_tensors, is_speech

@@ -9,7 +9,7 @@ import torch
 
 from toolkit.checks.batch.meaning import Difference, Reading
 from toolkit.checks.batch.row_story import TASKS, mask_name, numbers_of, row_steps
-from toolkit.core.chats import plain
+from toolkit.core.arguments import plain
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.ragged import take_fields

@@ -9,17 +9,14 @@ import numpy as np
 from toolkit.checks.batch.expectations import label_texts
 from toolkit.checks.batch.meaning import Difference, Reading
 from toolkit.core.errors import counted
-from toolkit.core.findings import Finding, at_least
-from toolkit.core.kinds import KINDS
+from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.models.token_loss import TokenLosses, loss_step
 from toolkit.reports.differences import difference_panel
 from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, in_use
 from toolkit.reports.panels import Stack, Strip, Table, Text, Tone
-from toolkit.reports.placing import unlinked
-from toolkit.reports.report import Panel, Step
-from toolkit.reports.strips import id_strip, token_strip
-from toolkit.reports.transcripts import runs_of
+from toolkit.reports.report import Panel, Step, unlinked
+from toolkit.reports.strips import id_strip, runs_of, token_strip
 from toolkit.tokens.edges import trimmed
 
 _CELLS = [

@@ -20,8 +20,7 @@ from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, at_least, badness
 from toolkit.core.places import Place, Places
 from toolkit.reports.panels import Table
-from toolkit.reports.placing import Move
-from toolkit.reports.report import Step
+from toolkit.reports.report import Move, Step
 
 _KEPT = 20
 

@@ -14,7 +14,7 @@ from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.stream import model_notes, restoring, same_randomness, survey
 from toolkit.checks.batch.stream_report import BatchesReport
 from toolkit.checks.batch.trials import Trials
-from toolkit.core.chats import plain
+from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
