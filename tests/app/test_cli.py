@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -27,6 +28,9 @@ def audit(tmp_path, monkeypatch):
         ('"a 🦩"', [], 0),
         ('"a 🦩"', ["--fail-on", "warning"], 1),
         ('"a b c"', ["--fail-on", "warning", "--max-length", "4"], 1),
+        ('"a 🦩 c"', ["--fail-on", "warning", "--max-length", "4", "--ignore", "truncated"], 1),
+        ('"🦩 [SEP]"', ["--fail-on", "info", "--ignore", "unknown_token,special_token_in_text"], 0),
+        ('"fine"', ["--ignore", "truncation"], 2),
         ('"a <Sensitive>"', [], 1),
         ('"fine"\n{broken', [], 1),
         ("", [], 1),
@@ -41,11 +45,29 @@ def test_exit_status(audit, content, more, status):
 def test_a_failing_audit_says_why_and_still_writes_its_files(audit, tmp_path, capsys):
     assert audit('"a 🦩"\n{broken', "--html", "a.html", "--json", "a.json", "--csv", "a.csv") == 1
     printed = capsys.readouterr()
-    assert "x.jsonl, line 2: This is not valid JSON" in printed.out
+    assert "x.jsonl, line 2 (record 1): This is not valid JSON" in printed.out
     assert printed.err == "toolkit: 1 finding of severity error or worse.\n"
     assert json.loads((tmp_path / "a.json").read_text())["examples"] == 1
     assert "Audit of 1 example" in (tmp_path / "a.html").read_text("utf-8")
     assert "unknown_token" in (tmp_path / "a.csv").read_text("utf-8")
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"{version('token-inspection-toolkit')}\n"
+
+
+def test_a_run_is_mirrored_by_its_template_and_options(audit, tmp_path, capsys):
+    (tmp_path / "t.jinja").write_text(
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ end }}{% endfor %}"
+    )
+    chat = json.dumps({"messages": [{"role": x, "content": "Hi"} for x in ("user", "assistant")]})
+    flags = ["--template", "t.jinja", "--template-options", '{"end": "[SEP]"}', "--train-on", "all"]
+    assert audit(chat) == 1
+    assert audit(chat, *flags, "--fail-on", "warning") == 0
+    assert "100.0% of the chats' tokens are trained" in capsys.readouterr().out
+    assert audit(chat, *flags, "--json", "t.jinja") == 2
 
 
 def test_the_corpus_is_never_overwritten(audit, tmp_path):

@@ -123,7 +123,7 @@ def test_bad_records_are_listed_with_their_lines_and_the_rest_goes_on(load, tmp_
     assert (report.counts, report.lengths) == ({"bad_record": 3}, {3: 2})
     assert [bad.line for bad in report.bad_records] == [2, 3, 4]
     assert "refused: Example 0 has a lone surrogate" in report.bad_records[1].message
-    with pytest.raises(AssertionError, match=r"bad_record: 3, as at x\.jsonl, line 2"):
+    with pytest.raises(AssertionError, match=r"bad_record: 3, as at x\.jsonl, line 2 \(record 1\)"):
         report.assert_clean("error")
 
 

@@ -50,17 +50,18 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["uncased", "gpt2"])
-def test_parts_merge_exactly_in_any_order(load, corpus, saved, tmp_path, name):
+def test_parts_merge_exactly(load, corpus, saved, tmp_path, name):
     tokenizer, options = load(name), {"max_length": 10, "keep": 4}
     whole = tk.audit(tokenizer, corpus, **options)
     lines, parts = corpus.read_text().splitlines(), []
-    for part in range(3):  # Blank lines keep each record's number.
-        corpus.write_text("\n".join(x if n % 3 == part else "" for n, x in enumerate(lines)))
+    for part in range(3):  # Blank lines keep each record's line.
+        corpus.write_text("\n".join(x if n // 60 == part else "" for n, x in enumerate(lines)))
         tk.audit(tokenizer, corpus, **options).save_json(tmp_path / "part.json")
         parts.append(load_audit(tmp_path / "part.json"))
     a, b, c = parts
-    assert saved(a.merge(b, c)) == saved(c.merge(b.merge(a))) == saved(whole)
+    assert saved(a.merge(b, c)) == saved(a.merge(b.merge(c))) == saved(whole)
     assert repr(a.merge(b, c)) == repr(whole)
+    assert c.merge(b, a).counts == whole.counts
 
 
 def test_chunks_and_padding_change_nothing(corpus, saved, monkeypatch, load):
@@ -100,7 +101,9 @@ def test_a_stored_version_2_file_opens_whole(load, saved):
     old, stored = json.loads(path.read_text()), load_audit(path, load("smol"))
     new = saved(stored)
     listed = new["worst"] + new["also_listed"]
-    assert [x | {"withheld": False} for x in old.pop("worst")] == listed
+    assert [x | {"withheld": False, "record": None} for x in old.pop("worst")] == listed
+    assert [x | {"indices": []} for x in old.pop("counts")] == new["counts"]
+    assert [x | {"record": None} for x in old.pop("bad_records")] == new["bad_records"]
     assert {name: new[name] for name in old} == old | {"version": 3}
     assert [example.line for example in stored.worst] == [
         x["example"]["line"] for x in new["worst"]
@@ -191,6 +194,7 @@ def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeyp
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert any("raylet" in command for command in commands)
     assert not any("UsageStatsHead" in command for command in commands)
+    assert on_ray.indices("bad_record") == [n for n, x in enumerate(records) if x == RECORDS[4]]
     assert not ray.is_initialized()
 
 

@@ -31,7 +31,7 @@ def check_sound(records):
         if isinstance(example, BadRecord):
             assert example.message
             continue
-        assert isinstance(example.text, str)
+        assert isinstance(example.text, str) or example.tokenized
         ends = [span for relation in example.relations or () for span in relation[:2]]
         for start, end in [*(example.spans or ()), *(example.word_spans or ()), *ends]:
             assert 0 <= start <= end <= len(example.text)

@@ -1,17 +1,21 @@
 """The `toolkit` command. Each subcommand imports what it needs, so `--help` answers at once."""
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from toolkit.core.errors import InputError
+from toolkit.core.findings import named_kinds
 
 _FOLDER = "toolkit-notebooks"
 _AS_FLAGS = (  # Advice is written for Python.
     'On the command line, fields={"text": "review"} is --field text=review, fields={"notes": None} '
-    "is --field notes=, and the others are --format, --encoding, --max-length and --keep."
+    "is --field notes=, and max_length= is --max-length, as toolkit audit --help lists."
 )
 
 
@@ -39,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="toolkit", description="See and prove what a transformer is fed."
     )
+    parser.add_argument("--version", action="version", version=version("token-inspection-toolkit"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     audit = commands.add_parser(
@@ -51,6 +56,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--tokenizer", metavar="NAME", required=True, help="a hub name or a folder")
     add("--max-length", metavar="N", type=int, help="default: the tokenizer's limit")
     add("--fail-on", choices=["error", "warning", "info"], default="error", help="default: error")
+    add("--ignore", metavar="KIND", action="append", default=[], help="a kind of finding to accept")
+    add("--train-on", choices=["assistant", "last", "all"], default="assistant", help="in chats")
+    add("--template", metavar="FILE", type=Path, help="a chat template; default: the tokenizer's")
+    add("--template-options", metavar="JSON", type=json.loads, help="the template's variables")
     add("--html", metavar="OUT", type=Path, help="write an interactive page")
     add("--json", metavar="OUT", type=Path, help="write the audit, to open or merge later")
     add("--csv", metavar="OUT", type=Path, help="write the findings as a table")
@@ -94,11 +103,12 @@ def _field(argument: str) -> tuple[str, str | int | None]:
 def _audit(options: argparse.Namespace) -> int:
     from toolkit.readers.read import read
 
+    ignored = named_kinds([kind for kinds in options.ignore for kind in kinds.split(",")])
     corpus = read(
         options.file, format=options.format, fields=dict(options.field), encoding=options.encoding
     )
     outputs = {form: path for form in ("json", "csv", "html") if (path := getattr(options, form))}
-    _check_outputs(list(outputs.values()), corpus.paths, options.tokenizer)  # before the long wait
+    _check_outputs(list(outputs.values()), corpus.paths, options)  # before the long wait
 
     from toolkit.checks.audit.auditing import audit
 
@@ -106,6 +116,9 @@ def _audit(options: argparse.Namespace) -> int:
         options.tokenizer,
         corpus,
         max_length=options.max_length,
+        train_on=options.train_on,
+        template=options.template and options.template.read_text("utf-8"),
+        template_options=options.template_options,
         keep=options.keep,
         engine=options.engine,
         progress=sys.stderr.isatty(),
@@ -115,15 +128,16 @@ def _audit(options: argparse.Namespace) -> int:
     print(printed.encode(encoding, "backslashreplace").decode(encoding))
     for form, path in outputs.items():
         getattr(report, f"save_{form}")(path)
-    if failure := report._failure_(options.fail_on):
-        print(f"toolkit: {failure[0]}.", file=sys.stderr)
+    if failure := report._failure_(options.fail_on, ignored):
+        print(f"toolkit: {failure[0][:-1]}.", file=sys.stderr)
         return 130 if report.interrupted else 1
     return 0
 
 
-def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], tokenizer: str) -> None:
+def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], options: Any) -> None:
     inputs = {Path(path): "part of the corpus" for path in corpus}
-    inputs |= dict.fromkeys(Path(tokenizer).glob("tokenizer*"), "part of the tokenizer")
+    inputs |= dict.fromkeys(Path(options.tokenizer).glob("tokenizer*"), "part of the tokenizer")
+    inputs |= {options.template: "the template"} if options.template else {}
     for path in (output.expanduser() for output in outputs):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")

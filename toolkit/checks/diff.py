@@ -12,8 +12,8 @@ import numpy as np
 
 from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.matching import Matching
-from toolkit.core.errors import InputError, brief, check_choice, counted
-from toolkit.core.findings import SEVERITIES, Severity
+from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.findings import Severity
 from toolkit.core.places import Place, Places, place_of
 from toolkit.reports.differences import difference_lines, difference_panel
 from toolkit.reports.matrices import CellKind, DenseMatrix, in_use
@@ -76,11 +76,9 @@ class Diff(Report):
     def __bool__(self) -> bool:
         return bool(self._changes)
 
-    def assert_clean(self, level: Severity = "warning") -> None:
-        """Raise AssertionError if anything differs, whatever the `level`."""
-        check_choice("level", level, SEVERITIES)
-        if self:
-            raise AssertionError("\n  ".join(self._summary_()))
+    def _failure_(self, level: Severity, ignored: set[str]) -> list[str]:
+        """Any difference fails: it has neither a severity nor a kind."""
+        return self._summary_() if self else []
 
     @cached_property
     def _changes(self) -> list[_Change]:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from toolkit.core.errors import check_choice, counted
 from toolkit.core.findings import SEVERITIES, Finding, Severity
 from toolkit.reports.panels import Table
 from toolkit.reports.report import Report, digest, unlinked
@@ -58,10 +57,6 @@ class TallyReport(Report):
     def _mentions_(self) -> Iterable[Mention]:
         """The listed findings, each in the example that shows it, with one of every kind."""
 
-    @abstractmethod
-    def _unchecked_(self) -> str | None:
-        """Why no findings would prove nothing, if that is so."""
-
     def _times_(self, kind: GradedKind) -> str:
         return f"{self._found[kind]:,}"
 
@@ -73,20 +68,13 @@ class TallyReport(Report):
             counts[kind] += count
         return counts
 
-    def assert_clean(self, level: Severity = "warning") -> None:
-        """Raise AssertionError for any finding of that `level` or worse, or if it is partial."""
-        if failure := self._failure_(level):
-            headline, details = failure
-            raise AssertionError("\n  ".join([f"{headline}{':' if details else '.'}", *details]))
+    def _failing_(self, level: Severity, ignored: set[str]) -> list[GradedKind]:
+        severities = SEVERITIES[SEVERITIES.index(level) :]
+        return [x for x in self._found if x[0] in severities and x[1] not in ignored]
 
-    def _failure_(self, level: Severity) -> tuple[str, list[str]] | None:
-        """A headline, and a line for each kind at fault; None if the report is clean."""
-        check_choice("level", level, SEVERITIES)
-        kinds = [x for x in self._found if SEVERITIES.index(x[0]) >= SEVERITIES.index(level)]
-        count = counted(sum(self._found[kind] for kind in kinds), "finding")
-        causes = [self._unchecked_(), kinds and f"{count} of severity {level} or worse"]
-        headline = ". ".join(cause for cause in causes if cause)
-        return (headline, [*map(self._described, kinds)]) if headline else None
+    def _faults_(self, level: Severity, ignored: set[str]) -> tuple[int, list[str]]:
+        kinds = self._failing_(level, ignored)
+        return sum(self._found[kind] for kind in kinds), [*map(self._described, kinds)]
 
     @cached_property
     def _first(self) -> dict[GradedKind, Mention]:

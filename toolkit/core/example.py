@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolkit.core.places import Span
 
@@ -98,26 +98,48 @@ def example_of(values: Mapping[str, Any]) -> Example:
 
 @dataclass(frozen=True)
 class BadRecord:
-    """A record that cannot be given a meaning: where it is, and why."""
+    """A record that cannot be given a meaning: where it is, and why. An audit numbers it too."""
 
     source: str | None
     line: int | None
     message: str
+    record: int | None = field(default=None, kw_only=True)
 
     def __str__(self) -> str:
-        return f"{location(self.source, self.line)}: {self.message}"
+        return f"{location(self.source, self.line, self.record)}: {self.message}"
 
 
 Record = Example | BadRecord
 
 
-def location(source: str | None, line: int | None) -> str:
-    """A record's place in words.
+class Group(NamedTuple):
+    """The examples, perhaps none, that one raw record gave.
 
-    >>> location("train.csv", 7), location(None, 7)
-    ('train.csv, line 7', 'row 7')
+    It filled that many `rows`: one for each word in some tables, and 0 if it stands for the rest of
+    a file that broke off.
     """
-    if source is None:
-        return "the corpus" if line is None else f"row {line}"
-    unit = "row" if source.lower().endswith((".parquet", ".arrow", ".feather")) else "line"
-    return source if line is None else f"{source}, {unit} {line}"
+
+    records: list[Record]
+    rows: int = 1
+
+
+Entry = Record | Group  # what a reader gives for each raw record, so that they can be numbered
+
+
+def as_group(entry: Entry) -> Group:
+    return entry if isinstance(entry, Group) else Group([entry])
+
+
+def location(source: str | None, line: int | None, record: int | None = None) -> str:
+    """A record's place in words. A row's number is not said twice.
+
+    >>> location("train.csv", 7, 5), location(None, 7, 7)
+    ('train.csv, line 7 (record 5)', 'row 7')
+    """
+    if line is None:
+        return source or ("the corpus" if record is None else f"record {record}")
+    has_rows = source is None or source.lower().endswith((".parquet", ".arrow", ".feather"))
+    place = ", ".join(filter(None, [source, f"{'row' if has_rows else 'line'} {line}"]))
+    return (
+        place if record is None or (has_rows and record == line) else f"{place} (record {record})"
+    )

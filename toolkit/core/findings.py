@@ -2,11 +2,12 @@
 
 import tomllib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from importlib.resources import files
 from typing import Literal
 
-from toolkit.core.errors import InputError, check_choice
+from toolkit.core.errors import InputError, brief, check_choice
 from toolkit.core.places import Place
 
 Severity = Literal["info", "warning", "error"]
@@ -22,12 +23,17 @@ class Finding:
         severity: "info", "warning" or "error".
         message: what happened, and what to do about it.
         place: where it is.
+        record: in a report on a corpus, its record's place there, from 0.
+        cause: the message without what differs from record to record, such as a word's number.
+            An audit counts findings by it, or else by their kind's general advice.
     """
 
     kind: str
     severity: Severity
     message: str
     place: Place
+    record: int | None = field(default=None, repr=False)
+    cause: str = field(default="", repr=False, compare=False)
 
     @property
     def example(self) -> int:
@@ -35,7 +41,8 @@ class Finding:
         return self.place.example
 
     def __str__(self) -> str:
-        return f"{self.severity} {self.kind} in example {self.example}: {self.message}"
+        where = f"example {self.example}" if self.record is None else f"record {self.record}"
+        return f"{self.severity} {self.kind} in {where}: {self.message}"
 
 
 def at_least(findings: Iterable[Finding], level: str) -> list[Finding]:
@@ -98,6 +105,19 @@ class FindingKind:
 
 _TABLE = tomllib.loads(files("toolkit.core").joinpath("kinds.toml").read_text(encoding="utf-8"))
 KINDS = {name: FindingKind(**row) for name, row in _TABLE.items()}
+
+
+def named_kinds(given: str | Iterable[str], own: Iterable[str] = ()) -> set[str]:
+    """One kind or several, each of which must be in the table or among a caller's `own`."""
+    names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    known = sorted({*KINDS, *own})
+    for name in (name for name in names if name not in known):
+        nearest = get_close_matches(str(name), known, 1, cutoff=0)[0]
+        raise InputError(
+            f"There is no kind of finding {brief(name)}. The nearest is {nearest!r}, and "
+            "docs/findings.md lists them all."
+        )
+    return set(map(str, names))
 
 
 def kinds_of(function_name: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.core.errors import InputError
-from toolkit.core.example import Record
+from toolkit.core.example import Entry
 from toolkit.readers.files import File
 from toolkit.records.converter import Converter
 from toolkit.records.fields import plain_name
@@ -53,7 +53,7 @@ def saved_files(folder: File) -> list[str] | None:
         ) from error
 
 
-def records(file: File, format: str) -> Iterator[Record]:
+def records(file: File, format: str) -> Iterator[Entry]:
     import pyarrow
 
     try:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from toolkit.core.errors import InputError, shown_name
-from toolkit.core.example import BadRecord, Record
+from toolkit.core.example import BadRecord, Entry, Group
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.readers.files import File, check_raw
 from toolkit.records.converter import Converter
@@ -56,7 +56,7 @@ def looks_like_lines(file: File) -> bool:
         return False
 
 
-def line_records(file: File) -> Iterator[Record]:
+def line_records(file: File) -> Iterator[Entry]:
     convert = Converter(file.fields, file.convert)
     for number, line in file.lines():
         if line.strip():
@@ -65,7 +65,7 @@ def line_records(file: File) -> Iterator[Record]:
             except InputError as error:
                 yield BadRecord(file.path, number, str(error))
             else:
-                yield from convert.records(value, file.path, number)
+                yield Group([*convert.records(value, file.path, number)])
 
 
 def _decoded(raw: str, line: int) -> Any:
@@ -113,17 +113,17 @@ def looks_like(file: File) -> bool:
     return re.match(r'\s*(\[\s*\{|\[\s*\n\s*["\[]|\{\s*\n\s*")', file.head) is not None
 
 
-def records(file: File) -> Iterator[Record]:
+def records(file: File) -> Iterator[Entry]:
     convert = Converter(file.fields, file.convert)
 
-    def parse(value: Any, raw: str, line: int) -> Iterator[Record]:
+    def parse(value: Any, raw: str, line: int) -> Iterator[Entry]:
         try:
             check_raw(raw, line)
             _check_value(value, raw)
         except InputError as error:
             yield BadRecord(file.path, getattr(error, "line", line), str(error))
         else:
-            yield from convert.records(value, file.path, line)
+            yield Group([*convert.records(value, file.path, line)])
 
     with file.open() as stream:
         cursor = _Cursor(file, stream)

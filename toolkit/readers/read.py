@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.core.errors import InputError, brief, check_choice, counted
-from toolkit.core.example import BadRecord, Example, Record
+from toolkit.core.example import BadRecord, Entry, Example, Group, Record, as_group
 from toolkit.core.types import Convert, CorpusLike, Fields
 from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, table
 from toolkit.readers.files import File, text_lines
@@ -18,7 +18,7 @@ from toolkit.records import tables
 from toolkit.records.fields import ALL_NAMES
 from toolkit.records.secrets import PrivateRecord
 
-FORMATS: dict[str, Callable[[File], Iterator[Record]]] = {
+FORMATS: dict[str, Callable[[File], Iterator[Entry]]] = {
     "conllu": conllu.records,
     "bio": bio.records,
     "conll2012": conll2012.records,
@@ -41,7 +41,7 @@ _CHOICES = {
     "conceptnet": [],
     "text": [],
 }
-Part = Callable[[], Iterator[Record]]
+Part = Callable[[], Iterator[Entry]]
 
 
 class _PrivateError(InputError):
@@ -62,10 +62,14 @@ class Corpus:
     format: str | None = None
     paths: Sequence[str] = ()
 
-    def _records_(self) -> Iterator[Record]:
-        """The examples, with each bad record in its place and not raised."""
+    def _entries_(self) -> Iterator[Entry]:
         for part in self._parts_:
             yield from part()
+
+    def _records_(self) -> Iterator[Record]:
+        """The examples, with each bad record in its place and not raised."""
+        for entry in self._entries_():
+            yield from entry.records if isinstance(entry, Group) else (entry,)
 
     def __iter__(self) -> Iterator[Example]:
         for record in self._records_():
@@ -234,7 +238,7 @@ def _check_encoding(encoding: Any) -> None:
         raise InputError(f'encoding is {brief(encoding)}. Give a name like "cp1252".') from error
 
 
-def one_of_many(part: Part, path: str | None = None) -> Iterator[Record]:
+def one_of_many(part: Part, path: str | None = None) -> Iterator[Entry]:
     """A fault that stops a reader becomes a last bad record, so that what was read is kept.
 
     One before the first record is raised, unless the part is one of many files, at that `path`.
@@ -246,8 +250,9 @@ def one_of_many(part: Part, path: str | None = None) -> Iterator[Record]:
     except InputError as error:
         if last is not None:
             stopped = PrivateRecord if isinstance(error, _PrivateError) else BadRecord
-            yield stopped(path or last.source, None, f"The rest is unread. {error}")
+            source = path or next((x.source for x in as_group(last).records), None)
+            yield Group([stopped(source, None, f"The rest is unread. {error}")], rows=0)
         elif path is not None:
-            yield BadRecord(path, None, f"The file is unread. {error}")
+            yield Group([BadRecord(path, None, f"The file is unread. {error}")], rows=0)
         else:
             raise

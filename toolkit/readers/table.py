@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from toolkit.core.errors import InputError, counted
-from toolkit.core.example import BadRecord, Example, Record
+from toolkit.core.example import BadRecord, Entry, Example
 from toolkit.core.limits import MAX_RECORD
 from toolkit.readers.files import File, attempt, check_raw
 from toolkit.records.converter import Converter
@@ -46,7 +46,7 @@ def has_commas(file: File) -> bool:
     return False
 
 
-def records(file: File, separator: str = ",") -> Iterator[Record]:
+def records(file: File, separator: str = ",") -> Iterator[Entry]:
     if not file.head.strip():
         return
     # The module has one limit for the whole process, and it is below the length of a long article.

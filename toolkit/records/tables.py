@@ -9,7 +9,7 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
-from toolkit.core.example import BadRecord, Record
+from toolkit.core.example import BadRecord, Entry, Group
 from toolkit.core.types import Convert, Fields
 from toolkit.records import values
 from toolkit.records.converter import Converter
@@ -58,7 +58,7 @@ class Rows:
     def is_on_ray(self) -> bool:
         return hasattr(self.source, "map_batches") and hasattr(self.source, "iter_rows")
 
-    def __call__(self) -> Iterator[Record]:
+    def __call__(self) -> Iterator[Entry]:
         rows, columns = self.source, None
         features: dict[str, Any] = {}
         if hasattr(rows, "itertuples"):
@@ -87,18 +87,18 @@ def table_records(
     columns: Sequence[Any] | None,
     rows: Iterable[Numbered],
     source: str | None = None,
-) -> Iterator[Record]:
+) -> Iterator[Entry]:
     """The examples of numbered rows. `columns` is None where the rows need not share their keys."""
     if keys := converter.reads_fields and word_and_sentence(columns or ()):
         first = list(islice(rows := iter(rows), _ROWS_TRIED))
         rows = chain(first, rows)
         keys = _has_a_word_a_row([row for _, row in first], *keys) and keys
-    if keys:
-        rows = _by_sentence(rows, *keys, converter.named, source)
-    elif columns:
+    if columns and not keys:
         converter.check_columns(columns)
-    for line, row in rows:
-        yield from [row] if isinstance(row, BadRecord) else converter.records(row, source, line)
+    sized = _by_sentence(rows, *keys, converter.named, source) if keys else ((*x, 1) for x in rows)
+    for line, row, size in sized:
+        is_bad = isinstance(row, BadRecord)
+        yield Group([row] if is_bad else [*converter.records(row, source, line)], size)
 
 
 def word_and_sentence(columns: Iterable[Any]) -> tuple[Any, Any] | None:
@@ -121,8 +121,8 @@ def _has_a_word_a_row(rows: Sequence[Any], word: Any, sentence: Any) -> bool:
 
 def _by_sentence(
     rows: Iterable[Numbered], word: Any, sentence: Any, named: Fields, source: str | None
-) -> Iterator[Numbered]:
-    """Rows of one word each, joined into a record for each sentence."""
+) -> Iterator[tuple[int, Any, int]]:
+    """Rows of one word each, joined into a record for each sentence, with how many they were."""
     current = None
 
     def sentence_of(item: Numbered) -> Any:
@@ -143,7 +143,8 @@ def _by_sentence(
             parts = (BadRecord(source, lines[0], message),)
         bad = next((part for part in parts if isinstance(part, BadRecord)), None)
         keys = () if bad else [key for key in parts[0] if key != sentence]
-        yield lines[0], bad or {name_of(key): [part[key] for part in parts] for key in keys}
+        record = bad or {name_of(key): [part[key] for part in parts] for key in keys}
+        yield lines[0], record, len(lines)
 
 
 def class_names(features: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolkit.core.arguments import as_list, check_text, is_listlike
 from toolkit.core.errors import InputError, described
-from toolkit.core.example import BadRecord, Example, example_of
+from toolkit.core.example import BadRecord, Example, as_group, example_of
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
 from toolkit.core.ragged import ByRow
@@ -32,7 +32,7 @@ def one_or_many(
     if isinstance(given, str | Example | Mapping):
         return [given], True
     if is_table(given):
-        return [_usable(record) for record in Rows(given, {})()], False
+        return [_usable(x) for entry in Rows(given, {})() for x in as_group(entry).records], False
     if not is_listlike(given):
         raise InputError(
             f"{name} is {described(given)}. Give a string, a record or a tk.Example, or a list "

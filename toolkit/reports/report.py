@@ -12,10 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.core.findings import Finding, Severity, at_least, badness, summarize
+from toolkit.core.errors import InputError, check_choice, check_integer, counted
+from toolkit.core.findings import (
+    SEVERITIES,
+    Finding,
+    Severity,
+    at_least,
+    badness,
+    named_kinds,
+    summarize,
+)
 from toolkit.core.places import Places, Span, unit_ranges
-from toolkit.reports.calls import Call, Edit
+from toolkit.reports.calls import Call, Edit, declaration_of
 from toolkit.reports.matrices import Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 
@@ -134,11 +142,37 @@ class Report(ABC):
         """The call that gives the edited report. Needed only by a report that lists `edits`."""
         raise NotImplementedError
 
-    def assert_clean(self, level: Severity = "warning") -> None:
-        """Raise AssertionError if there is a finding whose severity is `level` or worse."""
-        if found := at_least(self.findings, level):
-            headline = f"{counted(len(found), 'finding')} of severity {level} or worse:"
-            raise AssertionError("\n  ".join([headline, *summarize(found)]))
+    def assert_clean(self, level: Severity = "warning", *, ignore: Iterable[str] = ()) -> None:
+        """Raise AssertionError for a finding, or if what was to be checked could not be.
+
+        Args:
+            level: the mildest severity that fails.
+            ignore: the kinds of finding to accept, such as `["truncated"]`.
+        """
+        check_choice("level", level, SEVERITIES)
+        if failure := self._failure_(level, named_kinds(ignore, self._own_kinds_())):
+            raise AssertionError("\n  ".join(failure))
+
+    def _failure_(self, level: Severity, ignored: set[str]) -> list[str]:
+        """A headline, and a line for each kind at fault; nothing if the report is clean."""
+        count, lines = self._faults_(level, ignored)
+        found = count and f"{counted(count, 'finding')} of severity {level} or worse"
+        headline = ". ".join(cause for cause in (self._unchecked_(), found) if cause)
+        return [f"{headline}{':' if lines else '.'}", *lines] if headline else []
+
+    def _faults_(self, level: Severity, ignored: set[str]) -> tuple[int, list[str]]:
+        """How many findings fail, and a line for each kind of them."""
+        found = [x for x in at_least(self.findings, level) if x.kind not in ignored]
+        return len(found), summarize(found)
+
+    def _unchecked_(self) -> str | None:
+        """Why no findings would prove nothing, if that is so."""
+        return None
+
+    def _own_kinds_(self) -> Iterable[str]:
+        """The kinds that it may have, where a user's transform adds to the table of kinds."""
+        declaration = self.call and declaration_of(self.call.function)
+        return [*(x.kind for x in self.findings), *(declaration.kinds if declaration else ())]
 
     def to_frame(self) -> "pd.DataFrame":
         """The report as a pandas table."""

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from toolkit.checks.audit.measuring import candidates, kinds_checked
@@ -22,7 +23,7 @@ from toolkit.core.saving import checked_path, write_file
 
 FORMAT, VERSION = "token-inspection-toolkit audit", 3
 _COUNTERS = ("transforms", "lengths", "document_lengths", "subwords")
-_NAME_SETS = ("formats", "fields", "unread", "checked")
+_NAME_SETS = ("formats", "fields", "unread", "checked", "gaps")
 _VERSION_1_KINDS = {
     *("bad_record", "erased_word", "label_lost", "mention_split", "near_miss_marker"),
     *("offsets_repaired", "relation_collision", "relation_lost", "shared_token", "stray_marker"),
@@ -33,6 +34,7 @@ _QUOTATION = re.compile(r"""(?<!\w)'|"[^"]*'|“|\[\d""")  # of a text, of token
 
 Count = Annotated[int, Field(ge=1, le=2**63)]
 Size = Annotated[int, Field(ge=0, lt=2**31)]
+Number = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,19 @@ class AuditSettings:
     tokenizer: str
     fingerprint: str
     max_length: int | None
+    options: Mapping[str, Any]  # for chats, where they are not the default
 
     def __str__(self) -> str:
-        return f"{self.tokenizer!r} (#{self.fingerprint}) at max_length={self.max_length}"
+        options = "".join(f", {name}={brief(value)}" for name, value in self.options.items())
+        return f"{self.tokenizer!r} (#{self.fingerprint}) at max_length={self.max_length}{options}"
+
+    def agrees_with(self, other: "AuditSettings") -> bool:
+        """Compared as they are saved, since one of the two may have been."""
+        ours, theirs = (
+            json.dumps([x.fingerprint, x.max_length, x.options], default=_as_json, sort_keys=True)
+            for x in (self, other)
+        )
+        return ours == theirs
 
 
 class _SavedCount(BaseModel):
@@ -52,6 +64,7 @@ class _SavedCount(BaseModel):
     severity: Severity
     findings: Count
     records: Count
+    indices: list[Number] = []
 
 
 class _SavedCause(BaseModel):
@@ -76,6 +89,7 @@ class _SavedExample(BaseModel):
     length: Size
     findings: list[_SavedFinding]
     withheld: StrictBool = False
+    record: Number | None = None
 
     def audited(self) -> Audited:
         findings = [
@@ -83,7 +97,7 @@ class _SavedExample(BaseModel):
             for x in self.findings
         ]
         private = self.example if self.withheld else None
-        return Audited(self.example, self.text, self.length, findings, private)
+        return Audited(self.example, self.text, self.length, findings, private, self.record)
 
 
 class _SavedAudit(BaseModel):
@@ -108,9 +122,13 @@ class _SavedAudit(BaseModel):
     checked: set[str] = set()
     chat_tokens: list[tuple[str, StrictBool, Count]] = []
     causes: list[_SavedCause] = []
+    options: dict[str, Any] = {}
+    size: Number = 0
+    gaps: set[str] = {"The audit was saved by an earlier release, which did not number records"}
 
     def tally(self) -> Tally:
         same: dict[str, Any] = {name: Counter(getattr(self, name)) for name in _COUNTERS}
+        bad = sum(x.findings for x in self.counts if (x.severity, x.kind) == BAD_RECORD)
         return Tally(
             self.keep,
             findings=Counter({(x.severity, x.kind): x.findings for x in self.counts}),
@@ -118,6 +136,8 @@ class _SavedAudit(BaseModel):
             chat_tokens=Counter({(role, trained): n for role, trained, n in self.chat_tokens}),
             causes=Counter({(x.severity, x.kind, x.message): x.findings for x in self.causes}),
             listed=[saved.audited() for saved in self.worst + self.also_listed],
+            flagged=[((x.severity, x.kind), np.array(x.indices, np.int64)) for x in self.counts],
+            size=self.size or same["lengths"].total() + same["document_lengths"].total() + bad,
             **same,
             **{name: getattr(self, name) for name in (*_NAME_SETS, "bad_records", "interrupted")},
         )
@@ -128,13 +148,14 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
         "format": FORMAT,
         "version": VERSION,
         **asdict(settings),
-        **{name: getattr(tally, name) for name in ("keep", "interrupted", "examples")},
+        **{name: getattr(tally, name) for name in ("keep", "interrupted", "examples", "size")},
         "counts": [
             {
                 "kind": kind,
                 "severity": severity,
                 "findings": n,
                 "records": tally.affected[severity, kind],
+                "indices": tally.numbers([(severity, kind)]),
             }
             for (severity, kind), n in by_severity(tally.findings).items()
         ],
@@ -148,7 +169,8 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
         "worst": [_saved(x) for x in tally.listed if at_least(x.findings, "warning")],
         "also_listed": [_saved(x) for x in tally.listed if not at_least(x.findings, "warning")],
         "bad_records": [
-            {"source": x.source, "line": x.line, "message": x.message} for x in tally.bad_records
+            {"record": x.record, "source": x.source, "line": x.line, "message": x.message}
+            for x in tally.bad_records
         ],
     }
     write_file(path, f"{json.dumps(data, default=_as_json)}\n".encode())
@@ -156,6 +178,7 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
 
 def _saved(audited: Audited) -> dict[str, Any]:
     return {
+        "record": audited.record,
         "example": {name: x for name, x in asdict(audited.example).items() if x is not None},
         "text": audited.text,
         "length": audited.length,
@@ -200,14 +223,19 @@ def load_json(path: Any) -> tuple[AuditSettings, Tally]:
     tally = saved.tally()
     kinds = [graded_kind(finding) for audited in tally.listed for finding in audited.findings]
     kinds_agree = {*kinds, *[BAD_RECORD] * len(tally.bad_records)} == set(tally.findings)
-    if not kinds_agree or bool(tally.listed) != bool(tally.examples) or BAD_RECORD in kinds:
+    numbers_agree = tally.gaps or all(len(x) and x.max() < tally.size for _, x in tally.flagged)
+    if (
+        not (kinds_agree and numbers_agree)
+        or bool(tally.listed) != bool(tally.examples)
+        or BAD_RECORD in kinds
+    ):
         raise InputError(
             f"{path} is damaged (its counts and lists disagree). Save the audit again."
         )
     if data["version"] == 1:  # It did not say what it had checked, and knew fewer kinds.
         ran = [x for x in candidates() if x.__name__ in tally.transforms]
         tally.checked.update(kinds_checked(ran, saved.max_length) & _VERSION_1_KINDS)
-    settings = AuditSettings(saved.tokenizer, saved.fingerprint, saved.max_length)
+    settings = AuditSettings(saved.tokenizer, saved.fingerprint, saved.max_length, saved.options)
     return settings, tally if data["version"] == VERSION else _screened(tally)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -15,12 +15,12 @@ from toolkit.checks.audit import audit_file, overview
 from toolkit.checks.audit.audit_file import AuditSettings
 from toolkit.checks.audit.measuring import Auditor
 from toolkit.checks.audit.overview import excerpt, short_location
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally
+from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.checks.tally_report import GradedKind, Mention, TallyReport, in_example
-from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import Finding, at_least
+from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
 from toolkit.core.places import Place, Places
 from toolkit.reports.panels import Table, Text
 from toolkit.reports.report import Move, Panel, Step
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 class Audit(TallyReport):
     """What `audit` found. Only `worst` gives the text of a record that may hold a secret."""
 
-    _columns_ = ("source", "line", "severity", "kind", "message", "text")
+    _columns_ = ("record", "source", "line", "severity", "kind", "message", "text")
     _how_to_list_ = "Raise keep to list them."
 
     def __init__(self, tally: Tally, auditor: Auditor, saved: AuditSettings | None = None) -> None:
@@ -64,7 +64,7 @@ class Audit(TallyReport):
 
     @property
     def bad_records(self) -> list[BadRecord]:
-        """The first records that could not be used, each with `source`, `line` and `message`."""
+        """The first records that could not be used, each with its place and `message`."""
         return list(self._tally.bad_records)
 
     @property
@@ -86,17 +86,43 @@ class Audit(TallyReport):
         """Whether the audit was stopped, and so covers only a part."""
         return self._tally.interrupted
 
+    def indices(self, *kinds: str) -> list[int]:
+        """The number of every record with a finding of these `kinds`, or of any, listed or not."""
+        wanted = named_kinds(kinds, self._own_kinds_()) or self.counts
+        return self._numbers([x for x in self._found if x[1] in wanted]).tolist()
+
+    def clean_indices(
+        self, level: Severity = "warning", *, ignore: Iterable[str] = ()
+    ) -> list[int]:
+        """The number of every record that would pass `assert_clean`, for `dataset.select`.
+
+        Args:
+            level: the mildest severity that leaves a record out.
+            ignore: the kinds of finding to accept.
+        """
+        check_choice("level", level, SEVERITIES)
+        flagged = self._numbers(self._failing_(level, named_kinds(ignore, self._own_kinds_())))
+        return np.delete(np.arange(self._tally.size), flagged).tolist()
+
+    def _numbers(self, kinds: Sequence[GradedKind]) -> np.ndarray:
+        gap = "The audit was interrupted" * self.interrupted or min(self._tally.gaps, default="")
+        if gap:
+            raise InputError(
+                f"{gap}, so any list of records would be incomplete. Audit the whole corpus again."
+            )
+        return self._tally.numbers(kinds)
+
     def merge(self, *others: "Audit") -> "Audit":
-        """This audit and the `others` together, exactly as if they had been audited as one."""
+        """This audit and the `others`, exactly as if their corpora were joined in that order."""
         tally, auditor = self._tally, self._auditor
         for other in others:
             if not isinstance(other, Audit):
                 raise InputError(f"Cannot merge {brief(other)}. Give audits, as in a.merge(b, c).")
             ours, theirs = self._settings, other._settings
-            if (ours.fingerprint, ours.max_length) != (theirs.fingerprint, theirs.max_length):
+            if not ours.agrees_with(theirs):
                 raise InputError(
                     f"One audit has {ours}, and another has {theirs}. Audit every part with the "
-                    "same tokenizer and max_length."
+                    "same tokenizer and max_length, and the same options for chats."
                 )
             tally += other._tally
             auditor = other._auditor if auditor.tokenizer is None else auditor
@@ -128,13 +154,21 @@ class Audit(TallyReport):
 
     @cached_property
     def _settings(self) -> AuditSettings:
-        tokenizer, limit = self._auditor.tokenizer, self._auditor.limit
-        return self._saved or AuditSettings(tokenizer.name_or_path, fingerprint(tokenizer), limit)
+        auditor, tokenizer = self._auditor, self._auditor.tokenizer
+        return self._saved or AuditSettings(
+            tokenizer.name_or_path, fingerprint(tokenizer), auditor.limit, auditor.options
+        )
 
     def _unchecked_(self) -> str | None:
         if self.interrupted:
             return "The audit was interrupted, so part of the corpus is unchecked"
-        return None if self._tally.records else "The corpus has no examples"
+        if BROKE_OFF in self._tally.gaps:
+            return f"{BROKE_OFF}, so part of the corpus is unchecked"
+        return None if self._tally.examples else "The corpus has no examples"
+
+    def _own_kinds_(self) -> Iterable[str]:
+        declared = (kind for x in self._auditor.transforms for kind in x.declaration.kinds)
+        return [*self.counts, *self.checked, *declared]
 
     def _times_(self, kind: GradedKind) -> str:
         records = f" in {counted(self._tally.affected[kind], 'record')}"
@@ -144,14 +178,15 @@ class Audit(TallyReport):
         """The bad records lead, though their numbers follow those of the examples."""
         severity, kind = BAD_RECORD
         for number, bad in enumerate(self._tally.bad_records, len(self._tally.listed)):
-            finding = Finding(kind, severity, bad.message, Place(number))
+            finding = Finding(kind, severity, bad.message, Place(number), bad.record)
             cells: dict[str, Any] = {"source": bad.source, "line": bad.line}
             yield Mention(finding, f"at {short_location(bad)}", cells)
         for number, audited in enumerate(self._tally.listed):
             example = audited.example
             cells = {"source": example.source, "line": example.line, "text": excerpt(audited)}
             for finding in audited.findings:
-                yield Mention(in_example(finding, number), f"at {short_location(example)}", cells)
+                numbered = replace(in_example(finding, number), record=audited.record)
+                yield Mention(numbered, f"at {short_location(audited)}", cells)
 
     def _summary_(self) -> list[str]:
         tally = self._tally
@@ -240,7 +275,7 @@ def _example_panels(audited: Audited, number: int) -> list[Panel]:
     found = audited.findings
     marked = [finding for finding in found if finding.place.chars and audited.private is None]
     text = Text(
-        f"The chosen example: {short_location(audited.example)}",
+        f"The chosen example: {short_location(audited)}",
         audited.text,
         Places.of(len(marked), number, chars=[x.place.chars or (0, 0) for x in marked]),
         ["accent" if finding.severity == "info" else "alert" for finding in marked],

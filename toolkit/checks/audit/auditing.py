@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial
@@ -16,16 +16,17 @@ from toolkit.checks.audit.audit_report import Audit, fingerprint
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
 from toolkit.checks.audit.measuring import Auditor, Transform, candidates
 from toolkit.checks.audit.tally import Tally
-from toolkit.core.errors import InputError, check_choice, check_integer
-from toolkit.core.example import BadRecord, Example, Record
+from toolkit.core.errors import InputError, check_choice, check_integer, resembles_marker
+from toolkit.core.example import BadRecord, Example, Group, Record, as_group
 from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.read import Corpus, Part, one_of_many, read
+from toolkit.records.secrets import count_markers
 from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
-Chunk = tuple[list[Record], int]  # with how strictly the corpus's tags up to these must be read
+Chunk = tuple[list[Group], int]  # with how strictly the corpus's tags up to these must be read
 _MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
@@ -35,21 +36,27 @@ def audit(
     corpus: CorpusLike,
     *,
     max_length: int | None = None,
+    train_on: Literal["assistant", "last", "all"] = "assistant",
+    template: str | None = None,
+    template_options: Mapping[str, object] | None = None,
     keep: int = 20,
     engine: Literal["local", "ray"] = "local",
     progress: bool = True,
     transforms: Iterable[Transform] = (),
 ) -> Audit:
-    """Find the broken examples of a corpus, in constant memory.
+    """Find the broken examples of a corpus, however large.
 
     Each example goes through the transforms that fit what it holds. A bad record is listed with its
-    line, and the rest goes on. An interrupt returns the audit so far. Nothing that the report shows
-    or saves quotes a record that may hold a secret.
+    place, and the rest goes on. An interrupt returns the audit so far. Nothing that the report
+    shows or saves quotes a record that may hold a secret.
 
     Args:
         tokenizer: a fast tokenizer, a hub name or a folder.
         corpus: anything that `read` takes, or what it returns.
         max_length: the length that examples would be cut to; by default the tokenizer's limit.
+        train_on: in chats, every "assistant" turn, the "last" one, or "all" tokens.
+        template: a Jinja template's text, in place of the tokenizer's.
+        template_options: the template's own variables, such as `{"enable_thinking": False}`.
         keep: how many of the worst examples, and of the bad records, to list. All are counted.
         engine: "local", or "ray" for the cluster that you have joined, or else a private one.
         progress: whether to show a bar, once the audit has taken a second.
@@ -65,8 +72,18 @@ def audit(
     if max_length is not None:
         least = len(probe.prefix + probe.suffix) + 1
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
-    auditor = Auditor(tokenizer, limit, keep, candidates(transforms))
-    parts = _on_ray(auditor, source) if engine == "ray" else _tallies(auditor, source._records_)
+    options = {"template": template, "template_options": template_options or None}
+    options = {name: value for name, value in options.items() if value is not None}
+    options |= {} if train_on == "assistant" else {"train_on": train_on}
+    if count_markers(str(template)) or resembles_marker(str(template_options)):
+        raise InputError(
+            "The template or its options seem to mark a secret, and they are saved with the audit. "
+            "Put the secret in the records."
+        )
+    auditor = Auditor(tokenizer, limit, keep, candidates(transforms), options)
+    for transform in auditor.plan_for(Example(messages=[])) if options else ():
+        auditor.run(transform, [])  # Refuse a wrong option once, and not for each record.
+    parts = _on_ray(auditor, source) if engine == "ray" else _tallies(auditor, source._entries_)
     # A path's length says nothing, and a Ray dataset refuses to give one.
     is_countable = (
         not isinstance(corpus, str) and not hasattr(corpus, "iter_rows") and not source.paths
@@ -79,7 +96,7 @@ def audit(
         with bar, closing(parts):
             for part in parts:
                 total += part
-                bar.update(part.records)
+                bar.update(part.size)
     except KeyboardInterrupt:
         total = replace(total, interrupted=True)
     return Audit(total, auditor)
@@ -95,7 +112,8 @@ def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
                 f"{path} was made with {settings.tokenizer!r}, and this tokenizer differs. "
                 "Give that one, or none."
             )
-    return Audit(tally, Auditor(tokenizer, settings.max_length, tally.keep, candidates()), settings)
+    auditor = Auditor(tokenizer, settings.max_length, tally.keep, candidates(), settings.options)
+    return Audit(tally, auditor, settings)
 
 
 def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
@@ -108,7 +126,7 @@ def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
         ) as tallies:
             for tally in tallies:
                 yield tally.after_rows(rows)
-                rows += tally.records
+                rows += tally.size
     elif others:
         yield from map_on_ray(partial(_whole, auditor, folder=os.getcwd()), iter(corpus._parts_))
     else:  # one file cannot be cut up without reading it, so its records are sent out
@@ -143,25 +161,27 @@ def _tallies(auditor: Auditor, part: Part) -> Generator[Tally, None, None]:
 
 
 def _chunks(part: Part) -> Iterator[Chunk]:
-    records: list[Record] = []
-    longest, strictness = 0, LOOSE
+    groups: list[Group] = []
+    count, longest, strictness = 0, 0, LOOSE
     try:
-        for record in one_of_many(part):
-            size = _rough_size(record)
+        for group in map(as_group, one_of_many(part)):
+            size = max(map(_rough_size, group.records), default=0)
             longest = max(longest, size)
-            if len(records) == _MOST_RECORDS or longest * len(records) > _MOST_CHARACTERS:
-                yield records, (strictness := max(strictness, _strictness(records)))
-                records, longest = [], size
-            records.append(record)
+            if count >= _MOST_RECORDS or longest * count > _MOST_CHARACTERS:
+                yield groups, (strictness := max(strictness, _strictness(groups)))
+                groups, count, longest = [], 0, size
+            groups.append(group)
+            count += len(group.records) or 1
     except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
-        if records:
-            yield records, max(strictness, _strictness(records))
+        if groups:
+            yield groups, max(strictness, _strictness(groups))
         raise
-    if records:
-        yield records, max(strictness, _strictness(records))
+    if groups:
+        yield groups, max(strictness, _strictness(groups))
 
 
-def _strictness(records: list[Record]) -> int:
+def _strictness(groups: list[Group]) -> int:
+    records = chain.from_iterable(group.records for group in groups)
     tagged = [x for x in records if isinstance(x, Example) and isinstance(x.labels, list)]
     try:
         rows = [_named(example) for example in tagged]

@@ -23,14 +23,10 @@ _CHUNKS_FOR_EACH_CPU = 16  # in one round, which takes Ray about a second to sta
 def map_on_ray(
     function: Callable[[Given], Made], chunks: Iterator[Given]
 ) -> Generator[Made, None, None]:
-    """`map(function, chunks)`, in any order."""
+    """`map(function, chunks)`."""
     with _cluster() as ray:
-        shared = ray.put(function)  # It holds the tokenizer, which is sent to each machine once.
-
-        def run(block: Any) -> dict[str, list[bytes]]:
-            local = ray.get(shared)
-            return {"item": [pickle.dumps(local(pickle.loads(item))) for item in block["item"]]}
-
+        # The function holds the tokenizer, which is so sent to each machine once.
+        shared = ray.put(lambda rows: [function(pickle.loads(row["item"])) for row in rows])
         while True:
             cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
             items = [pickle.dumps(chunk) for chunk in islice(chunks, _CHUNKS_FOR_EACH_CPU * cpus)]
@@ -38,25 +34,27 @@ def map_on_ray(
                 return
             dataset = ray.data.from_items(items, override_num_blocks=min(len(items), 4 * cpus))
             dataset.context.enable_progress_bars = False
-            for row in dataset.map_batches(run, batch_size=None).iter_rows():
-                yield pickle.loads(row["item"])
+            for made in _in_order(ray, shared, dataset):
+                yield from made
 
 
 def map_blocks(function: Callable[[list[Any]], Made], dataset: Any) -> Generator[Made, None, None]:
     """`function` of each block's rows, run where the block is, in the order of the blocks."""
     with _cluster() as ray:
-        shared = ray.put(function)
+        yield from _in_order(ray, ray.put(function), dataset)
 
-        def run(block: Any) -> dict[str, list[bytes]]:
-            return {"item": [pickle.dumps(ray.get(shared)(block.to_pylist()))]}
 
-        results = dataset.map_batches(run, batch_size=None, batch_format="pyarrow")
-        options = results.context.execution_options
-        with ExitStack() as undo:  # the context may be the caller's own
-            undo.callback(setattr, options, "preserve_order", options.preserve_order)
-            options.preserve_order = True
-            for row in results.iter_rows():
-                yield pickle.loads(row["item"])
+def _in_order(ray: Any, shared: Any, dataset: Any) -> Iterator[Any]:
+    def run(block: Any) -> dict[str, list[bytes]]:
+        return {"item": [pickle.dumps(ray.get(shared)(block.to_pylist()))]}
+
+    results = dataset.map_batches(run, batch_size=None, batch_format="pyarrow")
+    options = results.context.execution_options
+    with ExitStack() as undo:  # the context may be the caller's own
+        undo.callback(setattr, options, "preserve_order", options.preserve_order)
+        options.preserve_order = True
+        for row in results.iter_rows():
+            yield pickle.loads(row["item"])
 
 
 @contextmanager

@@ -2,19 +2,20 @@
 
 import inspect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, withheld, worst
+from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally, withheld, worst
 from toolkit.checks.audit.tokenized import tokenized_case
 from toolkit.checks.batch.checking import inspect_batch
+from toolkit.checks.tally_report import GradedKind
 from toolkit.core.errors import InputError, brief, shown_name
-from toolkit.core.example import BadRecord, Example, Origin, Record
+from toolkit.core.example import BadRecord, Example, Group, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
 from toolkit.records.secrets import PrivateRecord, bad_record
@@ -25,6 +26,7 @@ from toolkit.transforms import built_in
 
 Transform = Callable[..., Any]
 Plan = tuple[Any, ...]  # declared transforms, in the order in which they run
+Numbered = tuple[int, Example]  # with its record's number
 FindingsByRow = dict[int, list[Finding]]
 _CAUSE = attrgetter("severity", "kind", "message")
 
@@ -60,6 +62,7 @@ class Auditor:
     limit: int | None
     keep: int
     transforms: Plan
+    options: Mapping[str, Any] = field(default_factory=dict)  # for the transforms that take them
 
     def plan_for(self, example: Example) -> Plan:
         """The transforms that fit the example. The first gives its length."""
@@ -74,43 +77,71 @@ class Auditor:
 
     def run(self, transform: Transform, batch: Sequence[Example]) -> Any:
         """The transform's result, cut to the limit where it can be."""
-        options = {"max_length": self.limit, "overflow": "truncate"}
+        options = {"max_length": self.limit, "overflow": "truncate", **self.options}
         taken = options.keys() & inspect.signature(transform).parameters
         return transform(self.tokenizer, batch, **{name: options[name] for name in taken})
 
-    def tally(self, records: Sequence[Record], strictness: int) -> Tally:
-        """`strictness` is how strictly the corpus's tags up to these must be read."""
-        bad = [record for record in records if isinstance(record, BadRecord)]
-        groups: dict[tuple[Plan, bool], list[Example]] = defaultdict(list)
-        for example in (record for record in records if isinstance(record, Example)):
-            try:
-                groups[self.plan_for(example), example.tokenized is None].append(example)
-            except TypeError:
-                message = "The example's sentences or relations have no length. Give lists."
-                bad.append(BadRecord(example.source, example.line, message))
+    def tally(self, chunk: Sequence[Group], strictness: int) -> Tally:
+        """Its records are numbered from 0. `strictness` is that of the corpus's tags so far."""
+        bad: list[BadRecord] = []
+        groups: dict[tuple[Plan, bool], list[Numbered]] = defaultdict(list)
+        rows: dict[int, int] = {}  # for each record's number, how many it takes
+        size = 0
+        for records, rows[size] in chunk:
+            for record in records:
+                if isinstance(record, BadRecord):
+                    bad.append(replace(record, record=size))
+                    continue
+                try:
+                    groups[self.plan_for(record), record.tokenized is None].append((size, record))
+                except TypeError:
+                    message = "The example's sentences or relations have no length. Give lists."
+                    bad.append(BadRecord(record.source, record.line, message, record=size))
+            size += rows[size]
         batches = []
         for (plan, _), group in groups.items():
             is_apart = any(transform.declaration.one_at_a_time for transform in plan)
             batches += [(plan, [document]) for document in group] if is_apart else [(plan, group)]
         total = Tally(self.keep)
+        flagged: dict[GradedKind, set[int]] = defaultdict(set)
         while batches:
             plan, batch = batches.pop()
             try:
-                total += self._batch_tally(plan, batch, strictness)
+                total += self._batch_tally(plan, batch, strictness, flagged)
             except InputError as error:
                 if half := len(batch) // 2:  # Narrow it down to the examples at fault.
                     batches += [(plan, batch[:half]), (plan, batch[half:])]
                 else:
+                    number, example = batch[0]
                     cause = f"Given alone, it is refused: {error}"
-                    bad.append(bad_record(batch[0], batch[0].source, batch[0].line, cause))
+                    refused = bad_record(example, example.source, example.line, cause)
+                    bad.append(replace(refused, record=number))
         bad = [withheld(x) if isinstance(x, PrivateRecord) else x for x in bad]
-        causes = Counter((*BAD_RECORD, record.message) for record in bad)
-        count = Counter({BAD_RECORD: len(bad)})
+        for record in bad:
+            flagged[BAD_RECORD].add(record.record or 0)
         return total + Tally(
-            self.keep, findings=count, affected=count, causes=causes, bad_records=bad
+            self.keep,
+            findings=Counter({BAD_RECORD: len(bad)}),
+            affected=Counter({kind: len(numbers) for kind, numbers in flagged.items()}),
+            causes=Counter((*BAD_RECORD, record.message) for record in bad),
+            bad_records=bad,
+            flagged=[
+                (kind, np.array([n + row for n in numbers for row in range(rows[n])], np.int64))
+                for kind, numbers in flagged.items()
+            ],
+            size=size,
+            gaps={BROKE_OFF for entry in chunk if not entry.rows},
         )
 
-    def _batch_tally(self, plan: Plan, batch: list[Example], strictness: int) -> Tally:
+    def _batch_tally(
+        self,
+        plan: Plan,
+        numbered: list[Numbered],
+        strictness: int,
+        flagged: dict[GradedKind, set[int]],
+    ) -> Tally:
+        """The numbers of the records with each kind of finding are added to `flagged`."""
+        numbers, batch = [number for number, _ in numbered], [example for _, example in numbered]
         tally = Tally(self.keep, checked=kinds_checked(plan, self.limit))
         tally.transforms.update({transform.__name__: len(batch) for transform in plan})
         found: FindingsByRow = defaultdict(list)
@@ -145,18 +176,23 @@ class Auditor:
         of_fields = [unread.get(id(example.origin), []) for example in batch]
 
         def screened(row: int) -> Audited:
-            return Audited(batch[row], texts[row], lengths[row], found[row]).screened(decoded[row])
+            audited = Audited(batch[row], texts[row], lengths[row], found[row], record=numbers[row])
+            return audited.screened(decoded[row])
 
         tally.causes.update(map(_CAUSE, chain(*of_fields, *(screened(x).findings for x in found))))
         for (severity, kind, _), count in tally.causes.items():
             tally.findings[severity, kind] += count
         least = sorted(lengths)[-self.keep :][0]
         notable = {
-            Audited(example, "", lengths[row], found[row] + of_fields[row]): row
+            Audited(
+                example, "", lengths[row], found[row] + of_fields[row], record=numbers[row]
+            ): row
             for row, example in enumerate(batch)
             if row in found or of_fields[row] or lengths[row] >= least
         }
-        tally.affected.update(chain.from_iterable(audited.kinds.keys() for audited in notable))
+        for audited, row in notable.items():
+            for graded in audited.kinds:
+                flagged[graded].add(numbers[row])
         for row in map(notable.__getitem__, worst(notable, self.keep)):
             own = screened(row)
             findings = [_alone(finding, begin) for finding in own.findings]

@@ -8,7 +8,7 @@ import numpy as np
 from toolkit.checks.audit.tally import BAD_RECORD, Audited, Cause, Tally
 from toolkit.checks.tally_report import by_severity
 from toolkit.core.errors import counted
-from toolkit.core.example import Record, location
+from toolkit.core.example import BadRecord, location
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table
@@ -66,7 +66,7 @@ def excerpt(audited: Audited, size: int = 80) -> str:
 
 def listed_table(listed: Sequence[Audited]) -> Table:
     columns: dict[str, Sequence[object]] = {
-        "where": [short_location(audited.example) for audited in listed],
+        "where": [short_location(audited) for audited in listed],
         "tokens": [audited.length for audited in listed],
         "findings": [", ".join(f"{kind} ×{n}" for (_, kind), n in x.kinds.items()) for x in listed],
         "text": [excerpt(audited) for audited in listed],
@@ -110,9 +110,10 @@ def coverage_step(tally: Tally, example: int) -> Step:
     return Step("What was checked", " ".join(what_was_read(tally)), [table])
 
 
-def short_location(record: Record) -> str:
+def short_location(listed: Audited | BadRecord) -> str:
+    record = listed.example if isinstance(listed, Audited) else listed
     name = record.source and record.source.replace("\\", "/").rpartition("/")[2]
-    return location(name, record.line)
+    return location(name, record.line, listed.record)
 
 
 def _lengths(tally: Tally, limit: int | None, example: int) -> Step:

@@ -1,17 +1,19 @@
-"""What an audit remembers. It has a bounded size, and the tallies of parts add up exactly.
+"""What an audit remembers. Only the numbers of flagged records grow, and tallies add up exactly.
 
 Sums are of integers. Lists keep their first items in an order that depends only on the items, so
-neither the way a corpus was cut nor the order of adding changes the result.
+the way a corpus was cut does not change the result. In `a + b`, b's records are numbered after a's.
 
 All that an audit shows or saves comes from its tally, and a record enters one only `screened`.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
 from typing import Any
+
+import numpy as np
 
 from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
 from toolkit.core.errors import WITHHELD, resembles_marker
@@ -20,6 +22,7 @@ from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity
 from toolkit.records.secrets import may_hold_secret
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
+BROKE_OFF = "A file could not be read to its end"
 Cause = tuple[Severity, str, str]  # a kind and a message
 MOST_CAUSES = 300  # of each kind
 
@@ -31,6 +34,7 @@ class Audited:
     Attributes:
         text: what their characters count in. It may be the words joined.
         private: the example, if it is withheld. The other fields then spell nothing of it.
+        record: its record's number; None in a file from before records had one.
     """
 
     example: Example
@@ -38,14 +42,15 @@ class Audited:
     length: int
     findings: Sequence[Finding]
     private: Example | None = field(default=None, repr=False)
+    record: int | None = None
 
     def screened(self, other_text: str = "") -> "Audited":
         """The same, withheld if it, or some other text of the record, may hold a secret."""
         if not (may_hold_secret(self.example) or resembles_marker(f"{self.text} {other_text}")):
             return self
         place = Example(source=self.example.source, line=self.example.line)
-        findings = [replace(x, message=unquoted_message(x.kind)) for x in self.findings]
-        return Audited(place, WITHHELD, self.length, findings, self.example)
+        findings = [replace(x, message=unquoted_message(x.kind), cause="") for x in self.findings]
+        return Audited(place, WITHHELD, self.length, findings, self.example, self.record)
 
     @cached_property
     def kinds(self) -> Counter[GradedKind]:
@@ -57,7 +62,8 @@ class Audited:
         counts = dict.fromkeys(reversed(SEVERITIES), 0)
         for (severity, _), count in self.kinds.items():
             counts[severity] -= count
-        return *counts.values(), -self.length, self.example.source or "", self.example.line or 0
+        place = self.example.source or "", self.example.line or 0, self.record or 0
+        return *counts.values(), -self.length, *place
 
     def __lt__(self, other: "Audited") -> bool:
         """Breaks the last ties, which is costly and rare."""
@@ -76,7 +82,7 @@ class WithheldRecord(BadRecord):
 
 
 def withheld(bad: BadRecord) -> WithheldRecord:
-    return WithheldRecord(bad.source, bad.line, private_message=bad.message)
+    return WithheldRecord(bad.source, bad.line, private_message=bad.message, record=bad.record)
 
 
 def unquoted_message(kind: str) -> str:
@@ -98,6 +104,9 @@ class Tally:
         affected: records that have a finding, by kind.
         chat_tokens: the tokens of chats, after any cut, by role and by whether they are trained.
         causes: findings, by kind and message.
+        flagged: a kind, and the numbers of some records that have it.
+        size: how many numbers its records take. A table's row takes one, even if it is one word.
+        gaps: the reasons, if any, why `flagged` and `size` do not cover the corpus.
         formats: those that were read. Likewise the `fields`, the `unread` and the kinds `checked`.
     """
 
@@ -112,6 +121,9 @@ class Tally:
     causes: Counter[Cause] = field(default_factory=Counter)
     listed: list[Audited] = field(default_factory=list)
     bad_records: list[BadRecord] = field(default_factory=list)
+    flagged: list[tuple[GradedKind, np.ndarray]] = field(default_factory=list)
+    size: int = 0
+    gaps: set[str] = field(default_factory=set)
     formats: set[str] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)
@@ -122,27 +134,40 @@ class Tally:
     def examples(self) -> int:
         return self.lengths.total() + self.document_lengths.total()
 
-    @property
-    def records(self) -> int:
-        return self.examples + self.findings[BAD_RECORD]
-
     def cut_at(self, limit: int) -> tuple[int, int]:
         """How many examples are longer than `limit`, and how many tokens lie past it."""
         over = [(length - limit, count) for length, count in self.lengths.items() if length > limit]
         return sum(count for _, count in over), sum(extra * count for extra, count in over)
 
-    def after_rows(self, count: int) -> "Tally":
-        """The tally of a block of a data set, given how many rows come before the block."""
+    def numbers(self, kinds: Collection[GradedKind]) -> np.ndarray:
+        """The records that have any of these kinds, in order."""
+        parts = [numbers for kind, numbers in self.flagged if kind in kinds]
+        return np.unique(np.concatenate([np.zeros(0, np.int64), *parts]))
+
+    def after_rows(self, before: int) -> "Tally":
+        """The tally of a block of a data set, given how many rows come `before` the block."""
 
         def moved(record: Any) -> Any:
-            return record and replace(record, line=record.line + count)
+            return record and replace(record, line=record.line + before)
 
         listed = [
             replace(x, example=moved(x.example), private=moved(x.private)) for x in self.listed
         ]
         return replace(self, listed=listed, bad_records=list(map(moved, self.bad_records)))
 
+    def _numbered_from(self, first: int) -> "Tally":
+        def moved(items: list[Any]) -> list[Any]:
+            return [x if x.record is None else replace(x, record=x.record + first) for x in items]
+
+        return replace(
+            self,
+            listed=moved(self.listed),
+            bad_records=moved(self.bad_records),
+            flagged=[(kind, numbers + first) for kind, numbers in self.flagged],
+        )
+
     def __add__(self, other: "Tally") -> "Tally":
+        other = other._numbered_from(self.size) if self.size else other
         both: dict[str, Any] = {
             name: ours | theirs if isinstance(ours, set | bool) else ours + theirs
             for (name, ours), theirs in zip(vars(self).items(), vars(other).values(), strict=True)
@@ -159,9 +184,9 @@ def worst(examples: Iterable[Audited], keep: int) -> list[Audited]:
     return worst_first(ranked, keep, lambda audited: audited.kinds)
 
 
-def _file_order(bad: BadRecord) -> tuple[str, int, str]:
+def _file_order(bad: BadRecord) -> tuple[str, int, int, str]:
     """A fault of the whole file has no line, and leads."""
-    return bad.source or "", -1 if bad.line is None else bad.line, bad.message
+    return bad.source or "", -1 if bad.line is None else bad.line, bad.record or 0, bad.message
 
 
 def _shortest(causes: Counter[Cause]) -> Counter[Cause]:
