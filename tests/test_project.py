@@ -110,7 +110,8 @@ def test_importing_loads_no_heavy_library():
 
 def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    wanted = [*project["dependencies"], *project["optional-dependencies"]["ray"]]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["ray"], *extras["peft"]]
     declared = {canonicalize_name(Requirement(line).name) for line in wanted}
     sources = "\n".join(path.read_text(encoding="utf-8") for path in SOURCES)
     imports = r"(?m)^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"

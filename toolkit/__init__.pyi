@@ -15,6 +15,8 @@ from .checks.compare import Comparison as Comparison
 from .checks.compare import compare_tokenizers as compare_tokenizers
 from .checks.diff import Diff as Diff
 from .checks.diff import diff as diff
+from .checks.serving import ModelReport as ModelReport
+from .checks.serving import inspect_model as inspect_model
 from .core.devices import to_device as to_device
 from .core.errors import InputError as InputError
 from .core.example import Example as Example

@@ -1,0 +1,77 @@
+"""Loading a saved model and its tokenizer as a server would. No code from the folder is run."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import try_to_load_from_cache
+
+from toolkit.core.errors import InputError
+from toolkit.tokens.loading import load_tokenizer, quiet_hub
+
+
+def saved_file(name: str, file: str) -> str | None:
+    """The path of a file in a folder, or in what was already downloaded under a hub name."""
+    if os.path.isdir(name):
+        return path if os.path.isfile(path := os.path.join(name, file)) else None
+    with suppress(ValueError):  # it is no hub name either
+        return found if isinstance(found := try_to_load_from_cache(name, file), str) else None
+    return None
+
+
+def load_model(name: str) -> Any:
+    try:
+        with quiet_hub(), torch.random.fork_rng(devices=[]):
+            adapter = transformers.utils.find_adapter_config_file(name)
+            if adapter is None or saved_file(name, "config.json"):
+                return _pretrained(name)
+            return _adapted(name, json.loads(Path(adapter).read_text())["base_model_name_or_path"])
+    except Exception as error:  # the hub, the files and each model raise their own types
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise InputError(
+            f"The model {name!r} could not be loaded. Give a folder written by save_pretrained or "
+            f"a hub name, or load the model yourself and give that. The cause: {cause}"
+        ) from error
+
+
+def _pretrained(name: str) -> Any:
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    kind = getattr(transformers, (config.architectures or ["AutoModel"])[0])
+    return kind.from_pretrained(name, trust_remote_code=False)
+
+
+def _adapted(name: str, base_name: str) -> Any:
+    """The base gets as many embeddings as the adapter saved, or else as its tokenizer needs."""
+    import peft
+
+    base = _pretrained(base_name)
+    layer = base.get_input_embeddings()
+    path = next(key for key, module in base.named_modules() if module is layer)
+    saved = peft.load_peft_weights(name, device="cpu")
+    sizes = [len(x) for key, x in saved.items() if path in key and key.endswith(".weight")]
+    needed = len(load_tokenizer(name)) if saved_file(name, "tokenizer_config.json") else 0
+    base.resize_token_embeddings(sizes[0] if sizes else max(needed, len(layer.weight)))
+    return peft.PeftModel.from_pretrained(base, name, torch_device="cpu")
+
+
+def saved_tokenizer(*names: str | None) -> Any:
+    """From the first of these that has one. A processor comes whole, with its chat template."""
+    causes = []
+    for name in filter(None, names):
+        try:
+            tokenizer = load_tokenizer(name)
+        except InputError as error:
+            causes.append(str(error))
+            continue
+        with suppress(Exception), quiet_hub():  # most have none, and some need other packages
+            if hasattr(
+                found := transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False),
+                "tokenizer",
+            ):
+                return found
+        return tokenizer
+    raise InputError(" ".join(["The model has no saved tokenizer. Give tokenizer=.", *causes[:1]]))
