@@ -1,4 +1,4 @@
-"""Opening files in live controls, and audits on screen."""
+"""Opening files in live controls."""
 
 import json
 
@@ -75,21 +75,3 @@ def test_a_hand_edit_of_a_file_outlasts_a_change_of_tokenizer(lab):
     output.get_by_label("tokenizer").select_option(label="FacebookAI/roberta-base")
     expect(screen(".tk-headline")).to_contain_text("roberta-base")
     expect(screen(".tk-mark")).to_have_text(["Ann"])
-
-
-def test_an_audit_counts_each_cause_once_and_its_rows_open(open_view):
-    corpus = "['Fine.', *['I 💜 it'] * 8, 'A 🦩', None]"
-    screen = open_view(f"tk.audit({BERT}, {corpus}, keep=3, progress=False)")
-    cause = screen("[aria-label=Causes] .tk-row", "💜")
-    expect(cause.locator(".tk-cell").nth(1)).to_have_text("8")
-    whole = (
-        "(cell) => cell.scrollHeight <= cell.clientHeight && cell.scrollWidth <= cell.clientWidth"
-    )
-    assert cause.locator(".tk-cell").last.evaluate(whole)
-    expect(screen("summary", "unknown_token").locator(".tk-count")).to_have_text("9")
-    screen("[aria-label='Worst first'] .tk-row[data-index='1']").click()
-    screen.expect_at(example=1)
-    expect(screen(".tk-text .tk-title")).to_contain_text("row 2")
-    screen("[aria-label='Counts by kind'] .tk-row", "bad_record").click()
-    screen.expect_at(example=3)
-    expect(screen(".tk-text")).to_contain_text("could not be used: row 10")

@@ -99,11 +99,11 @@ def test_a_document_is_segmented_and_its_findings_count_in_the_whole_text(load):
 
 def test_a_row_names_the_example_whose_own_steps_follow(load):
     report = tk.audit(load("uncased"), TEXTS)
-    table = step(report, "Findings").panels[2]
+    table = step(report, "Worst records").panels[0]
     row = table.columns["text"].index(TEXTS[2])
     example = table.places[row].example
     steps = report.steps(example)
-    panels = [*steps[0].panels[3:], *(panel for each in steps[3:] for panel in each.panels)]
+    panels = [panel for each in steps if not each.overall for panel in each.panels]
     assert panels[0].text == TEXTS[2]
     assert any(isinstance(panel, Strip) and "[UNK]" in panel.labels for panel in panels)
     placed = [p for p in panels if isinstance(p, Text | Strip | Table | Bars)]

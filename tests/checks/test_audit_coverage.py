@@ -83,7 +83,7 @@ def test_a_column_of_images_is_named_and_not_decoded(load, monkeypatch):
 def test_the_view_names_the_format_the_fields_and_the_kinds(load, tmp_path):
     (tmp_path / "a.conll").write_text("Ada NNP B-PER\nleft VBD O\n")
     report = tk.audit(load("cased"), tmp_path / "a.conll")
-    first, *_, last = report.steps()
+    first, *_, last = (step for step in report.steps() if step.overall)
     read = "Read as bio: labels from 'column 2', words from 'column 0'. Not read: column 1."
     assert first.sentence.startswith(read) and last.sentence == read
     assert last.panels[0].columns["looked for"] == report.checked

@@ -89,7 +89,7 @@ def test_a_stored_version_1_file_opens_and_merges(load):
     assert "unread_field" not in stored.checked and "unknown" in stored.coverage()[1]
     assert [finding.place for finding in stored.findings] == [f.place for f in fresh.findings]
     assert stored.merge(fresh).counts == fresh.counts + fresh.counts
-    assert "give load_audit the tokenizer" in stored.steps(1)[0].sentence
+    assert "give load_audit the tokenizer" in stored.steps(1)[-1].sentence
     titles = [step.title for step in load_audit(STORED, load("uncased")).steps(1)]
     assert titles == [step.title for step in fresh.steps(1)] and "Subwords" in titles
     with pytest.raises(tk.InputError, match="this tokenizer differs"):

@@ -82,8 +82,12 @@ def outputs(report, folder, figures=True):
     yield f"{report.findings} {report.bad_records} {report.unread} {report.tokens_by_role}"
     yield from (str(bad) for bad in report.bad_records)
     yield from (repr(report.steps(n)) for n in range(len(report._example_names_())))
-    for panel in range(len(report.steps()[0].panels) * figures):
-        yield " ".join(x.get_text() for x in report.plot(step=0, panel=panel).findobj(Text))
+    for step in report.steps() * figures:
+        for panel in range(
+            len(step.panels) * (step.title in ("Findings", "Worst records", "Example"))
+        ):
+            figure = report.plot(step=step.title, panel=panel)
+            yield " ".join(x.get_text() for x in figure.findobj(Text))
 
 
 def assert_unspelled(texts, tokenizer, parts=PARTS):

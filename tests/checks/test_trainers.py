@@ -385,6 +385,7 @@ def test_one_bad_row_in_a_thousand_is_found_and_opened():
     assert "Saw all 100 batches, with 1,000 rows." in repr(report)
     assert [step.title for step in report.steps()] == [
         "Findings",
+        "Example",
         "Tokens",
         "Attended",
         "Trained",

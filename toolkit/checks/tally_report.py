@@ -12,7 +12,7 @@ import numpy as np
 
 from toolkit.core.findings import SEVERITIES, Finding, Severity
 from toolkit.reports.panels import Table
-from toolkit.reports.report import Report, digest, unlinked
+from toolkit.reports.report import Panel, Report, Step, digest, findings_table
 
 GradedKind = tuple[Severity, str]  # one kind of finding may come in several severities
 Item = TypeVar("Item")
@@ -93,7 +93,7 @@ class TallyReport(Report):
         return (mention.finding for mention in self._mentions_())
 
     def _counts_table_(self, **more: Counter[GradedKind]) -> Table:
-        """A row opens the first listed example of its kind."""
+        """A row opens the first listed finding of its kind."""
         kinds = list(self._found)
         columns: dict[str, Sequence[object]] = {
             "kind": [kind for _, kind in kinds],
@@ -101,8 +101,20 @@ class TallyReport(Report):
             "findings": list(self._found.values()),
             **{name: [counts[kind] for kind in kinds] for name, counts in more.items()},
         }
-        examples = [self._first[kind].finding.example for kind in kinds]
-        return Table("Counts by kind", columns, unlinked(len(kinds), examples))
+        return findings_table("Counts by kind", columns, [self._first[x].finding for x in kinds])
+
+    def _example_step_(self, example: int, sentence: str, panels: Sequence[Panel]) -> Step:
+        """An example's first step: `panels`, and each of its causes once."""
+        found = [x.finding for x in self._mentions_() if x.finding.example == example]
+        counts = Counter((finding.kind, finding.message) for finding in found)
+        firsts = {(finding.kind, finding.message): finding for finding in reversed(found)}
+        columns: dict[str, Sequence[object]] = {
+            "kind": [kind for kind, _ in counts],
+            "times": list(counts.values()),
+            "message": [message for _, message in counts],
+        }
+        table = findings_table("Its findings", columns, [firsts[x] for x in counts], wraps=True)
+        return Step("Example", sentence, [*panels, table] if found else panels)
 
     def _table_(self) -> Mapping[str, Any]:
         """A row for each listed finding, and one for each kind's unlisted rest."""

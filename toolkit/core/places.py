@@ -1,5 +1,6 @@
 """Places: where something lies in an example. They link panels, findings and selections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,16 @@ class Places:
             for ranges in (chars, tokens, words)
         )
         return cls(np.broadcast_to(np.asarray(example, np.int64), (count,)), *columns)
+
+    @classmethod
+    def listing(cls, places: Sequence[Place]) -> "Places":
+        return cls.of(
+            len(places),
+            [place.example for place in places],
+            chars=[place.chars or (0, 0) for place in places],
+            tokens=[place.tokens or (0, 0) for place in places],
+            words=[place.words or (0, 0) for place in places],
+        )
 
     def __len__(self) -> int:
         return len(self.example)

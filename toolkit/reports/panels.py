@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from toolkit.core.findings import Finding
+from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import Places
 
 Tone = Literal[
@@ -118,6 +118,8 @@ class Table:
 
     A row's place may lie in another example than the one shown. `changed` names the columns that
     this step added. With `wraps`, the last column holds sentences, which are shown whole.
+    `severities` flags each row, in place of the findings at its place. `code` is a line of Python
+    that each row offers.
     """
 
     title: str
@@ -125,6 +127,8 @@ class Table:
     places: Places
     changed: Sequence[str] = ()
     wraps: bool = False
+    severities: Sequence[Severity | None] = ()
+    code: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.places)

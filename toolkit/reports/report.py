@@ -1,6 +1,7 @@
 """Reports: everything that can be looked at. A report tells its story as steps of panels."""
 
 import hashlib
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -22,7 +23,7 @@ from toolkit.core.findings import (
     named_kinds,
     summarize,
 )
-from toolkit.core.places import Places, Span, unit_ranges
+from toolkit.core.places import Place, Places, Span, unit_ranges
 from toolkit.reports.calls import Call, Edit, declaration_of
 from toolkit.reports.matrices import Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
@@ -43,12 +44,15 @@ class Step:
     """One plain sentence, and the panels that show it. A figure draws the last by default.
 
     `main` marks the step that a view opens on and `plot` draws; without one, that is the last.
+    `overall` marks one that is about all examples. Those come first, and a view shows one of them
+    beside one of the example's own.
     """
 
     title: str
     sentence: str
     panels: Sequence[Panel]
     main: bool = False
+    overall: bool = False
 
 
 class Report(ABC):
@@ -247,6 +251,22 @@ def digest(array: np.ndarray) -> str:
 def unlinked(count: int, example: int | Sequence[int]) -> Places:
     """Places that link to nothing. One with no range would stand for its whole example."""
     return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
+
+
+def findings_table(
+    title: str, columns: Mapping[str, Sequence[object]], findings: Sequence[Finding], **options: Any
+) -> Table:
+    """A table whose rows each open one of the `findings`."""
+
+    def place(finding: Finding) -> Place:
+        """One with no range gets a made-up one, which only the rows of its message share."""
+        if finding.place != Place(finding.example):
+            return finding.place
+        token = _FAR + zlib.crc32(ascii(finding.message).encode()) % (_FAR // 2)
+        return Place(finding.example, tokens=(token, token + 1))
+
+    places = Places.listing([*map(place, findings)])
+    return Table(title, columns, places, severities=[x.severity for x in findings], **options)
 
 
 @dataclass(frozen=True)

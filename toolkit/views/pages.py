@@ -47,6 +47,12 @@ def choose_step(steps: Sequence[Step], step: int | str | None) -> int:
     return choose("step", step, [each.title for each in steps], "example")
 
 
+def steps_in_view(steps: Sequence[Step], wanted: Sequence[int]) -> list[int]:
+    """An overall step and one of the example's, if it has both: the first `wanted` of each."""
+    sides = ([n for n, x in enumerate(steps) if x.overall is side] for side in (True, False))
+    return [next((n for n in wanted if n in side), side[0]) for side in sides if side]
+
+
 def choose(what: str, wanted: int | str, titles: Sequence[str], owner: str) -> int:
     """The number of the step or panel with that number, that title, or else that start of one."""
     if isinstance(wanted, str):
@@ -89,7 +95,7 @@ def _finding_group(findings: Sequence[Finding], total: int) -> Data:
         "severity": findings[0].severity,
         "total": total,
         "messages": [finding.message for finding in findings],
-        "places": _places_of(findings),
+        "places": Places.listing([finding.place for finding in findings]),
     }
 
 
@@ -100,6 +106,7 @@ def page(steps: Sequence[Step], example: int, step: int, findings: Sequence[Find
         "example": example,
         "step": step,
         "titles": [each.title for each in steps],
+        "overall": sum(each.overall for each in steps),
         "sentence": steps[step].sentence if steps else "There are no examples to show.",
         "categories": [[name, *(each[name] for each in categories)] for name in categories[0]],
         "editable": any(isinstance(p, Text) and p.editable for s in steps for p in s.panels),
@@ -203,7 +210,9 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
         return data | {"flags": flags * ~_is_whole(panel.places)}
     if isinstance(panel, Table):
         columns = [_column(name, cells, panel.changed) for name, cells in panel.columns.items()]
-        return data | {"columns": columns, "flags": severities(panel.places, findings)}
+        flags = np.array([(None, *SEVERITIES).index(x) for x in panel.severities], np.int32)
+        flags = flags if len(flags) else severities(panel.places, findings)
+        return data | {"columns": columns, "flags": flags}
     if isinstance(panel, Bars) and not np.isfinite(panel.limit or 0):
         return data | {"limit": None}
     return _fields(data.pop("words")) | data if isinstance(panel, Arcs) else data
@@ -263,17 +272,6 @@ def _first_patch(matrix: Matrix, choice: Sequence[int]) -> Data:
     return patch(matrix, choice, (0, matrix.shape[0], 0, matrix.shape[1]), stride)
 
 
-def _places_of(findings: Sequence[Finding]) -> Places:
-    places = [finding.place for finding in findings]
-    return Places.of(
-        len(places),
-        [place.example for place in places],
-        chars=[place.chars or (0, 0) for place in places],
-        tokens=[place.tokens or (0, 0) for place in places],
-        words=[place.words or (0, 0) for place in places],
-    )
-
-
 def severities(items: Places, findings: Sequence[Finding]) -> np.ndarray:
     """For each item, 0 if no finding is linked to it, else 1 + the worst one's severity.
 
@@ -283,7 +281,7 @@ def severities(items: Places, findings: Sequence[Finding]) -> np.ndarray:
     worst = np.zeros(len(items), np.int32)
     if not findings:
         return worst
-    found = _places_of(findings)
+    found = Places.listing([finding.place for finding in findings])
     levels = np.array([SEVERITIES.index(finding.severity) + 1 for finding in findings], np.int32)
     kinds = [(items.chars, found.chars), (items.tokens, found.tokens), (items.words, found.words)]
     for ours, theirs in kinds:

@@ -62,7 +62,7 @@ class View(anywidget.AnyWidget):
         result: the report in view, with the edits made by hand. Assigning another redraws the
             view, and keeps the example and the step where they still exist.
         example: the number of the example in view.
-        step: the number of the step in view.
+        step: the number of the step in view. Of two side by side, it is the one chosen last.
         selection: the selected `Place`, or None. Setting it goes to its example, and leaving that
             example clears it.
     """
@@ -91,6 +91,7 @@ class View(anywidget.AnyWidget):
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)
         self._drawn = (report, int(example), step)
+        self._in_view = pages.steps_in_view(steps, [step])
         self._undo: list[_Before] = []
         self._edited: Report | None = None
         self._version = 0
@@ -146,8 +147,10 @@ class View(anywidget.AnyWidget):
 
     def _pack_page(self, report: Report, example: int, step: int) -> bytes:
         steps = self._steps_of_(report, example)
-        page = pages.page(steps, example, step, report._shown_findings_())
-        return pack(page | {"version": self._version})
+        others = set(pages.steps_in_view(steps, [step, *self._in_view])) - {step}
+        findings = report._shown_findings_()
+        page, *beside = (pages.page(steps, example, each, findings) for each in (step, *others))
+        return pack(page | {"beside": beside, "version": self._version})
 
     @traitlets.validate("result")
     def _check_result(self, proposal: Any) -> Report:
@@ -195,6 +198,8 @@ class View(anywidget.AnyWidget):
         # A step of an empty report was never chosen, so it is not worth keeping.
         kept = self.step < len(steps) and len(self._drawn[0]._example_names_()) > 0
         step = self.step if kept else pages.choose_step(steps, None)
+        if not (kept or fresh) and steps[0].overall:  # the list that was clicked stays
+            step = pages.steps_in_view(steps, self._in_view)[-1]
         if not fresh and (example, step) == self._drawn[1:]:
             return
         self._moving = True
@@ -207,6 +212,7 @@ class View(anywidget.AnyWidget):
                     self._outline = self._pack_outline(report)
                 if fresh or (self.selection and self.selection.example != example):
                     self.selection = None
+                self._in_view = pages.steps_in_view(steps, [step, *self._in_view])
                 self._page = self._pack_page(report, example, step)
                 self._drawn, self._current_picture = (report, example, step), ""
                 self.example, self.step = example, step

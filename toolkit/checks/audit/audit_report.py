@@ -15,15 +15,14 @@ from toolkit.checks.audit import audit_file, overview
 from toolkit.checks.audit.audit_file import AuditSettings
 from toolkit.checks.audit.measuring import Auditor
 from toolkit.checks.audit.overview import excerpt, short_location
-from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
+from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Tally
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.checks.tally_report import GradedKind, Mention, TallyReport, in_example
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
-from toolkit.core.places import Place, Places
-from toolkit.reports.panels import Table, Text
-from toolkit.reports.report import Move, Panel, Step
+from toolkit.core.places import Place
+from toolkit.reports.report import Move, Step
 from toolkit.tokens.probe import probe_of
 
 if TYPE_CHECKING:
@@ -232,65 +231,30 @@ class Audit(TallyReport):
         return [*(excerpt(audited, 60) for audited in self._tally.listed), *bad] or ["no example"]
 
     def _story_(self, example: int) -> list[Step]:
-        tally, own_steps = self._tally, []
-        sentences = [
-            *overview.what_was_read(tally),
-            overview.listing(tally),
-            "Choose a row to open it.",
-        ]
-        if tally.interrupted:
-            sentences.insert(0, "The audit was interrupted, so it covers only a part.")
-        panels: list[Panel] = []
-        if tally.findings:
-            causes = overview.cause_table(tally, self._shown_findings_(), example)
-            panels += [self._counts_table_(records=tally.affected), causes]
-        if tally.listed or not tally.findings:
-            panels.append(overview.listed_table(tally.listed))
-        # A click on a row keeps the step, so the chosen record also shows under the list.
-        if example < len(tally.listed):
-            chosen = tally.listed[example]
-            panels += _example_panels(chosen, example)
-            if chosen.private is not None:
-                sentences.append(
-                    "A withheld example has no steps: find it in .worst, or by its line."
-                )
-            elif self._auditor.tokenizer is None:
-                sentences.append("To see an example's tokens, give load_audit the tokenizer.")
-            else:
-                own_steps = _example_steps(self._auditor, chosen.example, example)
-        elif tally.bad_records:
-            bad = tally.bad_records[example - len(tally.listed)]
-            title = f"The chosen record could not be used: {short_location(bad)}"
-            panels.append(Text(title, bad.message, Places.of(0, example), [], [], editable=False))
+        counts = self._counts_table_(records=self._tally.affected)
+        found, limit = self._shown_findings_(), self._auditor.limit
         return [
-            Step("Findings", " ".join(sentences), panels, main=True),
-            *overview.corpus_steps(tally, self._auditor.limit, example),
-            *own_steps,
-            overview.coverage_step(tally, example),
+            *overview.corpus_steps(self._tally, counts, found, limit, example),
+            *self._record_steps(example),
         ]
 
-
-def _example_panels(audited: Audited, number: int) -> list[Panel]:
-    """The example with its findings marked, which needs no tokenizer."""
-    found = audited.findings
-    marked = [finding for finding in found if finding.place.chars and audited.private is None]
-    text = Text(
-        f"The chosen example: {short_location(audited)}",
-        audited.text,
-        Places.of(len(marked), number, chars=[x.place.chars or (0, 0) for x in marked]),
-        ["accent" if finding.severity == "info" else "alert" for finding in marked],
-        [finding.kind for finding in marked],
-        editable=False,
-    )
-    counts = Counter((finding.kind, finding.message) for finding in found)
-    firsts = {(x.kind, x.message): x.place.chars or (0, 0) for x in reversed(found)}
-    columns: dict[str, Any] = {
-        "kind": [kind for kind, _ in counts],
-        "times here": list(counts.values()),
-        "message": [message for _, message in counts],
-    }
-    places = Places.of(len(counts), number, chars=[firsts[cause] for cause in counts])
-    return [text, Table("Its findings", columns, places, wraps=True)] if found else [text]
+    def _record_steps(self, example: int) -> list[Step]:
+        listed, bad_records = self._tally.listed, self._tally.bad_records
+        if example >= len(listed) + len(bad_records):
+            return []
+        if example >= len(listed):
+            where = short_location(bad_records[example - len(listed)])
+            return [self._example_step_(example, f"The record at {where} could not be used.", [])]
+        chosen, steps = listed[example], []
+        sentence = f"It has {counted(chosen.length, 'token')}."
+        if chosen.private is not None:
+            sentence += " A withheld example has no steps: find it in .worst, or by its line."
+        elif self._auditor.tokenizer is None:
+            sentence += " To see them, give load_audit the tokenizer."
+        else:
+            steps = _example_steps(self._auditor, chosen.example, example)
+        text = overview.marked_text(chosen, example)
+        return [self._example_step_(example, sentence, [text]), *steps]
 
 
 def _example_steps(auditor: Auditor, example: Example, number: int) -> list[Step]:

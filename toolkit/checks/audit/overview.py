@@ -1,7 +1,8 @@
-"""The steps and sentences of an audit that are about the whole corpus."""
+"""The steps and sentences of an audit: those about the whole corpus, and an example's text."""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,24 +12,57 @@ from toolkit.core.errors import counted
 from toolkit.core.example import BadRecord, location
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
-from toolkit.reports.panels import Bars, Series, Table
-from toolkit.reports.report import Panel, Step, unlinked
+from toolkit.reports.panels import Bars, Series, Table, Text
+from toolkit.reports.report import Panel, Step, findings_table, unlinked
 
 _CAUSES_SHOWN = 12  # of each kind
 _BARS = 24
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
 
-def corpus_steps(tally: Tally, limit: int | None, example: int) -> list[Step]:
+def corpus_steps(
+    tally: Tally, counts: Table, listed: Sequence[Finding], limit: int | None, example: int
+) -> list[Step]:
     """Rows and bars that stand for no one example are placed in `example`, the one in view."""
-    steps = [_lengths(tally, limit, example)] if tally.examples else []
+    steps = [_findings(tally, counts, listed)]
+    if tally.examples:
+        steps.append(_lengths(tally, limit, example))
     if tally.subwords:
         steps.append(_subwords(tally, example))
     if tally.chat_tokens:
         steps.append(_roles(tally, example))
+    if tally.findings and tally.listed:
+        steps.append(Step("Worst records", listing(tally), [_listed_table(tally.listed)]))
     if tally.bad_records:
         steps.append(_bad_records(tally))
-    return steps
+    steps.append(_coverage(tally, counts, example))
+    return [replace(step, overall=True) for step in steps]
+
+
+def _findings(tally: Tally, counts: Table, listed: Sequence[Finding]) -> Step:
+    sentences = what_was_read(tally)
+    if tally.interrupted:
+        sentences.insert(0, "The audit was interrupted, so it covers only a part.")
+    if tally.findings:
+        code = [f'audit.indices("{kind}")' for kind in counts.columns["kind"]]
+        panels = [replace(counts, code=code), _cause_table(tally, listed)]
+    else:
+        sentences.append(listing(tally))
+        panels = [_listed_table(tally.listed)]
+    return Step("Findings", " ".join([*sentences, "Choose a row to open it."]), panels, main=True)
+
+
+def marked_text(audited: Audited, number: int) -> Text:
+    """The example with its findings marked, which needs no tokenizer."""
+    marked = [x for x in audited.findings if x.place.chars and audited.private is None]
+    return Text(
+        short_location(audited),
+        audited.text,
+        Places.of(len(marked), number, chars=[x.place.chars or (0, 0) for x in marked]),
+        ["accent" if finding.severity == "info" else "alert" for finding in marked],
+        [finding.kind for finding in marked],
+        editable=False,
+    )
 
 
 def listing(tally: Tally) -> str:
@@ -64,7 +98,7 @@ def excerpt(audited: Audited, size: int = 80) -> str:
     return text if len(text) <= size else f"{text[: size - 1]}…"
 
 
-def listed_table(listed: Sequence[Audited]) -> Table:
+def _listed_table(listed: Sequence[Audited]) -> Table:
     columns: dict[str, Sequence[object]] = {
         "where": [short_location(audited) for audited in listed],
         "tokens": [audited.length for audited in listed],
@@ -74,20 +108,21 @@ def listed_table(listed: Sequence[Audited]) -> Table:
     return Table("Worst first", columns, Places.of(len(listed), np.arange(len(listed))))
 
 
-def cause_table(tally: Tally, listed: Sequence[Finding], example: int) -> Table:
-    """A row opens the first listed record that has its cause, and else stays on `example`."""
-    first: dict[Cause, int] = {(x.severity, x.kind, x.message): x.example for x in reversed(listed)}
-    rows: list[tuple[str, int, str, int]] = []
+def _cause_table(tally: Tally, listed: Sequence[Finding]) -> Table:
+    """A row opens the first listed finding with its cause, or else another of its kind."""
+    first: dict[Cause, Finding] = {(x.severity, x.kind, x.message): x for x in reversed(listed)}
+    rows: list[tuple[str, int, str, Finding]] = []
     for kind in by_severity(tally.findings):
         own = Counter({x: count for x, count in sorted(tally.causes.items()) if x[:2] == kind})
-        shown = own.most_common(_CAUSES_SHOWN)
-        rows += [(kind[1], count, x[2], first.get(x, example)) for x, count in shown]
-        if rest := tally.findings[kind] - sum(count for _, count in shown):
+        shown = dict(own.most_common(_CAUSES_SHOWN))
+        other = first[min((x for x in first if x[:2] == kind), key=shown.__contains__)]
+        rows += [(kind[1], count, x[2], first.get(x, other)) for x, count in shown.items()]
+        if rest := tally.findings[kind] - sum(shown.values()):
             others = "Other causes." if shown else "This audit was saved without its causes."
-            rows.append((kind[1], rest, others, example))
-    kinds, counts, messages, places = zip(*rows, strict=True)
+            rows.append((kind[1], rest, others, other))
+    kinds, counts, messages, findings = zip(*rows, strict=True)
     columns = {"kind": kinds, "times": counts, "message": messages}
-    return Table("Causes", columns, unlinked(len(rows), places), wraps=True)
+    return findings_table("Causes", columns, findings, wraps=True)
 
 
 def what_was_read(tally: Tally) -> list[str]:
@@ -102,11 +137,15 @@ def what_was_read(tally: Tally) -> list[str]:
     ]
 
 
-def coverage_step(tally: Tally, example: int) -> Step:
+def _coverage(tally: Tally, counts: Table, example: int) -> Step:
+    """A kind that was found opens what its row of `counts` does."""
     kinds = sorted(tally.checked)
-    counts = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
-    columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": counts}
-    table = Table("Only these kinds were looked for", columns, unlinked(len(kinds), example))
+    totals = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
+    opens = {kind: counts.places[row] for row, kind in enumerate(counts.columns["kind"])}
+    nowhere = unlinked(len(kinds), example)
+    places = Places.listing([opens.get(kind, nowhere[row]) for row, kind in enumerate(kinds)])
+    columns: dict[str, Sequence[object]] = {"looked for": kinds, "findings": totals}
+    table = Table("Only these kinds were looked for", columns, places)
     return Step("What was checked", " ".join(what_was_read(tally)), [table])
 
 

@@ -174,7 +174,11 @@ class BatchesReport(TallyReport):
             self._counts_table_(),
             Table("Worst first; choose a row to open it", rows, places),
         ]
-        chosen = next(step for step in steps if step.main).panels
-        panels = [*(tables if self.counts else ()), *chosen]
-        overview = Step("Findings", " ".join(self._summary_()[1:]), panels, main=True)
-        return [overview, *(replace(step, main=False) for step in steps)]
+        summary = " ".join(self._summary_()[1:])
+        main = next(step for step in steps if step.main)
+        if self.counts:
+            chosen = self._example_step_(example, main.sentence, main.panels)
+            first = [Step("Findings", summary, tables, main=True, overall=True), chosen]
+        else:
+            first = [Step("Findings", summary, main.panels, main=True)]
+        return [*first, *(replace(step, main=False) for step in steps)]

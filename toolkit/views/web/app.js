@@ -12,7 +12,7 @@ import { stripPanel } from "./strip.js";
 import { tablePanel } from "./table.js";
 import { textPanel } from "./text.js";
 import { followTheme, themeOf } from "./theme.js";
-import { toolbar } from "./toolbar.js";
+import { pane, toolbar } from "./toolbar.js";
 
 /** @import { Context, Host, Outline, Page, Panel, Place, SelectOptions, Span } from "./types.js" */
 
@@ -74,7 +74,8 @@ export function mount(parent, host, signal) {
     draw();
   });
   const edits = editor(ask);
-  const [body, findings] = [el("div.panels"), el("div.findings")];
+  const [list, own] = [pane(host, "list", "All examples"), pane(host, "own", "One example")];
+  const [body, findings] = [el("div.panes", {}, list.node, own.node), el("div.findings")];
   const problem = el("div.problem", { role: "alert" });
   const attributes = { tabindex: -1, "aria-busy": "true" };
   const root = el("div.view", attributes, top.node, problem, body, findings);
@@ -82,7 +83,10 @@ export function mount(parent, host, signal) {
 
   /** @type {Outline | undefined} */
   let outline;
-  /** @type {Page} */
+  /**
+   * The step in view. With two side by side, it has the panels of both.
+   * @type {Page}
+   */
   let page;
   /** @type {Panel[]} */
   let panels = [];
@@ -109,6 +113,7 @@ export function mount(parent, host, signal) {
    */
   let chosen = [];
   let resting = 0;
+  let awaited = false; // an example that was chosen in the list, and has yet to come into sight
   let [theme, lifetime, width, requests, unseen] = [
     themeOf(root),
     new AbortController(),
@@ -156,6 +161,12 @@ export function mount(parent, host, signal) {
     }
   }
 
+  function bringExampleIntoSight() {
+    if (!awaited || selected[0]?.example !== page.example) return;
+    awaited = false;
+    own.body.firstChild?.scrollIntoView({ block: "nearest" });
+  }
+
   /** @type {(place: Place | null, origin?: Panel, options?: SelectOptions) => void} */
   function select(place, origin, { extend, also, editable = true } = {}) {
     if (place && extend && anchor) place = joined(anchor, place);
@@ -183,7 +194,7 @@ export function mount(parent, host, signal) {
       const others = [...first.titles.keys()].filter((index) => index !== first.step).reverse();
       const ranged = place.chars || place.tokens || place.words;
       step = first.step;
-      for (const other of ranged && !shows(first, place) ? others : []) {
+      for (const other of ranged && !first.overall && !shows(first, place) ? others : []) {
         if (!shows(await ask({ what: "page", example, step: other }), place)) continue;
         step = other;
         break;
@@ -201,13 +212,15 @@ export function mount(parent, host, signal) {
 
   /** @type {(data: any, index: number) => Panel} */
   function build(data, index) {
-    const { example, step } = page;
+    const { example } = page;
+    const { step, number } = data;
     const categories = new Map(
       page.categories.map(([name, ...colours]) => [name, `light-dark(${colours})`]),
     );
     const panel = PANELS[data.type](data, {
       example,
-      crowded: page.panels.some(({ type }) => type === "matrix"),
+      crowded: page.panels.some((other) => other.step === step && other.type === "matrix"),
+      brief: step < page.overall && page.panels.filter((other) => other.step === step).length > 1,
       laterMatrices: page.panels.slice(index + 1).filter(({ type }) => type === "matrix").length,
       memory,
       signal: lifetime.signal,
@@ -217,7 +230,7 @@ export function mount(parent, host, signal) {
           ? (categories.get(name) ?? "var(--tk-category)")
           : `var(--tk-${tone})`,
       charsOf: (place) => charsOf(page, place),
-      patch: (request) => ask({ what: "patch", example, step, panel: index, ...request }),
+      patch: (request) => ask({ what: "patch", example, step, panel: number, ...request }),
       hover(places) {
         hovered = places;
         if (places.length && panel.node.querySelector(":focus-visible")) cursor = places;
@@ -233,6 +246,8 @@ export function mount(parent, host, signal) {
         select(place, panel, options);
         cursor = [place, ...(options?.also ? [options.also] : [])];
         host.go({ example: place.example, selection: selected[0] });
+        awaited = step < page.overall;
+        bringExampleIntoSight();
       },
     });
     return panel;
@@ -244,7 +259,7 @@ export function mount(parent, host, signal) {
     if (event.key !== "Enter" || !event.shiftKey) event.stopPropagation();
     if (event.target.matches("input, select")) return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
-    if (by) top.stepBy(by);
+    if (by) (own.node.hidden || list.node.contains(event.target) ? list : own).stepBy(by);
     else if (event.key.toLowerCase() === "n" && outline) {
       const stops = [...findingsOf(outline), ...secretsOf(page)];
       const stop = nextStop(stops, selected[0], page.example, !event.shiftKey);
@@ -275,7 +290,15 @@ export function mount(parent, host, signal) {
       const fresh = nextOutline !== outline;
       if (fresh || nextPage.example !== page.example) memory.cameras = undefined;
       const before = page?.panels ?? [];
-      [outline, page, hovered] = [nextOutline, nextPage, []];
+      const sides = [nextPage, ...(nextPage.beside ?? [])].toSorted((a, b) => a.step - b.step);
+      const all = sides.flatMap(({ step, panels }) =>
+        panels.map((data, number) => ({ ...data, step, number })),
+      );
+      // The list stays where it was scrolled to, while the example beside it changes.
+      const scrollers = () => [...list.body.querySelectorAll(".tk-scroller")];
+      const isSameList = !fresh && all[0]?.step === before[0]?.step;
+      const scrolled = isSameList ? scrollers().map(({ scrollTop }) => scrollTop) : [];
+      [outline, page, hovered] = [nextOutline, { ...nextPage, panels: all }, []];
       if (!unseen && selected[0]?.example !== page.example) [selected, anchor] = [[], undefined];
       const focus = /** @type {HTMLElement | null} */ (document.activeElement);
       const focusedPanel = panels.findIndex((panel) => panel.node.contains(focus));
@@ -287,20 +310,29 @@ export function mount(parent, host, signal) {
       if (host.live) edits.show(outline, page, fresh);
       if (fresh) findings.replaceChildren(...findingGroups(outline, opened, visit));
       panels = page.panels.map(build);
-      body.replaceChildren(...panels.map((panel) => panel.node));
+      for (const each of [list, own]) {
+        const side = sides.find(({ step }) => step < page.overall === (each === list));
+        const nodes = panels.filter((_, i) => all[i].step === side?.step).map(({ node }) => node);
+        each.node.hidden = !side;
+        if (side) each.show(side);
+        each.body.replaceChildren(...nodes);
+      }
+      root.classList.toggle("tk-split", sides.length > 1);
+      findings.hidden = page.overall > 0; // the list has them all
       // The editor sits under the text, so that its buttons are beside what was selected.
       const source =
         panels[page.panels.findIndex(({ editable }) => editable && nextOutline.edits.length)];
       if (source) source.node.after(edits.node);
-      else body.append(edits.node);
+      else body.after(edits.node);
       Object.assign(root.dataset, { example: page.example, step: page.step });
       const faults = findingsOf(outline, (severity) => severity !== "info");
       const stops = [...faults.filter((at) => at.chars || at.tokens), ...secretsOf(page)];
-      chosen = chosenPlace(page);
+      chosen = page.overall ? [] : chosenPlace(page);
       const opening = [...chosen, ...stops].find((at) => at.example === page.example);
       const isRanged = selected.some((at) => at.chars || at.tokens || at.words);
       openings = isRanged ? [] : page.panels.map((data) => opening ?? firstMarked(data));
       draw();
+      scrolled.forEach((top, index) => scrollers()[index]?.scrollTo(0, top));
       if (width && cursor[0]?.example === page.example)
         for (const panel of panels) panel.resume(cursor);
       // A matrix keeps the zoom that it had on the step before.
@@ -317,6 +349,7 @@ export function mount(parent, host, signal) {
           preventScroll: true,
         });
       }
+      bringExampleIntoSight();
       settle();
     },
     /**

@@ -118,6 +118,22 @@ export function penFor(canvas, width, height) {
 }
 
 /**
+ * Put a node's text on the clipboard, and say how that went.
+ * @param {HTMLElement} node
+ */
+export async function copyText(node) {
+  try {
+    await navigator.clipboard.writeText(node.textContent ?? "");
+    return "Copied.";
+  } catch {
+    // A page that is not served securely has no clipboard.
+    node.hidden = false;
+    getSelection()?.selectAllChildren(node);
+    return "Press Ctrl+C to copy it.";
+  }
+}
+
+/**
  * Keep a key press from the notebook and the page.
  * @param {Event} event
  */

@@ -1,6 +1,6 @@
 /** The bar that applies a report's edits to the spans selected last, and shows the Python call. */
 
-import { button, counted, el } from "./dom.js";
+import { button, copyText, counted, el } from "./dom.js";
 
 /** @import { Edit, Outline, Page, Span } from "./types.js" */
 
@@ -38,15 +38,8 @@ export function editor(ask) {
   async function copy() {
     const code = await quietly(ask({ what: "code" }));
     if (!code) return;
-    try {
-      await navigator.clipboard.writeText(code);
-      copied.textContent = "Copied.";
-    } catch {
-      // A page that is not served securely has no clipboard.
-      Object.assign(source, { hidden: false, textContent: code });
-      getSelection()?.selectAllChildren(source);
-      copied.textContent = "Press Ctrl+C to copy it.";
-    }
+    source.textContent = code;
+    copied.textContent = await copyText(source);
   }
 
   /** @param {Edit} edit */

@@ -17,13 +17,24 @@ function stored(...name) {
 let story;
 
 /**
- * A step of an example, or its main step if it has no such one.
+ * The steps that were in view last.
+ * @type {number[]}
+ */
+let inView = [];
+
+/**
+ * A step of an example, or its main step if it has no such one. `steps_in_view`, in `pages.py`,
+ * has the rule for the step beside it.
  * @type {(example: number, step: number) => Promise<Page>}
  */
 async function storedPage(example, step) {
   if (story?.example !== example) story = { example, value: stored("story", example) };
   const { main, pages } = await story.value;
-  return pages[step] ?? pages[main];
+  const { overall } = pages[0];
+  const page = pages[step] ?? (overall && step >= 0 ? pages[overall] : null) ?? pages[main];
+  const others = page.step < overall ? pages.slice(overall) : pages.slice(0, overall);
+  const beside = others.find((other) => inView.includes(other.step)) ?? others[0];
+  return { ...page, beside: beside ? [beside] : [] };
 }
 
 const storedOutline = await stored("outline");
@@ -40,6 +51,7 @@ const offline = {
     const page = await storedPage(wanted.example, wanted.step);
     if (place !== wanted) return;
     place.step = page.step;
+    inView = [page, ...(page.beside ?? [])].map(({ step }) => step);
     offlineView.show(storedOutline, page);
   },
   ask: ({ what, example, step, panel, layer, choice }) =>

@@ -26,9 +26,9 @@ const TALLEST = 8e6;
 /**
  * @param {Context} context
  * @param {{title: string, places: Places, reading: HTMLElement, header?: HTMLElement,
- *   describe: (index: number) => string}} options
+ *   describe: (index: number) => string, chosen?: (index: number) => void, ofFindings?: boolean}} options
  */
-export function itemList(context, { title, places, reading, header, describe }) {
+export function itemList(context, { title, places, reading, header, describe, chosen, ofFindings }) {
   const content = el("div.lines");
   const spacer = el("div.spacer", {}, content);
   const label = `${title}. Arrow keys move, Enter selects.`;
@@ -46,7 +46,7 @@ export function itemList(context, { title, places, reading, header, describe }) 
   // In a list of examples, the one in view is marked and scrolled to.
   const own = linkedRuns(places, { example: context.example })[0];
   const bare = own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
-  const here = bare >= 0 ? bare : rowOfExample(places, context.example);
+  const here = ofFindings ? -1 : bare >= 0 ? bare : rowOfExample(places, context.example);
 
   /** @param {Layout} layout */
   function extent({ lines, lineHeight, linesInView }) {
@@ -133,6 +133,7 @@ export function itemList(context, { title, places, reading, header, describe }) 
       point(cursor);
       if (event.shiftKey) context.select(placeAt(places, cursor), { extend: true });
     } else if ((event.key === "Enter" || event.key === " ") && !fresh) {
+      chosen?.(cursor);
       context.select(placeAt(places, cursor));
     } else return;
     consume(event);
@@ -148,6 +149,7 @@ export function itemList(context, { title, places, reading, header, describe }) 
   node.addEventListener("click", (/** @type {MouseEvent} */ event) => {
     if (indexUnder(event) < 0) return;
     cursor = indexUnder(event);
+    chosen?.(cursor);
     context.select(placeAt(places, cursor), { extend: event.shiftKey });
   });
 

@@ -1,6 +1,6 @@
 /** A table that can be searched and narrowed to the rows with findings. */
 
-import { counted, direction, el, frame, legible, numeral, ruler } from "./dom.js";
+import { button, copyText, counted, direction, el, frame, legible, numeral, ruler } from "./dom.js";
 import { itemList } from "./items.js";
 import { placeCount } from "./places.js";
 
@@ -89,6 +89,24 @@ function linesNeeded(text, room, measure) {
   return lines;
 }
 
+/**
+ * The Python that the row chosen last offers, and a button that copies it.
+ * @type {(data: TableData, context: Context) => {node: HTMLElement, show: (row: number) => void}}
+ */
+function codeLine({ code }, { memory }) {
+  const [line, copied] = [el("code"), el("span.count", { role: "status" })];
+  const copy = button("Copy", "Copy this Python", async () => {
+    copied.textContent = await copyText(line);
+  });
+  /** @param {number} row */
+  function show(row) {
+    [line.textContent, memory.code, copied.textContent] = [code[row], code[row], ""];
+  }
+  show(Math.max(code.indexOf(memory.code), 0));
+  const label = el("span.count", {}, "Its records:");
+  return { node: el("div.offer", {}, label, line, copy, copied), show };
+}
+
 /** @type {(data: TableData, context: Context) => Panel} */
 export function tablePanel(data, context) {
   const count = placeCount(data.places);
@@ -106,15 +124,17 @@ export function tablePanel(data, context) {
   search.value = before?.text ?? "";
   const tools = [tally];
   if (count > 5 || search.value) tools.push(search);
-  if (data.flags.some(Boolean) && data.flags.includes(0)) {
+  if (!data.severities.length && data.flags.some(Boolean) && data.flags.includes(0)) {
     tools.push(el("label.check", {}, only, "only rows with findings"));
     only.checked = Boolean(before?.only);
   }
   const { node, reading } = frame("table", data.title, tools);
   const names = data.columns.map((column) => cellNode(column.name, column));
   const header = el("div.row.header", {}, el("div.flag"), ...names);
-  const list = itemList(context, { ...data, reading, header, describe });
-  node.append(list.node);
+  const offer = data.code.length ? codeLine(data, context) : null;
+  const options = { reading, header, describe, chosen: offer?.show };
+  const list = itemList(context, { ...data, ...options, ofFindings: data.severities.length > 0 });
+  node.append(list.node, offer?.node ?? "");
 
   /** @type {string[] | undefined} */
   let haystack;
@@ -160,7 +180,7 @@ export function tablePanel(data, context) {
     list.arrange({
       lines: shown.length,
       lineHeight,
-      linesInView: context.crowded ? 5 : Math.ceil(312 / lineHeight),
+      linesInView: context.crowded ? 5 : Math.ceil((context.brief ? 180 : 312) / lineHeight),
       drawLine,
       lineOf: (index) => shown.indexOf(index),
       firstOf: (line) => shown[line],
@@ -173,12 +193,16 @@ export function tablePanel(data, context) {
     const columns = [18, ...fitted(widths, data.columns, node.clientWidth - 40)];
     if (data.wraps) {
       const others = widths.slice(0, -1).map((width) => Math.min(width, 220));
-      const rest = node.clientWidth - 58 - others.reduce((sum, width) => sum + width, 0);
+      const rest = node.clientWidth - 36 - others.reduce((sum, width) => sum + width, 0);
       const room = Math.max(rest, 200);
       columns.splice(1, Infinity, ...others, room);
       const cells = [...data.columns[others.length].cells].map(cellText);
       const lines = cells.map((cell) => linesNeeded(cell, room - CELL_MARGIN, measure));
-      lineHeight = 9 + 17 * lines.reduce((a, b) => Math.max(a, b), 1);
+      // In a list, the start of a message is enough: its example has all of it.
+      const most = lines.reduce((a, b) => Math.max(a, b), 1);
+      const kept = context.brief ? Math.min(most, 2) : most;
+      lineHeight = 9 + 17 * kept;
+      node.style.setProperty("--tk-lines", String(kept + Number(kept === most)));
     }
     fits = columns
       .slice(1)

@@ -1,4 +1,4 @@
-/** The top of a view: the headline, the example, and the steps. */
+/** What lies around the panels: the headline, the choice of example, and the steps. */
 
 import { button, clamp, el, numeral } from "./dom.js";
 
@@ -6,13 +6,74 @@ import { button, clamp, el, numeral } from "./dom.js";
 
 const LISTED_EXAMPLES = 200; // around the one in view; the number box reaches the rest
 
+/**
+ * A row of tabs for some of the steps, and the sentence of the one in view.
+ * @param {Host} host
+ */
+function stepper(host) {
+  let [first, end, current] = [0, 0, 0];
+  /** @param {number} by */
+  function stepBy(by) {
+    // The view may already be on its way to another step.
+    const { step } = host.position();
+    const from = first <= step && step < end ? step : current;
+    if (first < end) host.go({ step: clamp(from + by, first, end - 1) });
+  }
+  const tabs = el("div.tabs", { role: "tablist" });
+  const [back, forth] = [
+    button("‹", "Previous step", () => stepBy(-1)),
+    button("›", "Next step", () => stepBy(1)),
+  ];
+  const row = el("div.stepper", {}, back, forth, tabs);
+  const sentence = el("div.sentence", { "aria-live": "polite" });
+
+  return {
+    node: el("div", {}, row, sentence),
+    stepBy,
+    /** @param {Page} page */
+    show({ step, titles, overall, sentence: words }) {
+      [first, end] = step < overall ? [0, overall] : [overall, titles.length];
+      [current, sentence.textContent] = [step, words];
+      const focused = tabs.contains(document.activeElement);
+      const buttons = titles.slice(first, end).map((title, index) => {
+        const number = first + index;
+        const attributes = {
+          type: "button",
+          role: "tab",
+          "data-number": number,
+          "aria-selected": String(number === step),
+          tabindex: number === step ? 0 : -1,
+          onclick: () => host.go({ step: number }),
+        };
+        return el("button.tab", attributes, title);
+      });
+      tabs.replaceChildren(...buttons);
+      tabs.ariaLabel = step < overall ? "Steps of all examples" : "Steps";
+      if (focused) buttons[step - first]?.focus({ preventScroll: true });
+      row.hidden = titles.length < 2;
+      back.hidden = forth.hidden = overall > 0;
+      // A disabled button would drop the keyboard's focus out of the view.
+      back.setAttribute("aria-disabled", String(step === first));
+      forth.setAttribute("aria-disabled", String(step >= end - 1));
+    },
+  };
+}
+
+/**
+ * One step at a time, under its tabs. A view has one of these, or two side by side.
+ * @type {(host: Host, name: string, heading: string) => any}
+ */
+export function pane(host, name, heading) {
+  const [steps, body] = [stepper(host), el("div.panels")];
+  const node = el(`div.pane.${name}`, {}, el("div.heading", {}, heading), steps.node, body);
+  return { ...steps, node, body };
+}
+
 /** @type {(host: Host, respell: (raw: boolean) => void) => any} */
 export function toolbar(host, respell) {
-  let [examples, steps, listedFrom] = [0, 0, 0];
+  let [examples, listedFrom] = [0, 0];
   const goToExample = (/** @type {number} */ index) =>
     host.go({ example: clamp(index, 0, examples - 1) });
-  const stepBy = (/** @type {number} */ by) =>
-    steps && host.go({ step: clamp(host.position().step + by, 0, steps - 1) });
 
   const headline = el("div.headline");
   const raw = el("input", { type: "checkbox", onchange: () => respell(raw.checked) });
@@ -41,22 +102,13 @@ export function toolbar(host, respell) {
   );
   names.addEventListener("change", () => goToExample(listedFrom + names.selectedIndex));
   const picker = el("div.examples", {}, el("span.count", {}, "Example"), number, total, names);
-  const tabs = el("div.tabs", { role: "tablist", "aria-label": "Steps" });
-  const [back, forth] = [
-    button("‹", "Previous step", () => stepBy(-1)),
-    button("›", "Next step", () => stepBy(1)),
-  ];
-  const stepper = el("div.stepper", {}, back, forth, tabs);
-  const sentence = el("div.sentence", { "aria-live": "polite" });
 
   return {
-    node: el("div.toolbar", {}, el("div.top", {}, headline, rawLabel, picker), stepper, sentence),
-    stepBy,
+    node: el("div.top", {}, headline, rawLabel, picker),
     /** @type {(outline: Outline, page: Page) => void} */
     show(outline, page) {
-      [examples, steps] = [outline.examples.length, page.titles.length];
+      examples = outline.examples.length;
       headline.textContent = headline.title = outline.headline;
-      sentence.textContent = page.sentence;
       rawLabel.hidden = !page.panels.some((panel) => panel.pieces ?? panel.rows?.pieces);
 
       picker.hidden = examples < 2;
@@ -69,27 +121,6 @@ export function toolbar(host, respell) {
         ...listed.map((name, i) => el("option", {}, `${listedFrom + i}: ${name}`)),
       );
       names.selectedIndex = page.example - listedFrom;
-
-      const focused = tabs.contains(document.activeElement);
-      const buttons = page.titles.map((title, step) => {
-        const state = {
-          "aria-selected": String(step === page.step),
-          tabindex: step === page.step ? 0 : -1,
-        };
-        const attributes = {
-          type: "button",
-          role: "tab",
-          ...state,
-          onclick: () => host.go({ step }),
-        };
-        return el("button.tab", attributes, title);
-      });
-      tabs.replaceChildren(...buttons);
-      if (focused) buttons[page.step]?.focus({ preventScroll: true });
-      stepper.hidden = steps < 2;
-      // A disabled button would drop the keyboard's focus out of the view.
-      back.setAttribute("aria-disabled", String(page.step === 0));
-      forth.setAttribute("aria-disabled", String(page.step >= steps - 1));
     },
   };
 }

@@ -12,7 +12,8 @@
  * @typedef {{headline: string, examples: string[], edits: Edit[], findings: FindingGroup[],
  *   opening: number, code: boolean, version?: number, undo?: boolean}} Outline
  * @typedef {{example: number, step: number, titles: string[], sentence: string, editable: boolean,
- *   categories: [string, string, string][], panels: any[], version?: number}} Page
+ *   categories: [string, string, string][], panels: any[], overall: number, beside?: Page[],
+ *   version?: number}} Page The first `overall` steps are about all examples.
  *
  * @typedef {{title: string, text: string, start: number, places: Places, tones: string[],
  *   labels: string[], editable: boolean, is_main: boolean}} TextData
@@ -23,8 +24,8 @@
  *   levels: Int32Array}} ArcsData
  * @typedef {string | number | string[]} Cell
  * @typedef {{name: string, cells: Cell[] | Int32Array, numeric: boolean, changed: boolean}} Column
- * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array, wraps: boolean}}
- *   TableData
+ * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array, wraps: boolean,
+ *   code: string[], severities: string[]}} TableData
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
  *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
  *
@@ -49,6 +50,7 @@
  * @typedef {object} Context What a panel may use of the view around it.
  * @property {number} example
  * @property {boolean} crowded Whether a matrix shares the page, and needs the room.
+ * @property {boolean} brief Whether it shares the list beside an example with other panels.
  * @property {number} laterMatrices How many follow this panel, which tells them apart across steps.
  * @property {Record<string, any>} memory Kept from step to step: zoom, filters, searches.
  * @property {AbortSignal} signal Aborted when the panel is taken away.
