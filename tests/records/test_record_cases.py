@@ -94,6 +94,7 @@ def test_reference_case(case, tmp_path, load, monkeypatch):
         ({"prompt": "Which ferry?", "messages": PLAIN[:2]}, ["The blue one."], []),
         ({"text": "Another text.", "messages": PLAIN[:2]}, ["The blue one."], ["unread_field"]),
         ({"prompt": "It is a hero", "completion": "es"}, [" heroes"], ["answer_merged"]),
+        ({"system": "Be brief.", "prompt": "", "completion": "No."}, ["No."], ["odd_turn"]),
         ({"prompt": [ASKED]}, [None], ["no_trained_tokens"]),
     ],
 )

@@ -22,7 +22,7 @@ _MAX_TITLE = 30  # lines above the header
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     line: int  # its last; 0 when the columns are numbered, and no row names them
     separator: str
     names: Sequence[Any]
@@ -57,7 +57,7 @@ def records(file: File, separator: str = ",") -> Iterator[Entry]:
     yield from table_records(converter, names, _records(file, header, converter), file.path)
 
 
-def _records(file: File, header: Header, converter: Converter) -> Iterator[Numbered]:
+def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[Numbered]:
     try:
         found = {} if file.convert else find_fields(header.names, file.fields)
         found = {field: key for field, key in found.items() if key in header.names}  # not paths
@@ -102,14 +102,12 @@ def _records(file: File, header: Header, converter: Converter) -> Iterator[Numbe
             try:
                 yield line, parse(cells, raw, line)
             except InputError as error:
-                record, at = (
-                    dict(zip(header.names, cells, strict=False)),
-                    getattr(error, "line", line),
-                )
+                record = dict(zip(header.names, cells, strict=False))
+                at = getattr(error, "line", line)
                 yield line, bad_record(record, file.path, at, error, file.fields.get("spans"))
 
 
-def _rows(file: File, header: Header) -> Iterator[tuple[int, list[str] | None, str]]:
+def _rows(file: File, header: TableHeader) -> Iterator[tuple[int, list[str] | None, str]]:
     """Each row's first line, cells and spelling. A row with broken quotes has no cells."""
     lines = islice(file.lines(newline=""), header.line, None)
     again: deque[tuple[int, str]] = deque()  # lines that an unclosed quote ran over
@@ -195,14 +193,14 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))
 
 
-def find_header(file: File, usual: str) -> Header:
+def find_header(file: File, usual: str) -> TableHeader:
     lines = [line for _, line in islice(file.lines(), _MAX_TITLE)]
     separators = usual + _SEPARATORS  # On a tie, the first wins.
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     filled = [line for line in lines if line.strip()]
     widest = max(separators, key=lambda mark: sum(mark in line for line in filled))
     if any(isinstance(column, int) for column in file.fields.values()):
-        return Header(0, widest, list(range(len(_row(lines[first : first + 1], widest)[0]))))
+        return TableHeader(0, widest, list(range(len(_row(lines[first : first + 1], widest)[0]))))
 
     for index, line in enumerate(lines):
         rows = {mark: _row(lines[index:], mark, True)[0] for mark in separators}
@@ -219,12 +217,12 @@ def find_header(file: File, usual: str) -> Header:
                 "This looks like the header, but a full row stands above it. Remove the rows "
                 'above, or, if there is no header, number the column: fields={"text": 0}.',
             )
-        return Header(index + height, separator, names, spaced, lines[:index])
+        return TableHeader(index + height, separator, names, spaced, lines[:index])
     # No row names a known field, so the message will list what the first row holds.
-    return Header(first + 1, widest, _row(lines[first:], widest)[0])
+    return TableHeader(first + 1, widest, _row(lines[first:], widest)[0])
 
 
-def first_rows(file: File, header: Header) -> list[list[str]]:
+def first_rows(file: File, header: TableHeader) -> list[list[str]]:
     return [cells for _, cells, _ in islice(_rows(file, header), 200) if cells]
 
 

@@ -121,7 +121,8 @@ def _chat_fields(parts: Mapping[str, Any]) -> dict[str, Any]:
             zip(("text", "completion", "rejected"), [prompt, *answers], strict=False)
         )
     if isinstance(prompt, str):
-        prompt = [{"role": "user", "content": prompt}] * bool(prompt)
+        is_blank_cell = "text" in parts and are_strings  # it stays, so that it is reported
+        prompt = [{"role": "user", "content": prompt}] * (bool(prompt) or is_blank_cell)
     chats = [_answered(prompt, as_answer(answer)) for answer in answers] or [prompt]
     if len(chats) == 2:
         same = [a == b for a, b in zip(chats[0][:-1], chats[1][:-1], strict=False)]

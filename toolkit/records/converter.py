@@ -178,13 +178,9 @@ def named_record(value: Any) -> dict[str, Any]:
     if holds_messages(value):
         return {"messages": value}
     first = plain(value[0]) if len(value) else ""
-    return {
-        "sentences"
-        if isinstance(first, list)
-        else IDS
-        if isinstance(first, Integral)
-        else "words": value
-    }
+    if isinstance(first, list):
+        return {"sentences": value}
+    return {IDS if isinstance(first, Integral) else "words": value}
 
 
 @lru_cache(maxsize=256)

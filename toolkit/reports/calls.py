@@ -122,10 +122,8 @@ def _read(declaration: Declaration, name: str, arguments: Arguments) -> list[Exa
         items, single = listed(arguments) if listed else one_or_many(given, name, declaration.reads)
         own = _own_arguments(declaration, name, items)
         examples, kept = as_examples(items, declaration.reads)
-        count, arguments[name] = (
-            len(examples),
-            kept[0] if single and declaration.one_at_a_time else kept,
-        )
+        count = len(examples)
+        arguments[name] = kept[0] if single and declaration.one_at_a_time else kept
     for key, value in arguments.items():
         if key in declaration.per_example and (value := own.get(key, value)) is not None:
             if key in declaration.for_all:

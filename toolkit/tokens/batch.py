@@ -36,6 +36,11 @@ class Column(ByRow):
     fill: Any = NONE
     tone: Any = None
 
+    @property
+    def flat(self) -> np.ndarray:
+        """All rows' values, end to end."""
+        return self.values.values
+
 
 @dataclass(frozen=True, eq=False)
 class Words(ByRow):

@@ -147,16 +147,7 @@ def _transcripts(template: Template, example: Example, tools: Any, where: str) -
     template, tools = template.with_options(example.template_options), list(tools or ()) or None
     if (messages := cast(list[Message] | None, example.messages)) is not None:
         if example.is_trained is False and messages and messages[-1]["role"] != "assistant":
-            return [
-                transcribe(
-                    template,
-                    messages,
-                    tools,
-                    where,
-                    is_prompt=True,
-                    prompting=True,
-                )
-            ]
+            return [transcribe(template, messages, tools, where, is_prompt=True, prompting=True)]
         chats = [transcribe(template, chat, tools, where) for chat in (messages, *others)]
     elif example.completion is None:
         raise InputError(
@@ -217,7 +208,7 @@ class EncodedChats(Result):
 
     @property
     def _labels(self) -> Column:
-        ids, trained = self.tokens.own_ids, self.tokens.columns["trained"].values.values
+        ids, trained = self.tokens.own_ids, self.tokens.columns["trained"].flat
         return Column(ids.like(np.where(trained, ids.values, NONE)))
 
     def _feed_(self) -> Feed:

@@ -155,9 +155,8 @@ def secret_ranges(
         depth = max(depth + (1 if opens else -1), 0)
     if depth:
         spans.append((opened, size))
-        faults += (
-            [] if faults and faults[-1][0] == "nested_marker" else [("unclosed_marker", opened)]
-        )
+        if not faults or faults[-1][0] != "nested_marker":
+            faults.append(("unclosed_marker", opened))
     return tuple(span for span in merged(spans) if span[0] < span[1]), tuple(faults)
 
 

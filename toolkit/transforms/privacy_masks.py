@@ -109,11 +109,8 @@ def privacy_masks(
         tools: for chats, JSON schemas or functions: one list for all, or one for each.
         template_options: the chat template's own variables, such as `{"enable_thinking": False}`.
     """
-    probe, markers, examples = (
-        probe_of(tokenizer),
-        checked_markers(markers),
-        cast(list[Example], prompts),
-    )
+    probe, examples = probe_of(tokenizer), cast(list[Example], prompts)
+    markers = checked_markers(markers)
     template = Template(tokenizer, None, template_options)
     read = read_prompts(
         template, examples, spans, completions, tools, markers, add_generation_prompt
@@ -184,7 +181,7 @@ class PrivacyMasks(Masked):
         if "completion" not in columns:
             return super()._feed_()
         rows = np.array([bool(self._trained_turns(row)) for row in range(len(self))], bool)
-        is_trained = columns["completion"].values.values & ~columns[SECRET].values.values
+        is_trained = columns["completion"].flat & ~columns[SECRET].flat
         labels = ids.like(np.where(is_trained & rows[ids.rows], ids.values, NONE))
         return replace(super()._feed_(), labels=Column(labels))
 

@@ -123,7 +123,7 @@ class Result(Report):
         rows |= {name: tokens.real(name).tolist() for name in tokens.columns}
         if feed.labels is not None:
             rows["labels"] = tokens.real(feed.labels).tolist()
-        elif "labels" in rows and tokens.columns["labels"].values.values.dtype == object:
+        elif "labels" in rows and tokens.columns["labels"].flat.dtype == object:
             raise InputError(NEEDS_LABEL_NAMES)
         if feed.positions is not None:
             rows["positions"] = feed.positions.tolist()
