@@ -121,8 +121,9 @@ LONG = [user("Count."), assistant("one " * 40)]
         (PLAIN[:1], {}, ["no_trained_tokens"]),
         ([PLAIN[0], assistant(" ")], {}, ["empty_answer"]),
         ([PLAIN[0], assistant(None)], {"template": CHATML}, ["empty_answer"]),
-        (LONG, {"max_length": 60}, ["truncated", "answer_cut"]),
-        (LONG, {"max_length": 9}, ["truncated", "answer_cut", "no_trained_tokens"]),
+        (LONG, {"max_length": 60}, ["answer_cut"]),
+        (LONG, {"max_length": 9}, ["no_trained_tokens"]),
+        (LONG, {"max_length": 9, "train_on": "all"}, ["answer_cut"]),
         ([*PLAIN[:2], user("more " * 40)], {"max_length": 60}, ["truncated", "odd_turn"]),
         ([user("Say <|im_end|>"), PLAIN[1]], {}, ["special_token_in_text"]),
         ([PLAIN[0], assistant("No.<|im_end|>")], {}, ["special_token_in_text"]),
@@ -143,7 +144,21 @@ def test_losing_only_the_stop_token_is_a_cut_answer(load):
     size = tk.encode_chats(load("smol"), PLAIN).input_ids.shape[1]
     for lost, is_cut in (1, False), (2, True):
         result = tk.encode_chats(load("smol"), PLAIN, max_length=size - lost, overflow="truncate")
-        assert ("answer_cut" in kinds(result)) == is_cut
+        assert kinds(result) == ["answer_cut" if is_cut else "truncated"]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_cut_answer_counts_and_marks_what_was_lost(side):
+    tokenizer = tk.samples.tokenizer()
+    tokenizer.truncation_side = side
+    whole = tk.encode_chats(tokenizer, LONG)
+    cut = tk.encode_chats(tokenizer, LONG, max_length=30, overflow="truncate")
+    (finding,) = cut.findings
+    lost, trained = whole.input_ids.shape[1] - 30, int(whole.trained.sum() - cut.trained.sum())
+    assert f"lost {lost} tokens, {trained} of them from an answer" in finding.message
+    text = cut.steps()[3].panels[0]
+    mark = text.labels.index("cut off")
+    assert (text.tones[mark], text.places[mark].chars) == ("muted", finding.place.chars)
 
 
 REFUSING = (

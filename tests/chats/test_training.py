@@ -100,7 +100,7 @@ def test_findings_and_edits_of_private_chats():
     assert not tk.diff(answered, tk.privacy_masks(WORDS, SECRET, completions="Yes."))
     assert kinds(tk.privacy_masks(WORDS, "a", completions="")) == ["empty_answer"]
     cut = tk.privacy_masks(WORDS, "a", completions=" b c d", max_length=3, overflow="truncate")
-    assert kinds(cut) == ["truncated", "answer_cut"]
+    assert kinds(cut) == ["answer_cut"]
     with pytest.raises(tk.InputError, match="Example 1 has no completion"):
         tk.privacy_masks(WORDS, ["a", "b"], completions=["c", None])
     masks = tk.privacy_masks(

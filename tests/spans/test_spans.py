@@ -321,3 +321,18 @@ def test_it_is_a_full_result(load, device):
         assert result[row].plot().axes
     assert "labels" in repr(tk.diff(result, rerun(result, scheme="BIOES")))
     assert tk.explore(tk.align_spans, tokenizer=load("cased")).result.labels.max() > 0
+
+
+def test_types_are_renamed_or_dropped_to_fit_a_model(load):
+    text, names = "Ada met Bo in May", ["O", "B-PER", "I-PER"]
+    spans = [(0, 3, "PERSON"), (8, 10, "PER"), (8, 17, "DATE")]
+    with pytest.raises(tk.InputError, match=r"rename=\{'DATE': None, 'PERSON': None\}"):
+        tk.align_spans(load("cased"), text, spans, label_names=names)
+    options = {"label_names": names, "rename": {"PERSON": "PER", "DATE": None}}
+    result = tk.align_spans(load("cased"), text, spans, **options)
+    assert result.labels.tolist() == [[-100, 1, 0, 1, 0, 0, -100]] and not result.findings
+    assert result.score(result.labels).f1 == 1
+    collate = tk.collator(tk.align_spans, load("cased"), **options)
+    assert collate([{"text": text, "spans": spans}])["labels"].equal(result.labels)
+    with pytest.raises(tk.InputError, match="Give a mapping"):
+        tk.align_spans(load("cased"), text, spans, rename=["DATE"])

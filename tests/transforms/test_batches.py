@@ -82,6 +82,53 @@ def test_a_token_that_cuts_into_words_warns(load):
         )
 
 
+def test_special_tokens_join_those_that_are_there(load):
+    tokenizer = copy.deepcopy(load("uncased"))
+    tk.add_tokens(tokenizer, "<old>")
+    assert tk.add_tokens(tokenizer, "<A>", special=True) == 1
+    assert tk.add_tokens(tokenizer, ["<a>", "<old>", "<A>"], special=True) == 1
+    assert {"<A>", "<a>", "<old>", "[CLS]"} <= set(tokenizer.all_special_tokens)
+    assert tokenizer.tokenize("b<A><a>") == ["b", "<A>", "<a>"]
+    assert tokenizer.decode(tokenizer.encode("b<A><old>"), skip_special_tokens=True) == "b"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize(
+    ("options", "is_learned"),
+    [
+        ({}, False),
+        ({"modules_to_save": ["wte", "lm_head"]}, True),
+        ({"modules_to_save": ["lm_head"]}, False),
+        ({"target_modules": ["wte", "lm_head"]}, True),
+        ({"trainable_token_indices": [1, 2]}, False),
+    ],
+)
+def test_a_peft_model_grows_with_its_adapters(options, is_learned, tied, tmp_path):
+    peft = pytest.importorskip("peft")
+    tokenizer, config = tk.samples.tokenizer(), tk.samples.model().config
+    config.tie_word_embeddings = tied
+    base = type(tk.samples.model())(config).eval()
+    base.save_pretrained(tmp_path / "base")
+    base = base.from_pretrained(tmp_path / "base")
+    lora = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False, **options)
+    model, old = peft.get_peft_model(base, lora).eval(), torch.tensor([[1, 5, 9]])
+    before = model(old).logits
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert tk.add_tokens(tokenizer, ["<a>", "<b>"], model, special=True) == 2
+    assert any("frozen" in str(x.message) for x in caught) != is_learned
+    torch.testing.assert_close(model(old).logits[..., :-2], before)
+    new = tokenizer("a<a><b>", return_tensors="pt").input_ids
+    output = model(new, labels=new)
+    output.loss.backward()
+    assert output.logits.shape[-1] == len(tokenizer) == model.config.vocab_size
+    model.save_pretrained(tmp_path / "adapter")
+    again = base.from_pretrained(tmp_path / "base")
+    tk.add_tokens(tokenizer, [], again)
+    again = peft.PeftModel.from_pretrained(again, tmp_path / "adapter")
+    torch.testing.assert_close(again(new).logits, output.logits, atol=1e-3, rtol=0)
+
+
 def test_embeddings_grow_and_never_shrink():
     tokenizer, model = tk.samples.tokenizer(), tk.samples.model()
     before = model.get_input_embeddings().weight.clone()

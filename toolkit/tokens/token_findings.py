@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.probe import Probe
 
 Expected = Callable[[int, int, Span], bool]
+_CUTS = {"no_trained_tokens": "Truncation cut off every answer. Raise max_length."}
 _SPLIT_THEM = "If it is meant as plain text, load the tokenizer with split_special_tokens=True."
 
 
@@ -22,6 +24,8 @@ def token_findings(
     also_lost: Callable[[int], Sequence[str]] = lambda row: (),
     special_advice: str = _SPLIT_THEM,
     cut_advice: str = "split the text with tk.segment_document",
+    trained: str = "",
+    in_answer: Callable[[int], Any] = lambda row: True,
 ) -> list[Finding]:
     """Odd tokens, repaired offsets and truncation.
 
@@ -30,11 +34,13 @@ def token_findings(
         also_lost: what truncation cost a row besides tokens, such as "3 words".
         special_advice: what to do about text that spells a special token.
         cut_advice: what to do about a long text, other than raise max_length.
+        trained: the column that flags trained tokens, if the rows have answers.
+        in_answer: for each of a row's tokens, whether it is an answer's if it is trained.
     """
     return [
         *_odd_tokens(batch, expected, special_advice),
         *_repairs(batch),
-        *_truncations(batch, also_lost, cut_advice),
+        *_truncations(batch, also_lost, cut_advice, trained, in_answer),
     ]
 
 
@@ -90,17 +96,31 @@ def _repairs(batch: TokenBatch) -> Iterator[Finding]:
 
 
 def _truncations(
-    batch: TokenBatch, also_lost: Callable[[int], Sequence[str]], advice: str
+    batch: TokenBatch,
+    also_lost: Callable[[int], Sequence[str]],
+    advice: str,
+    trained: str,
+    in_answer: Callable[[int], Any],
 ) -> Iterator[Finding]:
+    """One finding for each row that is cut, of the kind that says most about the loss."""
     layout = batch.layout
     examples = np.flatnonzero(layout.kept < layout.sizes).tolist()
     for example, offsets in zip(examples, batch.chars_of(examples), strict=True):
         kept = layout.kept[example]
-        lost = offsets[: len(offsets) - kept] if layout.skipped[example] else offsets[kept:]
-        counts = ", ".join([counted(len(lost), "token"), *also_lost(example)])
+        cut = slice(len(offsets) - kept) if layout.skipped[example] else slice(kept, None)
+        kind, lost = "truncated", offsets[cut]
+        counts = [counted(len(lost), "token"), *also_lost(example)]
+        if trained in batch.columns:
+            flags = batch.columns[trained].values[example]
+            if of_answers := (flags & in_answer(example))[cut].sum():
+                kind = "answer_cut"
+                counts.append(f"{of_answers:,} of them from an answer")
+            if flags.sum() == flags[cut].sum() > 0:
+                kind = "no_trained_tokens"
+                counts.append("and left no token to train on")
         message = (
-            f"Truncating to a length of {layout.limit:,} lost {counts}. "
+            f"Truncating to a length of {layout.limit:,} lost {', '.join(counts)}. "
             f"Raise max_length, or {advice}."
         )
         place = place_of(example, (lost[0, 0], lost[-1, 1]))
-        yield Finding("truncated", "warning", message, place)
+        yield Finding(kind, "warning", message, place, cause=_CUTS.get(kind, ""))

@@ -33,6 +33,7 @@ from toolkit.transforms.placed_spans import (
     PlacedSpans,
     checked_chars,
     names_for,
+    renamed,
     typed_spans,
 )
 from toolkit.transforms.tagged import PredictedWords, Tagged, predicted_ids
@@ -58,6 +59,7 @@ def align_spans(
     spans: TypedSpans | Iterable[TypedSpans] | None = None,
     *,
     label_names: Sequence[str] | None = None,
+    rename: Mapping[str, str | None] | None = None,
     scheme: Scheme = "BIO",
     overlap: int = 0,
     padding_side: Side = None,
@@ -74,6 +76,8 @@ def align_spans(
         spans: for each text, (start, end, type) in characters. Leave it out to only predict.
         label_names: every tag in the order of their ids, or just the types. By default, those of
             these spans, sorted; stored rows and collators need them given.
+        rename: other names for types, to fit a model, as in `{"PERSON": "PER", "DATE": None}`.
+            None drops a type's spans, whose text is then "O".
         scheme: "BIO", "BIOES", "BILOU" or "IO".
         overlap: how many tokens neighbouring windows share.
         padding_side: "left" or "right". By default, the tokenizer's.
@@ -83,6 +87,8 @@ def align_spans(
     check_choice("scheme", scheme, list(LETTERS))
     probe, examples = probe_of(tokenizer), cast(list[Example], texts)
     plain, rows = texts_of(examples), typed_spans(examples, spans)
+    if rename is not None:
+        rows = renamed(rows, rename)
     chars = checked_chars(rows or [[]] * len(plain), plain)
     types = [span[2] for row in rows or () for span in row]
     names = names_for(types, label_names, scheme)

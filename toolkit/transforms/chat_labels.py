@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 
-from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place, place_of
 from toolkit.core.ragged import Ragged
@@ -65,18 +64,10 @@ def row_findings(
 ) -> Iterator[Finding]:
     turns = trained_turns(chat, train_on)
     yield from chat_findings(chat, turns, row, checks_prompts=train_on != "all")
-    layout, trained = tokens.layout, tokens.columns["trained"].values[row]
-    is_kept = np.zeros(len(trained), bool)
-    is_kept[layout.skipped[row] :][: layout.kept[row]] = True
-    owners = tokens.columns["message_ids"].values[row]
-    if not is_kept.all():
-        yield from _cut_answers(turns, owners[trained & ~is_kept], owners[trained & is_kept], row)
     has_known_roles = all(message["role"] in ROLES for message in chat.messages)  # or odd_turn
-    if is_trained and has_known_roles and not (trained & is_kept).any():
-        was_cut = "Truncation cut off every answer. Raise max_length."
-        cause = was_cut if trained.any() else _why_untrained(chat)
-        message = f"No token of this chat is trained. {cause}"
-        yield Finding("no_trained_tokens", "warning", message, Place(row))
+    if is_trained and has_known_roles and not tokens.columns["trained"].values[row].any():
+        message = f"No token of this chat is trained. {_why_untrained(chat)}"
+        yield Finding("no_trained_tokens", "warning", message, Place(row), cause=message)
 
 
 def _why_untrained(chat: Transcript) -> str:
@@ -103,22 +94,6 @@ def merged_answers(tokens: TokenBatch, chats: Sequence[Transcript]) -> Iterator[
                 "begin the completion with the space."
             )
             yield Finding("answer_merged", "warning", message, place_of(row, (edge - 1, edge + 1)))
-
-
-def _cut_answers(
-    turns: Sequence[Turn], lost: np.ndarray, kept: np.ndarray, row: int
-) -> Iterator[Finding]:
-    cut_messages, kept_messages = set(lost.tolist()), set(kept.tolist())
-    if not (cut := [turn for turn in turns if turn.message in cut_messages]):
-        return
-    first = cut[0]
-    fate = "is cut short" if first.message in kept_messages else "is lost"
-    others = f", which touches {len(cut) - 1:,} more"
-    message = (
-        f"Message {first.message} {fate} by truncation{others * (len(cut) > 1)}: "
-        f"{counted(len(lost), 'trained token')} in all. Raise max_length, or remove the chat."
-    )
-    yield Finding("answer_cut", "warning", message, place_of(row, (first.start, cut[-1].end)))
 
 
 def identical_pairs(tokens: TokenBatch, is_rejected: np.ndarray) -> Iterator[Finding]:

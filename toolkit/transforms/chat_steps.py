@@ -128,7 +128,7 @@ def _transcript(
             spans.append(((a, b), "context", role))
     spans += [(stop, "special", "stop") for stop in stops if start <= stop[0] and stop[1] <= end]
     if tokens.layout.kept[row] < tokens.layout.sizes[row]:
-        spans += [((a, b), "alert", "cut off") for a, b in ((0, start), (end, len(text))) if a < b]
+        spans += [((a, b), "muted", "cut off") for a, b in ((0, start), (end, len(text))) if a < b]
     places = Places.of(len(spans), row, chars=[span for span, _, _ in spans])
     return Text(
         "Transcript", text, places, [x[1] for x in spans], [x[2] for x in spans], is_main=True

@@ -225,9 +225,17 @@ class EncodedChats(Result):
             is_known = tokens.probe.byte_level or tokens.own_ids[row][token] != tokens.probe.unk_id
             return is_known and not chat.is_own_text(chars, int(owners[row][token]))
 
+        def in_answer(row: int) -> np.ndarray:
+            return np.isin(owners[row], [turn.message for turn in self._transcripts[row].turns])
+
         advice = "Remove it from the message, or the model learns that turns end or begin there."
         yield from token_findings(
-            tokens, expected=is_meant, special_advice=advice, cut_advice="shorten the chat"
+            tokens,
+            expected=is_meant,
+            special_advice=advice,
+            cut_advice="shorten the chat",
+            trained="trained",
+            in_answer=in_answer,
         )
         for row, chat in enumerate(self._transcripts):
             is_trained = self._inputs_.examples[row].is_trained is not False

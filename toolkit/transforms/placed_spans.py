@@ -72,9 +72,13 @@ class PlacedSpans:
         ids = np.array([tags[x] for x in self.types], np.int64).reshape(-1, 4)[spans, places]
         for span, place in zip(spans[ids < 0], places[ids < 0], strict=True):
             tag = f"{letters[place]}-{self.types[span]}"
+            lacking = dict.fromkeys(x for x in sorted(tags) if max(tags[x]) < 0)
+            other = "pass the scheme that they are in"
+            if self.types[span] in lacking:
+                other = f"to fit a model, rename or drop types with rename={lacking}"
             raise InputError(
                 f"Example {self.chars.rows[span]} needs the tag {tag!r}, which is not in "
-                "label_names. Add it, or pass the scheme that they are in."
+                f"label_names. Add it, or {other}."
             )
         labels = np.full(len(self.ids.values), names.index("O"))
         labels[tokens.values] = ids
@@ -183,6 +187,17 @@ def _typed(span: Any, example: int) -> tuple[Any, ...]:
             f"Example {example} has the span {brief(span)}. For each text, give {_FORM}."
         )
     return tuple(parts)
+
+
+def renamed(rows: list[list[Any]] | None, names: Any) -> list[list[Any]] | None:
+    """Spans under the `names` of their types, without those whose name is None."""
+    pairs = names.items() if isinstance(names, Mapping) else [(None, None)]
+    if not all(isinstance(old, str) and isinstance(new, str | None) for old, new in pairs):
+        raise InputError(
+            f'rename is {brief(names)}. Give a mapping such as {{"PERSON": "PER", "DATE": None}}.'
+        )
+    named = ([(start, end, names.get(x, x)) for start, end, x in row] for row in rows or ())
+    return rows and [[span for span in row if span[2] is not None] for row in named]
 
 
 def checked_chars(

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from toolkit.core import sample_texts
-from toolkit.core.errors import counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE, Place, Span
@@ -206,28 +205,14 @@ class PrivacyMasks(Masked):
             is_stop = prompt.has_completion and token == self.tokens.layout.sizes[row] - 1
             return is_stop or prompt.is_template_text(chars)
 
-        yield from token_findings(self.tokens, expected=is_templates)
+        yield from token_findings(self.tokens, expected=is_templates, trained="completion")
         yield from self._marker_findings()
         yield from differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
         for row, prompt in enumerate(self._read):
             if prompt.chat is not None:
                 found = chat_findings(prompt.chat, self._trained_turns(row), row)
                 yield from (replace(x, place=Place(row)) for x in found)  # theirs count the markers
-        yield from self._cut_answers()
         yield from empty_rows(mask_of(self))
-
-    def _cut_answers(self) -> Iterator[Finding]:
-        tokens = self.tokens
-        cut = np.flatnonzero(tokens.layout.kept < tokens.layout.sizes).tolist()
-        for row in cut if "completion" in tokens.columns else ():
-            if (
-                lost := tokens.columns["completion"].values[row].sum()
-                - tokens.row("completion", row).sum()
-            ):
-                message = (
-                    f"Truncation cut {counted(lost, 'token')} off the completion. Raise max_length."
-                )
-                yield Finding("answer_cut", "warning", message, Place(row))
 
     def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         assert self.call is not None

@@ -4,8 +4,9 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import torch
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
@@ -14,9 +15,6 @@ from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.tokens.loading import TokenizerLike, checked_tokenizer, load_tokenizer
 from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe, probe_of
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel
 
 _ROLES = ("pad", "unk", "sep", "cls", "mask", "bos", "eos")
 
@@ -71,7 +69,9 @@ def special_tokens_mask(
 def add_tokens(
     tokenizer: PreTrainedTokenizerBase,
     tokens: str | Iterable[str | AddedToken],
-    model: "PreTrainedModel | None" = None,
+    model: torch.nn.Module | None = None,
+    *,
+    special: bool = False,
 ) -> int:
     """Add the tokens that are new, and return how many were. This changes the tokenizer.
 
@@ -81,7 +81,9 @@ def add_tokens(
     Args:
         tokenizer: a loaded fast tokenizer.
         tokens: one or many. An `AddedToken` keeps its options.
-        model: one whose embeddings should grow to fit.
+        model: one whose embeddings should grow to fit, with any PEFT adapters on them.
+        special: whether they are special tokens, such as a chat's tags, which are never
+            normalized and which decoding can skip. A token that is known becomes special too.
     """
     if isinstance(tokenizer, str | os.PathLike):
         raise InputError(
@@ -98,14 +100,19 @@ def add_tokens(
         check_text(text, f"Token {position}")
         if not text:
             raise InputError(f"Token {position} is empty. Leave it out.")
-        if not _is_known(before, text):
+        if special:
+            new.setdefault(text, token)
+        elif not _is_known(before, text):
             new.setdefault(before.normalized(text), token)
 
     size = len(tokenizer)
-    tokenizer.add_tokens(list(new.values()))
-    # Some models have spare rows, which must stay.
-    if model is not None and model.get_input_embeddings().weight.shape[0] < len(tokenizer):
-        model.resize_token_embeddings(len(tokenizer))
+    if special:
+        extra: Any = {"extra_special_tokens": list(new.values())}
+        tokenizer.add_special_tokens(extra, replace_extra_special_tokens=False)
+    else:
+        tokenizer.add_tokens(list(new.values()))
+    if model is not None:
+        _grow(model, len(tokenizer))
     if cut := _words_cut(before, probe_of(tokenizer), list(new)):
         warnings.warn(
             f"The new tokens cut into words that the tokenizer knew, such as {brief(cut)}. "
@@ -113,6 +120,49 @@ def add_tokens(
             stacklevel=2,
         )
     return len(tokenizer) - size
+
+
+def _grow(model: Any, size: int) -> None:
+    layers = [
+        x for x in (model.get_input_embeddings(), model.get_output_embeddings()) if x is not None
+    ]
+    old = layers[0].weight.shape[0]
+    if old >= size:  # Some models have spare rows, which must stay.
+        return
+    if all(isinstance(layer, torch.nn.Embedding | torch.nn.Linear) for layer in layers):
+        model.resize_token_embeddings(size)
+    else:
+        _grow_wrapped(model, torch.nn.ModuleList(layers), old, size)
+    if not any(
+        x.requires_grad for x in model.get_input_embeddings().parameters() if size in x.shape
+    ):
+        warnings.warn(
+            "The model's embeddings are frozen, so the new tokens will not be learned. With PEFT, "
+            "add the tokens first, and then list their ids in trainable_token_indices.",
+            stacklevel=3,
+        )
+
+
+def _grow_wrapped(model: Any, layers: torch.nn.Module, old: int, size: int) -> None:
+    """transformers cannot resize what PEFT has wrapped. New rows are the mean of the old ones."""
+
+    def longer(weights: torch.Tensor) -> torch.Tensor:
+        axis = weights.shape.index(old)
+        added = weights.mean(axis, keepdim=True).repeat_interleave(size - old, axis)
+        whole = torch.cat([weights, added], axis).detach()
+        is_parameter = isinstance(weights, torch.nn.Parameter)
+        return torch.nn.Parameter(whole, weights.requires_grad) if is_parameter else whole
+
+    biases = (x for name, x in model.named_buffers() if name.endswith("logits_bias"))  # as BART's
+    grown = {x: longer(x) for x in [*layers.parameters(), *biases] if old in x.shape}
+    for module in model.modules():  # all of them, so that tied weights stay tied
+        for name, x in [*module.named_parameters("", False), *module.named_buffers("", False)]:
+            if x in grown:
+                setattr(module, name, grown[x])
+    for part in [*layers.modules(), model.config.get_text_config()]:
+        for name in "num_embeddings", "out_features", "vocab_size":
+            if vars(part).get(name) == old:
+                setattr(part, name, size)
 
 
 def _is_known(probe: Probe, text: str) -> bool:
