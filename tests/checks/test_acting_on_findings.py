@@ -175,3 +175,41 @@ def test_an_audit_mirrors_the_options_of_a_run(tmp_path):
 def test_a_wrong_option_is_refused_before_any_record(options, cause):
     with pytest.raises(tk.InputError, match=cause):
         tk.audit(tk.samples.tokenizer(), [chat("Hi", "Yes")], **options)
+
+
+def causes(report):
+    """Each row of the table: its kind, count and words, and the number of the record it opens."""
+    table = next(x for x in report.steps()[0].panels if x.title == "Causes")
+    opened = {x.example: x.record for x in report._shown_findings_()}
+    rows = zip(*table.columns.values(), table.places.example, strict=True)
+    return [(kind, times, words, opened[example]) for kind, times, words, example in rows]
+
+
+def test_a_cause_is_the_character_or_the_tag_and_opens_a_record_that_has_it(load, tmp_path):
+    def tagged(words, tags):
+        return {"words": words.split(" "), "labels": tags.split() or None}
+
+    records = [
+        *("so💜 good", "💜", "I💜it", "a 🦩", "a " * 20, "b " * 30, "\u3164"),
+        *(tagged("a \xad", ""), tagged("\xad\xad b", ""), tagged("c \u200b", "")),
+        *(tagged("a b c", "B-X O I-X"), tagged("d e", "I-X B-X"), tagged("f g h", "B-X O I-Y")),
+        *({"text": None}, {"text": None}, {"text": 5}),
+    ]
+    report = tk.audit(load("cased"), records, max_length=12, keep=1)
+    tk.audit(load("cased"), records[:8], max_length=12, keep=1).save_json(tmp_path / "a.json")
+    rest = tk.audit(load("cased"), records[8:], max_length=12, keep=1)
+    expected = [
+        ("bad_record", 2, "text is missing", {13}),
+        ("bad_record", 1, "The text is 5", {15}),
+        ("erased_word", 2, "The word U+00AD SOFT HYPHEN is erased", {7, 8}),
+        ("erased_word", 1, "The word U+200B ZERO WIDTH SPACE is erased", {9}),
+        ("illegal_tags", 2, "A word has the tag 'I-X'", {10, 11}),
+        ("illegal_tags", 1, "A word has the tag 'I-Y'", {12}),
+        ("truncated", 2, "Text was cut off", {4, 5}),
+        ("unknown_token", 3, "'💜' is not", {0, 1, 2}),
+        ("unknown_token", 1, "'🦩' is not", {3}),
+        ("unknown_token", 1, "U+3164 HANGUL FILLER is not", {6}),
+    ]
+    for each in report, tk.load_audit(tmp_path / "a.json").merge(rest):
+        for row, (kind, times, words, having) in zip(causes(each), expected, strict=True):
+            assert row[:2] == (kind, times) and words in row[2] and row[3] in having

@@ -150,7 +150,7 @@ def test_caps_say_what_they_left_out_and_every_kind_can_be_opened(load):
     assert report.counts == {"bad_record": 5, "special_token_in_text": 1, "unknown_token": 18}
     assert [example.line for example in report.worst] == [0, 1, 9]
     assert "with 5 of 19 findings. Raise keep to list the other 14" in repr(report)
-    assert "the first 2 of 5 bad records" in repr(report)
+    assert "Listed: 2 of 5 bad records" in repr(report)
     assert "the other 3" in step(report, "Bad records").sentence
     rest = report.to_frame().tail(2)
     assert list(zip(rest.kind, rest.message.str[:7], strict=True)) == [

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import attrgetter
@@ -20,11 +20,11 @@ graded_kind: Callable[[Finding], GradedKind] = attrgetter("severity", "kind")
 
 
 def worst_first(
-    ranked: Iterable[Item], keep: int, kinds_of: Callable[[Item], Iterable[GradedKind]]
+    ranked: Iterable[Item], keep: int, kinds_of: Callable[[Item], Iterable[Hashable]]
 ) -> list[Item]:
     """The first `keep`, and the first one of each other kind, so that every kind can be opened."""
     kept: list[Item] = []
-    seen: set[GradedKind] = set()
+    seen: set[Hashable] = set()
     for item in ranked:
         if len(kept) < keep or not seen.issuperset(kinds_of(item)):
             kept.append(item)

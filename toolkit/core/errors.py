@@ -1,7 +1,9 @@
 """The one error that bad input raises, and helpers for its messages."""
 
 import reprlib
+import unicodedata
 from collections.abc import Sequence
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +13,7 @@ WITHHELD = "(withheld: it may hold a secret)"
 _OPENINGS = ("<", "＜", "lt;", "60;", "3c")  # a "<", however it is escaped
 _AFTER_OPENING = regex.compile(rf"(?s)(?:{'|'.join(_OPENINGS)}).{{0,60}}?(?:sensitive){{e<=2}}")
 _BEFORE_BRACKET = regex.compile(r"""sensitive\s?[^\w\s.,;:!?'"’”-]""")
+_INVISIBLE = regex.compile(r"[\p{C}\p{Z}\p{M}\p{Default_Ignorable_Code_Point}\u2800]+")
 
 
 class _Short(reprlib.Repr):
@@ -37,6 +40,18 @@ class InputError(ValueError):
 def brief(value: object) -> str:
     """A value's repr, cut to fit in a message."""
     return _SHORT.repr(value)
+
+
+def legible(text: str) -> str:
+    """A text's `brief`, or its code points if nothing of it can be seen.
+
+    >>> legible("a"), legible("\\xad\\xad")
+    ("'a'", 'U+00AD SOFT HYPHEN')
+    """
+    if not _INVISIBLE.fullmatch(text):
+        return brief(text)
+    named = (f"U+{ord(x):04X} {unicodedata.name(x, '')}".strip() for x in dict.fromkeys(text))
+    return " + ".join(islice(named, 3))
 
 
 def resembles_marker(text: str) -> bool:

@@ -104,7 +104,8 @@ def unread_findings(origin: Origin) -> Iterator[Finding]:
     """A warning for each field that was not read and may matter."""
     for name, holds in origin.unread:
         if holds:
-            yield Finding("unread_field", "warning", _advice(name, holds), Place())
+            message = _advice(name, holds)
+            yield Finding("unread_field", "warning", message, Place(), cause=message)
 
 
 def _advice(name: str, holds: str) -> str:

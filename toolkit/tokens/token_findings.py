@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.core.errors import brief, counted
+from toolkit.core.errors import brief, counted, legible
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span, place_of
 from toolkit.tokens.batch import TokenBatch
@@ -64,25 +64,29 @@ def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[
                 (start, end) if start < end else None,
                 (token + shift, token + shift + 1),
             )
-            kind, message = described(token_id, text[start:end])
+            kind, message, cause = described(token_id, text[start:end])
             # There may be millions, and a frozen class's __init__ takes nearly twice as long.
             place, found = object.__new__(Place), object.__new__(Finding)
             vars(place).update(example=example, chars=chars, tokens=columns, words=None)
-            vars(found).update(kind=kind, severity="warning", message=message, place=place)
+            vars(found).update(
+                kind=kind, severity="warning", message=message, place=place, cause=cause
+            )
             yield found
 
 
-def _described(probe: Probe, advice: str, token: int, written: str) -> tuple[str, str]:
+def _described(probe: Probe, advice: str, token: int, written: str) -> tuple[str, str, str]:
+    """The kind, the message and the cause. One unknown character can cost a whole word."""
     (piece,) = probe.pieces([token])
     if token == probe.unk_id and piece not in written:
-        return "unknown_token", (
-            f"{brief(written)} is not in the vocabulary, so the model sees only {piece}. "
+        unknown = (x for x in written if len(written) == 1 or token in probe.ids(x))
+        fault = (
+            f"is not in the vocabulary, so the model sees only {piece}. "
             "Use a tokenizer that covers it, or add it with tk.add_tokens."
         )
-    return (
-        "special_token_in_text",
-        f"The text {brief(written)} becomes the special token {piece}. {advice}",
-    )
+        message, cause = (f"{legible(x)} {fault}" for x in (written, next(unknown, written)))
+        return "unknown_token", message, cause
+    message = f"The text {brief(written)} becomes the special token {piece}. {advice}"
+    return "special_token_in_text", message, message
 
 
 def _repairs(batch: TokenBatch) -> Iterator[Finding]:

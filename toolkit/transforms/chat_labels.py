@@ -105,4 +105,4 @@ def identical_pairs(tokens: TokenBatch, is_rejected: np.ndarray) -> Iterator[Fin
                 f"The chosen and the rejected chat are the same{' after truncation' * cut}, so "
                 f"the pair teaches nothing. {'Raise max_length' if cut else 'Remove the record'}."
             )
-            yield Finding("pair_identical", "warning", message, Place(row))
+            yield Finding("pair_identical", "warning", message, Place(row), cause=message)

@@ -13,7 +13,7 @@ import torch
 
 from toolkit.core import sample_texts
 from toolkit.core.arguments import as_list, checked_spans
-from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.errors import InputError, brief, check_integer, counted, legible
 from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place, Places, Span, place_of
@@ -242,12 +242,14 @@ class Segments(Result):
         for word in np.flatnonzero(start == end).tolist():
             example = self._owner(max(before[word] - 1, 0))
             if example is not None or not len(document.ids):
-                message = (
-                    f"Word {word}, {brief(self.words[word])}, is erased by the tokenizer. It keeps "
-                    "its number, but has no subword. Clean the text."
+                written = legible(self.words[word])
+                fault = (
+                    "is erased by the tokenizer. It keeps its number, but has no subword. "
+                    "Clean the text."
                 )
+                message, cause = f"Word {word}, {written}, {fault}", f"The word {written} {fault}"
                 place = Place(0) if example is None else self._word_place(example, word, word + 1)
-                yield Finding("erased_word", "warning", message, place)
+                yield Finding("erased_word", "warning", message, place, cause=cause)
         for example in np.flatnonzero(~document.word_ends[self._cuts[:, 2] - 1]).tolist():
             word = int(document.subword_words[self._cuts[example, 2] - 1])
             subject = f"Word {word}, {brief(self.words[word])}," if word >= 0 else "White space"

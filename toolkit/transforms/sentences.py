@@ -182,11 +182,12 @@ def tag_findings(
     numbers = [number for number, tag in enumerate(tags) if isinstance(tag, str)]
     for position, fault in illegal_tags([tags[number] for number in numbers], strictness):
         word = numbers[position]
-        message = (
-            f"Word {word}, {brief(words[word])}, has the tag {tags[word]!r}, which {fault}. Other "
-            "tags here follow a scheme that forbids that, so it marks no entity. Correct it."
+        cause = (
+            f"has the tag {tags[word]!r}, which {fault}. Other tags here follow a scheme that "
+            "forbids that, so it marks no entity. Correct it."
         )
-        yield Finding("illegal_tags", "warning", message, locate(word))
+        message = f"Word {word}, {brief(words[word])}, {cause}"
+        yield Finding("illegal_tags", "warning", message, locate(word), cause=f"A word {cause}")
 
 
 def misplaced_words(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from toolkit.core.errors import InputError, brief, check_choice, counted
+from toolkit.core.errors import InputError, brief, check_choice, counted, legible
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, place_of
 from toolkit.core.ragged import Ragged, expand
@@ -67,8 +67,13 @@ class Claims:
 
         def finding(row: int, word: int, kind: str, severity: Severity, message: str) -> Finding:
             ranges = self.words.chars[row][word], self.tokens.word_columns[row][word]
-            message = f"Word {word + firsts[row]}, {brief(self.words.texts[row][word])}, {message}"
-            return Finding(kind, severity, message, place_of(row, *ranges, (word, word + 1)))
+            written, place = (
+                legible(self.words.texts[row][word]),
+                place_of(row, *ranges, (word, word + 1)),
+            )
+            cause = f"The word {written} {message}"
+            message = f"Word {word + firsts[row]}, {written}, {message}"
+            return Finding(kind, severity, message, place, cause=cause)
 
         for row, word in words.where(erased):
             message = "is erased by the tokenizer, so its subwords are -100. Clean the text."

@@ -78,9 +78,15 @@ class _SavedFinding(BaseModel):
     kind: str
     severity: Severity
     message: str
+    cause: str | None = None  # if it is not the message
     chars: tuple[Size, Size] | None = None
     tokens: tuple[Size, Size] | None = None
     words: tuple[Size, Size] | None = None
+
+    def finding(self) -> Finding:
+        place = Place(0, self.chars, self.tokens, self.words)
+        cause = self.message if self.cause is None else self.cause
+        return Finding(self.kind, self.severity, self.message, place, cause=cause)
 
 
 class _SavedExample(BaseModel):
@@ -92,10 +98,7 @@ class _SavedExample(BaseModel):
     record: Number | None = None
 
     def audited(self) -> Audited:
-        findings = [
-            Finding(x.kind, x.severity, x.message, Place(0, x.chars, x.tokens, x.words))
-            for x in self.findings
-        ]
+        findings = [saved.finding() for saved in self.findings]
         private = self.example if self.withheld else None
         return Audited(self.example, self.text, self.length, findings, private, self.record)
 
@@ -184,6 +187,7 @@ def _saved(audited: Audited) -> dict[str, Any]:
         "length": audited.length,
         "findings": [
             {"kind": x.kind, "severity": x.severity, "message": x.message}
+            | ({} if x.cause == x.message else {"cause": x.cause})
             | {name: span for name, span in asdict(x.place).items() if span}
             for x in audited.findings
         ],

@@ -38,7 +38,9 @@ class Audit(TallyReport):
 
     def __init__(self, tally: Tally, auditor: Auditor, saved: AuditSettings | None = None) -> None:
         super().__init__(tally.findings)
-        self._tally, self._auditor, self._saved = tally, auditor, saved
+        # A rare cause may be common once parts are merged, so its example is kept, but not shown.
+        self._whole, self._tally = tally, tally.listing(tally.common_causes())
+        self._auditor, self._saved = auditor, saved
 
     @property
     def lengths(self) -> Counter[int]:
@@ -63,7 +65,7 @@ class Audit(TallyReport):
 
     @property
     def bad_records(self) -> list[BadRecord]:
-        """The first records that could not be used, each with its place and `message`."""
+        """The listed records that could not be used, each with its place and `message`."""
         return list(self._tally.bad_records)
 
     @property
@@ -113,7 +115,7 @@ class Audit(TallyReport):
 
     def merge(self, *others: "Audit") -> "Audit":
         """This audit and the `others`, exactly as if their corpora were joined in that order."""
-        tally, auditor = self._tally, self._auditor
+        tally, auditor = self._whole, self._auditor
         for other in others:
             if not isinstance(other, Audit):
                 raise InputError(f"Cannot merge {brief(other)}. Give audits, as in a.merge(b, c).")
@@ -123,13 +125,13 @@ class Audit(TallyReport):
                     f"One audit has {ours}, and another has {theirs}. Audit every part with the "
                     "same tokenizer and max_length, and the same options for chats."
                 )
-            tally += other._tally
+            tally += other._whole
             auditor = other._auditor if auditor.tokenizer is None else auditor
         return Audit(tally, auditor, self._settings)
 
     def save_json(self, path: str | PathLike[str]) -> None:
         """Write the audit to `path`, for `load_audit`, with the listed examples but no secret."""
-        audit_file.save_json(path, self._settings, self._tally)
+        audit_file.save_json(path, self._settings, self._whole)
 
     def save_csv(self, path: str | PathLike[str]) -> None:
         """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
@@ -177,7 +179,7 @@ class Audit(TallyReport):
         """The bad records lead, though their numbers follow those of the examples."""
         severity, kind = BAD_RECORD
         for number, bad in enumerate(self._tally.bad_records, len(self._tally.listed)):
-            finding = Finding(kind, severity, bad.message, Place(number), bad.record)
+            finding = Finding(kind, severity, bad.message, Place(number), bad.record, bad.message)
             cells: dict[str, Any] = {"source": bad.source, "line": bad.line}
             yield Mention(finding, f"at {short_location(bad)}", cells)
         for number, audited in enumerate(self._tally.listed):
@@ -209,7 +211,7 @@ class Audit(TallyReport):
                 overview.listing(tally),
             ]
         if bad > len(tally.bad_records):
-            lines.append(f"Listed: the first {len(tally.bad_records):,} of {bad:,} bad records.")
+            lines.append(f"Listed: {len(tally.bad_records):,} of {bad:,} bad records.")
         return lines
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:

@@ -5,16 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally, withheld, worst
-from toolkit.checks.audit.tokenized import tokenized_case
+from toolkit.checks.audit.tally import (
+    BAD_RECORD,
+    BROKE_OFF,
+    Audited,
+    Tally,
+    shortest,
+    withheld,
+    worst,
+)
 from toolkit.checks.batch.checking import inspect_batch
+from toolkit.checks.batch.label_checks import row_without_loss
 from toolkit.checks.tally_report import GradedKind
-from toolkit.core.errors import InputError, brief, shown_name
+from toolkit.core.errors import InputError, brief, counted, shown_name
 from toolkit.core.example import BadRecord, Example, Group, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
@@ -28,7 +35,6 @@ Transform = Callable[..., Any]
 Plan = tuple[Any, ...]  # declared transforms, in the order in which they run
 Numbered = tuple[int, Example]  # with its record's number
 FindingsByRow = dict[int, list[Finding]]
-_CAUSE = attrgetter("severity", "kind", "message")
 
 
 def candidates(own: Iterable[Transform] = ()) -> Plan:
@@ -159,15 +165,15 @@ class Auditor:
                 self._add_findings(found, transform, first, batch)
         if batch[0].tokenized is not None:
             tally.transforms[inspect_batch.__name__] = len(batch)
-            rows = [tokenized_case(self.tokenizer, self.limit, example) for example in batch]
-            for row, (audited, kinds) in enumerate(rows):
+            rows = [self._tokenized(example) for example in batch]
+            for row, (as_ids, kinds) in enumerate(rows):
                 tally.checked.update(kinds)
                 known = {finding.kind for finding in found.get(row, ())}
-                for finding in (x for x in audited.findings if x.kind not in known):
+                for finding in (x for x in as_ids.findings if x.kind not in known):
                     found[row].append(replace(finding, place=Place()) if plan else finding)
-            decoded = [audited.text for audited, _ in rows]
+            decoded = [as_ids.text for as_ids, _ in rows]
             if not plan:
-                texts, lengths = decoded, [audited.length for audited, _ in rows]
+                texts, lengths = decoded, [as_ids.length for as_ids, _ in rows]
         are_documents = plan and plan[0].declaration.one_at_a_time
         (tally.document_lengths if are_documents else tally.lengths).update(lengths)
 
@@ -175,29 +181,51 @@ class Auditor:
         unread = {key: _note_fields(tally, origin) for key, origin in origins.items()}
         of_fields = [unread.get(id(example.origin), []) for example in batch]
 
-        def screened(row: int) -> Audited:
-            audited = Audited(batch[row], texts[row], lengths[row], found[row], record=numbers[row])
-            return audited.screened(decoded[row])
+        def audited(row: int, is_final: bool = False) -> Audited:
+            """A record with no finding of its own is screened only once it is to be listed."""
+            findings = found.get(row, [])
+            findings = [_alone(x, begin) for x in findings] if is_final else findings
+            own = Audited(batch[row], texts[row], lengths[row], findings, record=numbers[row])
+            own = own.screened(decoded[row]) if findings or is_final else own
+            return (
+                replace(own, findings=[*own.findings, *of_fields[row]]) if of_fields[row] else own
+            )
 
-        tally.causes.update(map(_CAUSE, chain(*of_fields, *(screened(x).findings for x in found))))
-        for (severity, kind, _), count in tally.causes.items():
-            tally.findings[severity, kind] += count
         least = sorted(lengths)[-self.keep :][0]
         notable = {
-            Audited(
-                example, "", lengths[row], found[row] + of_fields[row], record=numbers[row]
-            ): row
-            for row, example in enumerate(batch)
-            if row in found or of_fields[row] or lengths[row] >= least
+            audited(row): row
+            for row, length in enumerate(lengths)
+            if row in found or of_fields[row] or length >= least
         }
-        for audited, row in notable.items():
-            for graded in audited.kinds:
+        tally.causes.update(chain.from_iterable(each.causes for each in notable))
+        for (severity, kind, _), count in tally.causes.items():
+            tally.findings[severity, kind] += count
+        for each, row in notable.items():
+            for graded in each.kinds:
                 flagged[graded].add(numbers[row])
-        for row in map(notable.__getitem__, worst(notable, self.keep)):
-            own = screened(row)
-            findings = [_alone(finding, begin) for finding in own.findings]
-            tally.listed.append(replace(own, findings=findings + of_fields[row]))
+        chosen = worst(notable, self.keep, shortest(tally.causes))
+        tally.listed.extend(audited(notable[each], is_final=True) for each in chosen)
         return tally
+
+    def _tokenized(self, example: Example) -> tuple[Audited, list[str]]:
+        """A record with ids, checked as a batch of one row, and the kinds that were looked for."""
+        assert example.tokenized is not None
+        report = inspect_batch(self.tokenizer, example.tokenized)
+        read = report._reading_
+        # One row with no loss is not a batch with none.
+        findings = [
+            row_without_loss(0) if x.kind == "no_trained_tokens" else x for x in report.findings
+        ]
+        ids, limit = read.ids[read.real].tolist(), self.limit
+        if limit is not None and len(ids) > limit:
+            message = (
+                f"The row has {counted(len(ids), 'token')}, and truncating it to {limit:,} would "
+                f"lose {len(ids) - limit:,}. Raise max_length, or tokenize shorter rows."
+            )
+            findings.append(Finding("truncated", "warning", message, Place(0)))
+        text = read.tokenizer.decode([x for x in ids if 0 <= x < read.probe.size])
+        kinds = [*report.checked, *["truncated"] * (limit is not None)]
+        return Audited(example, text, len(ids), findings), kinds
 
     def _add_findings(
         self, found: FindingsByRow, transform: Any, first: Any, batch: list[Example]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Cause, Tally
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Cause, Tally, cause_of
 from toolkit.checks.tally_report import by_severity
 from toolkit.core.errors import counted
 from toolkit.core.example import BadRecord, location
@@ -15,7 +15,6 @@ from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table, Text
 from toolkit.reports.report import Panel, Step, findings_table, unlinked
 
-_CAUSES_SHOWN = 12  # of each kind
 _BARS = 24
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
@@ -109,12 +108,12 @@ def _listed_table(listed: Sequence[Audited]) -> Table:
 
 
 def _cause_table(tally: Tally, listed: Sequence[Finding]) -> Table:
-    """A row opens the first listed finding with its cause, or else another of its kind."""
-    first: dict[Cause, Finding] = {(x.severity, x.kind, x.message): x for x in reversed(listed)}
+    """A row opens the first finding with its cause. An old file may have only one of its kind."""
+    first: dict[Cause, Finding] = {cause_of(x): x for x in reversed(listed)}
     rows: list[tuple[str, int, str, Finding]] = []
+    common = tally.common_causes()
     for kind in by_severity(tally.findings):
-        own = Counter({x: count for x, count in sorted(tally.causes.items()) if x[:2] == kind})
-        shown = dict(own.most_common(_CAUSES_SHOWN))
+        shown = {x: count for x, count in common.items() if x[:2] == kind}
         other = first[min((x for x in first if x[:2] == kind), key=shown.__contains__)]
         rows += [(kind[1], count, x[2], first.get(x, other)) for x, count in shown.items()]
         if rest := tally.findings[kind] - sum(shown.values()):

@@ -7,7 +7,7 @@ All that an audit shows or saves comes from its tally, and a record enters one o
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -23,8 +23,9 @@ from toolkit.records.secrets import may_hold_secret
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
 BROKE_OFF = "A file could not be read to its end"
-Cause = tuple[Severity, str, str]  # a kind and a message
-MOST_CAUSES = 300  # of each kind
+Cause = tuple[Severity, str, str]  # a kind, and what went wrong
+_ADVICE = {name: f"{x.cause} {x.fix}" for name, x in KINDS.items()}  # true of any such finding
+MOST_CAUSES, COMMON_CAUSES = 300, 12  # of each kind: how many are counted, and how many are shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +50,19 @@ class Audited:
         if not (may_hold_secret(self.example) or resembles_marker(f"{self.text} {other_text}")):
             return self
         place = Example(source=self.example.source, line=self.example.line)
-        findings = [replace(x, message=unquoted_message(x.kind), cause="") for x in self.findings]
+        general = [unquoted_message(finding.kind) for finding in self.findings]
+        findings = [
+            replace(x, message=y, cause=y) for x, y in zip(self.findings, general, strict=True)
+        ]
         return Audited(place, WITHHELD, self.length, findings, self.example, self.record)
 
     @cached_property
     def kinds(self) -> Counter[GradedKind]:
         return Counter(map(graded_kind, self.findings))
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        return [*map(cause_of, self.findings)]
 
     @cached_property
     def rank(self) -> tuple[Any, ...]:
@@ -85,10 +93,18 @@ def withheld(bad: BadRecord) -> WithheldRecord:
     return WithheldRecord(bad.source, bad.line, private_message=bad.message, record=bad.record)
 
 
+def cause_of(finding: Finding) -> Cause:
+    """A finding that names no cause has its kind's. A user's own kind has its message."""
+    return (
+        finding.severity,
+        finding.kind,
+        finding.cause or _ADVICE.get(finding.kind, finding.message),
+    )
+
+
 def unquoted_message(kind: str) -> str:
-    """What is true of every finding of a kind."""
-    general = f"{KINDS[kind].cause} {KINDS[kind].fix} " if kind in KINDS else ""
-    return f"{general}The details are withheld, since the record may hold a secret."
+    general = _ADVICE.get(kind, "")
+    return f"{general} The details are withheld, since the record may hold a secret.".lstrip()
 
 
 @dataclass(frozen=True)
@@ -103,7 +119,9 @@ class Tally:
         findings: findings, by kind. A bad record counts as one.
         affected: records that have a finding, by kind.
         chat_tokens: the tokens of chats, after any cut, by role and by whether they are trained.
-        causes: findings, by kind and message.
+        causes: findings, by cause.
+        listed: the `keep` worst examples, and the worst of each other kind and cause.
+        bad_records: the first `keep`, and the first of each other cause.
         flagged: a kind, and the numbers of some records that have it.
         size: how many numbers its records take. A table's row takes one, even if it is one word.
         gaps: the reasons, if any, why `flagged` and `size` do not cover the corpus.
@@ -172,16 +190,27 @@ class Tally:
             name: ours | theirs if isinstance(ours, set | bool) else ours + theirs
             for (name, ours), theirs in zip(vars(self).items(), vars(other).values(), strict=True)
         }
-        both["keep"] = keep = min(self.keep, other.keep)
-        both["listed"] = worst(both["listed"], keep)
-        both["bad_records"] = sorted(both["bad_records"], key=_file_order)[:keep]
-        both["causes"] = _shortest(both["causes"])
-        return Tally(**both)
+        both["keep"] = min(self.keep, other.keep)
+        both["causes"] = shortest(both["causes"])
+        return Tally(**both).listing(both["causes"])
+
+    def listing(self, causes: Collection[Cause]) -> "Tally":
+        """The same, with only these `causes` sure to have a listed record."""
+        bad = worst_first(
+            sorted(self.bad_records, key=_file_order),
+            self.keep,
+            lambda record: [x for x in [(*BAD_RECORD, record.message)] if x in causes],
+        )
+        return replace(self, listed=worst(self.listed, self.keep, causes), bad_records=bad)
+
+    def common_causes(self) -> dict[Cause, int]:
+        """Those that are shown, with their counts, the commonest of each kind first."""
+        return _first_of_each_kind(self.causes, COMMON_CAUSES, lambda cause: -self.causes[cause])
 
 
-def worst(examples: Iterable[Audited], keep: int) -> list[Audited]:
+def worst(examples: Iterable[Audited], keep: int, causes: Collection[Cause]) -> list[Audited]:
     ranked = sorted(examples, key=lambda audited: (audited.rank, audited))
-    return worst_first(ranked, keep, lambda audited: audited.kinds)
+    return worst_first(ranked, keep, lambda x: [*x.kinds, *filter(causes.__contains__, x.causes)])
 
 
 def _file_order(bad: BadRecord) -> tuple[str, int, int, str]:
@@ -189,8 +218,14 @@ def _file_order(bad: BadRecord) -> tuple[str, int, int, str]:
     return bad.source or "", -1 if bad.line is None else bad.line, bad.record or 0, bad.message
 
 
-def _shortest(causes: Counter[Cause]) -> Counter[Cause]:
-    """Each kind's shortest messages. Keeping the commonest would make counts hang on the order."""
-    ordered = sorted(causes, key=lambda cause: (cause[:2], len(cause[2]), cause[2]))
+def shortest(causes: Counter[Cause]) -> Counter[Cause]:
+    """Each kind's shortest causes. Keeping the commonest would make counts hang on the order."""
+    return _first_of_each_kind(causes, MOST_CAUSES, lambda cause: len(cause[2]))
+
+
+def _first_of_each_kind(
+    causes: Counter[Cause], count: int, rank: Callable[[Cause], int]
+) -> Counter[Cause]:
+    ordered = sorted(causes, key=lambda cause: (cause[:2], rank(cause), cause[2]))
     kinds = groupby(ordered, lambda cause: cause[:2])
-    return Counter({x: causes[x] for _, group in kinds for x in islice(group, MOST_CAUSES)})
+    return Counter({x: causes[x] for _, group in kinds for x in islice(group, count)})

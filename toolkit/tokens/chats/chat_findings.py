@@ -24,7 +24,7 @@ def chat_findings(
             f"To fit the template, {phrase}. Other trainers make no such repair, so make it in "
             "the data."
         )
-        yield Finding("record_repaired", "warning", message, Place(row))
+        yield Finding("record_repaired", "warning", message, Place(row), cause=message)
     if chat.template is not None:
         yield from _odd_turns(chat, row, goes_on=not turns)
         yield from _dropped_content(chat.template, chat, row)
@@ -41,7 +41,9 @@ def _odd_turns(chat: Transcript, row: int, goes_on: bool) -> Iterator[Finding]:
     spoken = {passage.message for passage in chat.passages}
 
     def odd(severity: Severity, number: int, what: str, kind: str = "odd_turn") -> Finding:
-        return Finding(kind, severity, f"Message {number} {what}", Place(row))
+        return Finding(
+            kind, severity, f"Message {number} {what}", Place(row), cause=f"A message {what}"
+        )
 
     for number, (role, message) in enumerate(zip(roles, chat.messages, strict=True)):
         if role not in ROLES:
@@ -105,7 +107,8 @@ def _dropped_content(template: Template, chat: Transcript, row: int) -> Iterator
             else "Use a template that writes it, or give it in the form that this one reads."
         )
         message = f"The template left out the {what} of message {first}{more}. {advice}"
-        yield Finding("content_dropped", severity, message, Place(row))
+        cause = f"The template left out the {what} of a message. {advice}"
+        yield Finding("content_dropped", severity, message, Place(row), cause=cause)
     documents = template.options.get("documents")
     without: list[tuple[int, str, Template, Tools]] = []
     if chat.tools:
@@ -117,11 +120,12 @@ def _dropped_content(template: Template, chat: Transcript, row: int) -> Iterator
     for count, noun, other, tools in without:
         with suppress(Refusal):
             if other.render(chat.messages, tools, chat.is_prompt) == chat.text:
-                message = (
-                    f"The template left out the {counted(count, noun)}, so the model is not told "
-                    f"of any. Use a template that writes {noun}s."
+                advice = f"so the model is not told of any. Use a template that writes {noun}s."
+                message, cause = (
+                    f"The template left out the {x}, {advice}"
+                    for x in (counted(count, noun), f"{noun}s")
                 )
-                yield Finding("content_dropped", "warning", message, Place(row))
+                yield Finding("content_dropped", "warning", message, Place(row), cause=cause)
 
 
 def _shows_calls(template: Template, chat: Transcript, number: int) -> bool:
