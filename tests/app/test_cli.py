@@ -6,7 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from tests.support import TOKENIZERS
-from toolkit.app import lab
+from toolkit.app import cli
 from toolkit.app.cli import main
 
 
@@ -99,6 +99,7 @@ def test_the_format_and_the_fields_are_printed(audit, capsys):
     assert "Read as jsonl: text from 'body'.\n  Not read: answer, id.\n  Looked for: " in printed
     assert 'fields={"answer": None}' in printed and "None} is --field notes=" in printed
     assert audit(record, "--fail-on", "warning", "--field", "answer=") == 0
+    assert audit(record, "--fail-on", "warning", "--field", 'fields={"answer": None}') == 0
 
 
 def test_fields_are_named_or_numbered(audit, capsys):
@@ -115,15 +116,15 @@ def packaged(tmp_path, monkeypatch):
     (home / ".ipynb_checkpoints").mkdir(parents=True)
     for name in ("1.ipynb", "2.ipynb", "3.ipynb", ".ipynb_checkpoints/1.ipynb"):
         (home / name).write_text("new")
-    monkeypatch.setattr(lab, "_HOMES", (tmp_path / "absent", home))
+    monkeypatch.setattr(cli, "_HOMES", (tmp_path / "absent", home))
 
 
 def test_notebooks_are_copied_but_never_over_edits(packaged, tmp_path):
     folder = tmp_path / "mine"
-    assert lab.copy_notebooks(folder) == []
+    assert cli.copy_notebooks(folder) == []
     (folder / "1.ipynb").write_text("edited")
     (folder / "2.ipynb").unlink()
-    assert lab.copy_notebooks(folder) == [folder / "1.ipynb"]
+    assert cli.copy_notebooks(folder) == [folder / "1.ipynb"]
     assert [path.read_text() for path in sorted(folder.iterdir())] == ["edited", "new", "new"]
 
 
@@ -131,8 +132,8 @@ def test_notebooks_are_copied_but_never_over_edits(packaged, tmp_path):
 def test_further_arguments_reach_jupyterlab(packaged, tmp_path, folder):
     # --show-config-json makes the real JupyterLab print its settings, where it would serve.
     code = (
-        "import pathlib, sys; from toolkit.app import cli, lab; "
-        "lab._HOMES = [pathlib.Path('package')]; sys.exit(cli.main())"
+        "import pathlib, sys; from toolkit.app import cli; "
+        "cli._HOMES = [pathlib.Path('package')]; sys.exit(cli.main())"
     )
     command = [sys.executable, "-c", code, "lab", *folder, "--port", "8899", "--show-config-json"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)

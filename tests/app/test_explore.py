@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 import toolkit as tk
 from tests.support import ROOT
 from toolkit import samples
+from toolkit.checks.audit import auditing
 from toolkit.reports.notations import ARROWS
 
 
@@ -118,7 +121,7 @@ def test_an_uploaded_file_replaces_the_text_until_it_is_closed():
     explorer = tk.explore(tk.align_words, sentences=["a"], labels=["O"])
     upload(explorer, tags_conll="Oslo\tB-LOC\nsleeps\tO\n\n" * 201)
     assert explorer.result[0].to_frame().label.tolist() == ["B-LOC", "O"]
-    assert "the first 200 examples of tags.conll" in message(explorer)
+    assert "examples 0 to 199 of tags.conll" in message(explorer)
     upload(explorer, rows_jsonl='{"text": "a"}\n{broken')
     assert "rows.jsonl" in message(explorer) and "line 2" in message(explorer)
     assert control(explorer, "labels").disabled
@@ -268,3 +271,84 @@ def test_a_secret_marked_in_a_file_stays_secret_under_other_options(record):
     control(explorer, "absorb_space").value = False
     control(explorer, "markers").value = "('{', '}')"
     assert hidden() == ["Ann"]
+
+
+def test_the_controls_reach_every_example_past_a_bad_record():
+    explorer = tk.explore(tk.encode_batches, tokenizer=samples.tokenizer())
+    lines = [f'"{number}"' for number in range(450)]
+    upload(explorer, a_jsonl="\n".join([*lines[:5], "{broken", *lines[6:]]))
+    assert "Left out: 1 bad record, as at a.jsonl, line 6" in message(explorer)
+    control(explorer, "from example").value = 400
+    assert sorted(explorer.result.texts) == [str(number) for number in range(400, 450)]
+    assert "examples 400 to 449" in message(explorer)
+    control(explorer, "from example").value = 450
+    assert "a.jsonl has no example 450" in message(explorer)
+
+
+@pytest.mark.parametrize("name", ["relation_matrices", "align_spans", "privacy_masks"])
+def test_a_file_with_nothing_for_the_transform_says_so(name):
+    explorer = tk.explore(getattr(tk, name), tokenizer=samples.tokenizer())
+    upload(explorer, a_txt="Ann met Bo")
+    assert f"nothing for {name}. What was read from them: text." in message(explorer)
+    record = {"text": "<sensitive>a", "spans": [[0, 1, "X"]], "relations": [[0, 1, 1, 2, "r"]]}
+    upload(explorer, a_jsonl=json.dumps(record))
+    assert "nothing for" not in message(explorer)
+
+
+def test_a_length_that_came_with_an_input_does_not_cut_a_file():
+    start = {"tokenizer": samples.tokenizer(), "max_length": 4}
+    lesson, own = tk.explore(tk.audit, corpus=["56789"], **start), tk.explore(tk.audit, **start)
+    for explorer, counts in (lesson, {}), (own, {"truncated": 1}):
+        upload(explorer, a_txt="123456789")
+        assert explorer.result.counts == counts
+    control(lesson, "Close the file").click()
+    assert (lesson.result.lengths, lesson.result.counts) == ({5: 1}, {"truncated": 1})
+
+
+def test_an_audit_shows_its_progress_and_runs_again_only_if_the_file_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(auditing, "_MOST_RECORDS", 2)
+    explorer, said = tk.explore(tk.audit, tokenizer=samples.tokenizer()), []
+    explorer.children[-2].observe(lambda x: said.append(re.sub("<.*?>", "", x.new)), "value")
+    come_back = partial(explorer._file.widgets[0]._handle_custom_msg, {"returned": True}, [])
+    path = tmp_path / "a.txt"
+    control(explorer, "or a path").value = str(path)
+    assert "There is no regular file" in said.pop()
+    path.write_text("a\nb\nc")
+    for _ in range(2):
+        come_back()
+    counts = ["", " 2 records so far.", " 3 records so far."]
+    assert said == [*(f"Auditing a.txt…{count}" for count in counts), "Showing a.txt."]
+    path.write_text("a")
+    come_back()
+    assert explorer.result.lengths.total() == 1
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        'fields={"text": "review"} fields={"answer": None}.',
+        "{'text': 'review', 'answer': None}",
+        'text=review, fields={"answer": None}',
+    ],
+)
+def test_the_fields_box_takes_advice_as_it_is_written(typed):
+    explorer = tk.explore(tk.audit, tokenizer=samples.tokenizer())
+    upload(explorer, a_csv="review,answer\na,b\n")
+    for wrong in "{'text'}", "{text: review}", "review":
+        control(explorer, "fields").value = wrong
+        assert "names no field" in message(explorer)
+    control(explorer, "fields").value = typed
+    explorer.result.assert_clean()
+    upload(explorer, a_csv="review,answer\na,b\nc,d\n")  # a corrected copy is read the same way
+    assert explorer.result.lengths.total() == 2
+
+
+@pytest.mark.parametrize("spelled", [str, repr, json.dumps])
+def test_a_chat_template_is_pasted_with_or_without_its_quotes(spelled):
+    explorer = tk.explore(tk.encode_chats, tokenizer=samples.tokenizer())
+    control(explorer, "chats").value = "user: a\nassistant: b"
+    template = "{% for m in messages %}{{ m['role'] }}\n{{ m.content + \"!\" }}{% endfor %}"
+    control(explorer, "template").value = spelled(template)
+    assert explorer.result.texts == ["user\na!assistant\nb!"]
+    control(explorer, "template").value = ""
+    assert explorer.result.texts[0].startswith("user: a")

@@ -163,6 +163,13 @@ def test_an_audit_mirrors_the_options_of_a_run(tmp_path):
         loaded.merge(tk.audit(tokenizer, chats))
 
 
+def test_a_template_covers_private_chats_and_leaves_the_tokenizer_alone(load):
+    chats = [chat("I am <sensitive>Bo</sensitive>"), chat("Hi", "Yes")]
+    report = tk.audit(load("gpt2"), chats, template=tk.samples.tokenizer().chat_template)
+    assert report.lengths.total() == 2 and not report.bad_records
+    assert load("gpt2").chat_template is None
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -11,8 +11,11 @@ from typing import Any
 
 from toolkit.core.errors import InputError
 from toolkit.core.findings import named_kinds
+from toolkit.core.saving import write_file
 
 _FOLDER = "toolkit-notebooks"
+# Where a wheel holds the notebooks, and where a checkout does.
+_HOMES = (Path(__file__).parent / "notebooks", Path(__file__).parents[2] / "notebooks")
 _AS_FLAGS = (  # Advice is written for Python.
     'On the command line, fields={"text": "review"} is --field text=review, fields={"notes": None} '
     "is --field notes=, and max_length= is --max-length, as toolkit audit --help lists."
@@ -69,7 +72,6 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--field",
         metavar="FIELD=NAME",
-        type=_field,
         action="append",
         default=[],
         help="where a field is, as in text=review; a number is a column, and no name sets it aside",
@@ -93,20 +95,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _field(argument: str) -> tuple[str, str | int | None]:
-    field, equals, name = argument.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"write it as in text={argument}")
-    return field, int(name) if name.removeprefix("-").isdecimal() else name or None
-
-
 def _audit(options: argparse.Namespace) -> int:
-    from toolkit.readers.read import read
+    from toolkit.readers.read import read, typed_fields
 
     ignored = named_kinds([kind for kinds in options.ignore for kind in kinds.split(",")])
-    corpus = read(
-        options.file, format=options.format, fields=dict(options.field), encoding=options.encoding
-    )
+    fields = typed_fields(",".join(options.field))
+    corpus = read(options.file, format=options.format, fields=fields, encoding=options.encoding)
     outputs = {form: path for form in ("json", "csv", "html") if (path := getattr(options, form))}
     _check_outputs(list(outputs.values()), corpus.paths, options)  # before the long wait
 
@@ -150,12 +144,31 @@ def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], options: Any)
 
 
 def _lab(options: argparse.Namespace) -> int:
-    from toolkit.app.lab import copy_notebooks, open_lab
+    from jupyterlab.labapp import LabApp
 
     for path in copy_notebooks(options.folder):
         print(f"Kept your {path}. To get the package's version, move it away.")
-    open_lab(options.folder, options.for_lab)
+    LabApp.launch_instance([f"--ServerApp.root_dir={options.folder.resolve()}", *options.for_lab])
     return 0
+
+
+def copy_notebooks(folder: Path) -> list[Path]:
+    """Copy the files that `folder` lacks. Returns those that it holds in another version."""
+    home = next((home for home in _HOMES if any(home.glob("*.ipynb"))), None)
+    if home is None:
+        raise InputError("This installation has no notebooks. Install the package again.")
+    kept = []
+    for source in sorted(home.rglob("*")):
+        name = source.relative_to(home)
+        if source.is_dir() or any(part.startswith((".", "__")) for part in name.parts):
+            continue
+        target = folder / name
+        if not (target.exists() or target.is_symlink()):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            write_file(target, source.read_bytes())
+        elif not target.is_file() or target.read_bytes() != source.read_bytes():
+            kept.append(target)
+    return kept
 
 
 def _refresh(options: argparse.Namespace) -> int:

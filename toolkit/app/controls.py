@@ -1,17 +1,21 @@
-"""One control for each argument of a transform."""
+"""One control for each argument of a transform. No typed text is ever run."""
 
 from collections.abc import Sequence
 from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin
 
 import ipywidgets as widgets
+import traitlets
 
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, brief
+from toolkit.masks import rules
+from toolkit.masks.mask_mods import name_of, opened
 from toolkit.reports import notations
 from toolkit.reports.notations import LINES, LITERAL, TEXT, Arguments, Notation
 
 STYLE = {"description_width": "11em"}
-_ON_LINES = (notations.LABELS, notations.ROWS, notations.ARROWS, notations.SPANS)
+_ON_LINES = (notations.LABELS, notations.ROWS, notations.ARROWS, notations.SPANS, notations.PASTED)
+_NUMBERS = {"sliding_window": "size", "prefix": "tokens", "documents": "first lengths"}
 
 
 class Control:
@@ -24,7 +28,10 @@ class Control:
         if self.notation is None:
             return self.widget.value
         try:
-            return self.notation.read(self.widget.value, earlier)
+            typed = self.widget.value
+            if self.notation is LITERAL:  # advice is copied with its name, as in max_length=512
+                typed = typed.strip().removeprefix(f"{self.widget.description}=")
+            return self.notation.read(typed, earlier)
         except InputError as error:
             raise InputError(f"{self.widget.description}: {error}") from None
 
@@ -51,6 +58,58 @@ class Choice(Control):
         return self._options[self.widget.value]
 
 
+class _Box(widgets.HBox):
+    value = traitlets.Any()  # changes whenever a child does
+
+
+class RuleMenu(Control):
+    """The built-in attention rules, and the `first` one. `transform` tokenizes the texts."""
+
+    def __init__(self, first: Any, transform: Any) -> None:
+        self._transform = transform
+        self._first, given = first, name_of(opened(first))
+        names = dict.fromkeys([given, "causal", "full", *_NUMBERS])
+        self._choice = widgets.Dropdown(
+            options=list(names), description="rule", style=STYLE, layout={"width": "32em"}
+        )
+        self._numbers = widgets.Text("3", layout={"width": "14em"})
+        super().__init__(_Box([self._choice, self._numbers]))
+        for child in self.widget.children:
+            child.observe(self._changed, "value")
+        self._changed()
+
+    def _changed(self, _: Any = None) -> None:
+        self._numbers.description = _NUMBERS.get(self._choice.value, "")
+        self._numbers.layout.display = None if self._numbers.description else "none"
+        self.widget.value = self._choice.value, self._numbers.value
+
+    def read(self, earlier: Arguments) -> Any:
+        name, typed = self.widget.value
+        if self._choice.index == 0:
+            return self._first
+        if name not in _NUMBERS:
+            return getattr(rules, name)
+        words = typed.replace(",", " ").split()
+        if not all(map(str.isdecimal, words)) or (len(words) != 1 and name != "documents"):
+            wanted = "whole numbers, such as 3 4" if name == "documents" else "one whole number"
+            raise InputError(f"{_NUMBERS[name]} is {brief(typed)}. Type {wanted}.")
+        numbers = list(map(int, words))
+        if name != "documents":
+            return getattr(rules, name)(*numbers)
+        texts = next(value for key, value in earlier.items() if key != "tokenizer")
+        sizes = self._transform(earlier["tokenizer"], texts).tokens.layout.lengths.tolist()
+        return rules.documents([_filling(numbers, size) for size in sizes])
+
+
+def _filling(lengths: list[int], size: int) -> list[int]:
+    """The documents that fit in that many tokens, and one more that holds the rest."""
+    fitting: list[int] = []
+    for length in (*lengths, size):
+        if sum(fitting) < size:
+            fitting.append(min(length, size - sum(fitting)))
+    return fitting
+
+
 def control_for(
     parameter: Parameter, value: Any, earlier: Arguments, declared: Sequence[Notation] | None
 ) -> Control | None:
@@ -61,6 +120,8 @@ def control_for(
     if isinstance(value, bool):
         return Control(widgets.Checkbox(value, **label))
     is_input = not earlier
+    if parameter.annotation == str | None:
+        declared = declared or [notations.PASTED]
     candidates = declared or ((TEXT, LINES, notations.ROWS) if is_input else (TEXT,))
     notation = next((each for each in (*candidates, LITERAL) if each.keeps(value, earlier)), None)
     if notation is None:
@@ -70,7 +131,8 @@ def control_for(
     if hasattr(widgets.Text, "tooltip"):  # since ipywidgets 8
         label["tooltip"] = f"{parameter.name}: {notation.hint}"
     if is_input or notation in _ON_LINES or len(typed) > 24:
-        rows = min(max(typed.count("\n") + 1, len(typed) // 100 + 1, 1 + is_input), 6)
+        least = 3 if notation is notations.PASTED else 1 + is_input
+        rows = min(max(typed.count("\n") + 1, len(typed) // 100 + 1, least), 6)
         return Control(
             widgets.Textarea(typed, rows=rows, layout={"width": "98%"}, **label), notation
         )

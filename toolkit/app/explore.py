@@ -2,29 +2,27 @@
 
 import html
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import ipywidgets as widgets
 
-from toolkit.app.controls import Control, control_for, wrapped
+from toolkit.app.controls import Control, RuleMenu, control_for, wrapped
 from toolkit.app.open_file import OpenFile
-from toolkit.app.rule_menu import RuleMenu
 from toolkit.app.sources import Sources
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.core.sample_texts import TEXTS
 from toolkit.reports.calls import Declaration, declaration_of
-from toolkit.reports.notations import LITERAL
+from toolkit.reports.notations import LITERAL, PASTED
 from toolkit.reports.report import Report
 from toolkit.transforms import built_in
 from toolkit.views.display import show
 from toolkit.views.pages import choose_step
 from toolkit.views.widget import View
 
-_SHOWN = 200  # examples of a file that a transform shows; an audit reads them all
 _CORPUS = "corpus"  # an argument of this name is given a whole file
 
 
@@ -65,7 +63,7 @@ class Explorer(widgets.VBox):
             raise InputError(
                 f"transform is {brief(transform)}. Give a function that returns a report."
             )
-        self._transform = transform
+        self._transform, self._name = transform, getattr(transform, "__name__", "a transform")
         self.view: View | None = None
         parameters = {
             name: parameter
@@ -87,6 +85,9 @@ class Explorer(widgets.VBox):
         self._sources = Sources(set(parameters), start, lambda note: self._say("note", [note]))
         options = [p for name, p in parameters.items() if name not in self._sources.supplied]
         self._input = options[0].name if options else ""
+        # A length that came with an input was chosen for that input, and not for a user's file.
+        self._own_length = str(start.get("max_length") or "") if self._input in start else ""
+        self._had_file = False
         if self._input not in start:
             start = sample | start
         self._rule = self._declaration.rule
@@ -108,7 +109,9 @@ class Explorer(widgets.VBox):
         self._edits: dict[str, Any] = {}  # the arguments of hand edits that no control can hold
         self._edited_under: Any = {}  # all the arguments at the time of those edits
         self._message, self._slot = widgets.HTML(), widgets.VBox()
-        self._file = OpenFile(self._file_changed, lambda fault: self._say("error", [fault]))
+        self._file = OpenFile(
+            self._file_changed, lambda fault: self._say("error", [fault]), self._input != _CORPUS
+        )
         takes_files = bool(sample) or declaration is not None or self._input == "text_or_words"
         top = [*self._sources.widgets, *(self._file.widgets if takes_files else ())]
         shown = [n for n in self._controls if n in (*start, self._input, self._rule)]
@@ -130,7 +133,7 @@ class Explorer(widgets.VBox):
         return self.view.result if self.view else None
 
     def _brought_by_a_file(self) -> tuple[str, ...]:
-        return (*self._declaration.per_example, *inspect.get_annotations(Example))
+        return ("progress", *self._declaration.per_example, *inspect.get_annotations(Example))
 
     def _is_from_the_file(self, name: str) -> bool:
         return self._file.path is not None and name in (self._input, *self._brought_by_a_file())
@@ -145,29 +148,51 @@ class Explorer(widgets.VBox):
                 )
             elif name == self._input:
                 arguments[name] = self._examples(notes)
+            elif name == "progress":
+                arguments[name] = self._show_progress
         if self._input and arguments[self._input] is None:
             arguments[self._input] = []
         return arguments
 
     def _examples(self, notes: list[str]) -> Any:
         assert self._file.path is not None
-        corpus, name = self._file.corpus(), self._file.path.name
+        name, declaration = self._file.path.name, self._declaration
         if self._input == _CORPUS:
-            self._say("note", [f"Auditing {name}…"])
+            corpus = self._file.corpus()
+            self._show_progress(0)
             self._slot.layout.display = "none"
             notes.append(f"Showing {name}.")
             return corpus
-        examples = list(islice(corpus, _SHOWN + 1))
-        part = f"the first {_SHOWN}" if len(examples) > _SHOWN else f"all {len(examples)}"
-        notes.append(f"Showing {part} examples of {name}.")
-        if self._declaration.one_at_a_time and all(example.words is None for example in examples):
-            return "\n".join(example.text or "" for example in examples[:_SHOWN])
-        return examples[:_SHOWN]
+        examples = self._file.page(notes)
+        if declaration.one_at_a_time:
+            if all(example.words is None for example in examples):
+                return "\n".join(example.text or "" for example in examples)
+        elif declaration.fits and not any(map(declaration.fits, examples)):
+            held = {field for x in examples for field, value in vars(x).items() if value}
+            notes.append(
+                f"These have nothing for {self._name}. What was read from them: "
+                f"{', '.join(sorted(held - {'source', 'line', 'origin'})) or 'nothing'}."
+            )
+        return examples
+
+    def _show_progress(self, records: int) -> None:
+        assert self._file.path is not None
+        so_far = f" {counted(records, 'record')} so far." if records else ""
+        self._say("note", [f"Auditing {self._file.path.name}…{so_far}"])
 
     def _file_changed(self) -> None:
+        has_file = self._file.path is not None
         for name, control in self._controls.items():
             control.widget.disabled = self._is_from_the_file(name)
             control.widget.layout.display = "none" if control.widget.disabled else None
+            # Or typing 512 would audit a whole file three times.
+            control.widget.continuous_update = not (has_file and self._input == _CORPUS)
+        if self._own_length and has_file != self._had_file:
+            box = self._controls["max_length"].widget
+            old, new = (self._own_length, "") if has_file else ("", self._own_length)
+            with self._quietly():
+                box.value = new if box.value == old else box.value
+        self._had_file = has_file
         self._edits = {}
         self._update()
         if self.view is not None:
@@ -175,7 +200,9 @@ class Explorer(widgets.VBox):
             self.view.step = choose_step(self.view._steps_of_(self.view.result, example), None)
 
     def _retyped(self, name: str, _: Any) -> None:
-        is_an_option = self._controls[name].notation in (None, LITERAL) and name != self._input
+        is_an_option = (
+            self._controls[name].notation in (None, LITERAL, PASTED) and name != self._input
+        )
         if not self._busy and (name in self._edits or not (is_an_option or self._file.path)):
             self._edits = {}  # they were made to another input
         self._update()
@@ -183,15 +210,22 @@ class Explorer(widgets.VBox):
     def _update(self, _: Any = None) -> None:
         if self._busy:
             return
-        self._busy = True
         notes: list[str] = []
         try:
-            self._show(self._run(notes))
+            with self._quietly():
+                self._show(self._run(notes))
             self._say("note", notes)
         except Exception as error:  # a traceback from a control would reach only the hidden log
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             self._slot.layout.display = "none"  # the old picture would pass for the new input's
             self._say("error", [*notes, f"{kind}{error}"])
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        """Changes to the controls or the view meanwhile are our own, and start no new run."""
+        self._busy = True
+        try:
+            yield
         finally:
             self._busy = False
 
@@ -225,8 +259,7 @@ class Explorer(widgets.VBox):
         # Another function's arguments need not mean what the transform's do.
         is_own = change.new.call.function is self._transform and self._file.path is None
         is_own &= changed.keys() <= {name for name, x in self._controls.items() if x.notation}
-        self._busy = True
-        try:
+        with self._quietly():
             earlier: dict[str, Any] = {}
             for name, control in self._controls.items() if is_own else ():
                 if control.notation and name in changed:
@@ -235,8 +268,6 @@ class Explorer(widgets.VBox):
                     earlier[name] = control.read(earlier)
             self._edits = {name: after[name] for name in (*self._edits, *changed)}
             self._edited_under = after
-        finally:
-            self._busy = False
 
     def _say(self, level: str, lines: list[str]) -> None:
         colour = "--jp-error-color1, #c62828" if level == "error" else "--jp-warn-color1, #ef6c00"
@@ -247,7 +278,7 @@ class Explorer(widgets.VBox):
         )
 
     def __repr__(self) -> str:
-        return f"Live controls for {getattr(self._transform, '__name__', 'a transform')}"
+        return f"Live controls for {self._name}"
 
     def _ipython_display_(self) -> None:
         # The text names no result, so stored outputs compare equal with or without a network.

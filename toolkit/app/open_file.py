@@ -1,64 +1,108 @@
 """The file behind live controls: uploaded or named by its path, with the options to read it."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import anywidget
 import ipywidgets as widgets
 
 from toolkit.app.controls import STYLE, wrapped
-from toolkit.app.upload import Upload
-from toolkit.core.errors import InputError, brief
-from toolkit.readers.read import FORMATS, Corpus, read
+from toolkit.core.errors import InputError, counted
+from toolkit.core.example import BadRecord, Example
+from toolkit.readers.read import FORMATS, Corpus, read, typed_fields
+from toolkit.views import assets
 
 _ANY_FORMAT = "told from the file"
+_PAGE = 200  # examples that a transform shows at a time
 
 
 class OpenFile:
-    """`changed` is called when another file is opened or closed, or is to be read otherwise."""
+    """`changed` is called when another file is opened or closed, or is to be read again.
 
-    def __init__(self, changed: Callable[[], None], failed: Callable[[str], None]) -> None:
+    It `has_pages` unless it is read whole.
+    """
+
+    def __init__(
+        self, changed: Callable[[], None], failed: Callable[[str], None], has_pages: bool
+    ) -> None:
         self.path: Path | None = None
         self._changed, self._is_resetting = changed, False
+        self._as_read: dict[str, Any] = {}  # each file's state when it was last read
         self._typed = _entry("or a path", "then press Enter")
         self._format = widgets.Dropdown(
             options=[_ANY_FORMAT, *FORMATS], description="format", style=STYLE
         )
         self._encoding = _entry("encoding", "utf-8, or such as cp1252")
         self._fields = _entry("fields", "such as text=review, notes=")
-        close = widgets.Button(description="Close the file")
+        self._typed.layout.width = self._fields.layout.width = "32em"
+        self._first = widgets.BoundedIntText(
+            max=2**53, step=_PAGE, description="from example", style=STYLE
+        )
+        options = [self._format, self._encoding, self._fields, *[self._first] * has_pages]
+        again, close = (widgets.Button(description=x) for x in ("Read it again", "Close the file"))
+        again.on_click(self._option_changed)
         close.on_click(lambda _: self.open(None))
-        self._options = wrapped([self._format, self._encoding, self._fields, close])
-        self._options.layout.display = "none"
-        self.widgets = [Upload(self.open, failed), self._typed, self._options]
-        self._options.layout.width = "100%"
+        self._options = wrapped([*options, widgets.HBox([again, close])])
+        self._options.layout.display, self._options.layout.width = "none", "100%"
+        self.widgets = [Upload(self.open, failed, self._look_again), self._typed, self._options]
         self._typed.observe(self._path_typed, "value")
-        for option in self._format, self._encoding, self._fields:
+        for option in options:
             option.observe(self._option_changed, "value")
 
     def open(self, path: Path | None, typed: str = "") -> None:
-        """Open another file with the default options, or none."""
+        """Open another file with the default options, or none. A corrected copy keeps them."""
         self._is_resetting = True
-        self.path, self._typed.value, self._format.value = path, typed, _ANY_FORMAT
-        self._encoding.value = self._fields.value = ""
+        if not (path and self.path and path.name == self.path.name):
+            self._format.value, self._first.value = _ANY_FORMAT, 0
+            self._encoding.value = self._fields.value = ""
+        self.path, self._typed.value, self._as_read = path, typed, {}
         self._options.layout.display = None if path else "none"
         self._is_resetting = False
         self._changed()
 
     def corpus(self) -> Corpus:
         assert self.path is not None
-        return read(
+        self._as_read = _states([str(self.path)])  # so that a refused file is watched too
+        corpus = read(
             self.path,
             format=None if self._format.value == _ANY_FORMAT else self._format.value,
-            encoding=self._encoding.value.strip() or None,
-            fields=dict(map(_field, filter(str.strip, self._fields.value.split(",")))),
+            encoding=self._encoding.value.removeprefix("encoding=").strip(" \"'.") or None,
+            fields=typed_fields(self._fields.value),
         )
+        self._as_read |= _states(corpus.paths)
+        return corpus
+
+    def page(self, notes: list[str]) -> list[Example]:
+        """The examples in view. Which they are, and any that are left out, is added to `notes`."""
+        assert self.path is not None
+        first, name = self._first.value, self.path.name
+        records = list(islice(self.corpus()._records_(), first, first + _PAGE + 1))
+        if not records:
+            raise InputError(f"{name} has no example {first:,}. They are numbered from 0.")
+        shown = records[:_PAGE]
+        part = f"examples {first:,} to {first + len(shown) - 1:,}"
+        more = " For the others, change “from example”."
+        is_whole = not first and len(records) <= _PAGE
+        notes.append(f"Showing all of {name}." if is_whole else f"Showing {part} of {name}.{more}")
+        if bad := [record for record in shown if isinstance(record, BadRecord)]:
+            if len(bad) == len(shown):
+                raise InputError(str(bad[0]))
+            notes.append(f"Left out: {counted(len(bad), 'bad record')}, as at {bad[0]}")
+        return [record for record in shown if isinstance(record, Example)]
 
     def without_folder(self, message: str) -> str:
         """An upload's folder means nothing to its user."""
         if self.path is None or self._typed.value:
             return message
         return message.replace(str(self.path.parent / "x")[:-1], "")
+
+    def _look_again(self) -> None:
+        if _states(self._as_read) != self._as_read:
+            self._changed()
 
     def _option_changed(self, _: Any) -> None:
         if not self._is_resetting:
@@ -74,11 +118,65 @@ def _entry(name: str, hint: str) -> Any:
     return widgets.Text(description=name, placeholder=hint, continuous_update=False, style=STYLE)
 
 
-def _field(typed: str) -> tuple[str, str | int | None]:
-    field, equals, name = (part.strip() for part in typed.partition("="))
-    if not equals:
-        raise InputError(
-            f"fields: {brief(typed)} has no =. Write text=review to name a field, text=0 for a "
-            "column, or notes= to set one aside."
-        )
-    return field, int(name) if name.isdecimal() else name or None
+def _states(paths: Iterable[str]) -> dict[str, Any]:
+    """When each file was changed, and its size; None if it is not there."""
+    states: dict[str, Any] = dict.fromkeys(paths)
+    for path in states:
+        with suppress(OSError, ValueError):
+            status = Path(path).expanduser().stat()
+            states[path] = status.st_mtime_ns, status.st_size
+    return states
+
+
+class Upload(anywidget.AnyWidget):
+    """Receives files of any size from `views/web/upload.js`, in pieces.
+
+    The file that is open stays whole until another has fully arrived. `returned` is called when
+    the user comes back to the controls, perhaps from an editor.
+    """
+
+    _esm = assets.script("upload.js")
+
+    def __init__(
+        self,
+        arrived: Callable[[Path], None],
+        failed: Callable[[str], None],
+        returned: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._arrived, self._failed, self._returned = arrived, failed, returned
+        self._paths: list[Path] = []
+        # A temporary folder is removed when nothing refers to it any more.
+        self._arriving: tempfile.TemporaryDirectory[str] | None = None
+        self._open: tempfile.TemporaryDirectory[str] | None = None
+        self.on_msg(self._answer)
+
+    def _answer(self, _: Any, message: dict[str, Any], pieces: Sequence[bytes]) -> None:
+        if "returned" in message:
+            self._returned()
+            return
+        try:
+            self._receive(message, pieces)
+            self.send({"accepted": True})
+        except (InputError, OSError) as error:
+            self._arriving = None
+            self._failed(f"The upload failed. {error}")
+            self.send({"accepted": False})
+
+    def _receive(self, message: dict[str, Any], pieces: Sequence[bytes]) -> None:
+        if "failure" in message:
+            raise InputError(f"The browser could not read the file ({message['failure']}).")
+        if names := message.get("begin"):
+            if len(names) > 1 and sorted(Path(x).suffix for x in names) != [".ann", ".txt"]:
+                chosen = counted(len(names), "file")
+                raise InputError(f"That is {chosen}. Open one, or a brat .txt with its .ann.")
+            self._arriving = tempfile.TemporaryDirectory()
+            self._paths = [Path(self._arriving.name, Path(name).name) for name in names]
+            for path in self._paths:
+                path.touch()
+        elif "file" in message:
+            with self._paths[message["file"]].open("ab") as file:
+                file.writelines(pieces)
+        else:
+            self._open, self._arriving = self._arriving, None
+            self._arrived(min(self._paths, key=lambda path: path.suffix))

@@ -1,7 +1,9 @@
 """`read`: tell a corpus's format, and stream its examples as they are asked for."""
 
+import ast
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -41,6 +43,7 @@ _CHOICES = {
     "conceptnet": [],
     "text": [],
 }
+_MAPPING = re.compile(r"(?:fields\s*=\s*)?(\{[^{}]*\})\.?")
 Part = Callable[[], Iterator[Entry]]
 
 
@@ -203,6 +206,33 @@ def _joined(corpora: Sequence[Corpus], name: str) -> Corpus:
 def _with_partners(paths: Sequence[str]) -> list[str]:
     pairs = (brat.partner(path, suffix) for path in paths for suffix in (".txt", ".ann"))
     return [*paths, *filter(None, pairs)]
+
+
+def typed_fields(typed: str) -> dict[str, Any]:
+    """`fields` as it is typed into a box or a command, or copied from a message's advice.
+
+    >>> typed_fields("text=review, notes="), typed_fields('fields={"text": 0}.')
+    ({'text': 'review', 'notes': None}, {'text': 0})
+    """
+    fields: dict[str, Any] = {}
+    for mapping in _MAPPING.findall(typed):
+        try:
+            fields |= ast.literal_eval(mapping)
+        except (ValueError, SyntaxError, TypeError) as error:
+            raise _not_fields(mapping) from error
+    for pair in filter(str.strip, _MAPPING.sub(",", typed).split(",")):
+        field, equals, name = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise _not_fields(pair)
+        fields[field] = int(name) if name.removeprefix("-").isdecimal() else name or None
+    return fields
+
+
+def _not_fields(typed: str) -> InputError:
+    return InputError(
+        f"fields: {brief(typed)} names no field. Write text=review to name one, text=0 for a "
+        'column, or notes= to set one aside; or paste advice such as fields={"notes": None}.'
+    )
 
 
 def _checked_fields(fields: Any) -> Fields:

@@ -45,6 +45,15 @@ def _read_literal(text: str, _: Arguments) -> Any:
         ) from None
 
 
+def _read_pasted(text: str, _: Arguments) -> Any:
+    """A chat template is often copied with its quotes, from code or from a JSON file."""
+    for read in json.loads, ast.literal_eval:
+        with suppress(ValueError, SyntaxError):
+            if text.lstrip().startswith(("'", '"')) and isinstance(inside := read(text), str):
+                return inside
+    return text if text.strip() else None
+
+
 def _last_text(earlier: Arguments) -> str:
     """The text that phrases are looked for in. A list of texts has none."""
     return [x for name, x in earlier.items() if isinstance(x, str) and name != "tokenizer"][-1]
@@ -189,6 +198,7 @@ ANSWER = Notation(
 )
 CHAT = Notation("user: … and assistant: …, each on a new line", _write_chat, _read_chat)
 TEXT = Notation("text", lambda value, _: value + "", lambda text, _: text)
+PASTED = Notation("paste it, or leave it empty", lambda value, _: value or "", _read_pasted)
 LINES = Notation("one text a line", lambda rows, _: "\n".join(rows), lambda t, _: t.split("\n"))
 _BY_LINE = "separated by spaces, one sentence a line"
 WORDS = Notation("separated by spaces", _write_rows, lambda text, _: text.split() or None)

@@ -90,7 +90,7 @@ class Audit(TallyReport):
     def indices(self, *kinds: str) -> list[int]:
         """The number of every record with a finding of these `kinds`, or of any, listed or not."""
         wanted = named_kinds(kinds, self._own_kinds_()) or self.counts
-        return self._numbers([x for x in self._found if x[1] in wanted]).tolist()
+        return self._numbers([x for x in self._tally.findings if x[1] in wanted]).tolist()
 
     def clean_indices(
         self, level: Severity = "warning", *, ignore: Iterable[str] = ()

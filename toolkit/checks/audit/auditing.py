@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,7 @@ def audit(
     template_options: Mapping[str, object] | None = None,
     keep: int = 20,
     engine: Literal["local", "ray"] = "local",
-    progress: bool = True,
+    progress: bool | Callable[[int], object] = True,
     transforms: Iterable[Transform] = (),
 ) -> Audit:
     """Find the broken examples of a corpus, however large.
@@ -59,7 +59,8 @@ def audit(
         template_options: the template's own variables, such as `{"enable_thinking": False}`.
         keep: how many of the worst examples, and of the bad records, to list. All are counted.
         engine: "local", or "ray" for the cluster that you have joined, or else a private one.
-        progress: whether to show a bar, once the audit has taken a second.
+        progress: whether to show a bar, once the audit has taken a second; or a function to tell
+            how many records are done.
         transforms: your own declared transforms, to run too on the examples that they fit.
     """
     check_choice("engine", engine, ["local", "ray"])
@@ -90,13 +91,20 @@ def audit(
     )
     size = len(corpus) if is_countable and isinstance(corpus, Sized) else None
     bar = tqdm(
-        total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=not progress
+        total=size,
+        desc="Audit",
+        unit=" records",
+        delay=1,
+        leave=False,
+        disable=callable(progress) or not progress,
     )
     try:
         with bar, closing(parts):
             for part in parts:
                 total += part
                 bar.update(part.size)
+                if callable(progress):
+                    progress(total.size)
     except KeyboardInterrupt:
         total = replace(total, interrupted=True)
     return Audit(total, auditor)

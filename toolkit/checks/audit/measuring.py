@@ -1,5 +1,6 @@
 """From a chunk of records to its tally: each example goes through the transforms that fit it."""
 
+import copy
 import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -60,7 +61,7 @@ def kinds_checked(plan: Iterable[Any], limit: int | None) -> set[str]:
     return kinds - {"secret_exposed"} - ({"truncated"} if limit is None else set())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Auditor:
     """An audit's settings. It can be sent to another process."""
 
@@ -69,6 +70,13 @@ class Auditor:
     keep: int
     transforms: Plan
     options: Mapping[str, Any] = field(default_factory=dict)  # for the transforms that take them
+
+    def __post_init__(self) -> None:
+        """Private chats and rows of ids are read with a tokenizer's own template, so set it."""
+        if self.tokenizer is not None and isinstance(template := self.options.get("template"), str):
+            self.tokenizer, named = copy.copy(self.tokenizer), self.tokenizer.chat_template
+            if not (isinstance(named, dict) and template in named):
+                self.tokenizer.chat_template = template
 
     def plan_for(self, example: Example) -> Plan:
         """The transforms that fit the example. The first gives its length."""

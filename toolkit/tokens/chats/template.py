@@ -80,7 +80,8 @@ class Template:
         if not self:
             raise InputError(
                 f"{where} is a chat, but this tokenizer has no chat template. Use a chat model's "
-                "tokenizer, set tokenizer.chat_template, or give plain text."
+                "tokenizer, give encode_chats or audit a template, set tokenizer.chat_template, or "
+                "give plain text."
             )
         if not messages:
             raise InputError(f"{where} has no messages. Give it some, or leave it out.")

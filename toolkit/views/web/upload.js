@@ -1,10 +1,10 @@
-/** A button that sends files to the kernel in pieces. Its other side is `app/upload.py`. */
+/** A button that sends files to the kernel in pieces. Its other side is `app/open_file.py`. */
 
 import { el } from "./dom.js";
 
 const PIECE = 2 ** 21; // bytes; Jupyter's server drops a message of over 10 MiB
 
-/** @type {(context: {model: any, el: HTMLElement}) => void} */
+/** @type {(context: {model: any, el: HTMLElement}) => () => void} */
 function render({ model, el: node }) {
   const chooser = el("input", { type: "file", multiple: true, hidden: true, onchange: upload });
   const open = el("button", { type: "button", onclick: () => chooser.click() }, "Open a file");
@@ -51,6 +51,19 @@ function render({ model, el: node }) {
       [progress.hidden, open.disabled] = [true, false];
     }
   }
+
+  // A user who comes back, by tab, window or pointer, may have corrected the file meanwhile.
+  const returned = () => node.offsetParent && model.send({ returned: true });
+  const watcher = new IntersectionObserver(([{ isIntersecting }]) => {
+    node.closest(".widget-vbox")?.addEventListener("pointerenter", returned);
+    if (isIntersecting) returned();
+  });
+  watcher.observe(node);
+  window.addEventListener("focus", returned);
+  return () => {
+    watcher.disconnect();
+    window.removeEventListener("focus", returned);
+  };
 }
 
 export default { render };
