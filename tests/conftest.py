@@ -1,6 +1,7 @@
 """Fixtures for real tokenizers, the real data and the devices."""
 
 import os
+from contextlib import nullcontext
 from functools import cache
 
 import pytest
@@ -45,8 +46,17 @@ def data():
     return DATA
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["second"] if os.environ.get("SECOND_DEVICE") else ["cpu", "cuda"])
 def device(request):
+    """Each device in turn. `test_devices.py` runs these tests on the second one, apart."""
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
-    return request.param
+    if request.param == "second":
+        from tests.second_device import second_device
+    with second_device() if request.param == "second" else nullcontext():
+        yield request.param
+
+
+def pytest_collection_modifyitems(items):
+    if os.environ.get("SECOND_DEVICE"):
+        items[:] = [item for item in items if "device" in getattr(item, "fixturenames", ())]

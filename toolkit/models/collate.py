@@ -184,6 +184,8 @@ class Collator:
         if self._traits is None:
             for key in filter(present.__contains__, self._declaration.arrays):
                 batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
+        else:
+            self._traits.tables.check(batch)
         return batch
 
     def _encoded(self, rows: list[Any]) -> list[Row]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import torch
 from torch import nn
 
 from toolkit.core.errors import InputError, brief
+from toolkit.models.table_sizes import TableSizes, table_sizes
 
 # Two runs of one shape agree bit for bit wherever nothing flows, except that a mixture of experts
-# regroups its sums. A change counts when it is past this share of the state's length.
+# regroups its sums. In float32, a change counts when it is past this share of the state's length.
 TOLERANCE = 1e-5
+_NOISE_MARGIN = 3  # the noise is measured on a sample
 
 
 def unwrapped(model: Any) -> Any:
@@ -52,6 +54,10 @@ def embeddings_of(model: Any) -> torch.Tensor:
         if isinstance(module, nn.Embedding):
             return module.weight
     raise InputError(f"{type(model).__name__} has no token embeddings. Give a model of text.")
+
+
+def tables_of(model: Any) -> TableSizes:
+    return table_sizes(unwrapped(model), len(embeddings_of(model)))
 
 
 def device_of(model: Any) -> torch.device:
@@ -105,6 +111,7 @@ def configured(model: Any, **settings: Any) -> Iterator[None]:
 
 def run(model: Any, inputs: Mapping[str, Any], **wanted: Any) -> Any:
     """The model's output, without the logits of all positions where it can skip them."""
+    tables_of(model).check(inputs)
     if hasattr(model, "config"):
         wanted |= {"return_dict": True}
         wanted |= {"logits_to_keep": 1} if takes(model, "logits_to_keep") else {}
@@ -116,7 +123,7 @@ def states(model: Any, inputs: Mapping[str, Any]) -> list[torch.Tensor]:
     """B×T×D after the embeddings and each layer; only the output, if the model gives no more."""
     try:
         output = run(model, inputs, output_hidden_states=True)
-    except torch.OutOfMemoryError:
+    except (torch.OutOfMemoryError, InputError):
         raise
     except Exception as error:  # each family fails in its own way
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
@@ -153,6 +160,37 @@ def changes(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> np
         for a, b in zip(before, after, strict=True)
     ]
     return np.stack([share.cpu().numpy() for share in shares], axis=1)
+
+
+def is_precise(model: Any) -> bool:
+    """Whether it computes in float32 or better. Autocast and TensorFloat round as halves do."""
+    is_lowered = torch.is_autocast_enabled(device_of(model).type) or (
+        device_of(model).type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    )
+    return embeddings_of(model).dtype.itemsize > 2 and not is_lowered
+
+
+def tolerance(model: Any, shape: tuple[int, int]) -> float:
+    """The share of its length past which a state counts as moved, in a batch of this shape.
+
+    In half precision, one sum that is rounded the other way is far past `TOLERANCE`. So the noise
+    is measured: how far rows move when only the other rows of their batch are swapped.
+    """
+    noise, (batch, width) = 0.0, shape
+    if is_precise(model):
+        return TOLERANCE
+    batch, width = max(batch, 2), min(width, tables_of(model).widths.get("input_ids", width))
+    ids = other_ids(np.arange(batch * width).reshape(batch, width), model)
+
+    def states_of(rows: np.ndarray) -> list[torch.Tensor]:
+        return states(model, {"input_ids": torch.as_tensor(rows, device=device_of(model))})
+
+    with suppress(InputError):  # a module of the user's own may need more than ids
+        before = states_of(ids)
+        for kept in (np.arange(batch) % 2 == half for half in (0, 1)):
+            after = states_of(np.where(kept[:, None], ids, other_ids(ids, model)))
+            noise = max(noise, float(np.nan_to_num(changes(before, after)[kept], posinf=0).max()))
+    return max(TOLERANCE, _NOISE_MARGIN * noise)
 
 
 def other_ids(ids: np.ndarray, model: Any, special: Collection[int] = (), size: int = 0) -> Any:

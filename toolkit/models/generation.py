@@ -195,7 +195,23 @@ def _checked_options(model: Any, feed: Feed, options: dict[str, Any]) -> dict[st
                 f"{traits.name} holds {traits.capacity:,} positions and the prompt takes "
                 f"{width:,}, so {most:,} new tokens do not fit. Pass max_new_tokens={room}."
             )
+    elif (longest := _setting(model, options, "max_length") or 0) - 1 > traits.tables.widths.get(
+        "input_ids", np.inf
+    ):
+        raise InputError(
+            f"{traits.name} holds {traits.capacity:,} positions, and max_length is {longest:,}. "
+            "Pass a smaller one, or max_new_tokens."
+        )
     own: dict[str, Any] = {"use_cache": True, "cache_implementation": None}
     if _setting(model, options, "pad_token_id") is None:
         own["pad_token_id"] = feed.tokens.probe.pad_id
-    return options | own
+    options = options | own
+    traits.tables.check({"input_ids": options.get("negative_prompt_ids")})
+    padding = _setting(model, options, "pad_token_id")  # a row that has stopped is fed it
+    rows = len(feed.tokens) * (_setting(model, options, "num_return_sequences") or 1)
+    if rows > 1 and not 0 <= (padding or 0) < traits.tables.sizes["input_ids"]:
+        raise InputError(
+            f"{traits.name} has no embedding for the padding id {padding}. Pass another "
+            "pad_token_id, or call model.resize_token_embeddings(len(tokenizer))."
+        )
+    return options

@@ -97,14 +97,10 @@ def padded_inputs(
     if traits.first_position is not None and (own or len(left) or always_number):
         arrays["position_ids"] = layout.padded(positions, 0) + traits.first_position
     if "token_type_ids" in tokens.columns and traits.token_types:
-        types = arrays["token_type_ids"] = tokens.padded("token_type_ids")
-        if types.max() >= traits.token_types:
-            raise InputError(
-                f"The tokenizer gives the type id {types.max()}, and {traits.name} knows only "
-                f"{traits.token_types}. Use the model's own tokenizer."
-            )
+        arrays["token_type_ids"] = tokens.padded("token_type_ids")
     if traits.decoder_start is not None:
         arrays["decoder_input_ids"] = np.full((len(ids), 1), traits.decoder_start)
+    traits.tables.check(arrays)
     return {name: torch.tensor(x, dtype=torch.long, device=device) for name, x in arrays.items()}
 
 
@@ -158,14 +154,4 @@ def check_fit(ids: np.ndarray, traits: Traits) -> None:
             f"The batch is {ids.shape[1]:,} tokens wide, and {traits.name} holds "
             f"{traits.capacity:,} positions. Pass max_length={traits.capacity} with "
             "overflow='truncate', or cut the text into segments or windows."
-        )
-    check_ids(ids, traits.vocabulary)
-
-
-def check_ids(ids: np.ndarray, vocabulary: int) -> None:
-    for example, column in np.argwhere((ids < 0) | (ids >= vocabulary))[:1].tolist():
-        raise InputError(
-            f"Token {column} of example {example} has the id {ids[example, column]}, and the model "
-            f"has embeddings for ids 0 to {vocabulary - 1}. Use the model's own tokenizer, or call "
-            "model.resize_token_embeddings(len(tokenizer)) after adding tokens."
         )

@@ -21,7 +21,14 @@ from transformers.modeling_outputs import BaseModelOutput
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, counted
 from toolkit.core.places import NONE
-from toolkit.models.forward import device_of, evaluating, is_encoder_decoder, other_ids, unwrapped
+from toolkit.models.forward import (
+    device_of,
+    evaluating,
+    is_encoder_decoder,
+    other_ids,
+    tables_of,
+    unwrapped,
+)
 from toolkit.models.traits import shifts_labels, traits_of
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Step
@@ -74,6 +81,7 @@ def token_losses(model: Any, inputs: Mapping[str, Any], labels: ArrayLike) -> To
     inputs = {name: value for name, value in inputs.items() if name not in _FOR_THE_LOSS}
     if has_decoder and "decoder_input_ids" not in inputs:
         inputs["labels"] = torch.from_numpy(labels)  # it makes its decoder's inputs from them
+    tables_of(model).check(inputs)
     losses, guesses = np.full(labels.shape, np.nan), np.full(labels.shape, NONE)
     with evaluating(model):
         # A tuned prompt adds states before the tokens'.

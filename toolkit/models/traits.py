@@ -17,7 +17,6 @@ import torch
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE
 from toolkit.models.forward import (
-    TOLERANCE,
     changes,
     configured,
     device_of,
@@ -27,10 +26,13 @@ from toolkit.models.forward import (
     other_ids,
     reader_of,
     states,
+    tables_of,
     takes,
+    tolerance,
     unwrapped,
 )
 from toolkit.models.mask_forms import CHUNKED, FULL, SLIDING, MaskForm
+from toolkit.models.table_sizes import TableSizes
 from toolkit.tokens.loading import quiet_hub
 
 _LENGTH, _SHORT_WINDOW, _PADDING = 8, 3, 2
@@ -41,7 +43,7 @@ _Answer = TypeVar("_Answer")
 @dataclass(frozen=True)
 class Traits:
     name: str
-    vocabulary: int
+    tables: TableSizes
     capacity: int | None  # the most positions that it holds
     heads: int
     causal: bool
@@ -108,6 +110,7 @@ class _Trial:
         )
         self.columns = torch.arange(_LENGTH, device=self.device)
         self.stock = self.states()
+        self.tolerance = tolerance(self.model, (_LENGTH, _LENGTH))
 
     def states(self, ids: torch.Tensor | None = None, **inputs: Any) -> list[torch.Tensor]:
         ids = self.ids if ids is None else ids
@@ -128,7 +131,7 @@ class _Trial:
         swapped = torch.where(self.columns == column, self.others, self.ids)
         before = self.states(**inputs) if inputs else self.stock
         moved = changes(before, self.states(swapped, **inputs))
-        return ~(moved[0] <= TOLERANCE).all(axis=0)
+        return ~(moved[0] <= self.tolerance).all(axis=0)
 
 
 @_remembered
@@ -149,7 +152,7 @@ def traits_of(model: Any) -> Traits:
     causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
     return Traits(
         name=type(model).__name__,
-        vocabulary=len(embeddings_of(model)),
+        tables=tables_of(model),
         capacity=stated - (first or 0) - taken if stated > 0 else None,
         heads=getattr(config, "num_attention_heads", 0),
         causal=causal,
@@ -208,10 +211,12 @@ def _first_position(trial: _Trial) -> int | None:
     """The first position id that gives the model's own states. RoBERTa's is 2."""
     count = trial.columns[None]
     named = takes(trial.model, "position_ids")
-    if not named and not TOLERANCE < trial.mean_change(position_ids=count.flip(1)) < np.inf:
+    if not named and not trial.tolerance < trial.mean_change(position_ids=count.flip(1)) < np.inf:
         return None
     starts = (0, _pad_id(trial.model) + 1)
-    return next((x for x in starts if trial.mean_change(position_ids=count + x) <= TOLERANCE), None)
+    return next(
+        (x for x in starts if trial.mean_change(position_ids=count + x) <= trial.tolerance), None
+    )
 
 
 def _decoder_start(model: Any, ids: torch.Tensor) -> int | None:

@@ -18,8 +18,8 @@ from toolkit.masks.mask import Mask
 from toolkit.masks.mask_mods import as_mask_rule, check_lengths, opened
 from toolkit.masks.user_batch import as_tensors, read_batch, runnable
 from toolkit.masks.user_mask import UserMask, read_mask
-from toolkit.models.forward import device_of, embeddings_of
-from toolkit.models.inputs import check_ids, reader_inputs
+from toolkit.models.forward import device_of, tables_of
+from toolkit.models.inputs import reader_inputs
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.traits import mask_form_of, traits_of
 from toolkit.tokens.batch import TokenBatch
@@ -43,7 +43,7 @@ def subject_of(
         tensors = as_tensors(given, "inputs")
         inputs = runnable(tensors, device_of(model))
         fed = read_batch(None if tokenizer is None else load_tokenizer(tokenizer), tensors | inputs)
-        check_ids(fed.ids, len(embeddings_of(model)))
+        tables_of(model).check(inputs)
         return replace(fed.feed, inputs=inputs)
     feed = feed_of(given, options.get("check", True))
     if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:

@@ -17,15 +17,15 @@ from toolkit.masks.feed import Feed, Source, is_source
 from toolkit.masks.mask_mods import MaskMod
 from toolkit.masks.user_batch import UserBatch, as_tensors, runnable
 from toolkit.models.forward import (
-    TOLERANCE,
     changes,
     device_of,
-    embeddings_of,
     evaluating,
+    is_precise,
     other_ids,
     progress,
     reader_of,
     states,
+    tolerance,
     unwrapped,
 )
 from toolkit.proofs.claims import Cell, Claim, claim_of, subject_of
@@ -61,25 +61,22 @@ def influence(
     columns = _checked_positions(positions, _shape_of(inputs, model))  # before any mask is made
     feed = subject_of(model, inputs, tokenizer, looks_ahead=True)
     claim = claim_of(feed, model, allowed)
-    shares, hops = _measure(model, feed, claim.real, columns)
+    shares, hops, least = _measure(model, feed, claim.real, columns)
     cells = np.stack([claim.cells(example, columns, hops) for example in range(len(shares))])
-    is_precise = embeddings_of(model).dtype.itemsize > 2 and not torch.is_autocast_enabled(
-        device_of(model).type
-    )
     return Influence(
         _model_name=type(model).__name__,
         _tokens=feed.tokens,
         _positions=columns,
         _cells=cells,
-        _moved=shares > TOLERANCE,
-        _ignored=_ignored(claim, cells, shares, columns, is_precise),
+        _moved=shares > least,
+        _ignored=_ignored(claim, cells, shares, columns, least, is_precise(model)),
     )
 
 
 def _measure(
     model: Any, feed: Feed, real: np.ndarray, columns: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """B×T×P: the most that each swap moved each real output. And the number of layers."""
+) -> tuple[np.ndarray, int, float]:
+    """B×T×P: the most that each swap moved each real output. Then layers, and tolerance."""
     given, ids, probe = dict(feed.inputs or {}), feed.tokens.padded_ids(), feed.tokens.probe
     others, device = other_ids(ids, model, probe.special_ids, probe.size), device_of(model)
     # Offsets of packed documents describe one row, so such a batch cannot be repeated.
@@ -87,6 +84,7 @@ def _measure(
     copies = min(copies, len(columns))
     moved, reader = np.zeros((*ids.shape, len(columns)), np.float32), reader_of(model)
     with evaluating(model), progress(len(ids) * len(columns), "Influence", "position") as bar:
+        least = tolerance(reader, (copies, ids.shape[1]))
         for example in range(len(ids)):
             # Every run has one shape, so that states which nothing reaches agree bit for bit.
             row = _repeated(given, example, copies, len(ids))
@@ -100,23 +98,28 @@ def _measure(
                 _check_finite(shares, example)
                 moved[example, real[example], start : start + copies] = shares.max(axis=1).T
                 bar.update(len(chunk))
-    return moved, len(before) - 1 or ids.shape[1]
+    return moved, len(before) - 1 or ids.shape[1], least
 
 
 def _ignored(
-    claim: Claim, cells: np.ndarray, shares: np.ndarray, columns: np.ndarray, is_precise: bool
+    claim: Claim,
+    cells: np.ndarray,
+    shares: np.ndarray,
+    columns: np.ndarray,
+    least: float,
+    precise: bool,
 ) -> np.ndarray:
     """The allowed cells with no influence at all, where rounding cannot explain that."""
     expected, distances = cells == Cell.DIRECT, columns - np.arange(cells.shape[1])[:, None]
     if claim.firm is not None:
         expected &= claim.firm[..., columns]
     # A mixture of experts regroups its sums, so even what nothing reaches moves a little.
-    noise = shares.max(initial=0, where=(cells < Cell.PADDING) & (shares <= TOLERANCE))
+    noise = shares.max(initial=0, where=(cells < Cell.PADDING) & (shares <= least))
     felt = shares > noise
     if not claim.is_explicit:  # then a window that the model does not state is no fault
         farthest = np.abs(distances).max(initial=0, where=felt.any(axis=0))
         expected &= (np.abs(distances) <= farthest) & (claim.form is not None)
-    if not is_precise:  # any one cell may round to nothing, but not a whole side of the diagonal
+    if not precise:  # any one cell may round to nothing, but not a whole side of the diagonal
         sides = [
             side for side in (distances < 0, distances > 0) if not (expected & felt & side).any()
         ]

@@ -26,6 +26,7 @@ from toolkit.models.forward import (
     other_ids,
     progress,
     states,
+    tolerance,
     unwrapped,
 )
 from toolkit.models.inputs import check_causal, model_inputs
@@ -36,7 +37,7 @@ from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names, token_strip, whole_strip
 
-_CLEAR = 10 * TOLERANCE  # a control that barely shows could hide a leak below the tolerance
+_CLEAR = 10  # times the tolerance: a control that barely shows could hide a leak below it
 _CELLS = [
     Kind("no leak", "off", 0, ""),
     Kind("leak", "alert", 1, "This token is public, so it should not have moved."),
@@ -68,6 +69,7 @@ def leak_test(
         runs.append(model_inputs(feed, model))  # what the caller's inputs should amount to
     shares, sizes, originals = [], [], []
     with evaluating(model), progress(len(runs), "Leak test", "swap") as bar:
+        least = tolerance(model, ids.shape)
         for arguments in runs:
             before, after = (
                 states(model, arguments | {"input_ids": torch.tensor(x, device=device_of(model))})
@@ -83,19 +85,19 @@ def leak_test(
     misread = []
     if len(runs) > 2:
         differs = changes(originals[2], originals[0])[:, 0] > rounding(model)
-        misread = list(_misreadings(feed.real, shares[0], shares[2], differs))
+        misread = list(_misreadings(feed.real, shares[0], shares[2], differs, least))
     source = "model_inputs" if inputs is None else "your inputs"
     subject = f"{type(model).__name__} ({back_end(model)}) on {source}"
     return LeakTest(
-        masks, feed, subject, swapped, np.stack(shares[:2]), np.stack(sizes[:2]), misread
+        masks, feed, subject, swapped, np.stack(shares[:2]), np.stack(sizes[:2]), least, misread
     )
 
 
 def _misreadings(
-    real: np.ndarray, tested: np.ndarray, right: np.ndarray, differs: np.ndarray
+    real: np.ndarray, tested: np.ndarray, right: np.ndarray, differs: np.ndarray, least: float
 ) -> Iterable[Finding]:
     """A mask that hides too much leaks nothing either, so it needs a check of its own."""
-    blind = (right > _CLEAR).any(axis=1) & (tested <= TOLERANCE).all(axis=1) & real
+    blind = (right > _CLEAR * least).any(axis=1) & (tested <= least).all(axis=1) & real
     for example in range(len(real)):
         if blind[example].any():
             message = (
@@ -138,6 +140,7 @@ class LeakTest(Report):
     _swapped: np.ndarray
     _shares: np.ndarray  # 2×B×L×T, tested then control: the change as a share of the state's length
     _sizes: np.ndarray  # the same shape: the largest change in any one number
+    _tolerance: float
     _misread: Sequence[Finding]
 
     @property
@@ -163,7 +166,7 @@ class LeakTest(Report):
 
     @cached_property
     def _leaks(self) -> np.ndarray:
-        return (self._shares[0] > TOLERANCE) & self._public
+        return (self._shares[0] > self._tolerance) & self._public
 
     @cached_property
     def _doubt(self) -> str:
@@ -172,8 +175,13 @@ class LeakTest(Report):
                 "The model's states are not finite. Let every token see itself, padding too, or "
                 "use float32."
             )
-        if ((self._shares[1] > _CLEAR) & self._public).any():
+        if ((self._shares[1] > _CLEAR * self._tolerance) & self._public).any():
             return ""
+        if self._tolerance > TOLERANCE:
+            return (
+                f"Rounding alone may move a state by {self._tolerance:.1%} here, and the secrets "
+                "do not move one clearly more, even without the mask. Use float32."
+            )
         return (
             "No public token moved even without the mask, so the test could not see a leak. Mark "
             "a secret that has at least two tokens after it."
@@ -225,7 +233,7 @@ class LeakTest(Report):
 
         def heat_map(title: str, run: int) -> DenseMatrix:
             shares = self._shares[run, example][:, real]
-            leaks = ((shares > TOLERANCE) & self._public[example][:, real]).astype(np.uint8)
+            leaks = ((shares > self._tolerance) & self._public[example][:, real]).astype(np.uint8)
             overlay = DenseMatrix(title="Leaks", legend=_CELLS, values=leaks, **axes)
             return DenseMatrix(
                 title=title,
@@ -236,7 +244,7 @@ class LeakTest(Report):
                 **axes,
             )
 
-        moved = (self._shares[:, example] > TOLERANCE) & self._public[example]
+        moved = (self._shares[:, example] > self._tolerance) & self._public[example]
         leaks, control = moved.any(axis=1).sum(axis=1).tolist()
         return [
             Step(
@@ -276,7 +284,7 @@ class LeakTest(Report):
         def rounded(run: int, size: float) -> str:
             if not np.isfinite(size):
                 return "not finite"
-            if not ((self._shares[run] > TOLERANCE) & self._public).any():
+            if not ((self._shares[run] > self._tolerance) & self._public).any():
                 return "0 within tolerance"
             return f"about {float(f'{size:.1g}'):g}"
 
@@ -285,6 +293,8 @@ class LeakTest(Report):
             f"{self._subject}, {counted(len(self._swapped), 'example')}",
             f"public change: {rounded(0, self.public_change)}; "
             f"control change: {rounded(1, self.control_change)}",
+            *[f"a change under {self._tolerance:.1%} of a state is lost in rounding"]
+            * (self._tolerance > TOLERANCE),
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:

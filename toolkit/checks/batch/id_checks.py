@@ -17,6 +17,7 @@ from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
 from toolkit.masks.user_batch import SOUNDS, is_speech
 from toolkit.masks.user_mask import after_last, following
+from toolkit.models.table_sizes import INDICES
 from toolkit.reports.differences import blocks_of
 from toolkit.tokens.chats.template import Refusal, Template
 
@@ -28,32 +29,34 @@ _FOREIGN_COUNT, _FOREIGN_SHARE = 3, 0.02  # a tokenizer's own ids have none cut 
 
 
 def ids_outside_tables(read: Reading) -> Found:
-    traits, labels = read.traits, read.inputs.get("labels")
-    size = traits.vocabulary if traits else read.probe.size
-    owner = "the model's embeddings" if traits else "the tokenizer's vocabulary"
-    fix = (
-        "Use the model's own tokenizer, resize its embeddings after adding tokens, and keep -100 "
-        "for labels."
-    )
-    tables = [("id", read.ids, size, owner, fix)]
-    if read.labels is not None and read.task != "tags":
-        tables.append(("label", read.labels, size, owner, fix))
-    if traits and traits.token_types and read.types is not None:
-        fix = "Use the model's own tokenizer."
-        tables.append(("type id", read.types, traits.token_types, "the model's table", fix))
-    if traits and traits.classes > 1 and labels is not None and read.task in ("tags", "none"):
-        fix = "Count labels from 0, and load the model with your num_labels."
-        if not labels.is_floating_point() and labels.shape[:1] == read.ids.shape[:1]:
-            classes = labels.cpu().numpy().reshape(len(labels), -1)
-            tables.append(("label", classes, traits.classes, "the model's head", fix))
-    for name, table, size, owner, fix in tables:
-        outside = ((table < 0) | (table >= size)) & ((table != NONE) | (name != "label"))
+    owner, sizes = "the tokenizer", {"input_ids": read.probe.size}
+    if read.traits:
+        owner, sizes = read.traits.name, dict(read.traits.tables.sizes)
+    elif read.task != "tags":
+        sizes["labels"] = read.probe.size
+    tables = {"input_ids": read.ids, "labels": read.labels, "token_type_ids": read.types}
+    for key in "decoder_input_ids", *["labels"] * bool(read.traits and read.traits.classes):
+        given = read.inputs.get(key)
+        if (
+            given is not None
+            and not given.is_floating_point()
+            and given.shape[:1] == (len(read.ids),)
+        ):
+            tables[key] = given.cpu().numpy().reshape(len(given), -1)
+    for key, size in sizes.items():
+        if (table := tables.get(key)) is None:
+            continue
+        noun, fix = INDICES[key]
+        outside = ((table < 0) | (table >= size)) & ((table != NONE) | (key != "labels"))
         for place, first, _ in flagged(outside):
             message = (
-                f"The {name} {table[place.example, first]} at {first} is outside {owner} (0 to "
-                f"{size - 1}). {fix}"
+                f"The {noun} {table[place.example, first]} at {first} is not one that {owner} has "
+                f"(0 to {size - 1}). {fix}"
             )
-            is_placed = name != "label" or read.task not in ("target", "none")
+            is_placed = key in ("input_ids", "token_type_ids") or read.task not in (
+                "target",
+                "none",
+            )
             where = place if is_placed else Place(place.example)
             yield Finding("id_out_of_vocabulary", "error", message, where)
 

@@ -26,6 +26,7 @@ from toolkit.models.forward import (
     reader_of,
     run,
     states,
+    tables_of,
     takes,
     unwrapped,
 )
@@ -58,6 +59,7 @@ class Trials:
         self.traits = None if hears else traits_of(self.model)
         predicts_next = self.traits is not None and self.traits.predicts_next
         self.shifts = shifts_labels(self.model) if predicts_next else None
+        self.tables = tables_of(self.model)
         self.options: dict[str, Any] = {}
         self.trainer_runs = False
         self.batches = self._widest = 0
@@ -69,20 +71,14 @@ class Trials:
 
     def can_take(self, inputs: Mapping[str, Any]) -> bool:
         """Whether every id is inside its table. On a GPU, one that is not ends the process."""
-        traits, size = self.traits, len(embeddings_of(self.model))
-        sizes = {"input_ids": size, "token_type_ids": traits and traits.token_types}
-        sizes["labels"] = traits.classes if traits and traits.classes > 1 else size
-        for key, limit in sizes.items():
-            if limit and (table := inputs.get(key)) is not None and not table.is_floating_point():
-                outside = (table < 0) | (table >= limit)
-                if (outside & ((table != NONE) | (key != "labels"))).any():
-                    return False
-        return True
+        return not self.tables.fault(inputs)
 
     def failure(self, read: Reading) -> list[Finding]:
         """Call the model on the batch as it is."""
-        self.batches += 1
         width, given = read.ids.shape[1], self._arguments(read)
+        if fault := self.tables.fault(read.inputs):
+            return [Finding("model_fails", "error", fault, Place(0))]
+        self.batches += 1
         if not self.is_early and width <= self._widest:
             return []
         if not (self.trainer_runs or read.inputs.keys() & {*LOSS_MASKS}):  # no key is a trainer's
@@ -101,8 +97,6 @@ class Trials:
             self.batches -= 1
             cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
             fix = "Check the batch's keys, shapes and types against its forward method."
-            if (room := self.traits and self.traits.capacity) and width > room:
-                fix = f"The batch is {width:,} tokens wide, and it holds {room:,}. Set max_length."
             message = f"{self.name} fails on this batch ({cause}). {fix}"
             return [Finding("model_fails", "error", message, Place(0))]
         self._widest = max(self._widest, width)
@@ -113,7 +107,12 @@ class Trials:
         keys = (*MEDIA, "past_key_values", "encoder_outputs", "inputs_embeds")
         has_blocks = hasattr(read.inputs.get("attention_mask"), "mask_mod")  # which cannot be cut
         has_others = any(str(key).startswith(keys) for key in read.inputs)
-        return self.traits is not None and not has_blocks and not has_others
+        return (
+            self.traits is not None
+            and not has_blocks
+            and not has_others
+            and self.can_take(read.inputs)
+        )
 
     def confirms(self, read: Reading, doubts: Sequence[Doubt]) -> bool:
         """Whether doubts of one kind matter to this model, by the one that lies furthest in."""
