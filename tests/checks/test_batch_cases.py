@@ -200,9 +200,9 @@ def test_the_models_own_tables_and_failures():
         "bert", auto=AutoModelForTokenClassification, num_labels=3, max_position_embeddings=9
     )
     for more, words in (
-        ({"labels": IDS * 0 + 3}, "outside the model's head"),
+        ({"labels": IDS * 0 + 3}, "The label 3"),
         ({"token_type_ids": IDS * 0 + 2}, "The type id 2"),
-        ({"input_ids": IDS.repeat(1, 2)}, "16 tokens wide, and it holds 9"),
+        ({"input_ids": IDS.repeat(1, 2)}, "16 tokens wide, and BertForTokenClassification holds 9"),
     ):
         (finding,) = tk.inspect_batch(WORDS, {"input_ids": IDS, **more}, tagger).findings
         assert finding.severity == "error" and words in finding.message

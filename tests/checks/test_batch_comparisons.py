@@ -423,3 +423,72 @@ def test_an_empty_row_differs_from_the_expected_one():
     batch["attention_mask"][1] = 0
     report = tk.inspect_batch(WORDS, batch, expected=expected)
     assert "ids_differ" in alarms(report) and report.plot(example=1).axes
+
+
+def whole(tokenizer, texts):
+    batch = dict(tokenizer(texts, padding=True, return_tensors="pt"))
+    return batch | {"labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)}
+
+
+def test_faults_of_a_whole_chat(load):
+    smol, chats = load("smol"), [PLAIN, PLAIN[:2]]
+    texts = smol.apply_chat_template(chats, tokenize=False)
+    right = whole(smol, texts)
+    answers = right | {"labels": tk.encode_chats(smol, chats).labels}
+    mixed = torch.stack([right["labels"][0], answers["labels"][1]])
+    prompting = smol.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+    foreign = [x.replace("im_start", "start_header_id").replace("im_end", "eot_id") for x in texts]
+    for batch, found in (
+        (right, set()),
+        (answers, set()),
+        (right | {"labels": mixed}, {"prompt_trained"}),
+        (whole(smol, prompting), {"prompt_trained"}),
+        (whole(smol, foreign), {"ids_differ"}),
+    ):
+        assert alarms(tk.inspect_batch(smol, batch)) == found
+    others = tk.encode_chats(smol, [PLAIN[2:] + PLAIN[:2], PLAIN[2:]]).labels
+    assert "labels_misaligned" in alarms(tk.inspect_batch(smol, right | {"labels": others}))
+
+
+def test_each_added_token_of_a_pair_has_its_type(load):
+    right = dict(load("cased")(["Who is it?"], ["The ferry."], return_tensors="pt"))
+    assert not tk.inspect_batch(load("cased"), right).findings
+    for column in 0, 5, 9:
+        types = right["token_type_ids"].clone()
+        types[0, column] ^= 1
+        finding = only(tk.inspect_batch(load("cased"), right | {"token_type_ids": types}))
+        assert (finding.kind, finding.place.tokens) == ("ids_differ", (column, column + 1))
+
+
+def test_a_masked_models_targets_are_tokens_of_the_text(load):
+    bert = load("cased")
+    ids = bert(["The ferry was late again."], return_tensors="pt").input_ids
+    for column, labels, found in (
+        (2, "own", set()),
+        (2, "all", set()),
+        (2, "after masking", {"label_visible"}),
+        (0, "own", {"label_on_special_token"}),
+    ):
+        fed = ids.index_fill(1, torch.tensor([column]), bert.mask_token_id)
+        given = {"own": ids.masked_fill(fed == ids, -100), "all": ids, "after masking": fed}[labels]
+        assert alarms(tk.inspect_batch(bert, {"input_ids": fed, "labels": given})) == found
+
+
+@pytest.mark.parametrize(
+    ("labels", "found"),
+    [
+        ([316, 377, 3185, 1, -100], set()),
+        ([316, -100, 3185, 1, -100], {"answer_untrained"}),
+        ([316, 377, 3185, 1, 1], {"double_stop"}),
+    ],
+)
+def test_a_target_has_no_gap_and_one_stop(labels, found, load):
+    batch = {"input_ids": [[37, 20665, 1]], "labels": [labels]}
+    assert alarms(tk.inspect_batch(load("t5"), batch)) == found
+
+
+@pytest.mark.parametrize(("longest", "found"), [(3, set()), (2, {"boundaries_disagree"})])
+def test_flash_attention_is_told_the_longest_document(longest, found):
+    batch = {"input_ids": [[40, 41, 42, 40, 41]], "position_ids": [[0, 1, 2, 0, 1]]}
+    batch |= {"cu_seq_lens_q": [0, 3, 5], "max_length_q": longest}
+    assert alarms(tk.inspect_batch(WORDS, batch)) == found

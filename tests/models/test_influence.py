@@ -118,7 +118,7 @@ def test_positions_measure_only_those_inputs_and_long_rows_go_in_parts():
         ({"input_ids": IDS}, [8], "no position 8"),
         ({"input_ids": IDS}, [], "positions is empty"),
         ({"input_ids": IDS}, [-1], "at least 0"),
-        ({"input_ids": IDS * 100}, None, "has embeddings for ids"),
+        ({"input_ids": IDS * 100}, None, "takes only 0 to"),
         ({"input_ids": IDS, "attention_mask": torch.ones(1, 7)}, None, r"shape \(1, 7\)"),
         ({"attention_mask": IDS}, None, "holds input_ids"),
     ],

@@ -39,9 +39,9 @@ _LEGEND = [
 def diff(a: Result | BatchReport, b: Result | BatchReport) -> "Diff":
     """Compare `a` and `b`, two results or two batch reports. It is false when nothing differs."""
     if isinstance(a, BatchReport) and isinstance(b, BatchReport):
-        with_cells = any(report.reading.mask.cells is not None for report in (a, b))
-        others = list(_differing(a.other_values(), b.other_values()))
-        return Diff(a.as_result(with_cells), b.as_result(with_cells), others)
+        with_cells = any(report._reading_.mask.cells is not None for report in (a, b))
+        others = list(_differing(a._other_values_(), b._other_values_()))
+        return Diff(a._as_result_(with_cells), b._as_result_(with_cells), others)
     if isinstance(a, Result) and isinstance(b, Result):
         return Diff(a, b)
     name, other = ("b", b) if isinstance(a, Result) else ("a", a)

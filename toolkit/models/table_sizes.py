@@ -57,7 +57,7 @@ class TableSizes:
                 )
         is_numbered = self.takes_positions and inputs.get("position_ids") is not None
         for key, most in self.widths.items():
-            shape = getattr(inputs.get(key), "shape", ())
+            shape: Any = getattr(inputs.get(key), "shape", ())
             if len(shape) > 1 and shape[-1] > most and not (is_numbered and key == "input_ids"):
                 return (
                     f"{key} is {shape[-1]:,} tokens wide, and {self.name} holds {most:,} "

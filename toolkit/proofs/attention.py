@@ -20,7 +20,7 @@ from toolkit.models.forward import configured, device_of, evaluating, reader_of,
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.traits import back_end, traits_of
 from toolkit.proofs.claims import subject_of
-from toolkit.reports.matrices import DenseMatrix, Kind, Matrix
+from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.reports.strips import row_names, token_strip, word_strip
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _OVERLAY = [
-    Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
-    Kind("masked", "hidden", 0, "The mask hides this key from this query."),
-    Kind("later token", "off", 0, "The key comes after the query, and the mask hides it."),
+    CellKind("may attend", "on", 1, "The mask lets this query attend to this key."),
+    CellKind("masked", "hidden", 0, "The mask hides this key from this query."),
+    CellKind("later token", "off", 0, "The key comes after the query, and the mask hides it."),
 ]
 
 

@@ -1,7 +1,7 @@
 """Measured influence: swap one input token at a time, and see which outputs move."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,14 +29,50 @@ from toolkit.models.forward import (
     unwrapped,
 )
 from toolkit.proofs.claims import Cell, Claim, claim_of, subject_of
-from toolkit.proofs.influence_steps import FAULTS, influence_steps
+from toolkit.reports.matrices import CellKind, DenseMatrix, in_use
+from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step
-from toolkit.reports.strips import row_names, whole_strip
+from toolkit.reports.strips import picked, row_names, whole_strip
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.loading import TokenizerLike
 
 MOST_TOKENS = 2**20  # examples × positions × width: one row of 1,024 tokens, or 64 of 128
 _TOKENS_AT_ONCE = 1024
+# For influence where there should be none: the finding's kind, what the input is, and the fix.
+_FAULTS = {
+    Cell.LATER: (
+        "future_influence",
+        "a later token",
+        "A 4D mask replaces the model's causal mask, so make it additive and causal itself.",
+    ),
+    Cell.APART: (
+        "packed_documents_attend",
+        "another document",
+        "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False.",
+    ),
+    Cell.MASKED: (
+        "masked_influence",
+        "a token that the mask hides",
+        "Pass the mask as B×1×T×T, with 0 where a token may attend and the dtype's minimum "
+        "elsewhere.",
+    ),
+    Cell.PADDING: ("padding_attended", "padding", "Pass the mask as result.model_inputs does."),
+}
+_RULES = [
+    CellKind("later token", "off", 0, "The input comes after the output, and the model is causal."),
+    CellKind("other document", "muted", 0, "The two tokens are in different packed documents."),
+    CellKind("masked", "hidden", 0, "The mask leaves no path from the input to the output."),
+    CellKind("padding", "padding", 0, "One of the two tokens is padding."),
+    CellKind("directly", "on", 1, "The output may attend to the input."),
+    CellKind(
+        "through other tokens", "accent", 1, "The output may attend to a token that saw the input."
+    ),
+]
+_QUIET = CellKind("allowed, but no change", "special", 0, "The mask allows it, but nothing moved.")
+_MISSING = CellKind(
+    "missing", "hidden", 0, "The mask allows it, and the model does not look.", True
+)
+_WRONG = CellKind("should not be there", "alert", 1, "The input moved this output, and should not.")
 
 
 def influence(
@@ -205,12 +241,12 @@ class Influence(Report):
 
     @cached_property
     def _unexpected(self) -> np.ndarray:
-        return self._moved & np.isin(self._cells, list(FAULTS))
+        return self._moved & np.isin(self._cells, list(_FAULTS))
 
     def _find_(self) -> Iterable[Finding]:
         faults = [
             (kind, self._moved & (self._cells == cell), f"depends on {subject}", fix)
-            for cell, (kind, subject, fix) in FAULTS.items()
+            for cell, (kind, subject, fix) in _FAULTS.items()
         ]
         fix = (
             "The model does not honour this mask: some, such as GPT-Neo, hide later or distant "
@@ -236,7 +272,7 @@ class Influence(Report):
 
     def _story_(self, example: int) -> list[Step]:
         arrays = (array[example] for array in (self._cells, self._moved, self._ignored))
-        return influence_steps(whole_strip(self._tokens, example), self._positions, *arrays)
+        return _steps(whole_strip(self._tokens, example), self._positions, *arrays)
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each input that moved an output."""
@@ -266,3 +302,46 @@ class Influence(Report):
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._tokens.padded_ids(), "influence": self._moved}
+
+
+def _steps(
+    strip: Strip, positions: np.ndarray, rules: np.ndarray, moved: np.ndarray, ignored: np.ndarray
+) -> list[Step]:
+    inputs = replace(picked(strip, positions), title="input", ids=None, pieces=None)
+
+    def matrix(title: str, legend: list[CellKind], values: np.ndarray) -> DenseMatrix:
+        legend, values = in_use(legend, values)
+        outputs = replace(strip, title="output")
+        return DenseMatrix(title=title, rows=outputs, columns=inputs, legend=legend, values=values)
+
+    allowed = matrix("What the mask allows", _RULES, rules)
+    may = rules >= Cell.DIRECT
+    wrong = moved & ~may
+    kinds = np.select(
+        [ignored, wrong, may & ~moved], len(_RULES) + np.array([2, 1, 0]), rules.astype(int)
+    )
+    legend = [
+        replace(kind, name=f"changes {kind.name}", reason=f"It moved. {kind.reason}")
+        if kind.value
+        else replace(kind, name=f"no change: {kind.name}", reason=f"Nothing moved. {kind.reason}")
+        for kind in _RULES
+    ]
+    count = counted(int(wrong.sum()), "cell")
+    verdict = f"{count} should not be there" + f", {ignored.sum():,} missing" * ignored.any().item()
+    measured = matrix(
+        f"Measured influence: {verdict}",
+        [*legend, _QUIET, replace(_WRONG, changed=True), _MISSING],
+        kinds,
+    )
+    return [
+        Step(
+            "Allowed",
+            "An input may reach an output that attends to it, or to a token that has seen it.",
+            [allowed],
+        ),
+        Step(
+            "Measured",
+            f"Swapping each input moves {counted(int(moved.sum()), 'cell')}, and {verdict}.",
+            [allowed, measured],
+        ),
+    ]

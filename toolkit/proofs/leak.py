@@ -32,15 +32,15 @@ from toolkit.models.forward import (
 from toolkit.models.inputs import check_causal, model_inputs
 from toolkit.models.traits import back_end, mask_form_of, rounding, traits_of
 from toolkit.proofs.claims import subject_of
-from toolkit.reports.matrices import DenseMatrix, Kind
+from toolkit.reports.matrices import CellKind, DenseMatrix
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names, token_strip, whole_strip
 
 _CLEAR = 10  # times the tolerance: a control that barely shows could hide a leak below it
 _CELLS = [
-    Kind("no leak", "off", 0, ""),
-    Kind("leak", "alert", 1, "This token is public, so it should not have moved."),
+    CellKind("no leak", "off", 0, ""),
+    CellKind("leak", "alert", 1, "This token is public, so it should not have moved."),
 ]
 
 

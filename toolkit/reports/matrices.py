@@ -31,9 +31,6 @@ class CellKind:
     changed: bool = False
 
 
-Kind = CellKind
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matrix(ABC):
     """Cells between two strips of tokens. The strips' titles name the axes."""

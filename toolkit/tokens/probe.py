@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -147,7 +147,9 @@ class Probe:
 
     @cached_property
     def pair_frame(self) -> PairFrame:
-        sample = self.steady.encode("a", "a")
+        words = chain("a", (self.pieces([number])[0] for number in range(self.size)))
+        word = next(word for word in words if self.ids(word))  # a vocabulary may lack "a"
+        sample = self.steady.encode(word, word)
         texts, types = sample.sequence_ids, sample.type_ids
         added = [text is None for text in texts]
         first, second = texts.index(0), texts.index(1)
@@ -172,9 +174,7 @@ class Probe:
 
     def spelled(self, ids: Sequence[int]) -> tuple[str, np.ndarray]:
         """The text that a run of tokens spells, and each one's characters in it."""
-        pieces = self._bytes(ids)
-        if glue := getattr(self.backend.model, "continuing_subword_prefix", None):  # BERT's ##
-            pieces = [x[len(glue) :] if x.startswith(glue.encode()) else b" " + x for x in pieces]
+        pieces = self.text_pieces(ids)
         text = b"".join(pieces).decode(errors="surrogateescape")
         ends = np.cumsum([len(character.encode(errors="surrogateescape")) for character in text])
         edges = np.cumsum([0, *map(len, pieces)])
@@ -182,6 +182,13 @@ class Probe:
             [ends.searchsorted(edges[:-1], "right"), ends.searchsorted(edges[1:]) + 1], 1
         )
         return re.sub("[\udc80-\udcff]", "\ufffd", text), spans.clip(max=len(text))
+
+    def text_pieces(self, ids: Sequence[int]) -> list[bytes]:
+        """Each token's part of the text, with its white space."""
+        pieces = self._bytes(ids)
+        if glue := getattr(self.backend.model, "continuing_subword_prefix", None):  # BERT's ##
+            return [x[len(glue) :] if x.startswith(glue.encode()) else b" " + x for x in pieces]
+        return pieces
 
     def _bytes(self, ids: Sequence[int]) -> list[bytes]:
         spelled = {

@@ -11,13 +11,13 @@ import numpy as np
 from toolkit.core.errors import counted
 from toolkit.core.places import Places, Span, unit_ranges
 from toolkit.core.ragged import expand
-from toolkit.reports.matrices import Kind, RectangleMatrix
+from toolkit.reports.matrices import CellKind, RectangleMatrix
 from toolkit.reports.panels import Arcs, Strip, Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import labels_in, token_strip
 from toolkit.transforms.relation_cells import PlacedRelations, narrowest_last
 
-_UNRELATED = Kind(
+_UNRELATED = CellKind(
     "no relation", "off", 0, "No relation leads from this row's token to this column's."
 )
 _MOST_ARCS = 400
@@ -55,7 +55,7 @@ def relation_steps(placed: PlacedRelations, example: int) -> list[Step]:
     kinds = placed.kinds.values[found[:, 5]]
     # Every name is listed, so that each keeps its colour from one example to the next.
     legend = [
-        Kind(name, "category", 1 if placed.binary else number, f"The relation is {name!r}.")
+        CellKind(name, "category", 1 if placed.binary else number, f"The relation is {name!r}.")
         for number, name in enumerate(placed.names, 1)
     ]
     matrix = RectangleMatrix(
@@ -69,7 +69,7 @@ def relation_steps(placed: PlacedRelations, example: int) -> list[Step]:
     others = replace(
         matrix,
         title="Every other attention head",
-        legend=[Kind("no relation", "off", 0, "This attention head was not chosen.")],
+        legend=[CellKind("no relation", "off", 0, "This attention head was not chosen.")],
         rectangles=matrix.rectangles[:0],
         notes=[],
     )

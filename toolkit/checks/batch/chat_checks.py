@@ -59,7 +59,10 @@ def chat_labels(read: Reading) -> Found:
     )
     has_answer = np.isin(np.arange(len(text.ids)), chats.document[is_trained | chats.is_prompt])
     has_answer |= ~np.isin(np.arange(len(text.ids)), chats.document)
-    is_whole = ((without <= 1) & (with_loss > 2 * without) & has_answer)[documents]
+    # One collator has one convention, so a whole chat beside one with only its answers is a fault.
+    has_only_answers = (with_loss == 0) & (without > 1)
+    is_whole = (without <= 1) & (with_loss > 2 * without) & has_answer
+    is_whole = is_whole[documents] & ~has_only_answers[chats.document[is_trained]].any()
     extra, holes = text.table(context & trained & ~is_whole), text.table(holes & is_whole)
 
     def difference(kind: str, message: str, place: Place) -> Difference:
@@ -87,6 +90,7 @@ def chat_labels(read: Reading) -> Found:
         yield difference("answer_untrained", message, place)
     yield from untrained_stops(read, stops)
     yield from _idle_answers(read, is_trained)
+    yield from _trained_prompts(read)
 
 
 def relabelled(read: Reading, finding: Finding, wrong: np.ndarray) -> Difference:
@@ -130,6 +134,23 @@ def _idle_answers(read: Reading, is_trained: np.ndarray) -> Found:
     for place, _, _ in flagged(earlier & ~last.any(axis=1, keepdims=True)):
         message = "The last answer is trained, and an earlier one is not. That may be meant."
         yield Finding("answer_untrained", "info", message, place)
+
+
+def _trained_prompts(read: Reading) -> Found:
+    """A generation prompt that comes straight after the last answer, and has labels."""
+    text, chats = read.text, read.chats
+    follows = chats.is_prompt & (chats.header == np.append(-1, chats.tail[:-1]))
+    flags = text.table(text.painted(chats.header[follows], chats.end[follows])) & read.trained
+    # One alone, in the longest row, may be a second answer that was cut off.
+    is_cut = follows.sum() == 1 and flags[read.real.all(axis=1), -1].any()
+    if chats.marks and not chats.marks.always_prompts and not is_cut:
+        for place, first, _ in flagged(flags):
+            message = (
+                f"A generation prompt follows the last answer at token {first}, and is trained. "
+                "Render training text with add_generation_prompt=False."
+            )
+            finding = Finding("prompt_trained", "warning", message, place)
+            yield relabelled(read, finding, flags[place.example])
 
 
 def cut_answers(read: Reading) -> Found:

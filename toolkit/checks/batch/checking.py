@@ -61,7 +61,7 @@ _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
 }
 _READ = (
     *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
-    *("cu_seq_lens_q", "cu_seq_lens_k", *LOSS_MASKS),
+    *("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", *LOSS_MASKS),
 )
 _MAY_MATTER = re.compile(
     "mask|label|input_|tags|span|answer|question|completion|target|weight|_positions"
@@ -135,7 +135,7 @@ def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
     takes_types = (
         "token_type_ids" in read.tokenizer.model_input_names
         and (traits is None or traits.token_types > 1)
-        and any(read.probe.steady.encode("a", "a").type_ids)
+        and any(read.probe.pair_frame.text_types)
     )
     has_answers = {"start_positions", "end_positions"} <= keys
     facts = {

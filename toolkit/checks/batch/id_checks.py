@@ -1,5 +1,6 @@
 """A batch's ids against their tables, their own text tokenized again, and the template's text."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
-from toolkit.checks.batch.spelled import Recut
+from toolkit.checks.batch.spelled import Recut, spell
 from toolkit.checks.batch.template_text import Misfit
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, Severity
@@ -24,6 +25,7 @@ from toolkit.tokens.chats.template import Refusal, Template
 MEDIA = ("pixel_", "image_", "video_", "audio_", *SOUNDS)  # how such keys start
 _CONTENTS = ("values", "videos", "features", "embeds", "states", "patches")  # not sizes or masks
 _RENDER = "Render chats with apply_chat_template, or give the tokenizer the template that was used."
+_CHAT_TAG = rb"<\|\w+\|>|\[INST\]|<start_of_turn>"
 _CONTEXT = 12  # tokens that are shown on each side of a difference
 _FOREIGN_COUNT, _FOREIGN_SHARE = 3, 0.02  # a tokenizer's own ids have none cut otherwise
 
@@ -93,7 +95,8 @@ def differing_ids(read: Reading) -> Found:
     found.sort(key=lambda x: (x.finding.example, x.finding.severity == "info"))
     yield from (next(own) for _, own in groupby(found, lambda x: x.finding.example))
     rows = {x.finding.example for x in found if x.finding.severity != "info"}
-    yield from (x for x in _answers_without_header(read) if x.example not in rows)
+    others = *_answers_without_header(read), *_foreign_tags(read)
+    yield from (x for x in others if x.example not in rows)
 
 
 def _template_text(read: Reading) -> Iterator[Difference]:
@@ -133,6 +136,22 @@ def _answers_without_header(read: Reading) -> Iterator[Finding]:
             f"between token {first} and there. {_RENDER}"
         )
         yield Finding("ids_differ", "warning", message, Place(row, tokens=(first, last + 1)))
+
+
+def _foreign_tags(read: Reading) -> Iterator[Finding]:
+    """A text that opens as another model's chats do, with a tag that this tokenizer lacks."""
+    text, opening = read.text, re.escape(spell(read.probe, list(read.probe.prefix)))
+    for number in np.flatnonzero(~read.chats.is_chat) if read.chats.marks else ():
+        offset, own = text.documents[number]
+        if found := re.match(rb"(?:%b)?\s*(%b)" % (opening, _CHAT_TAG), own):
+            first, last = text.token_at(offset + np.array([found.start(1), found.end() - 1]))
+            (row, start), (_, end) = text.cells[[first, last]].tolist()
+            message = (
+                f"The text starts with {found[1].decode()}, which is in pieces, and is no tag of "
+                f"this tokenizer's chat template. {_RENDER}"
+            )
+            if start < end:
+                yield Finding("ids_differ", "warning", message, Place(row, tokens=(start, end + 1)))
 
 
 def _added_tokens(read: Reading) -> Iterator[Difference]:
@@ -258,6 +277,16 @@ def missing_types(read: Reading) -> Found:
         yield Finding("pair_types_missing", "warning", message, place)
     if read.types is None:
         return
+    frame, parts = read.probe.pair_frame, read.pair_parts
+    right = np.array([*frame.types, 0])[parts // 2]
+    is_wrong = (parts > 0) & (parts % 2 == 1) & (read.types != right)
+    for place, first, _ in flagged(is_wrong & ~untyped.any(axis=1, keepdims=True)):
+        message = (
+            f"Token {first}, which the tokenizer adds to a pair, has the type "
+            f"{read.types[place.example, first]}, and not {right[place.example, first]}. Call "
+            "tokenizer(first, second)."
+        )
+        yield Finding("ids_differ", "warning", message, place)
     # Type ids may also mark a word, and then go back to 0.
     second = after_last(read.real & (read.types == 0)) & read.real
     is_text = read.real & ~np.isin(read.text_ids, read.probe.special_ids)

@@ -7,7 +7,7 @@ from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, f
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
-from toolkit.masks.user_mask import following, previous
+from toolkit.masks.user_mask import after_last, following, previous
 
 _MOST_TRACED = 256  # labels whose way through a mask is followed step by step
 _FEW_VISIBLE = 6  # masking leaves a tenth of its targets as they are, so some are by chance
@@ -175,6 +175,13 @@ def plain_text_labels(read: Reading) -> Found:
 def visible_masked_tokens(read: Reading) -> Found:
     targets = read.trained & read.real
     shown = targets & (read.labels == read.ids)
+    for place, first, _ in flagged(shown & (read.ids == read.tokenizer.mask_token_id)):
+        message = (
+            f"The label of token {first} is the mask token, which the model is shown there. Copy "
+            "the labels from input_ids before masking them."
+        )
+        yield Finding("label_visible", "warning", message, place)
+    shown &= read.ids != read.tokenizer.mask_token_id
     # With no model, labels in long runs may be meant for a causal one.
     is_scattered = (targets & ~previous(targets)).sum() > targets.sum() / 3
     is_sure = read.traits is not None and not read.causal
@@ -199,7 +206,18 @@ def decoder_labels(read: Reading) -> Found:
             "do not cut that token off or take it for padding."
         )
         yield Finding("eos_never_trained", "warning", message, Place(row))
+    is_last = used & ~following(~after_last(used))
+    for place, _, _ in flagged(is_last & np.isin(labels, stops) & (labels == previous(labels))):
+        message = "The labels end with their stop token twice. The tokenizer adds it, so do not."
+        if read.probe.pad_id not in stops:  # else it is padding, which has a finding of its own
+            yield Finding("double_stop", "warning", message, Place(place.example))
     if "decoder_input_ids" not in read.inputs:
+        for place, first, _ in flagged(~used & (used.cumsum(axis=1) > 0) & ~after_last(used)):
+            message = (
+                f"Label {first} is -100 inside its target, so that token has no loss, and the "
+                "decoder is fed padding in its place. Label it, or give decoder_input_ids."
+            )
+            yield Finding("answer_untrained", "warning", message, Place(place.example))
         return
     given = read.inputs["decoder_input_ids"].cpu().numpy()
     fix = "Shift the labels one to the right, or leave decoder_input_ids out and the model does."
@@ -221,15 +239,18 @@ def labels_on_special_tokens(read: Reading) -> Found:
     if read.task == "target":
         return
     advice = "It stands for an image or a sound, which no model can predict: give it -100."
-    special = read.placeholders
+    frame, special = (*read.probe.prefix, *read.probe.suffix), np.isin(read.ids, read.placeholders)
     if read.task == "tags":
-        special = (*read.probe.prefix, *read.probe.suffix)
+        special = np.isin(read.ids, frame)
         advice = (
             "If these are the words' labels, they have slipped: place them with tk.align_words, "
             "and give -100 to the tokens that the tokenizer adds."
         )
-    for place, first, _ in flagged(read.text.included & read.trained & np.isin(read.ids, special)):
-        piece = read.probe.pieces([int(read.ids[place.example, first])])[0]
+    elif read.task == "masked":
+        special |= np.isin(read.text_ids, frame) & (read.ids != read.text_ids)
+        advice = "It is no part of the text: leave it out when choosing tokens to mask."
+    for place, first, _ in flagged(read.text.included & read.trained & special):
+        piece = read.probe.pieces([int(read.text_ids[place.example, first])])[0]
         message = f"{piece} at {first} has a label. {advice}"
         yield Finding("label_on_special_token", "warning", message, place)
 

@@ -163,6 +163,16 @@ def disagreeing_boundaries(read: Reading) -> Found:
             )
             yield Finding("boundaries_disagree", "warning", message, place)
         reported[differing.any(axis=1)] = True
+    for side in "qk":
+        edges, stated = (read.inputs.get(f"{x}_{side}") for x in ("cu_seq_lens", "max_length"))
+        longest = 0 if edges is None else np.diff(edges.flatten().tolist()).max(initial=0)
+        if stated is not None and int(stated) < longest and not reported.any():
+            message = (
+                f"max_length_{side} is {int(stated)}, and cu_seq_lens_{side} has a document of "
+                f"{longest} tokens, which FlashAttention would not read whole. Give the longest."
+            )
+            yield Finding("boundaries_disagree", "warning", message, Place(0))
+            return
 
 
 def positions_running_on(read: Reading) -> Found:

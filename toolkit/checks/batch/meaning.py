@@ -160,17 +160,24 @@ class Reading(FedBatch):
         return prompts[:half] == prompts[half:]
 
     @cached_property
-    def second_text(self) -> np.ndarray:
-        """True on the second text of each row that the tokenizer made from a pair."""
-        found, sample = np.zeros(self.ids.shape, bool), self.probe.steady.encode("a", "a")
-        owners = sample.sequence_ids
-        frame = [token for token, text in zip(sample.ids, owners, strict=True) if text is None]
-        before = owners[: owners.index(1)].count(None) if 1 in owners else 0
+    def pair_parts(self) -> np.ndarray:
+        """In a row that the tokenizer made from a pair: how many added tokens have come so far.
+
+        The k-th added token has 2k + 1, and the text before it has 2k. Other rows have -1.
+        """
+        frame = list(self.probe.pair_frame.ids)
         is_added = self.real & np.isin(self.text_ids, frame)
-        for row, flags in enumerate(is_added if 0 < before < len(frame) else ()):
-            if self.text_ids[row, columns := np.flatnonzero(flags)].tolist() == frame:
-                found[row, columns[before - 1] + 1 : columns[before]] = True
-        return found
+        is_pair = [
+            ids[flags].tolist() == frame for ids, flags in zip(self.text_ids, is_added, strict=True)
+        ]
+        parts = 2 * is_added.cumsum(axis=1) - is_added
+        return np.where(np.array(is_pair)[:, None] & self.real, parts, -1)
+
+    @cached_property
+    def second_text(self) -> np.ndarray:
+        """True on the second text of a pair, if added tokens stand before and after it."""
+        frame = self.probe.pair_frame
+        return (self.pair_parts == 2 * frame.edges[1]) & (0 < frame.edges[1] < len(frame.ids))
 
     @cached_property
     def target(self) -> "Reading":
@@ -266,6 +273,11 @@ def _given_labels(fed: FedBatch, tokenizer: Any, traits: Traits | None) -> tuple
         return labels, "next"
     if traits or labels.max() < _FEW_CLASSES:
         return labels, "tags"
+    # A target lies at one edge of its row, in one piece, and its tokenizer closes each text.
+    has_label = labels != NONE
+    is_inside = (has_label & ~previous(has_label)).sum(axis=1) > has_label[:, [0, -1]].any(axis=1)
+    if is_inside.any() and not fed.probe.suffix:
+        return labels, "next"
     # Token ids that are not the input's: a target that has the same width.
     ends = (labels == tokenizer.eos_token_id).any(axis=1).all()
     is_target = ends or ((labels != NONE) & ~used).any() or np.median(labels[used]) >= _FEW_CLASSES

@@ -71,8 +71,6 @@ class BatchReport(Report):
             _losses=self._losses and take_fields(self._losses, rows),
         )
 
-    reading, of_row = _reading_, _of_row_
-
     def _example_names_(self) -> Sequence[str]:
         return row_names(self._read.feed.tokens)
 
@@ -80,7 +78,7 @@ class BatchReport(Report):
         found = self.findings, self._differences, self._losses
         return row_steps(self._read, example, *found, self.checked, self.unread)
 
-    def as_result(self, with_cells: bool) -> Result:
+    def _as_result_(self, with_cells: bool) -> Result:
         """For a diff: each table as a column, and if `with_cells`, the mask's cells."""
         read, tokens = self._read, self._read.feed.tokens
         tokens = tokens.with_column("masked", ~read.mask.keys.ravel(), False)
@@ -101,7 +99,7 @@ class BatchReport(Report):
             rule=MaskRule.of_cells(cells, tokens.layout.begin),
         )
 
-    def other_values(self) -> dict[str, Any]:
+    def _other_values_(self) -> dict[str, Any]:
         """For a diff: what is not a value for each token."""
         read, columns = self._read, {"input_ids", "attention_mask", *numbers_of(self._read)}
         columns |= {"labels"} if read.labels is not None and read.task != "target" else set()

@@ -13,22 +13,28 @@ from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.models.token_loss import TokenLosses, loss_step
 from toolkit.reports.differences import difference_panel
-from toolkit.reports.matrices import ClassMatrix, DenseMatrix, Kind, Matrix, in_use
+from toolkit.reports.matrices import CellKind, ClassMatrix, DenseMatrix, Matrix, in_use
 from toolkit.reports.panels import Stack, Strip, Table, Text, Tone
 from toolkit.reports.report import Panel, Step, unlinked
 from toolkit.reports.strips import id_strip, runs_of, token_strip
 from toolkit.tokens.edges import trimmed
 
 _CELLS = [
-    Kind("may attend", "on", 1, "The mask lets this query attend to this key."),
-    Kind("masked", "hidden", 0, "The mask hides this key from this query."),
-    Kind("padding", "padding", 0, "The query is padding, or the key is padding and is hidden."),
-    Kind("attends to padding", "alert", 1, "The key is padding, and nothing hides it."),
-    Kind("other document", "alert", 1, "The key is in another document, and is not hidden."),
-    Kind("other document, unmasked", "muted", 1, "No mask hides it: that is left to the model."),
-    Kind("later token, masked", "off", 0, "The key comes after the query, and the mask hides it."),
+    CellKind("may attend", "on", 1, "The mask lets this query attend to this key."),
+    CellKind("masked", "hidden", 0, "The mask hides this key from this query."),
+    CellKind("padding", "padding", 0, "The query is padding, or the key is padding and is hidden."),
+    CellKind("attends to padding", "alert", 1, "The key is padding, and nothing hides it."),
+    CellKind("other document", "alert", 1, "The key is in another document, and is not hidden."),
+    CellKind(
+        "other document, unmasked", "muted", 1, "No mask hides it: that is left to the model."
+    ),
+    CellKind(
+        "later token, masked", "off", 0, "The key comes after the query, and the mask hides it."
+    ),
 ]
-_LATER = Kind("later token", "off", 0, "The key comes after the query, which a causal model hides.")
+_LATER = CellKind(
+    "later token", "off", 0, "The key comes after the query, which a causal model hides."
+)
 _OPEN, _MASKED, _PADDING, _SEES_PADDING, _CROSSES, _UNSURE, _MASKED_LATER = range(len(_CELLS))
 TASKS = {
     "next": "next-token labels",

@@ -15,7 +15,6 @@ import numpy as np
 from toolkit.core.ragged import Ragged, expand, lengths_of, running_total
 from toolkit.reports.differences import blocks_of
 from toolkit.tokens.offsets import tokenize_ids
-from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe
 
 
@@ -41,7 +40,7 @@ class SpelledText:
     def of(cls, probe: Probe, ids: np.ndarray, included: np.ndarray, opens: np.ndarray) -> Self:
         """From the `included` ones of B×T ids. A document starts wherever `opens` is true."""
         values = ids[included]
-        pieces = _pieces(probe, values)
+        pieces = probe.text_pieces(values.tolist())
         documents = Ragged(values, np.append(np.flatnonzero(opens[included]), len(values)))
         return cls(probe, included, documents, b"".join(pieces), running_total(lengths_of(pieces)))
 
@@ -90,18 +89,4 @@ class SpelledText:
 
 def spell(probe: Probe, ids: np.ndarray | list[int]) -> bytes:
     """The UTF-8 of these tokens, with their white space."""
-    return b"".join(_pieces(probe, np.asarray(ids, np.int64)))
-
-
-def _pieces(probe: Probe, ids: np.ndarray) -> list[bytes]:
-    distinct, inverse = np.unique(ids, return_inverse=True)
-    glue = (getattr(probe.backend.model, "continuing_subword_prefix", None) or "").encode()
-
-    def spelled(token: int, piece: str) -> bytes:
-        text = piece.encode() if token in probe.added_ids else piece_bytes(piece, probe.byte_level)
-        if glue:  # BERT marks the pieces that have no space before them
-            return text.removeprefix(glue) if text.startswith(glue) else b" " + text
-        return text
-
-    listed = distinct.tolist()
-    return np.array([*map(spelled, listed, probe.pieces(listed))], object)[inverse].tolist()
+    return b"".join(probe.text_pieces(np.asarray(ids, np.int64).tolist()))
