@@ -189,7 +189,17 @@ def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeyp
 
     records = [json.loads(line) for line in corpus.read_text().splitlines()]
     before = {process.pid for process in psutil.Process().children(recursive=True)}
-    on_ray = tk.audit(load("uncased"), watched(), max_length=10, engine="ray", progress=False)
+    texts = [{"text": x if isinstance(x, str) else None} for x in records]
+    files = [corpus.with_name(f"{part}.jsonl") for part in range(3)]
+    for path, part in zip(files, (texts[:150], texts[150:152], texts[152:]), strict=True):
+        path.write_text("\n".join(map(json.dumps, part)))
+    with cluster._cluster():  # one for all three ways to share out the work, since it starts slowly
+        on_ray, by_file, by_block = (
+            tk.audit(load("uncased"), x, max_length=10, engine="ray", progress=False)
+            for x in (watched(), files, ray.data.from_items(texts, override_num_blocks=4))
+        )
+    assert saved(by_file) == saved(tk.audit(load("uncased"), files, max_length=10))
+    assert saved(by_block) == saved(tk.audit(load("uncased"), texts, max_length=10))
     assert saved(on_ray) == saved(tk.audit(load("uncased"), records, max_length=10))
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert any("raylet" in command for command in commands)

@@ -90,14 +90,8 @@ def audit(
         not isinstance(corpus, str) and not hasattr(corpus, "iter_rows") and not source.paths
     )
     size = len(corpus) if is_countable and isinstance(corpus, Sized) else None
-    bar = tqdm(
-        total=size,
-        desc="Audit",
-        unit=" records",
-        delay=1,
-        leave=False,
-        disable=callable(progress) or not progress,
-    )
+    is_hidden = callable(progress) or not progress
+    bar = tqdm(total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=is_hidden)
     try:
         with bar, closing(parts):
             for part in parts:

@@ -50,11 +50,9 @@ class Audited:
         if not (may_hold_secret(self.example) or resembles_marker(f"{self.text} {other_text}")):
             return self
         place = Example(source=self.example.source, line=self.example.line)
-        general = [unquoted_message(finding.kind) for finding in self.findings]
-        findings = [
-            replace(x, message=y, cause=y) for x, y in zip(self.findings, general, strict=True)
-        ]
-        return Audited(place, WITHHELD, self.length, findings, self.example, self.record)
+        general = {kind: unquoted_message(kind) for _, kind in self.kinds}
+        found = [replace(x, message=general[x.kind], cause=general[x.kind]) for x in self.findings]
+        return Audited(place, WITHHELD, self.length, found, self.example, self.record)
 
     @cached_property
     def kinds(self) -> Counter[GradedKind]:
@@ -95,11 +93,8 @@ def withheld(bad: BadRecord) -> WithheldRecord:
 
 def cause_of(finding: Finding) -> Cause:
     """A finding that names no cause has its kind's. A user's own kind has its message."""
-    return (
-        finding.severity,
-        finding.kind,
-        finding.cause or _ADVICE.get(finding.kind, finding.message),
-    )
+    cause = finding.cause or _ADVICE.get(finding.kind, finding.message)
+    return finding.severity, finding.kind, cause
 
 
 def unquoted_message(kind: str) -> str:
