@@ -11,6 +11,7 @@ from .checks.batch.report import BatchReport as BatchReport
 from .checks.batch.stream import inspect_batches as inspect_batches
 from .checks.batch.stream_report import BatchesReport as BatchesReport
 from .checks.batch.trainer import inspect_trainer as inspect_trainer
+from .checks.batch.watching import watch as watch
 from .checks.compare import Comparison as Comparison
 from .checks.compare import compare_tokenizers as compare_tokenizers
 from .checks.diff import Diff as Diff

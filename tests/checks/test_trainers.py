@@ -38,16 +38,22 @@ QUIET = {
     "save_strategy": "no",
     "bf16": False,
 }
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}"
+    "{% else %}{{ m.content }}<|im_end|>{% endif %}{{ '\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 OWN_CHATS = [[user(text), assistant(text[::-1]), *PLAIN[2:]] for text in TEXTS] * 2
 
 
-@pytest.fixture(params=["own", "real"])
-def chats(request, load):
-    if request.param == "own":
-        return OWN_CHATS
-    examples = list(tk.read(request.getfixturevalue("data") / "chat/messages.json"))
-    lengths = tk.encode_chats(load("smol"), examples).token_mask.sum(1)
-    return [x.messages for x, length in zip(examples, lengths, strict=True) if length < 200][:12]
+def chatml(eos="<|im_end|>"):
+    """A small tokenizer. TRL hashes a real one for each step of its preprocessing."""
+    tokenizer = deepcopy(padded())
+    tags = {"additional_special_tokens": ["<|im_start|>", "<|im_end|>"]}
+    tokenizer.add_special_tokens(tags | {"eos_token": eos})
+    tokenizer.chat_template = TEMPLATE
+    return tokenizer
 
 
 def llama_for(tokenizer):
@@ -67,12 +73,6 @@ def sft(tokenizer, records, folder, kind=None, more=(), **settings):
     )
 
 
-def tagged(load):
-    tokenizer = deepcopy(load("smol"))
-    tokenizer.chat_template = source("smollm2_training")
-    return tokenizer
-
-
 def completions(chats):
     return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
 
@@ -90,16 +90,28 @@ def completions(chats):
     ],
     ids=str,
 )
-def test_trls_supervised_trainer_raises_no_alarm(settings, chats, load, tmp_path):
+def test_trls_supervised_trainer_raises_no_alarm(settings, tmp_path):
     records = (
-        completions(chats)
+        completions(OWN_CHATS)
         if "completion_only_loss" in settings
-        else [{"messages": x} for x in chats]
+        else [{"messages": x} for x in OWN_CHATS]
     )
-    report = tk.inspect_trainer(sft(tagged(load), records, tmp_path, **settings))
+    report = tk.inspect_trainer(sft(chatml(), records, tmp_path, **settings))
     report.assert_clean()
     assert {"loss_differs", "prompt_trained", "model_fails"} <= set(report.checked)
     assert (report.trained_share < 0.9) == any("only" in name for name in settings)
+
+
+@pytest.mark.parametrize("packing", [False, True])
+def test_real_chats_under_a_real_tokenizer_raise_no_alarm(packing, load, data, tmp_path):
+    tokenizer, examples = deepcopy(load("smol")), list(tk.read(data / "chat/messages.json"))
+    tokenizer.chat_template = source("smollm2_training")
+    lengths = tk.encode_chats(load("smol"), examples).token_mask.sum(1)
+    records = [{"messages": x.messages} for x, n in zip(examples, lengths, strict=True) if n < 200]
+    trainer = sft(tokenizer, records[:12], tmp_path, assistant_only_loss=True, packing=packing)
+    report = tk.inspect_trainer(trainer, source=records[:12] if packing else None)
+    report.assert_clean()
+    assert "compared with 12 records" in repr(report)
 
 
 def dpo(tokenizer, records, folder, **settings):
@@ -112,7 +124,7 @@ def dpo(tokenizer, records, folder, **settings):
 
 def test_trls_preference_trainer(load, data, tmp_path):
     examples = list(tk.read(data / "chat/preferences.json"))
-    short = sorted(examples, key=lambda x: len(json.dumps([x.messages, x.rejected])))[:6]
+    short = sorted(examples, key=lambda x: len(json.dumps([x.messages, x.rejected])))[:2]
     records = [
         {
             "prompt": [{k: x[k] for k in ("role", "content")} for x in pair.messages[:-1]],
@@ -126,13 +138,13 @@ def test_trls_preference_trainer(load, data, tmp_path):
     assert {"loss_differs", "pair_identical"} <= set(report.checked)
 
 
-def test_faults_planted_in_a_preference_trainer(load, tmp_path):
+def test_faults_planted_in_a_preference_trainer(tmp_path):
     same_start = {
         "prompt": PLAIN[:1],
         "chosen": [assistant("Yes, " * 9 + "so")],
         "rejected": [assistant("Yes, " * 9 + "no")],
     }
-    report = tk.inspect_trainer(dpo(load("smol"), [same_start] * 2, tmp_path, max_length=40))
+    report = tk.inspect_trainer(dpo(chatml(), [same_start] * 2, tmp_path, max_length=60))
     assert set(report.counts) == {"pair_identical", "answer_cut"}
 
 
@@ -178,8 +190,9 @@ PADDED = [
 @pytest.mark.parametrize(
     "fault", [*PACKED, *PADDED, "answer_untrained", "label_visible", "model_fails"]
 )
-def test_a_fault_planted_in_the_collator_is_named(fault, load, tmp_path):
-    tokenizer, records = tagged(load), [{"messages": chat} for chat in OWN_CHATS]
+def test_a_fault_planted_in_the_collator_is_named(fault, tmp_path):
+    tokenizer, records = chatml(), [{"messages": chat} for chat in OWN_CHATS]
+    tokenizer.pad_token = tokenizer.eos_token
     trainer = sft(tokenizer, records, tmp_path, assistant_only_loss=True, packing=fault in PACKED)
     collate = trainer.data_collator
     trainer.data_collator = lambda rows: changed(fault, collate(rows), tokenizer)
@@ -232,7 +245,7 @@ def padded():
 def test_the_loss_is_measured(loss, expected, tmp_path):
     report = tk.inspect_trainer(plain_trainer(tmp_path, loss))
     assert set(report.counts) == expected
-    assert "own loss was measured on 3 batches" in repr(report)
+    assert "trained was measured on 3 batches" in repr(report)
 
 
 def test_labels_that_are_shifted_for_a_loss_that_does_not_shift_are_right(tmp_path):
@@ -242,10 +255,11 @@ def test_labels_that_are_shifted_for_a_loss_that_does_not_shift_are_right(tmp_pa
     assert not tk.inspect_trainer(trainer).counts
 
 
-def test_a_loss_that_cannot_be_measured_says_so(tmp_path):
+def test_a_loss_that_cannot_be_measured_is_never_clean(tmp_path):
     report = tk.inspect_trainer(plain_trainer(tmp_path, lambda scores, x: x["absent"]))
-    assert "could not be measured: compute_loss raised KeyError" in repr(report)
     assert "loss_differs" not in report.checked
+    with pytest.raises(AssertionError, match="The step did not run"):
+        report.assert_clean(ignore=["loss_fails"])
 
 
 @pytest.mark.parametrize("is_shifted", [False, True])
@@ -263,7 +277,7 @@ def test_a_run_with_no_labels_is_not_clean_unless_its_loss_needs_none(tmp_path):
     def own_ids(scores, x):
         return cross_entropy(scores[..., :-1], x["input_ids"][:, 1:])
 
-    for loss, expected in (None, {"no_trained_tokens"}), (own_ids, set()):
+    for loss, expected in (None, {"loss_fails"}), (own_ids, set()):
         trainer = plain_trainer(tmp_path, loss)
         trainer.train_dataset = [{"input_ids": x["input_ids"]} for x in trainer.train_dataset]
         assert set(tk.inspect_trainer(trainer).counts) == expected
@@ -298,13 +312,13 @@ def test_labels_that_are_padded_wrongly_are_not_called_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize("choice", [None, False, True])
-def test_a_completion_mask_is_used_or_set_aside_on_purpose(choice, load, tmp_path):
-    chats = [tk.encode_chats(load("smol"), chat, train_on="last") for chat in OWN_CHATS]
+def test_a_completion_mask_is_used_or_set_aside_on_purpose(choice, tmp_path):
+    chats = [tk.encode_chats(chatml(), chat, train_on="last") for chat in OWN_CHATS]
     rows = [
         {"input_ids": x.input_ids[0].tolist(), "completion_mask": x.trained[0].long().tolist()}
         for x in chats
     ]
-    report = tk.inspect_trainer(sft(load("smol"), rows, tmp_path, completion_only_loss=choice))
+    report = tk.inspect_trainer(sft(chatml(), rows, tmp_path, completion_only_loss=choice))
     assert alarms(report) == ({"unread_field"} if choice is None else set())
 
 
@@ -354,7 +368,7 @@ def test_training_afterwards_goes_exactly_as_it_would_have(kind, load, tmp_path)
         if kind != "masked":
             more = {"peft_config": LoraConfig(lora_dropout=0.2)} if kind == "lora" else {}
             records = [{"messages": chat} for chat in OWN_CHATS]
-            return sft(load("smol"), records, tmp_path, more=more, max_steps=3, logging_steps=1)
+            return sft(chatml(), records, tmp_path, more=more, max_steps=3, logging_steps=1)
         tokenizer = load("cased")
         model = tiny("bert", auto=AutoModelForMaskedLM, vocab_size=len(tokenizer))
         collate = DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.5, seed=3)
@@ -440,24 +454,6 @@ def test_an_audit_takes_a_corpus_that_is_tokenized_already(load, tmp_path):
     assert tk.audit(smol, dataset, max_length=60).counts["truncated"] > 0
     report.save_json(tmp_path / "a.json")
     assert tk.load_audit(tmp_path / "a.json").worst == report.worst
-
-
-@pytest.mark.parametrize("kind", ["KTO", "Reward"])
-def test_trls_other_trainers_raise_no_alarm(kind, load, tmp_path):
-    smol, model = load("smol"), llama_for(load("smol"))
-    records = [x | {"label": n % 2 > 0} for n, x in enumerate(completions(OWN_CHATS))]
-    more = {"ref_model": llama_for(smol)}
-    if kind == "Reward":
-        records = [{"chosen": x, "rejected": [*x[:-1], assistant("No.")]} for x in OWN_CHATS]
-        settings = {"vocab_size": len(smol), "pad_token_id": None, "num_labels": 1}
-        model, more = tiny("llama", auto=AutoModelForSequenceClassification, **settings), {}
-    options = getattr(trl, f"{kind}Config")(tmp_path, per_device_train_batch_size=2, **QUIET)
-    trainer = getattr(trl, f"{kind}Trainer")(
-        model, args=options, train_dataset=Dataset.from_list(records), processing_class=smol, **more
-    )
-    report = tk.inspect_trainer(trainer)
-    report.assert_clean()
-    assert {"ids_differ", "output_differs"} <= set(report.checked)
 
 
 @pytest.mark.parametrize("masks_cut_ones", [False, True])

@@ -57,6 +57,9 @@ class TallyReport(Report):
     def _mentions_(self) -> Iterable[Mention]:
         """The listed findings, each in the example that shows it, with one of every kind."""
 
+    def _graded_counts_(self) -> Mapping[GradedKind, int]:
+        return self._found
+
     def _times_(self, kind: GradedKind) -> str:
         return f"{self._found[kind]:,}"
 

@@ -1,88 +1,176 @@
-"""The measured loss: which positions a trainer's own `compute_loss` sends a gradient to.
+"""What a loss really trains, read from the gradient at a model's last hidden states.
 
-The model's last hidden states are cut off from the layers before them, so no weight gets a gradient
-and the backward pass costs only the head's.
+A position is trained if it gets a gradient. Under cross-entropy that gradient is parallel to
+`softmax(h Wᵀ) W − W[target]`, so it names the target too. Fused heads make no logits, and nothing
+here needs them. The hooks only read, so a run goes bit for bit as it would without them.
 """
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial, wraps
+from types import MethodType
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from toolkit.core.devices import to_device
-from toolkit.core.places import NONE
-from toolkit.models.forward import device_of, evaluating, unwrapped
+from toolkit.models.forward import is_encoder_decoder
+
+_SURE = 0.95  # above this probability, a token's own part of the gradient is lost in rounding
 
 
-class Unmeasured(Exception):
-    """Says why. `loss_ran` if the trainer's loss itself could be computed."""
+class Tap(NamedTuple):
+    """B×T×D states that the head reads, and the gradient that came back to them."""
 
-    def __init__(self, cause: str, *, loss_ran: bool) -> None:
-        super().__init__(cause)
-        self.loss_ran = loss_ran
+    states: torch.Tensor
+    gradient: torch.Tensor
 
 
-def measure_loss(trainer: Any, batch: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-    """B×T flags on the positions with a gradient, and the `use_cache` that the model was given."""
-    model, tap = unwrapped(trainer.model), _Tap()
-    body = _body_of(model)
-    inputs = {
-        key: x.clone() if torch.is_tensor(x) else x
-        for key, x in to_device(batch, device_of(model)).items()
-    }
-    options = {}
-    if "num_items_in_batch" in inspect.signature(trainer.compute_loss).parameters:
-        labels = inputs.get("labels")
-        options["num_items_in_batch"] = (labels != NONE).sum() if torch.is_tensor(labels) else None
-    vars(trainer).setdefault("current_gradient_accumulation_steps", 1)
-    with evaluating(model), torch.enable_grad():  # which takes the hooks off again
-        model.training = True  # for a loss that asks; the layers still have no dropout
-        body.register_forward_pre_hook(tap.enter, with_kwargs=True)
-        body.register_forward_hook(tap.leave, always_call=True)
-        try:
-            loss = trainer.compute_loss(model, inputs, **options)
-        except Exception as error:  # the method is the caller's
-            cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
-            raise Unmeasured(f"compute_loss raised {cause}", loss_ran=False) from error
-        shapes = {states.shape[:2] for states in tap.states}
-        if len(shapes) != 1 or not getattr(loss, "requires_grad", False):
-            raise Unmeasured("it does not come from one set of last hidden states", loss_ran=True)
-        found = torch.autograd.grad(
-            loss.sum(), tap.states, allow_unused=True, materialize_grads=True
+@dataclass(eq=False)
+class HeardCall:
+    """One call of a model, by anyone. Its `taps` are filled by the backward pass."""
+
+    arguments: dict[str, Any]
+    wants_gradient: bool
+    in_float16: bool = False
+    made_logits: bool = False
+    taps: list[Tap] = field(default_factory=list)
+
+
+def listening(
+    model: Any,
+    called: Callable[[HeardCall], None],
+    after_backward: Callable[[], None] | None = None,
+) -> ExitStack:
+    """Hook a model, until the stack is closed. `called` hears of each call as it begins."""
+    base = _base_of(model)
+    body, head = _body_of(base), head_of(base)
+    # A wrapper may go round the outer model's hooks, and `generate` calls an encoder directly.
+    entries = {model, base, base.base_model}
+    entries |= {base.get_encoder()} if is_encoder_decoder(base) else set()
+    open_calls: list[HeardCall] = []
+    last: list[tuple[int, Any]] = []  # the address and the shape of the body's output
+
+    def enter(module: Any, positional: Any, named: dict[str, Any]) -> None:
+        if open_calls:
+            open_calls.append(open_calls[0])
+            return
+        names = inspect.signature(base.forward if module is model else module.forward).parameters
+        given = dict(zip(names, positional, strict=False)) | named
+        open_calls.append(HeardCall(given, torch.is_grad_enabled()))
+        called(open_calls[0])
+
+    def tap(states: torch.Tensor) -> None:
+        if not open_calls or states.ndim != 3:
+            return
+        call, kept, device = open_calls[0], states.detach(), states.device.type
+        is_cast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+        dtype = torch.get_autocast_dtype(device) if is_cast else states.dtype
+        call.in_float16 = dtype == torch.float16
+
+        def heard(gradient: torch.Tensor | None) -> None:
+            if gradient is not None:
+                call.taps.append(Tap(kept, gradient.detach()))
+                if after_backward:
+                    torch.autograd.Variable._execution_engine.queue_callback(after_backward)
+
+        if states.requires_grad:
+            states.register_hook(heard)
+
+    def leave_body(module: Any, positional: Any, output: Any) -> None:
+        if torch.is_tensor(states := output if torch.is_tensor(output) else output[0]):
+            tap(states)
+            last[:] = [(states.data_ptr(), states.shape[:2])]
+
+    def enter_head(module: Any, positional: Any) -> None:
+        if open_calls and positional and last:
+            open_calls[0].made_logits, (address, shape) = True, last[0]
+            if positional[0].data_ptr() != address and positional[0].shape[:2] == shape:
+                tap(positional[0])  # T5 and BERT change the states on their way to the head
+
+    def leave(*_: Any) -> None:
+        del open_calls[-1:]
+
+    def own(hook: Callable[..., None]) -> Callable[..., None]:
+        """A copy of the model, such as a reference model, takes the hooks along."""
+        ours = {*entries, body, head}
+        return torch.compiler.disable(
+            lambda module, *x: hook(module, *x) if module in ours else None
         )
-    if not all(gradient.isfinite().all() for gradient in found):
-        raise Unmeasured("its gradient is not finite", loss_ran=True)
-    has_gradient = torch.stack([(gradient != 0).flatten(2).any(dim=2) for gradient in found]).any(
-        dim=0
-    )
-    uses_cache = False if trainer.args.gradient_checkpointing else tap.use_cache
-    return has_gradient.cpu().numpy(), {} if uses_cache is None else {"use_cache": uses_cache}
+
+    hooks = [body.register_forward_hook(own(leave_body))]
+    hooks += [] if head is None else [head.register_forward_pre_hook(own(enter_head))]
+    for module in entries:
+        hooks.append(module.register_forward_pre_hook(own(enter), with_kwargs=True))
+        hooks.append(module.register_forward_hook(own(leave), always_call=True))
+    stack = ExitStack()
+    for hook in hooks:
+        stack.enter_context(hook)
+    if body is base and "forward" not in vars(base):  # sentence-transformers goes round all hooks
+
+        @wraps(type(base).forward)
+        def forward(module: Any, *positional: Any, **named: Any) -> Any:
+            own_forward = partial(type(module).forward, module, *positional, **named)
+            if open_calls or module is not base or hooks[0].id not in base._forward_hooks:
+                return own_forward()
+            try:
+                enter(module, positional, named)
+                leave_body(module, positional, output := own_forward())
+                return output
+            finally:
+                leave()
+
+        base.forward = stand_in = MethodType(forward, base)
+        stack.callback(lambda: base.forward is stand_in and vars(base).pop("forward"))
+    return stack
 
 
-def _body_of(model: Any) -> Any:
+def _base_of(model: Any) -> Any:
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def _body_of(base: Any) -> Any:
     """The part whose output the head reads."""
-    model = model.get_base_model() if hasattr(model, "get_base_model") else model
-    decoder = model.get_decoder() if hasattr(model, "get_decoder") else None
-    is_body = decoder is not model and hasattr(decoder, "config")
-    return decoder if is_body else getattr(model, "base_model", model)
+    decoder = base.get_decoder()
+    return decoder if decoder is not base and hasattr(decoder, "config") else base.base_model
 
 
-class _Tap:
-    """Runs the body with no graph, and starts the graph anew at its output."""
+def head_of(model: Any) -> Any:
+    """The layer that scores tokens or tags, if there is one."""
+    base = _base_of(model)
+    last = [x for x in base.children() if getattr(x, "out_features", None)][-1:]
+    return base.get_output_embeddings() or next(iter(last), None)
 
-    def __init__(self) -> None:
-        self.states: list[torch.Tensor] = []
-        self.use_cache: bool | None = None
-        self._wants_gradient = False
 
-    def enter(self, module: Any, arguments: Any, named: Mapping[str, Any]) -> None:
-        self._wants_gradient = torch.is_grad_enabled()  # a reference model's pass does not
-        self.use_cache = named.get("use_cache") if self._wants_gradient else self.use_cache
-        torch.set_grad_enabled(False)
+def trained_positions(taps: Sequence[Tap]) -> np.ndarray:
+    """B×T flags on the positions with a gradient."""
+    flags = [(tap.gradient != 0).any(dim=2).cpu().numpy() for tap in taps]
+    return np.any(flags, axis=0)
 
-    def leave(self, module: Any, arguments: Any, output: Any) -> None:
-        torch.set_grad_enabled(self._wants_gradient)
-        if self._wants_gradient and output is not None and output[0].ndim == 3:
-            self.states.append(output[0].requires_grad_())
+
+def target_fits(
+    head: Any, tap: Tap, cells: tuple[np.ndarray, np.ndarray], candidates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """For some positions and each candidate target: its fit from 0 to 1, and its probability.
+
+    The fit is the cosine without its sign, since a rejected answer is trained away from its tokens.
+    It is NaN for a token that the model is sure of. A head that does not read these states, or
+    whose weights are sharded or quantized, gives None.
+    """
+    weight, bias = getattr(head, "weight", None), getattr(head, "bias", None)
+    is_plain = type(weight) is torch.nn.Parameter and weight.is_floating_point()
+    if weight is None or not is_plain or weight.shape[1:] != tap.states.shape[2:]:
+        return None
+    with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
+        states, gradient = (x[cells].to(weight.device) for x in tap)
+        logits = torch.nn.functional.linear(states.to(weight.dtype), weight, bias)
+        chances = logits.softmax(dim=1, dtype=torch.float32)
+        expected, rows = (chances.to(weight.dtype) @ weight).float(), weight[candidates].float()
+        gradient = gradient.float() / gradient.abs().amax(dim=1, keepdim=True).clamp(min=1e-37)
+        gradient = torch.nn.functional.normalize(gradient, dim=1)
+        along = (gradient * expected).sum(dim=1, keepdim=True) - gradient @ rows.T
+        fits, chances = along.abs() / torch.cdist(expected, rows), chances[:, candidates]
+        fits = fits.nan_to_num().clamp(max=1).where(chances < _SURE, torch.nan)
+    return fits.cpu().numpy(), chances.cpu().numpy()

@@ -94,7 +94,12 @@ def inspect_batch(
 
 
 def checked_batch(
-    tokenizer: Any, inputs: dict[str, Any], trials: Trials | None, expected: Source | None = None
+    tokenizer: Any,
+    inputs: dict[str, Any],
+    trials: Trials | None,
+    expected: Source | None = None,
+    *,
+    calls_model: bool = True,
 ) -> BatchReport:
     loaded, config = load_tokenizer(tokenizer), trials and trials.model.config
     placeholders = id_checks.placeholder_ids(loaded, tokenizer, config)
@@ -115,7 +120,7 @@ def checked_batch(
     doubts, losses = [x for x in found if isinstance(x, Doubt)], None
     # An id past its table would end the process on a GPU, and a misread mask spoils every measure.
     gates = {"id_out_of_vocabulary", "mask_not_additive"}
-    if trials is None or any(finding.kind in gates for finding in findings):
+    if trials is None or not calls_model or any(finding.kind in gates for finding in findings):
         findings += [doubt.finding for doubt in doubts]
     else:
         findings += _measured(read, trials, doubts, findings, has)

@@ -42,7 +42,7 @@ def differences_from(read: Reading, expected: Any) -> Found:
             place, said = first_difference(read, row, columns, fed, ids.tolist())
             found.append(Finding("ids_differ", "warning", said, place))
         if own_labels is not None:
-            found += _labels(read, feed, row, columns[ours], own_labels[theirs], free[row])
+            found += differing_labels(read, feed, row, columns[ours], own_labels[theirs], free[row])
         yield from (Difference(finding, shown) for finding in found)
         if types is not None and read.types is not None:
             yield from _numbers("type id", read.types, row, columns[ours], types[number][theirs])
@@ -76,7 +76,7 @@ def _parts(read: Reading, count: int) -> list[tuple[int, np.ndarray]]:
     return documents
 
 
-def _labels(
+def differing_labels(
     read: Reading, feed: Feed, row: int, columns: np.ndarray, right: np.ndarray, free: np.ndarray
 ) -> Iterator[Finding]:
     if read.labels is None or read.task == "target":

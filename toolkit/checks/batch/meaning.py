@@ -153,11 +153,14 @@ class Reading(FedBatch):
     def is_preference(self) -> bool:
         """Chosen rows, then rejected ones with the same prompts, as TRL lays them out."""
         keys = self.inputs.keys() & {"completion_mask", "labels", "label", "prompt_ids"}
-        if keys != {"completion_mask"} or len(self.ids) % 2:
-            return False
+        return keys == {"completion_mask"} and self.shares_prompts
+
+    @cached_property
+    def shares_prompts(self) -> bool:
+        """Whether the untrained tokens of the second half's rows are those of the first's."""
         in_prompt, half = self.real & (self.labels == NONE), len(self.ids) // 2
         prompts = [row[flags].tolist() for row, flags in zip(self.ids, in_prompt, strict=True)]
-        return prompts[:half] == prompts[half:]
+        return prompts[:half] == prompts[half:] and bool(in_prompt[:, 1:].any())
 
     @cached_property
     def pair_parts(self) -> np.ndarray:
@@ -205,7 +208,8 @@ def read_meaning(
         start = np.shape(inputs["prompt_ids"])[1]
         kept = fed.mask.keys[:, start:].any(axis=1, keepdims=True)
         kept = kept | (np.arange(fed.ids.shape[1]) < start)
-        fields |= {"real": fed.real & kept, "masked_text": fed.masked_text & kept}
+        sampled = fed.mask.keys & (np.arange(fed.ids.shape[1]) >= start)  # the padding token too
+        fields |= {"real": (fed.real | sampled) & kept, "masked_text": fed.masked_text & kept}
     return Reading(
         **fields,
         tokenizer=tokenizer,

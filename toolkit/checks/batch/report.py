@@ -1,6 +1,6 @@
 """The report on one batch that any collator or chat template made."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from toolkit.checks.batch.row_story import TASKS, mask_name, numbers_of, row_ste
 from toolkit.core.arguments import plain
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
+from toolkit.core.places import NONE, Place
 from toolkit.core.ragged import take_fields
 from toolkit.masks.rule import MaskRule
 from toolkit.models.token_loss import TokenLosses
@@ -33,6 +34,7 @@ class BatchReport(Report):
     _unread: tuple[str, ...]
     _differences: Sequence[Difference]
     _losses: TokenLosses | None
+    _records: np.ndarray | None = None  # B×T: the number of each token's record
 
     @property
     def checked(self) -> list[str]:
@@ -52,9 +54,30 @@ class BatchReport(Report):
     def _find_(self) -> Iterable[Finding]:
         return self._faults
 
-    def _with_findings_(self, kind: str, findings: Iterable[Finding]) -> "BatchReport":
-        """The same, after one more `kind` was looked for, with those `findings`."""
-        return replace(self, _faults=(*self._faults, *findings), _checked=self._checked | {kind})
+    def _with_findings_(self, found: Iterable[Any], *kinds: str) -> "BatchReport":
+        """The same with other findings or differences that were `found`, of those `kinds`."""
+        found = list(found)
+        findings = [x if isinstance(x, Finding) else x.finding for x in found]
+        return replace(
+            self,
+            _faults=(*self._faults, *findings),
+            _differences=[*self._differences, *(x for x in found if isinstance(x, Difference))],
+            _checked=self._checked.union(kinds, (x.kind for x in findings)),
+        )
+
+    def _without_(self, is_excused: Callable[[Finding], Any]) -> "BatchReport":
+        return replace(self, _faults=tuple(x for x in self._faults if not is_excused(x)))
+
+    def _with_records_(self, records: np.ndarray) -> "BatchReport":
+        return replace(self, _records=records)
+
+    def _record_at_(self, place: Place) -> int | None:
+        """The record that a place lies in, or that its row starts with."""
+        if self._records is None:
+            return None
+        row = self._records[place.example]
+        number = int(row[min(place.tokens[0], len(row) - 1) if place.tokens else 0])
+        return None if number == NONE else number
 
     def _of_row_(self, row: int) -> "BatchReport":
         """The report on one `row`, which does not hold on to the others."""
@@ -69,6 +92,7 @@ class BatchReport(Report):
             _faults=tuple(moved(x) for x in self._faults if x.example == row),
             _differences=[Difference(moved(x), y) for x, y in differences if x.example == row],
             _losses=self._losses and take_fields(self._losses, rows),
+            _records=None if self._records is None else self._records[rows],
         )
 
     def _example_names_(self) -> Sequence[str]:

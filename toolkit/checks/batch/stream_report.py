@@ -1,11 +1,12 @@
 """The report on a run of batches. Its examples are the worst rows; its counts cover all."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.tally_report import (
@@ -35,8 +36,16 @@ class ListedRow(NamedTuple):
 
 @dataclass
 class BatchesTally:
-    """What is remembered of a run of batches. It has a bounded size."""
+    """What is remembered of a run of batches. It has a bounded size.
 
+    Attributes:
+        data: what its batches are called, if they are not the training data's.
+        general: the first findings of each kind that no row shows.
+        unchecked: why no findings would prove nothing, if that is so.
+        others: the tallies of a trainer's evaluation data.
+    """
+
+    data: str = ""
     batches: int = 0
     total: int | None = None
     interrupted: bool = False
@@ -46,7 +55,10 @@ class BatchesTally:
     checked: set[str] = field(default_factory=lambda: {"bad_batch"})
     unread: set[str] = field(default_factory=set)
     worst: list[ListedRow] = field(default_factory=list)
-    first_refusal: tuple[int, str] | None = None  # a batch's number, and the cause
+    general: list[Mention] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unchecked: str = ""
+    others: list["BatchesTally"] = field(default_factory=list)
 
     def add(self, report: BatchReport) -> None:
         read = report._reading_
@@ -76,24 +88,71 @@ class BatchesTally:
         self.batches, self.rows = self.batches + 1, self.rows + len(read.ids)
 
     def add_refused(self, cause: str) -> None:
-        self.first_refusal = self.first_refusal or (self.batches, cause)
-        self.findings["error", "bad_batch"] += 1
+        finding = Finding("bad_batch", "error", cause, Place(0))
+        self.add_general([finding], batch=self.batches)
         self.batches += 1
+
+    def add_general(self, findings: Iterable[Finding], batch: int | None = None) -> None:
+        for finding in findings:
+            self.checked.add(finding.kind)
+            self.findings[graded_kind(finding)] += 1
+            if sum(graded_kind(x[0]) == graded_kind(finding) for x in self.general) < _KEPT:
+                self.general.append(self.mention(finding, batch))
+
+    def add_counted(self, report: TallyReport, skipped: set[str]) -> None:
+        """Another report's findings, of all kinds but those."""
+        self.findings.update(
+            {x: n for x, n in report._graded_counts_().items() if x[1] not in skipped}
+        )
+        listed = (x.finding for x in report._mentions_() if x.finding.kind not in skipped)
+        self.general += [self.mention(replace(x, place=Place(0)), None) for x in listed]
+
+    def mention(self, finding: Finding, batch: int | None, row: int | None = None) -> Mention:
+        cells = {"data": self.data or None, "batch": batch, "row": row}
+        return Mention(finding, f"in {self.where(finding.record, batch, row)}", cells)
+
+    def where(self, record: int | None, batch: int | None, row: int | None) -> str:
+        """In words, such as "record 7 (batch 0, row 1)"."""
+        place = ", ".join(f"{k} {n}" for k, n in (("batch", batch), ("row", row)) if n is not None)
+        if record is not None:
+            place = f"record {record}" + f" ({place})" * bool(place)
+        return " of ".join(filter(None, [place, self.data])) or "the run"
+
+    def extent(self) -> str:
+        batches = counted(self.batches, "batch", "batches")
+        part = f"all {batches}" if self.batches == self.total else f"the first {batches}"
+        if self.batches != self.total:
+            part += " of an unknown number" if self.total is None else f" of {self.total:,}"
+        rest = " It was interrupted." if self.interrupted else " Pass limit=None for the rest."
+        return (
+            f"{f'Of {self.data}, saw' if self.data else 'Saw'} {part}, with "
+            f"{counted(self.rows, 'row')}.{rest * (self.batches != self.total)}"
+        )
 
 
 class BatchesReport(TallyReport):
     """What a run of batches holds. `findings` and the steps are those of the `worst` rows."""
 
-    _columns_ = ("batch", "row", "severity", "kind", "message")
+    _columns_ = ("data", "record", "batch", "row", "severity", "kind", "message")
 
-    def __init__(self, seen: BatchesTally, notes: Sequence[str]) -> None:
-        super().__init__(seen.findings)
-        self._seen, self._notes = seen, notes
+    def __init__(self, seen: BatchesTally) -> None:
+        self._seen = seen
+        self._refresh_()
+
+    def _refresh_(self) -> None:
+        """Forget what was worked out from the tally, which grows while a run is watched."""
+        self.__dict__ = {"_seen": self._seen}
+        self._tallies = [self._seen, *self._seen.others]
+        super().__init__(sum((tally.findings for tally in self._tallies), Counter()))
+        rows = [(tally, row) for tally in self._tallies for row in tally.worst]
+        rows.sort(key=lambda x: badness(x[1].report.findings), reverse=True)
+        self._general = [mention for tally in self._tallies for mention in tally.general]
+        self._rows = [x for x in rows if x[1].report.findings] or rows[: not self._general]
 
     @property
     def worst(self) -> list[ListedRow]:
         """The listed rows with a warning or an error, each with `batch`, `row` and `report`."""
-        return [row for row in self._seen.worst if at_least(row.report.findings, "warning")]
+        return [row for _, row in self._rows if at_least(row.report.findings, "warning")]
 
     @property
     def trained_share(self) -> float | None:
@@ -107,12 +166,12 @@ class BatchesReport(TallyReport):
     def padding_share(self) -> float:
         """The share of all tokens that is padding."""
         tokens = self._seen.tokens
-        return tokens["padding"] / (tokens["real"] + tokens["padding"])
+        return tokens["padding"] / max(tokens["real"] + tokens["padding"], 1)
 
     @property
     def checked(self) -> list[str]:
         """The kinds of finding that were looked for. No other kind is ruled out."""
-        return sorted(self._seen.checked)
+        return sorted(self._seen.checked.union(self.counts))
 
     @property
     def unread(self) -> list[str]:
@@ -121,29 +180,28 @@ class BatchesReport(TallyReport):
 
     def coverage(self) -> list[str]:
         """In sentences: how much was seen, what was measured, and what was not read."""
-        seen, batches = self._seen, counted(self._seen.batches, "batch", "batches")
-        part = f"all {batches}" if seen.batches == seen.total else f"the first {batches}"
-        if seen.batches != seen.total:
-            part += " of an unknown number" if seen.total is None else f" of {seen.total:,}"
-        rest = " It was interrupted." if seen.interrupted else " Pass limit=None for the rest."
+        group = torch.distributed
+        processes = group.get_world_size() if group.is_available() and group.is_initialized() else 1
         return [
-            f"Saw {part}, with {counted(seen.rows, 'row')}.{rest * (seen.batches != seen.total)}",
-            *self._notes,
+            *(tally.extent() for tally in self._tallies),
+            *[f"That is only what one of {processes} processes was given."] * (processes > 1),
+            *self._seen.notes,
+            *[f"{self._seen.unchecked}."] * bool(self._seen.unchecked),
             f"Not read: {', '.join(self.unread)}." if self.unread else "Every key was read.",
         ]
 
     def _unchecked_(self) -> str | None:
-        cause = "The check was interrupted, so some batches are unchecked"
-        return cause if self._seen.interrupted else None
+        if any(tally.interrupted for tally in self._tallies):
+            return "The check was interrupted, so some batches are unchecked"
+        return self._seen.unchecked or None
 
     def _mentions_(self) -> Iterator[Mention]:
-        for number, (batch, row, report) in enumerate(self._seen.worst):
-            where, cells = f"in batch {batch}, row {row}", {"batch": batch, "row": row}
-            yield from (Mention(in_example(x, number), where, cells) for x in report.findings)
-        if self._seen.first_refusal:
-            batch, cause = self._seen.first_refusal
-            finding = Finding("bad_batch", "error", f"In batch {batch}: {cause}", Place(0))
-            yield Mention(finding, "first seen", {"batch": batch})
+        for number, (tally, (batch, row, report)) in enumerate(self._rows):
+            for finding in report.findings:
+                numbered = replace(finding, record=report._record_at_(finding.place))
+                yield tally.mention(in_example(numbered, number), batch, row)
+        for number, mention in enumerate(self._general, len(self._rows)):
+            yield mention._replace(finding=in_example(mention.finding, number))
 
     def _summary_(self) -> list[str]:
         share = self.trained_share
@@ -151,34 +209,34 @@ class BatchesReport(TallyReport):
             "No token has a label" if share is None else f"{share:.1%} of real tokens are trained"
         )
         return [
-            f"BatchesReport: {counted(self._seen.findings.total(), 'finding')} in "
+            f"BatchesReport: {counted(self.counts.total(), 'finding')} in "
             f"{counted(self._seen.batches, 'batch', 'batches')}",
             f"{trained}, and {self.padding_share:.1%} of all are padding.",
             *self.coverage(),
         ]
 
     def _example_names_(self) -> Sequence[str]:
-        return [f"batch {batch}, row {row}" for batch, row, _ in self._seen.worst]
+        """The listed rows, and then each finding that no row shows."""
+        names = []
+        for tally, (batch, row, report) in self._rows:
+            place = report.findings[0].place if report.findings else Place(0)
+            names.append(tally.where(report._record_at_(place), batch, row))
+        return [*names, *(x.where.removeprefix("in ") for x in self._general)]
 
     def _story_(self, example: int) -> list[Step]:
-        worst = self._seen.worst
-        move = Move(example, 0, np.zeros(1, np.int64))
-        steps = worst[example].report.steps()
-        steps = [replace(step, panels=[move(panel) for panel in step.panels]) for step in steps]
-        rows = {
-            "where": self._example_names_(),
-            "findings": [", ".join(x.kind for x in report.findings) for _, _, report in worst],
-        }
-        places = Places.of(len(worst), np.arange(len(worst)))
-        tables = [
-            self._counts_table_(),
-            Table("Worst first; choose a row to open it", rows, places),
-        ]
-        summary = " ".join(self._summary_()[1:])
-        main = next(step for step in steps if step.main)
+        steps, main = [], Step("", "This finding is about no single row.", [])
+        if example < len(self._rows):
+            move = Move(example, 0, np.zeros(1, np.int64))
+            steps = self._rows[example][1].report.steps()
+            steps = [replace(x, panels=[move(panel) for panel in x.panels]) for x in steps]
+            main = next(step for step in steps if step.main)
+        summary, names = " ".join(self._summary_()[1:]), self._example_names_()
+        first = [Step("Findings", summary, main.panels, main=True)]
         if self.counts:
+            own = ([x.kind for x in self.findings if x.example == n] for n in range(len(names)))
+            rows = {"where": names, "findings": [*map(", ".join, own)]}
+            places = Places.of(len(names), np.arange(len(names)))
+            tables = [self._counts_table_(), Table("Choose a row to open it", rows, places)]
             chosen = self._example_step_(example, main.sentence, main.panels)
             first = [Step("Findings", summary, tables, main=True, overall=True), chosen]
-        else:
-            first = [Step("Findings", summary, main.panels, main=True)]
         return [*first, *(replace(step, main=False) for step in steps)]

@@ -1,47 +1,74 @@
-"""`inspect_trainer`: check a trainer's own batches, and measure its own loss on a few of them."""
+"""`inspect_trainer`: check a run from its records, through its batches and its step, to serving."""
 
-from collections.abc import Iterator, Mapping, Sequence, Sized
-from copy import deepcopy
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch.utils.data import IterableDataset
 
-from toolkit.checks.batch.checking import checked_batch
-from toolkit.checks.batch.meaning import Reading, flagged
+from toolkit.checks.audit.auditing import audit
+from toolkit.checks.batch import rehearsal
+from toolkit.checks.batch.label_checks import identical_pairs
+from toolkit.checks.batch.loss_checks import LossMeter
+from toolkit.checks.batch.meaning import Found, Reading, read_meaning
+from toolkit.checks.batch.record_checks import (
+    UNCUT,
+    Comparer,
+    Part,
+    SourceIndex,
+    own_example,
+    record_parts,
+)
 from toolkit.checks.batch.report import BatchReport
-from toolkit.checks.batch.stream import model_notes, restoring, same_randomness, survey
+from toolkit.checks.batch.stream import model_note, survey
 from toolkit.checks.batch.stream_report import BatchesReport
+from toolkit.checks.batch.trainer_data import (
+    TrainerData,
+    ignored_columns,
+    is_stream,
+    other_label_names,
+)
 from toolkit.checks.batch.trials import Trials
-from toolkit.core.arguments import plain
-from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.findings import Finding
+from toolkit.checks.batch.untouched import one_pass_part, untouched
+from toolkit.checks.serving import check_serving
+from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.example import Example, Origin
+from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import NONE, Place
-from toolkit.masks.user_batch import LOSS_MASKS
-from toolkit.masks.user_mask import following
-from toolkit.proofs.loss import Unmeasured, measure_loss
+from toolkit.core.types import CorpusLike
+from toolkit.masks.user_batch import LOSS_MASKS, as_tensors
+from toolkit.readers.read import Corpus
+from toolkit.readers.read import read as read_corpus
+from toolkit.tokens.loading import load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import Trainer
 
-_MEASURED_BATCHES = 3
-_OVERWRITTEN = (
-    "The collator writes labels of its own, as DataCollatorForLanguageModeling does. Use one that "
-    "pads yours, such as DataCollatorForSeq2Seq, or remove the column."
-)
-_DROPPED = (
-    "The trainer or its collator drops that column. Set the labels to -100 where it is 0, or "
-    "remove it to train on everything."
-)
+_REHEARSED, _SAMPLE = 3, 64  # batches, and the positions of each whose target is measured
+_WATCH = "To check it as it runs, call trainer.train() in `with tk.watch(model, tokenizer)`"
+# One cause gives one finding: each of these kinds is left out of a row that has one of the others.
+_EXPLAINED = {
+    "truncated": {"answer_cut", "no_trained_tokens", "pair_identical"},
+    "ids_differ": {"double_bos", "double_stop", "id_out_of_vocabulary", "unknown_token"},
+    "labels_differ": {"prompt_trained", "answer_untrained", "no_trained_tokens"},
+}
 
 
-def inspect_trainer(trainer: "Trainer", *, limit: int | None = 200) -> BatchesReport:
+def inspect_trainer(
+    trainer: "Trainer", *, source: CorpusLike | None = None, limit: int | None = 200
+) -> BatchesReport:
     """Check a run before it starts. Training afterwards goes exactly as it would have.
+
+    Its batches are compared with their records, its step is rehearsed on the first three, and its
+    model gets the checks of `inspect_model`.
 
     Args:
         trainer: a transformers `Trainer`, TRL's included, with its training data.
-        limit: the most batches to look at; None for all. The loss is measured on the first three.
+        source: the records before preprocessing, as anything that `read` takes. They are audited
+            too. By default, the text that the trainer's own data set keeps beside its ids.
+        limit: the most batches to look at, of each data set; None for all.
     """
     if not hasattr(trainer, "get_train_dataloader"):
         raise InputError(
@@ -50,15 +77,35 @@ def inspect_trainer(trainer: "Trainer", *, limit: int | None = 200) -> BatchesRe
         )
     if trainer.train_dataset is None:
         raise InputError("The trainer has no train_dataset. Give it one.")
-    accelerator = trainer.accelerator
-    owners = trainer, trainer.data_collator, accelerator, accelerator.gradient_state
-    with same_randomness(), restoring(*owners):
-        run = _Run(trainer)
-        seen = survey(run.loader, run.check, limit)
-    columns = set(getattr(trainer.train_dataset, "column_names", None) or ())
-    columns = columns.union(*run.rows) - {"label", "label_ids"}  # these become labels
-    seen.unread |= {f"the column {name}" for name in columns - run.keys}
-    return BatchesReport(seen, [*model_notes(run.trials), run.note()])
+    limit = None if limit is None else check_integer("limit", limit, 1)
+    given = trainer.eval_dataset
+    evaluation = given if isinstance(given, dict) else {} if given is None else {None: given}
+    _refuse_harm(trainer, [trainer.train_dataset, *evaluation.values()])
+    states = trainer.state, trainer.control, trainer.accelerator, trainer.accelerator.gradient_state
+    with untouched(trainer, *states), ExitStack() as stack:
+        every = [TrainerData(trainer.get_train_dataloader(), trainer.train_dataset)]
+        for key, dataset in evaluation.items():
+            name = "the evaluation data" + f" {key!r}" * (key is not None)
+            every.append(TrainerData(trainer.get_eval_dataloader(key), dataset, name))
+        _Run(trainer, every, stack).inspect(source, limit)
+    return BatchesReport(every[0].seen)
+
+
+def _refuse_harm(trainer: Any, datasets: list[Any]) -> None:
+    if (processes := trainer.accelerator.num_processes) > 1:
+        raise InputError(
+            f"The trainer runs in {processes} processes, which each hold a share of the data and "
+            f"wait for each other in its step. Inspect it in a single process. {_WATCH}."
+        )
+    for owner, reads_files in (
+        *((x, is_stream(x)) for x in datasets),
+        (trainer.data_collator, False),
+    ):
+        if (part := one_pass_part(owner, reads_files=reads_files)) is not None:
+            raise InputError(
+                f"The trainer's {type(owner).__name__} holds a {type(part).__name__}, which can be "
+                f"read only once, so inspecting it would take that from the training. {_WATCH}."
+            )
 
 
 def _tokenizer_of(trainer: Any) -> Any:
@@ -70,146 +117,195 @@ def _tokenizer_of(trainer: Any) -> Any:
 
 
 class _Run:
-    def __init__(self, trainer: Any) -> None:
-        self.trainer, self.tokenizer = trainer, _tokenizer_of(trainer)
-        self.loader, self.rows = trainer.get_train_dataloader(), _first_rows(trainer)
+    """One inspection. `every` holds the training data, and then each set of evaluation data."""
+
+    def __init__(self, trainer: Any, every: list[TrainerData], stack: ExitStack) -> None:
+        self.trainer, self.every, self.stack = trainer, every, stack
+        self.tokenizer, self.train, self.seen = _tokenizer_of(trainer), every[0], every[0].seen
+        self.index: SourceIndex | None = None
         self.keys: set[str] = set()
-        self.tried = self.measured = 0
-        self.obstacle = ""
+        self.ids: set[int] = set()
+        self.texts: list[str] = []
+        self.rehearsed = self.compared = self.started = 0
 
     @cached_property
-    def trials(self) -> Trials:
+    def meter(self) -> LossMeter:
         """Made once a batch has been read, whose refusal says more than the model's would."""
-        return Trials(self.trainer.model)
+        trainer = self.trainer
+        # Rows are compared in full precision where the weights allow it.
+        has_halves = any(weight.dtype.itemsize < 4 for weight in trainer.model.parameters())
+        self.stack.enter_context(rehearsal.aligned_special_tokens(trainer))
+        self.stack.enter_context(rehearsal.mixed_precision(trainer, applies=has_halves))
+        return LossMeter(self.tokenizer, Trials(trainer.model), _SAMPLE, calls_model=True)
 
-    def check(self, inputs: dict[str, Any]) -> BatchReport:
+    @cached_property
+    def comparer(self) -> Comparer:
+        template, traits = getattr(self.trainer, "chat_template", None), self.meter.trials.traits
+        return Comparer(
+            load_tokenizer(self.tokenizer), template, traits.label_ids if traits else {}
+        )
+
+    def inspect(self, source: Any, limit: int | None) -> None:
+        seen, length = self.seen, getattr(self.trainer.args, "max_length", None)
+        if source is not None:
+            source = read_corpus([*source] if isinstance(source, Iterator) else source)
+            self._find_dropped(source, limit)
+        for data in self.every:
+            if source is None or data is not self.train:
+                advice = f"The trainer dropped it, since it does not fit max_length={length}."
+                data.seen.add_general(_dropped(data.dropped_at(length), f"{advice} Raise that."))
+            try:
+                survey(data.seen, data, partial(self._check, data), limit)
+            except InputError as error:
+                where = f"In {data.seen.data}: " * (data is not self.train)
+                raise InputError(f"{where}{error} {_WATCH}.") from error
+            seen.others += [data.seen] * (data is not self.train)
+            if data.seen.interrupted:
+                return
+            data.seen.add_general(other_label_names(data, self.comparer.label_ids))
+        if source is not None:
+            found = audit(self.tokenizer, source, max_length=UNCUT, template=self.comparer.template)
+            seen.add_counted(found, skipped={kind for _, kind in seen.findings})  # known from rows
+            seen.checked |= {*found.checked} - {"truncated"}
+        serving = check_serving(
+            self.trainer.model, self.tokenizer, seen_ids=self.ids, texts=self.texts
+        )
+        seen.add_general(serving.findings)
+        seen.checked |= {*serving.checked, *self.comparer.checked}
+        self._add_notes()
+
+    def _add_notes(self) -> None:
+        seen, meter = self.seen, self.meter
+        columns = {*(getattr(self.train.dataset, "column_names", None) or ())}
+        columns = columns.union(*self.train.first_rows(1)) - {"label", "label_ids"}  # made labels
+        seen.unread |= {f"the column {name}" for name in columns - self.keys}
+        if meter.obstacle and not meter.batches:
+            seen.unchecked = f"The step could not be measured: {meter.obstacle}. {_WATCH}"
+        elif not meter.trials.trainer_runs:
+            seen.unchecked, meter.obstacle = "The step did not run", "there is no gradient"
+        records = f"Rows were compared with {counted(self.compared, 'record')}."
+        records += " Pass source= to rule out that some were dropped." * (self.index is None)
+        seen.notes += [records, model_note(meter.trials), meter.note()]
+
+    def _prepared(self, batch: Any) -> tuple[Any, dict[str, Any]]:
+        """As the trainer's step gets it, and as the checks read it."""
+        if isinstance(batch, Mapping):  # anything else may set off a generation
+            try:
+                batch = self.trainer._prepare_inputs(batch)
+            except Exception as error:  # the method may be the caller's
+                raise InputError(f"_prepare_inputs raised {rehearsal.first_line(error)}") from error
+        return batch, as_tensors(batch, "The batch")
+
+    def _check(self, data: TrainerData, items: Any) -> BatchReport:
+        self.started += 1
+        batch, numbers, bad = data.collated(items)
+        data.seen.add_general(bad)
+        prepared, inputs = self._prepared(batch)
+        report = (
+            self._check_step(prepared, inputs) if data is self.train else self.meter.check(inputs)
+        )
+        read = report._reading_
+        if len(read.ids) == 2 * len(numbers) and read.labels is None:  # as for a reward model
+            report = report._with_findings_(identical_pairs(read), "pair_identical")
+        records = np.full(read.ids.shape, NONE)
+        found: list[Any] = []
+        for parts, number, example in self._records(data, read, items, numbers):
+            for row, columns in parts:
+                is_first = not read.real[row, : columns.min(initial=len(records[row]))].any()
+                records[row, 0 if is_first else columns[0] :] = number
+            if example is not None:
+                self.compared += 1
+                self.keys.update(name for _, name in (example.origin or Origin()).fields)
+                is_source = self.index is not None and data is self.train
+                found += self.comparer.differences(read, parts, example, is_source=is_source)
+        return report._with_findings_(_unexplained(found, report))._with_records_(records)
+
+    def _check_step(self, prepared: Any, inputs: dict[str, Any]) -> BatchReport:
+        """A batch of the training data. The first few go through the trainer's own step."""
+        meter, trials, calls, failure = self.meter, self.meter.trials, [], ""
+        if rehearsal.has_own_step(self.trainer):
+            meter.obstacle = "the trainer has a training_step of its own"
+        elif self.rehearsed < _REHEARSED and trials.can_take(inputs):
+            self.rehearsed += 1
+            try:
+                calls = rehearsal.rehearse(self.trainer, prepared)
+                trials.trainer_runs = True
+            except rehearsal.StepFails as cause:
+                failure = str(cause)
+            given = (x.arguments.get("use_cache") for x in calls if x.wants_gradient)
+            if rehearsal.checkpoints(self.trainer) or False in given:
+                trials.options = {"use_cache": False}
+        report = meter.check(inputs, calls)
+        read = report._reading_
+        for own in (read, read.target) if read.task == "target" else (read,):
+            self.ids.update(np.unique(own.ids[own.real]).tolist())
+        if not self.keys:
+            rows = (
+                ids[real & (ids >= 0) & (ids < read.probe.size)]
+                for ids, real in zip(read.ids, read.real, strict=True)
+            )
+            self.texts = [*map(read.tokenizer.decode, rows)]
+            report = report._with_findings_(ignored_columns(self.trainer, self.train))
         self.keys.update(inputs)
-        if self.tried >= _MEASURED_BATCHES:
-            return checked_batch(self.tokenizer, inputs, self.trials)
-        self.tried += 1
-        gradient = self._gradient(inputs)
-        report = checked_batch(self.tokenizer, inputs, self.trials)
-        if self.tried == 1:
-            ignored = _ignored_columns(self.trainer, self.rows, self.loader)
-            report = report._with_findings_("unread_field", ignored)
-        if gradient is None:
-            missing = list(self._missing_labels(inputs))
-            return report._with_findings_("no_trained_tokens", missing) if missing else report
-        if report._reading_.labels is None or gradient.shape != report._reading_.labels.shape:
-            self.obstacle = "the labels name no token positions"
-            return report
-        self.measured += 1
-        return report._with_findings_("loss_differs", _differences(report._reading_, gradient))
+        if failure and not at_least(report.findings, "error"):  # or that is its cause
+            if {"labels", "shift_labels", *LOSS_MASKS, *self.trainer.label_names}.isdisjoint(
+                inputs
+            ):
+                failure = (
+                    f"{failure.rstrip('.')}. The batch has no labels. If the loss needs them, give "
+                    "the data set a column called labels, or use a collator that makes them."
+                )
+            finding = Finding("loss_fails", "error", failure, Place(0))
+            self.seen.add_general([finding], batch=self.started - 1)
+        return report._with_findings_((), *["loss_fails"] * trials.trainer_runs)
 
-    def _gradient(self, inputs: dict[str, Any]) -> np.ndarray | None:
-        """Also learns how the trainer calls its model, and whether its loss shifts the labels."""
-        if not self.trials.can_take(inputs):
-            self.obstacle = "an id or a label is outside the model's tables"
-            return None
-        try:
-            gradient, options = measure_loss(self.trainer, inputs)
-        except Unmeasured as cause:
-            self.obstacle = str(cause)
-            self.trials.trainer_runs |= cause.loss_ran
-            return None
-        self.trials.trainer_runs, self.trials.options = True, options
-        if (
-            self.trials.traits and not self.trials.traits.encoder_decoder
-        ):  # a tuned prompt's positions come first
-            gradient = gradient[:, -inputs["input_ids"].shape[1] :]
-        labels = inputs.get("labels")
-        if self.trials.shifts is not None and labels is not None and "shift_labels" not in inputs:
-            named = (labels != NONE).cpu().numpy()
-            fits = [np.array_equal(gradient, x) for x in (following(named), named)]
-            self.trials.shifts = fits[0] if fits[0] != fits[1] else self.trials.shifts
-        return gradient
+    def _records(
+        self, data: TrainerData, read: Reading, items: Any, numbers: list[int]
+    ) -> Iterator[tuple[list[Part], int, Example | None]]:
+        """Each record of a batch: its parts, its number, and its example if it can be compared."""
+        if (index := self.index) is not None and data is self.train:
+            for parts in () if index.is_stream else record_parts(read, len(numbers)):
+                if (found := index.find(read, parts)) is not None:
+                    is_whole = len(index.pieces[found]) == 1  # and not cut into windows
+                    yield parts, index.numbers[found], index.examples[found] if is_whole else None
+        elif len(units := record_parts(read, len(numbers))) == len(numbers):
+            for parts, n in zip(units, numbers, strict=True):
+                item = data.dataset[n] if data.is_indexed else items[n]
+                yield parts, data.number(n), own_example(item)
+        elif len(read.ids) == len(numbers):  # each was packed beforehand
+            for row, n in enumerate(numbers):
+                yield [Part(row, np.flatnonzero(read.real[row]))], data.number(n), None
 
-    def _missing_labels(self, inputs: dict[str, Any]) -> Iterator[Finding]:
-        names = {"labels", "shift_labels", *LOSS_MASKS, *self.trainer.label_names}
-        loss_fails = self.trials.can_take(inputs) and not self.trials.trainer_runs
-        if loss_fails and not names & inputs.keys():
-            message = (
-                f"The batch has no labels, and no loss: {self.obstacle.rstrip('.')}. Give the data "
-                "set a column called labels, or use a collator that makes them."
-            )
-            yield Finding("no_trained_tokens", "error", message, Place(0))
-
-    def note(self) -> str:
-        if not self.measured:
-            return f"The loss could not be measured: {self.obstacle}."
-        return (
-            f"The trainer's own loss was measured on {counted(self.measured, 'batch', 'batches')}."
-        )
+    def _find_dropped(self, source: Corpus, limit: int | None) -> None:
+        """Collate all of the data, and look each row up in the source."""
+        index = self.index = SourceIndex(source, self.comparer)
+        tokenizer, traits, is_whole = self.comparer.tokenizer, self.meter.trials.traits, True
+        for data in self.every:
+            groups = data.in_order(32)
+            for items in islice(groups, None if data.is_indexed else limit):
+                with suppress(InputError):
+                    batch, numbers, _ = data.collated(items)
+                    read = read_meaning(tokenizer, self._prepared(batch)[1], traits)
+                    for parts in record_parts(read, len(numbers)):
+                        index.find(read, parts)
+            is_whole &= next(groups, None) is None
+        if is_whole:
+            self.seen.checked.add("records_dropped")
+            advice = "It is in no row of the data. Check max_length, and each filter."
+            self.seen.add_general(_dropped(index.missing(), advice))
+        else:
+            self.seen.notes.append("To see whether a stream drops records, pass limit=None.")
 
 
-def _differences(read: Reading, gradient: np.ndarray) -> Iterator[Finding]:
-    """A language model's position is trained on the next label, and any other on its own."""
-    shift = int(read.task == "next")
-    named = following(read.trained) if shift else read.trained
-    differs = gradient != named
-    if read.shifts is False:  # the last label is for a token past the row
-        differs[:, -1] = False
-    if read.is_preference:  # a pair that is ranked well enough may have no gradient
-        differs &= gradient.any(axis=1, keepdims=True)
-    for place, first, _ in flagged(differs):
-        row = place.example
-        extra, missing = int((differs & gradient)[row].sum()), int((differs & named)[row].sum())
-        message = (
-            f"Measured: the trainer's loss trains {counted(extra, 'position')} that the labels "
-            f"leave out, and skips {missing:,} that they name, first at position {first}. Check "
-            "how compute_loss shifts and masks, and that it uses the batch's labels and loss mask."
-        )
-        tokens = (first + shift, first + shift + 1)
-        is_placed = read.task != "target" and tokens[1] <= read.ids.shape[1]
-        yield Finding(
-            "loss_differs", "warning", message, Place(row, tokens=tokens if is_placed else None)
-        )
+def _dropped(numbers: Iterable[int], advice: str) -> Iterator[Finding]:
+    message = f"The record never reaches the model. {advice}"
+    return (Finding("records_dropped", "warning", message, Place(0), n) for n in numbers)
 
 
-def _first_rows(trainer: Any) -> list[Mapping[str, Any]]:
-    """One batch's worth. A stream gives none, since reading it could use it up."""
-    dataset = trainer.train_dataset
-    is_stream = isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized)
-    count = 0 if is_stream else min(len(dataset), trainer.args.train_batch_size)
-    rows = [dataset[number] for number in range(count)]
-    return rows if all(isinstance(row, Mapping) for row in rows) else []
-
-
-def _ignored_columns(
-    trainer: Any, rows: Sequence[Mapping[str, Any]], loader: Any
-) -> Iterator[Finding]:
-    """Collate those rows, and see whether more is trained than one of their columns allows."""
-    counts = [_trained_counts(row) for row in rows]
-    names = [name for name in ("labels", *LOSS_MASKS) if counts and all(name in x for x in counts)]
-    if getattr(trainer.args, "completion_only_loss", None) is False:  # TRL's way to set it aside
-        names = [name for name in names if name != "completion_mask"]
-    if not names:
-        return
-    batch = loader.collate_fn([deepcopy(loader.dataset[number]) for number in range(len(rows))])
-    if len(batch.get("input_ids", ())) > len(rows):  # it makes rows of its own
-        return
-    trained = min(_trained_counts(batch).values(), default=0)
-    for name in names:
-        allowed = sum(count[name] for count in counts)
-        if trained > allowed + len(rows):  # a collator may shift a row, or append a stop token
-            message = (
-                f"In the data set's first rows, {name!r} leaves {allowed:,} tokens to train on, "
-                f"but their batch trains {trained:,}. "
-                f"{_OVERWRITTEN if name == 'labels' else _DROPPED}"
-            )
-            yield Finding("unread_field", "warning", message, Place(0))
-
-
-def _trained_counts(record: Mapping[str, Any]) -> dict[str, int]:
-    """How many real tokens the labels and each loss mask train, if it has a value for each."""
-    names = [name for name in ("labels", *LOSS_MASKS) if name in record and "input_ids" in record]
-    if not names:
-        return {}
-    shape, mask = np.shape(record["input_ids"]), record.get("attention_mask", [])
-    is_real = np.array(plain(mask)) != 0 if np.shape(mask) == shape else True
-    tables = {name: np.array(plain(record[name]), object) for name in names}
-    return {
-        name: int(((table != (NONE if name == "labels" else 0)) & is_real).sum())
-        for name, table in tables.items()
-        if table.shape == shape
-    }
+def _unexplained(found: list[Any], report: BatchReport) -> Found:
+    known = {(x.example, x.kind) for x in at_least(report.findings, "warning")}
+    for item in found:
+        finding = item if isinstance(item, Finding) else item.finding
+        causes = {finding.kind, *_EXPLAINED.get(finding.kind, ())}
+        if known.isdisjoint((finding.example, kind) for kind in causes):
+            yield item

@@ -1,0 +1,194 @@
+"""The gradient of a real step against the one that its labels imply, for trainers and `watch`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolkit.checks.batch.checking import checked_batch
+from toolkit.checks.batch.meaning import Reading, flagged
+from toolkit.checks.batch.report import BatchReport
+from toolkit.checks.batch.trials import Trials
+from toolkit.core.errors import counted
+from toolkit.core.findings import Finding
+from toolkit.core.places import NONE, Place
+from toolkit.masks.user_batch import LOSS_MASKS, read_batch
+from toolkit.masks.user_mask import after_last, following, previous
+from toolkit.proofs.loss import HeardCall, Tap, head_of, target_fits, trained_positions
+
+_GOOD_FIT, _EXACT_FIT, _CLEAR_LEAD = 0.9, 0.999, 0.2
+_UNDERFLOWS = 0.999  # a label this likely may get no gradient at all in float16
+
+
+class LossMeter:
+    """Checks batches beside the calls that trained on them, and counts what it could measure.
+
+    Args:
+        sample: at how many positions of a batch to measure the target.
+        calls_model: whether the checks may call the model themselves.
+    """
+
+    def __init__(self, tokenizer: Any, trials: Trials, sample: int, *, calls_model: bool) -> None:
+        self.tokenizer, self.trials, self.sample = tokenizer, trials, sample
+        self.calls_model, self.head = calls_model, head_of(trials.model)
+        self.batches = self.targets = 0
+        self.obstacle = ""  # why a batch with token labels was not measured
+
+    def check(self, inputs: dict[str, Any], calls: Sequence[HeardCall] = ()) -> BatchReport:
+        taps = self._taps(inputs, calls)
+        gradient = trained_positions(taps) if taps else None
+        has_labels = inputs.keys() & {"labels", "shift_labels", *LOSS_MASKS}
+        if gradient is not None and self.trials.shifts is not None:
+            if has_labels:
+                self._learn_shift(inputs, gradient)
+            elif any(call.made_logits for call in calls):
+                inputs = inputs | self._implied_labels(inputs, gradient)
+        report = checked_batch(self.tokenizer, inputs, self.trials, calls_model=self.calls_model)
+        read = report._reading_
+        if read.labels is None or not calls:
+            return report
+        if gradient is None:
+            self.obstacle = "no gradient came back to this batch's last hidden states"
+            return report
+        self.batches += 1
+        shift = int(read.task == "next")
+        targets = np.where(read.trained, read.labels, NONE)
+        targets = np.pad(targets[:, shift:], ((0, 0), (0, shift)), constant_values=NONE)
+        excused = _excused(read) & ~gradient
+        if shift and (read.shifts is False or not has_labels):  # its target lies past the row
+            excused |= after_last(following(read.real)) & read.real
+            report = report if has_labels else _with_open_ends(report, gradient)
+        if any(call.in_float16 for call in calls):
+            excused |= self._underflowed(taps[0], (targets != NONE) & ~gradient, targets)
+        found = [*_positions(read, gradient & ~excused, (targets != NONE) & ~excused)]
+        found += self._wrong_targets(read, taps, gradient, targets, {x.example for x in found})
+        return report._with_findings_(found, "loss_differs")
+
+    def note(self) -> str:
+        if not self.batches:
+            return f"What is trained was not measured: {self.obstacle or 'no token has a label'}."
+        batches = counted(self.batches, "batch", "batches")
+        targets = f"and the target of {counted(self.targets, 'position')}"
+        return (
+            f"Which positions are trained was measured on {batches}, "
+            f"{targets if self.targets else 'but not their targets, which need cross-entropy'}."
+        )
+
+    def _taps(self, inputs: dict[str, Any], calls: Sequence[HeardCall]) -> list[Tap]:
+        """Those that have a state for each of the batch's positions."""
+        has_decoder = self.trials.traits is None or self.trials.traits.encoder_decoder
+        table = inputs.get("labels" if has_decoder else "input_ids")
+        if table is None or table.ndim != 2:
+            return []
+        (rows, width), taps = table.shape, []
+        for tap in (tap for call in calls for tap in call.taps):
+            if len(tap.states) == rows and tap.states.shape[1] >= width - 1:
+                # A tuned prompt's states come first, and a loss may leave out the last token.
+                parts = (x[:, -width:] for x in tap)
+                pad = (0, 0, 0, max(width - tap.states.shape[1], 0))
+                taps.append(Tap(*(torch.nn.functional.pad(x, pad) for x in parts)))
+        return taps
+
+    def _learn_shift(self, inputs: dict[str, Any], gradient: np.ndarray) -> None:
+        if (labels := inputs.get("labels")) is not None and "shift_labels" not in inputs:
+            named = (labels != NONE).cpu().numpy()
+            shifted, in_place = (np.array_equal(gradient, x) for x in (following(named), named))
+            self.trials.shifts = shifted if shifted != in_place else self.trials.shifts
+
+    def _implied_labels(self, inputs: dict[str, Any], gradient: np.ndarray) -> dict[str, Any]:
+        """A loss that is computed outside the model shows its labels only by its gradient."""
+        real, trained = read_batch(self.tokenizer, inputs).real, previous(gradient)
+        if not (gradient & ~real).any():  # a row's last token may be trained on one that is not fed
+            trained &= real
+        ids = inputs["input_ids"]
+        labels = ids.where(torch.from_numpy(trained).to(ids.device), NONE)
+        return {"labels": labels} if trained.any() else {}
+
+    def _underflowed(self, tap: Tap, skipped: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Whether each skipped position is so well learned that float16 rounds its gradient off."""
+        found = np.zeros_like(skipped)
+        rows, columns = np.nonzero(skipped)
+        for start in range(0, len(rows), self.sample):
+            cells = rows[start : start + self.sample], columns[start : start + self.sample]
+            if measured := target_fits(self.head, tap, cells, targets[cells]):
+                found[cells] = measured[1].diagonal() > _UNDERFLOWS
+        return found
+
+    def _wrong_targets(
+        self, read: Reading, taps: list[Tap], gradient: np.ndarray, targets: Any, known: set[int]
+    ) -> Iterator[Finding]:
+        size = getattr(self.head, "out_features", 0)
+        rows, columns = np.nonzero(gradient & (targets >= 0) & (targets < size))
+        if not len(rows):
+            return
+        chosen = np.unique(np.linspace(0, len(rows) - 1, self.sample).round().astype(np.int64))
+        cells = rows[chosen], columns[chosen]
+        others = np.arange(size) if read.task == "tags" else np.union1d(read.ids, targets)
+        candidates = others[(others >= 0) & (others < size)]
+        measured = (target_fits(self.head, tap, cells, candidates) for tap in taps)
+        tables = [x[0] for x in measured if x]
+        if not tables:
+            return
+        fits = max(tables, key=lambda x: np.nan_to_num(x).max(axis=1).sum())
+        own = fits[np.arange(len(chosen)), candidates.searchsorted(targets[cells])]
+        fits, is_read = np.nan_to_num(fits), ~np.isnan(own)
+        best = fits.max(axis=1)
+        usual = np.median(best[is_read]) if is_read.any() else 0
+        wrong = (best > _GOOD_FIT) & (best - own > _CLEAR_LEAD)
+        self.targets += int(is_read.sum()) * bool(usual > _GOOD_FIT)
+        # Another loss, such as distillation, fits a wrong token here and there.
+        if usual < _EXACT_FIT and 2 * wrong.sum() <= is_read.sum():
+            return
+        for n in np.flatnonzero(wrong):
+            if (row := int(cells[0][n])) not in known:
+                known.add(row)
+                column, pair = int(cells[1][n]), [candidates[fits[n].argmax()], targets[cells][n]]
+                found, label = pair if read.task == "tags" else read.probe.pieces(pair)
+                is_own = read.task == "next" and pair[0] == read.ids[row, column]
+                message = (
+                    f"Measured: position {column} is trained toward {found}"
+                    f"{', its own token' * bool(is_own)}, and not toward its label {label}. Check "
+                    "how the loss shifts its logits and its labels."
+                )
+                yield _finding(read, message, row, column)
+
+
+def _excused(read: Reading) -> np.ndarray:
+    """Labelled positions that a right loss may skip."""
+    excused, half = np.zeros(read.trained.shape, bool), len(read.ids) // 2
+    if read.sampled_from is not None:  # no advantage, or a clipped ratio
+        return ~excused
+    if read.task == "next" and read.shares_prompts:  # LD-DPO reads as much of each answer
+        counts = following(read.trained).cumsum(axis=1)
+        return counts > np.tile(np.minimum(counts[:half, -1:], counts[half:, -1:]), (2, 1))
+    return excused
+
+
+def _positions(read: Reading, gradient: np.ndarray, named: np.ndarray) -> Iterator[Finding]:
+    differs = gradient != named
+    if read.task == "next" and (read.shares_prompts or "label" in read.inputs):
+        differs &= gradient.any(axis=1, keepdims=True)  # an answer may be ranked well enough
+    for place, first, _ in flagged(differs):
+        row = place.example
+        extra, missing = int((differs & gradient)[row].sum()), int((differs & named)[row].sum())
+        message = (
+            f"Measured: the loss trains {counted(extra, 'position')} that the labels leave out, "
+            f"and skips {missing:,} that they name, first at position {first}. Check how it shifts "
+            "and masks, and that it uses the batch's labels and loss mask."
+        )
+        yield _finding(read, message, row, first)
+
+
+def _with_open_ends(report: BatchReport, gradient: np.ndarray) -> BatchReport:
+    """A row that was fed without its last token, to shift it by hand, has not been cut."""
+    is_open = gradient[:, -1] & report._reading_.real[:, -1]
+    return report._without_(lambda x: x.kind == "answer_cut" and is_open[x.example])
+
+
+def _finding(read: Reading, message: str, row: int, position: int) -> Finding:
+    """Placed at the label: a language model's position is trained on the next one."""
+    token = position + (read.task == "next")
+    is_placed = read.task != "target" and token < read.ids.shape[1]
+    place = Place(row, tokens=(token, token + 1) if is_placed else None)
+    return Finding("loss_differs", "warning", message, place)

@@ -1,0 +1,297 @@
+"""A trainer's rows against the records that they were made from: dropped, cut or changed.
+
+A chat must give the ids of `encode_chats`. Any other record may be put into a prompt of the user's
+own, so only its letters and digits must arrive.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.checks.batch.chat_checks import free_tokens
+from toolkit.checks.batch.expectations import differing_labels
+from toolkit.checks.batch.id_checks import first_difference
+from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading
+from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.example import Example, as_group
+from toolkit.core.findings import Finding, Severity
+from toolkit.core.places import NONE, Place
+from toolkit.readers.read import Corpus
+from toolkit.records.converter import Converter
+from toolkit.records.secrets import MARKERS, has_secret
+from toolkit.tokens.probe import Probe, probe_of
+from toolkit.transforms.align_words import align_words
+from toolkit.transforms.encode_chats import encode_chats
+
+UNCUT = 2**31 - 1  # a max_length
+_MADE = re.compile(r"(_ids|_masks?|_positions|^labels?)$")  # columns that preprocessing makes
+_EDGE = "|"  # stands for a special token, or the end of a row
+_BY_CHANCE = 6  # fewer letters may match anywhere
+_CANDIDATES, _CHUNK = 32, 256
+
+
+class Part(NamedTuple):
+    """The columns of a row that one record fills. A pair fills two parts, the chosen one first."""
+
+    row: int
+    columns: np.ndarray
+
+
+def record_parts(read: Reading, items: int) -> list[list[Part]]:
+    """What one record each may fill: a document, or two rows if the `items` gave twice as many."""
+    rows = [Part(row, np.flatnonzero(real)) for row, real in enumerate(read.real)]
+    if len(rows) == 2 * items:
+        return [rows[number::items] for number in range(items)]
+    return [
+        [Part(row, part)]
+        for row, columns in rows
+        for part in np.split(columns, np.flatnonzero(read.opens_document[row, columns])[1:])
+    ]
+
+
+def own_example(item: Any) -> Example | None:
+    """What a data set's row says beside its ids, as TRL keeps `messages`."""
+    if isinstance(item, Mapping):
+        is_made = "input_ids" in item or "chosen_ids" in item or "prompt_ids" in item
+        item = {key: x for key, x in item.items() if not (is_made and _MADE.search(str(key)))}
+    with suppress(InputError):
+        example = Converter().example(item)
+        return example if _texts(example) else None
+    return None
+
+
+class Comparer:
+    """Compares parts of batches with examples. `template` is the trainer's own, if it has one."""
+
+    def __init__(self, tokenizer: Any, template: str | None, label_ids: Mapping[str, int]) -> None:
+        self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
+        self.checked: set[str] = set()
+
+    def encoded(self, examples: Sequence[Example]) -> Any:
+        """Our own result for examples of one shape, or None."""
+        first = examples[0]
+        with suppress(InputError):
+            if first.messages is not None or first.completion is not None:
+                return encode_chats(
+                    self.tokenizer, examples, template=self.template, max_length=UNCUT
+                )
+            if first.words is not None and first.labels is not None:
+                names = first.label_names
+                if {*first.labels} <= self.label_ids.keys():
+                    names = sorted(self.label_ids, key=self.label_ids.__getitem__)
+                if names or not any(isinstance(x, str) for x in first.labels):
+                    return align_words(
+                        self.tokenizer, examples, label_names=names, max_length=UNCUT
+                    )
+        return None
+
+    def differences(
+        self, read: Reading, parts: list[Part], example: Example, *, is_source: bool
+    ) -> Found:
+        """A data set's own columns may not be what was tokenized, so there a change is an info."""
+        result = None if has_secret(example) else self.encoded([example])
+        feed: Any = result and result._feed_()
+        self.checked |= {"truncated"}
+        for side, part in enumerate(parts):
+            fed = read.text_ids[part.row, part.columns]
+            side = min(side, int(example.rejected is not None))
+            lost = [*_lost_texts(read, part, _texts(example, side))]
+            is_chat = example.messages is not None and bool(read.chats.is_chat.any())
+            is_exact = feed and is_chat and not np.isin(fed, read.placeholders).any()
+            has_more = example.tools or any("tool_calls" in x for x in example.messages or ())
+            severity: Severity = (
+                "warning" if is_source or (is_exact and (lost or has_more)) else "info"
+            )
+            if is_exact:
+                yield from _chat_ids(read, part, feed.tokens.ids[side], severity)
+            else:
+                yield from _text_findings(lost, part, severity)
+            if feed and example.is_trained is not False:
+                yield from self._labels(read, part, feed, side, is_chat)
+        if result and example.messages and read.chats.is_chat.any() and not is_source:
+            self.checked.add("content_dropped")  # a source's audit finds these
+            for found in result.findings:
+                yield Finding(found.kind, found.severity, found.message, Place(parts[0].row))
+
+    def _labels(self, read: Reading, part: Part, feed: Any, side: int, is_chat: bool) -> Found:
+        (row, columns), ids = part, feed.tokens.ids[side]
+        size = min(len(columns), len(ids)) - 1  # the last may be a stop token, or a cut
+        columns = columns[:size]
+        task = "tags" if feed.tokens.words is not None else "next"
+        if read.task != task or not np.array_equal(read.ids[row, columns], ids[:size]):
+            return
+        assert read.labels is not None
+        self.checked.add("labels_differ")
+        fed, right = read.labels[row, columns], feed.tokens.real(feed.labels)[side][:size]
+        free = np.zeros(read.ids.shape[1], bool)
+        if task == "tags":
+            free[columns] = right == NONE  # later subwords may be labelled too
+        elif (fed[1:] != NONE).all() or not read.is_aligned[row]:  # the whole sequence is trained
+            return
+        else:  # the chat rule has judged what is not trained
+            free = free_tokens(read)[row]
+            free[columns] |= (fed == NONE) & is_chat
+        for finding in differing_labels(read, feed, row, columns, right, free):
+            yield Difference(finding, Expected(columns, None, right, feed.label_names))
+
+
+def _texts(example: Example, side: int = 0) -> list[str]:
+    """All of an example's text that a model should get."""
+    answer = example.rejected if side else example.messages or example.completion
+    found = [example.text or " ".join(example.words or ()), example.pair]
+    found += [answer] if isinstance(answer, str) else [x.get("content") for x in answer or ()]
+    texts = (x for x in found if isinstance(x, str))
+    return [part for text in texts for part in re.split("|".join(MARKERS), text) if part.strip()]
+
+
+def _letters(probe: Probe, ids: Sequence[int]) -> str:
+    runs = groupby(ids, {*probe.special_ids}.__contains__)
+    texts = (None if is_special else probe.spelled([*run])[0] for is_special, run in runs)
+    return "".join(_EDGE if x is None else re.sub(r"[\W_]", "", x.casefold()) for x in texts)
+
+
+def _rows_of(read: Reading, part: Part) -> list[list[int]]:
+    """A part's ids, and its decoder's target if it has one."""
+    rows = [read.text_ids[part.row, part.columns]]
+    if read.task == "target" and read.labels is not None:
+        rows.append(read.labels[part.row, read.trained[part.row]])
+    return [row.tolist() for row in rows]
+
+
+def _lost_texts(read: Reading, part: Part, texts: list[str]) -> Iterator[tuple[str, bool]]:
+    """Each text that does not arrive whole, and whether it was cut."""
+    fed = _EDGE.join(_letters(read.probe, row) for row in _rows_of(read, part))
+    for text in texts:
+        if (own := _letters(read.probe, read.probe.ids(text)).strip(_EDGE)) not in fed:
+            yield text, any(_is_cut(own.replace(_EDGE, ""), x) for x in fed.split(_EDGE) if x)
+
+
+def _is_cut(text: str, piece: str) -> bool:
+    """Whether a piece of a row ends in the text's start, or is the text's end.
+
+    >>> _is_cut("theferrywaslate", "saytheferrywa"), _is_cut("theferrywaslate", "theferrywasslow")
+    (True, False)
+    """
+    start = max(piece.find(text[:_BY_CHANCE]), 0)
+    return text.startswith(piece[start:]) or (len(piece) >= _BY_CHANCE and text.endswith(piece))
+
+
+def _text_findings(lost: list[tuple[str, bool]], part: Part, severity: Severity) -> Found:
+    if cut := [text for text, is_cut in lost if is_cut]:
+        message = (
+            f"Only a part of the record's text {brief(cut[0])} is in its row of "
+            f"{counted(len(part.columns), 'token')}. Raise max_length, or shorten the record."
+        )
+        yield Finding("truncated", "warning", message, _edge_of(part))
+    elif lost:
+        message = (
+            f"The record's text {brief(lost[0][0])} is changed in its row, or is not there. Check "
+            "the preprocessing, and which columns it reads."
+        )
+        yield Finding("ids_differ", severity, message, _edge_of(part))
+
+
+def _edge_of(part: Part) -> Place:
+    last = int(part.columns.max(initial=0))
+    return Place(part.row, tokens=(last, last + 1))
+
+
+def _chat_ids(read: Reading, part: Part, ids: np.ndarray, severity: Severity) -> Found:
+    (row, columns), right = part, ids.tolist()
+    fed = read.text_ids[row, columns].tolist()
+    if fed == right[: len(fed)] and read.probe.blank(ids[len(fed) :]).all():
+        return
+    shown = Expected(columns, ids)
+    if len(fed) < len(right) and (fed[:-1] == right[: len(fed) - 1] or fed == right[-len(fed) :]):
+        message = (
+            f"The record has {counted(len(right), 'token')}, and its row only {len(fed):,}. Raise "
+            "max_length, or leave out the chats that do not fit."
+        )
+        yield Difference(Finding("truncated", "warning", message, _edge_of(part)), shown)
+    else:
+        place, said = first_difference(read, row, columns, fed, right)
+        message = f"{said} So the row is not its record under the chat template."
+        yield Difference(Finding("ids_differ", severity, message, place), shown)
+
+
+class SourceIndex:
+    """Finds the record of a source that some tokens come from, by their runs of three.
+
+    Attributes:
+        numbers: for each example, the number of its record.
+        pieces: for each example that was found, the distinct rows that it was found in.
+    """
+
+    def __init__(self, corpus: Corpus, comparer: Comparer) -> None:
+        records = enumerate(as_group(entry).records for entry in corpus._entries_())
+        found = [(n, x) for n, own in records for x in own if isinstance(x, Example)]
+        self.numbers, self.examples = [n for n, _ in found], [x for _, x in found]
+        self._probe = probe_of(comparer.tokenizer)
+        chunks = (self.examples[n : n + _CHUNK] for n in range(0, len(found), _CHUNK))
+        self._runs = [self._runs_of(x) for chunk in chunks for x in self._rows(comparer, chunk)]
+        runs = np.concatenate([np.zeros(0, np.int64), *self._runs])
+        order = runs.argsort(kind="stable")
+        owners = np.repeat(np.arange(len(found), dtype=np.int32), [*map(len, self._runs)])
+        self._table, self._owners = runs[order], owners[order]
+        self._is_seen, self._is_found = np.zeros(len(runs), bool), np.zeros(len(found), bool)
+        self.pieces: dict[int, set[int]] = defaultdict(set)
+        self._looked_up = self._mixed = 0
+
+    def _rows(self, comparer: Comparer, examples: list[Example]) -> list[list[Any]]:
+        """The rows of ids that each example should give."""
+        if all(x.messages for x in examples) and (result := comparer.encoded(examples)):
+            rows: list[list[Any]] = [[] for _ in examples]
+            for number, ids in zip(
+                result.tokens.example_ids, result.tokens.ids.tolist(), strict=True
+            ):
+                rows[number].append(ids)
+            return rows
+        if len(examples) > 1:
+            return [rows for example in examples for rows in self._rows(comparer, [example])]
+        texts = [text for side in (0, 1) for text in _texts(examples[0], side)]
+        given = [examples[0].tokenized["input_ids"]] if examples[0].tokenized and not texts else []
+        return [[*given, *(self._probe.ids(x + text) for text in texts for x in ("", " "))]]
+
+    def _runs_of(self, rows: Sequence[Any]) -> np.ndarray:
+        ids = np.concatenate([[0, 0], *(np.append(np.add(row, 1), [0, 0]) for row in rows)])
+        ids = np.where(np.isin(ids - 1, self._probe.special_ids), 0, ids).astype(np.int64)
+        return np.setdiff1d(ids[:-2] << 42 | ids[1:-1] << 21 | ids[2:], [0])
+
+    def find(self, read: Reading, parts: list[Part]) -> int | None:
+        """The example that shares the most runs. Of equal ones, each is found in its turn."""
+        runs = self._runs_of([row for part in parts for row in _rows_of(read, part)])
+        starts, ends = (self._table.searchsorted(runs, side) for side in ("left", "right"))
+        known = np.flatnonzero(ends > starts)
+        self._is_seen[starts[known]] = True
+        candidates: set[int] = set()
+        for rare in known[np.argsort((ends - starts)[known], kind="stable")[:8]]:
+            owners = self._owners[starts[rare] : ends[rare]]
+            candidates.update(owners[self._is_found[owners].argsort(kind="stable")[:_CANDIDATES]])
+        if not candidates:
+            return None
+        shared = {x: len(np.intersect1d(runs, self._runs[x], True)) for x in sorted(candidates)}
+        best = max(
+            shared, key=lambda x: (shared[x], shared[x] == len(self._runs[x]), ~self._is_found[x])
+        )
+        self._is_found[best], self._looked_up = True, self._looked_up + 1
+        self._mixed += bool(read.real[parts[0].row].all() and shared[best] < 0.9 * len(known))
+        self.pieces[int(best)].add(hash(runs.tobytes()))
+        return int(best)
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether rows are cut from the records joined together, so that none is one record's."""
+        return 4 * self._mixed > self._looked_up
+
+    def missing(self) -> list[int]:
+        """The numbers of the records that were found in no row."""
+        is_found = self._is_found
+        if self.is_stream:
+            seen = (self._is_seen[self._table.searchsorted(runs)] for runs in self._runs)
+            is_found = np.array([3 * flags.sum() >= 2 * len(flags) for flags in seen])
+        return np.unique(np.array(self.numbers, np.int64)[~is_found]).tolist()

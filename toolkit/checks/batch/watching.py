@@ -1,0 +1,193 @@
+"""`watch`: check what a model is really fed while anything runs it, by listening alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from toolkit.checks.batch.loss_checks import LossMeter
+from toolkit.checks.batch.meaning import Reading, flagged
+from toolkit.checks.batch.report import BatchReport
+from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
+from toolkit.checks.batch.trials import Trials
+from toolkit.checks.batch.untouched import untouched
+from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place
+from toolkit.masks.user_batch import as_tensors, is_speech
+from toolkit.models.forward import unwrapped
+from toolkit.proofs.loss import HeardCall, listening
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+
+_SAMPLE = 16  # positions of a call whose target is measured
+_MOST_WAITING = 16  # calls that one backward pass may cover
+_CACHES = ("cache", "past_key_values", "cache_params")
+
+
+@contextmanager
+def watch(
+    model: torch.nn.Module, tokenizer: TokenizerLike, *, limit: int | None = 200
+) -> Iterator[BatchesReport]:
+    """Check each call of a model in a `with` block, which goes bit for bit as it would have.
+
+    The report is filled as the block runs. What is trained is measured from the real backward pass.
+    A generation is checked by its prompts.
+
+    Args:
+        model: a transformers model, or a module that holds one.
+        tokenizer: a fast tokenizer, a processor, a hub name or a folder.
+        limit: the most calls to check, after which the hooks come off; None for all.
+    """
+    most = None if limit is None else check_integer("limit", limit, 1)
+    load_tokenizer(tokenizer)  # a wrong one is no fault of the first call
+    inner = (x for x in unwrapped(model).modules() if hasattr(x, "get_decoder"))
+    if (found := next(inner, None)) is None:
+        raise InputError(f"{type(model).__name__} holds no transformers model. Give one that does.")
+    with untouched():
+        watcher = _Watcher(LossMeter(tokenizer, Trials(found), _SAMPLE, calls_model=False), most)
+    try:
+        yield watcher.report
+    finally:
+        watcher.hooks.close()
+        watcher.check_waiting()
+
+
+class _Watcher:
+    def __init__(self, meter: LossMeter, limit: int | None) -> None:
+        self.meter, self.limit, self.seen = meter, limit, BatchesTally()
+        self.waiting: list[tuple[HeardCall, bool]] = []  # with whether it starts a generation
+        self.prompts: set[tuple[int, ...]] = set()
+        self.saw_all = True
+        self.calls = self.tokenless = self.generated_width = 0
+        self.report = BatchesReport(self.seen)
+        self.hooks = listening(meter.trials.model, self.called, self.check_waiting)
+        self.check_waiting()
+
+    def called(self, call: HeardCall) -> None:
+        given = {key: x for key, x in call.arguments.items() if x is not None}
+        is_plain = not call.wants_gradient and "labels" not in given
+        generates = is_plain and (given.keys() & {*_CACHES} or _keeps_one(given))
+        if is_plain and self._goes_on(given, bool(generates)):
+            return
+        if self.calls == self.limit:  # only now, since the last call needed the hooks to its end
+            self.hooks.close()
+            self.saw_all = False
+            return
+        self.calls += 1
+        call.arguments = {
+            key: x.detach().to("cpu", copy=True) if _is_whole_numbers(x) else x
+            for key, x in given.items()
+            if key == "attention_mask" or getattr(x, "ndim", 0) > 0
+        }
+        self.waiting.append((call, bool(generates)))
+        if len(self.waiting) > _MOST_WAITING:
+            self._check(*self.waiting.pop(0))
+        elif not self.waiting[0][0].wants_gradient:
+            self.check_waiting()
+
+    def _goes_on(self, given: dict[str, Any], generates: bool) -> bool:
+        """Whether the call is a later step of a generation."""
+        if "encoder_outputs" in given:
+            return True
+        cache = next((given[key] for key in _CACHES if key in given), None)
+        width = given["input_ids"].shape[-1] if "input_ids" in given else 0
+        is_longer, self.generated_width = width == self.generated_width + 1, width * generates
+        if cache is None:
+            return generates and is_longer
+        return width == 1 or (hasattr(cache, "get_seq_length") and cache.get_seq_length() > 0)
+
+    def check_waiting(self) -> None:
+        while self.waiting:
+            self._check(*self.waiting.pop(0))
+        seen = self.seen
+        seen.total = seen.batches if self.saw_all else None
+        seen.notes = [self.meter.note()]
+        if self.tokenless:
+            seen.notes.append(f"{counted(self.tokenless, 'call')} had no token ids to check.")
+        heard = "The model was not called with token ids, so nothing was checked"
+        seen.unchecked = "" if seen.batches else heard
+        self.report._refresh_()
+
+    def _check(self, call: HeardCall, generates: bool) -> None:
+        given = call.arguments
+        if "input_ids" not in given and not (is_speech(given) and "labels" in given):
+            self.tokenless += 1
+            return
+        try:
+            with torch.no_grad():
+                self.seen.add(self._checked(call, given, generates))
+        except Exception as error:  # nothing may stop the run that is watched
+            self.seen.add_refused(str(error) if isinstance(error, InputError) else brief(error))
+        call.taps = []
+
+    def _checked(self, call: HeardCall, given: dict[str, Any], generates: bool) -> BatchReport:
+        if generates and getattr(given.get("attention_mask"), "ndim", 0) == 4:
+            # A static cache has room for more keys, and no query attends to padding.
+            mask = given["attention_mask"]
+            keys = mask[:, 0, -1, : mask.shape[2]]
+            given = given | {"attention_mask": keys if keys.dtype == torch.bool else keys == 0}
+        inputs = as_tensors(given if generates else self._as_rollout(given), "The call")
+        is_finite = all(tap.gradient.isfinite().all() for tap in call.taps)
+        report = self.meter.check(inputs, [call] if call.taps and is_finite else ())
+        read = report._reading_
+        if generates:
+            self.prompts |= {
+                (*ids[real].tolist(),) for ids, real in zip(read.ids, read.real, strict=True)
+            }
+            kinds = {(x.kind, x.example) for x in report.findings}
+            found = (x for x in _prompt_faults(read) if (x.kind, x.example) not in kinds)
+            return report._with_findings_(found, "prompt_padded_right")
+        if not is_finite and not call.in_float16:  # where the loss is scaled until it overflows
+            message = "The gradient is not finite. Look for a division by zero, or a log of zero."
+            return report._with_findings_([Finding("loss_fails", "error", message, Place(0))])
+        return report
+
+    def _as_rollout(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Rows that go on from prompts that the model generated from are what it sampled."""
+        ids = given.get("input_ids")
+        if not self.prompts or ids is None or ids.ndim != 2:
+            return given
+        mask = given.get("attention_mask", torch.ones_like(ids))
+        if getattr(mask, "shape", None) != ids.shape:
+            return given
+        mask = mask.cpu() != 0
+        for length in sorted({*map(len, self.prompts)}, reverse=True):
+            start = int(mask[0].int().argmax()) + length
+            prompts = (row[:start][real[:start]] for row, real in zip(ids, mask, strict=True))
+            if start < ids.shape[1] and all((*x.tolist(),) in self.prompts for x in prompts):
+                rest = {k: x for k, x in given.items() if k not in ("input_ids", "labels")}
+                return rest | {
+                    "prompt_ids": ids[:, :start],
+                    "prompt_mask": mask[:, :start],
+                    "completion_ids": ids[:, start:],
+                    "completion_mask": mask[:, start:],
+                }
+        return given
+
+
+def _keeps_one(given: dict[str, Any]) -> bool:
+    return isinstance(kept := given.get("logits_to_keep"), int) and kept == 1
+
+
+def _is_whole_numbers(value: Any) -> bool:
+    return torch.is_tensor(value) and not value.is_floating_point()
+
+
+def _prompt_faults(read: Reading) -> Iterator[Finding]:
+    """What shows only once rows are known to be prompts."""
+    for place, _, count in flagged(read.trailing):
+        message = (
+            f"The prompt ends in {counted(count, 'padding token')}, so the model goes on from "
+            "padding. Set tokenizer.padding_side = 'left'."
+        )
+        yield Finding("prompt_padded_right", "warning", message, place)
+    chats, text = read.chats, read.text
+    for number in np.setdiff1d(np.flatnonzero(chats.is_chat), chats.document[chats.is_open]):
+        row, last = text.cells[text.ids.bounds[number + 1] - 1].tolist()
+        message = (
+            "The chat does not end in the generation prompt, so the model must write an answer's "
+            "header itself. Pass add_generation_prompt=True to apply_chat_template."
+        )
+        yield Finding("ids_differ", "warning", message, Place(row, tokens=(last, last + 1)))
