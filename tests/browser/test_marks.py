@@ -1,11 +1,6 @@
 """Small marked places can be found, and a tag lies beside its own word in any direction."""
 
-import numpy as np
 from playwright.sync_api import expect
-
-from tests.views import made
-from toolkit.core.places import Places
-from toolkit.reports.panels import Table, Text
 
 # A script cannot ask for a tag's box, so it is the part of a mark's boxes that is not its text.
 GAPS = """(marks) => marks.map((mark) => {
@@ -45,15 +40,14 @@ def test_a_view_opens_on_a_one_token_answer_in_every_panel(open_view):
     assert len(widths) == 3 and min(widths) >= 5
 
 
-def test_the_row_of_the_example_in_view_is_outlined_in_its_text(open_export):
-    text, chars = "word " * 2000 + "Ann met Bob", [(10_000, 10_003), (10_008, 10_011)]
-    table = Table("Errors", {"name": ["Ann", "Bob"]}, Places.of(2, np.arange(2), chars=chars))
-    texts = (Text("Gold", text, Places.of(0, example), [], []) for example in range(2))
-    screen = open_export(made.Made(*([[table, each]] for each in texts)))
-    for example, name in enumerate(["Ann", "Bob"]):
-        screen.root.get_by_label("Example", exact=True).select_option(index=example)
-        screen.expect_at(example=example)
-        expect(screen(".tk-row.tk-here")).to_have_text(name)
-        outline = screen(".tk-glow .tk-selected")
-        expect(outline).to_be_in_viewport()
-        assert abs(outline.bounding_box()["x"] - screen.text_box(name)["x"]) < 1
+def test_only_the_chosen_error_is_filled_in_among_its_neighbours(lab, open_view):
+    words, tags = ["Ann", "met", "Bob", "in", "Oslo"], ["B-PER", "O", "B-PER", "O", "B-LOC"]
+    lab.execute(f"aligned = tk.align_words(tk.samples.tokenizer(), {words}, labels={tags})")
+    lab.execute("guess = np.zeros(aligned.labels.shape, int) + aligned.label_names.index('O')")
+    lab.execute("guess[0, aligned.first_subword[0, 0]] = aligned.label_names.index('B-PER')")
+    screen = open_view("aligned.score(guess)")
+    for name in "Oslo", "Bob":
+        screen(".tk-row", name).click()
+        expect(screen("[aria-label=Gold] .tk-mark[data-tone=category]")).to_have_text([name])
+        expect(screen("[aria-label=Predicted] .tk-mark[data-tone=alert]")).to_have_text([name])
+        expect(screen("[aria-label=Predicted] .tk-mark[data-tone=context]")).to_have_text(["Ann"])

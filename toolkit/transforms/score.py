@@ -13,7 +13,7 @@ from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
 from toolkit.core.tags import Entity
-from toolkit.reports.panels import Table, Text
+from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Panel, Report, Step, unlinked
 
 _AROUND = 120  # characters of context that an error is shown with
@@ -137,15 +137,16 @@ class Score(Report):
         text, gold, predicted = self._examples[error.example]
         edges = [edge for entity in (error.gold, error.predicted) if entity for edge in entity[:2]]
         start, end = max(min(edges) - _AROUND, 0), min(max(edges) + _AROUND, len(text))
-        for title, spans in ("Gold", gold), ("Predicted", predicted):
-            shown = [
-                (max(a, start), min(b, end), name) for a, b, name in spans if a < end and start < b
-            ]
-            places = Places.of(len(shown), number, chars=[x[:2] for x in shown])
-            labels = [name for _, _, name in shown]
-            yield Text(
-                title, text[start:end], places, ["category"] * len(shown), labels, start, False
-            )
+        sides = ("Gold", gold, error.gold), ("Predicted", predicted, error.predicted)
+        for title, spans, own in sides:
+            near = [x for x in spans if x[0] < end and start < x[1]]
+            # Only the error is filled in. Its neighbours are underlined.
+            tones: list[Tone] = ["category" if x == own else "context" for x in near]
+            if own is None:
+                near, tones = [*near, (min(edges), max(edges), "nothing")], [*tones, "alert"]
+            chars = [(max(a, start), min(b, end)) for a, b, _ in near]
+            places, labels = Places.of(len(near), number, chars=chars), [x[2] for x in near]
+            yield Text(title, text[start:end], places, tones, labels, start, editable=False)
 
 
 def _errors(number: int, example: Compared) -> list[Mistake]:

@@ -7,7 +7,7 @@ import { editor } from "./editor.js";
 import { findingGroups } from "./findings.js";
 import { matrixPanel } from "./matrix.js";
 import { joined, linkedRuns, placeAt, placesIn, samePlace } from "./places.js";
-import { chosenPlace, findingsOf, firstMarked, nextStop, secretsOf } from "./stops.js";
+import { findingsOf, firstMarked, nextStop, secretsOf } from "./stops.js";
 import { stripPanel } from "./strip.js";
 import { tablePanel } from "./table.js";
 import { textPanel } from "./text.js";
@@ -107,11 +107,6 @@ export function mount(parent, host, signal) {
    * @type {(Place | undefined)[]}
    */
   let openings = [];
-  /**
-   * What the example in view stands for, such as one error of a score.
-   * @type {Place[]}
-   */
-  let chosen = [];
   let resting = 0;
   let awaited = false; // an example that was chosen in the list, and has yet to come into sight
   let [theme, lifetime, width, requests, unseen] = [
@@ -123,8 +118,7 @@ export function mount(parent, host, signal) {
   ];
 
   const settle = () => root.setAttribute("aria-busy", String(requests > 0 || !outline));
-  const light = () =>
-    panels.forEach((panel) => panel.light(hovered, selected.length ? selected : chosen));
+  const light = () => panels.forEach((panel) => panel.light(hovered, selected));
 
   /** @type {Host["ask"]} */
   async function ask(request) {
@@ -327,8 +321,7 @@ export function mount(parent, host, signal) {
       Object.assign(root.dataset, { example: page.example, step: page.step });
       const faults = findingsOf(outline, (severity) => severity !== "info");
       const stops = [...faults.filter((at) => at.chars || at.tokens), ...secretsOf(page)];
-      chosen = page.overall ? [] : chosenPlace(page);
-      const opening = [...chosen, ...stops].find((at) => at.example === page.example);
+      const opening = stops.find((at) => at.example === page.example);
       const isRanged = selected.some((at) => at.chars || at.tokens || at.words);
       openings = isRanged ? [] : page.panels.map((data) => opening ?? firstMarked(data));
       draw();

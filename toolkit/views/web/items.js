@@ -5,7 +5,6 @@
 
 import { clamp, consume, el } from "./dom.js";
 import { isLinked, linkedRuns, placeAt, placeCount } from "./places.js";
-import { rowOfExample } from "./stops.js";
 
 /** @import { Context, Place, Places } from "./types.js" */
 
@@ -45,8 +44,7 @@ export function itemList(context, { title, places, reading, header, describe, ch
   let [cursor, pointed, from, to] = [-1, -1, 0, 0];
   // In a list of examples, the one in view is marked and scrolled to.
   const own = linkedRuns(places, { example: context.example })[0];
-  const bare = own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
-  const here = ofFindings ? -1 : bare >= 0 ? bare : rowOfExample(places, context.example);
+  const here = !ofFindings && own && own[1] - own[0] === 1 && placeCount(places) > 1 ? own[0] : -1;
 
   /** @param {Layout} layout */
   function extent({ lines, lineHeight, linesInView }) {

@@ -2,7 +2,7 @@
 
 import { placeAt, placeCount, samePlace } from "./places.js";
 
-/** @import { Outline, Page, Place, Places } from "./types.js" */
+/** @import { Outline, Page, Place } from "./types.js" */
 
 /** @type {(page: Page) => Place[]} */
 export function secretsOf(page) {
@@ -23,32 +23,6 @@ export function firstMarked({ tones = [], places }) {
   const index = marked.find((first) => first >= 0);
   return index === undefined ? undefined : placeAt(places, index);
 }
-
-/**
- * In a list of examples, the one row of the example in view; -1 if there is none.
- * @type {(places: Places, example: number) => number}
- */
-export function rowOfExample(places, example) {
-  let row = -1;
-  for (let index = 0; index < placeCount(places); index++) {
-    if (places[index * 7] !== example) continue;
-    if (row >= 0) return -1;
-    row = index;
-  }
-  return placeCount(places) > 1 ? row : -1;
-}
-
-/**
- * The characters that a table of examples gives to the one in view.
- * @type {(page: Page) => Place[]}
- */
-export const chosenPlace = ({ panels, example }) =>
-  panels
-    .filter(({ type }) => type === "table")
-    .flatMap(({ places }) => {
-      const row = rowOfExample(places, example);
-      return row >= 0 && placeAt(places, row).chars ? [placeAt(places, row)] : [];
-    });
 
 /** @type {(outline: Outline, wanted?: (severity: string) => boolean) => Place[]} */
 export const findingsOf = (outline, wanted = () => true) =>
