@@ -206,3 +206,16 @@ def test_a_long_mask_function_is_refused_before_it_runs():
 
     with pytest.raises(tk.InputError, match="32,000 × 32,000 array needs"):
         tk.inspect_batch(WORDS, {"input_ids": [5] * 32000, "attention_mask": rule})
+
+
+def test_a_rule_that_looks_ahead_is_an_info_on_a_causal_model_only():
+    def one_cell(b, h, q, k):
+        return (k <= q) | ((b == 1) & (q == 2) & (k == 3))
+
+    masks = tk.attention_masks(WORDS, ROWS, one_cell)
+    report = tk.influence(shared_tiny("llama"), masks)
+    (found,) = report.findings
+    assert (found.kind, found.severity, found.example) == ("looks_ahead", "info", 1)
+    assert "1 such cell in all" in found.message and report.passed
+    assert not tk.influence(shared_tiny("llama"), made("sink")).findings
+    assert not tk.influence(shared_tiny("bert"), masks).findings

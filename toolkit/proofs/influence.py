@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer, counted
-from toolkit.core.findings import Finding
+from toolkit.core.findings import Finding, Severity
 from toolkit.core.limits import check_size
 from toolkit.masks.feed import Feed, Source, is_source
 from toolkit.masks.mask_mods import MaskMod
@@ -104,6 +104,7 @@ def influence(
         _tokens=feed.tokens,
         _positions=columns,
         _cells=cells,
+        _is_causal=claim.causal,
         _moved=shares > least,
         _ignored=_ignored(claim, cells, shares, columns, least, is_precise(model)),
     )
@@ -223,6 +224,7 @@ class Influence(Report):
     _tokens: TokenBatch
     _positions: np.ndarray
     _cells: np.ndarray  # B×T×P, for the measured positions: a `Cell`
+    _is_causal: bool
     _moved: np.ndarray
     _ignored: np.ndarray
 
@@ -255,7 +257,16 @@ class Influence(Report):
         faults.append(
             ("mask_ignored", self._ignored, "is not moved by a token that it may see", fix)
         )
-        for example in np.flatnonzero((self._unexpected | self._ignored).any(axis=(1, 2))).tolist():
+        later = np.arange(self._cells.shape[1])[:, None] < self._positions
+        ahead = self._moved & later & (self._cells == Cell.DIRECT) & self._is_causal
+        fix = (
+            "The mask allows it, but this model learned to see only earlier tokens, and a loss "
+            "there could read its answer. If that is not meant, add & (k <= q) to the rule."
+        )
+        faults.append(("looks_ahead", ahead, "depends on a later token", fix))
+        for example in np.flatnonzero(
+            (self._unexpected | self._ignored | ahead).any((1, 2))
+        ).tolist():
             strip = whole_strip(self._tokens, example)
             for kind, cells, fault, fix in faults:
                 if len(found := np.argwhere(cells[example])):
@@ -265,7 +276,8 @@ class Influence(Report):
                         f"({strip.labels[source]}); {counted(len(found), 'such cell')} in all. "
                         f"{fix}"
                     )
-                    yield Finding(kind, "error", message, strip.places[output])
+                    severity: Severity = "info" if kind == "looks_ahead" else "error"
+                    yield Finding(kind, severity, message, strip.places[output])
 
     def _example_names_(self) -> Sequence[str]:
         return row_names(self._tokens)
