@@ -12,7 +12,7 @@ from tests.browser.lab import Lab, find_chromium, open_lab
 from tests.browser.screen import Screen
 
 PRELUDE = """
-import resource, sys
+import resource, sys, time
 import psutil, treescope
 from transformers import AutoTokenizer
 import toolkit as tk
@@ -75,8 +75,12 @@ def measure(lab: Lab) -> None:
 
     lab.execute("many = (words * 100_000)[:100_000]")
     call = "tk.align_words(tokenizer, many, max_length=10**6)"
-    seconds, sent = painted(lab, call, ".tk-table .tk-lines .tk-row")
-    notes.append(f"A table of 100,000 words: painted in {seconds:.1f} s, {sent / 1e6:.1f} MB sent")
+    lab.execute("began = time.process_time()")
+    seconds, sent = painted(lab, call, ".tk-table .tk-lines .tk-row", 3)
+    notes.append(
+        f"A table of 100,000 words: painted in {seconds:.1f} s, with {sent / 1e6:.1f} MB sent and "
+        f"{lab.value('time.process_time() - began') / 3:.1f} s of the kernel's processor time"
+    )
     for gesture in ("scroll", "jump"):
         taken = frames(Screen(lab.notebook), ".tk-table .tk-scroller", gesture)
         notes.append(f"A {gesture} in that table: {taken}")

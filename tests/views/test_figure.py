@@ -90,7 +90,7 @@ def test_what_does_not_fit_is_counted_in_the_title():
     title = made.showing(made.strip(5000)).plot().axes[0].get_title("left")
     assert title.startswith("tokens (the first ") and title.endswith(" of 5,000 tokens)")
     table = made.corpus(1000).stories[0][1][0]
-    assert "24 of 1,000 rows" in made.showing(table).plot().axes[0].get_title("left").replace(
+    assert "12 of 1,000 rows" in made.showing(table).plot().axes[0].get_title("left").replace(
         "\n", " "
     )
 

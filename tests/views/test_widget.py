@@ -134,9 +134,3 @@ def test_undo_outlasts_other_options_and_keeps_them():
     ask(view, "edit", name="mark_sensitive", spans=[(0, 3)])
     view.result = masks("Another text")
     assert not view._undo  # it would bring the old text back
-
-
-def test_making_the_steps_leaves_the_garbage_collector_as_it_was():
-    with pytest.raises(TypeError):
-        made.Made(None).view()
-    assert gc.isenabled()

@@ -114,7 +114,7 @@ class Arcs:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of equal length. A cell is text, a number, None, or a list of token labels.
+    """Columns of equal length. A cell is text, a number, None, or a tuple of token labels.
 
     A row's place may lie in another example than the one shown. `changed` names the columns that
     this step added. With `wraps`, the last column holds sentences, which are shown whole.

@@ -22,8 +22,10 @@ _MOST_PADDING, _SOME_PADDING = 256, 32  # past the first number, only the second
 _MOST_SPANS, _CONTEXT, _TRAINED = 4, 32, 64  # the last two count characters
 
 
-def token_strip(tokens: TokenBatch, row: int, title: str = "Tokens", *, padding: int = 0) -> Strip:
-    """A row's real tokens, and that many tokens of its padding."""
+def token_strip(
+    tokens: TokenBatch, row: int, title: str = "Tokens", *, padding: int = 0, end: int | None = None
+) -> Strip:
+    """A row's real tokens, and that many tokens of its padding; or only those before `end`."""
     layout, length = tokens.layout, int(tokens.layout.lengths[row])
     before = padding * (layout.padding_side == "left")
     columns = np.arange(length + padding) + layout.begin[row] - before
@@ -38,10 +40,11 @@ def token_strip(tokens: TokenBatch, row: int, title: str = "Tokens", *, padding:
     for column in tokens.columns.values():
         if column.tone:
             tones[np.append(column.values[row], False)[own]] = column.tone
+    ids, tones, columns, own = (x[:end] for x in (ids, tones, columns, own))
     chars, words = (np.vstack([x, [0, 0]])[own] for x in (tokens.chars(row), _words(tokens, row)))
     places = Places.of(len(ids), row, chars=chars, tokens=unit_ranges(columns), words=words)
-    labels, pieces = tokens.probe.labels(ids.tolist()), tokens.probe.pieces(ids.tolist())
-    return Strip(title, labels, tones.tolist(), places, ids, pieces)
+    probe, listed = tokens.probe, ids.tolist()
+    return Strip(title, probe.labels(listed), tones.tolist(), places, ids, probe.pieces(listed))
 
 
 def whole_strip(tokens: TokenBatch, row: int) -> Strip:
@@ -49,16 +52,19 @@ def whole_strip(tokens: TokenBatch, row: int) -> Strip:
     return token_strip(tokens, row, padding=tokens.layout.width - int(tokens.layout.lengths[row]))
 
 
-def padded_strip(tokens: TokenBatch, row: int, width: int) -> Strip:
-    """A row as it is in a batch of that width. Of very much padding, only the nearest is drawn."""
+def padded_strip(tokens: TokenBatch, row: int, width: int, real: Strip | None = None) -> Strip:
+    """A row as it is in a batch of that width. Of very much padding, only the nearest is drawn.
+
+    `real` is the row without padding, if that was made already.
+    """
     padding, title = width - int(tokens.layout.lengths[row]), "This row of the batch"
     if padding > _MOST_PADDING:
         padding, title = (
             _SOME_PADDING,
             f"{title}, with {_SOME_PADDING} of its {padding:,} of padding",
         )
-    strip = token_strip(tokens, row, title, padding=padding)
-    return replace(strip, changed=np.array(strip.tones) == "padding")
+    strip = real if real and not padding else token_strip(tokens, row, padding=padding)
+    return replace(strip, title=title, changed=np.array(strip.tones, object) == "padding")
 
 
 def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int = 0) -> Strip:
@@ -71,7 +77,9 @@ def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int 
 
 def labels_in(strip: Strip, columns: np.ndarray) -> list[Sequence[str]]:
     """The labels of a row's tokens, in each of those ranges of the batch's columns."""
-    return [strip.labels[a:b] for a, b in (columns - strip.first_number).clip(0).tolist()]
+    # Tuples, since 100,000 new lists would make Python search the whole kernel for garbage.
+    labels, (starts, ends) = tuple(strip.labels), (columns - strip.first_number).clip(0).T.tolist()
+    return [labels[a:b] for a, b in zip(starts, ends, strict=True)]
 
 
 def picked(strip: Strip, items: np.ndarray) -> Strip:
@@ -149,7 +157,7 @@ def word_strip(tokens: TokenBatch, row: int) -> Strip:
     return Strip("Words", words, tones, places)
 
 
-def padding_step(tokens: TokenBatch, row: int) -> Step:
+def padding_step(tokens: TokenBatch, row: int, real: Strip | None = None) -> Step:
     """Its last panel is the padded row."""
     layout, first = tokens.layout, row - row % _NEIGHBOURS
     rows = np.arange(first, min(first + _NEIGHBOURS, len(tokens)))
@@ -169,7 +177,7 @@ def padding_step(tokens: TokenBatch, row: int) -> Step:
         f"Padding on the {layout.padding_side} makes every row {counted(layout.width, 'token')} "
         f"long, and this row needs {layout.width - int(layout.lengths[row]) or 'none'}."
     )
-    return Step("Padded batch", sentence, [bars, padded_strip(tokens, row, layout.width)])
+    return Step("Padded batch", sentence, [bars, padded_strip(tokens, row, layout.width, real)])
 
 
 def row_names(tokens: TokenBatch) -> list[str]:

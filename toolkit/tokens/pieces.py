@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 # Byte-level vocabularies spell a printable byte as itself and the others from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -48,9 +48,17 @@ def visible(text: str) -> str:
 
 def readable(tokens: Sequence[bytes]) -> list[str]:
     """A label for each token of a run. A character cut in two reads "é‹1/2›" and "é‹2/2›"."""
+    texts = {token: token.decode(errors="replace") for token in set(tokens) if token}
+    whole = {token: visible(text) for token, text in texts.items() if "\ufffd" not in text}
+    labels: list[str] = []
+    for is_whole, run in groupby(tokens, whole.__contains__):
+        pieces = [*run]
+        labels += [whole[x] for x in pieces] if is_whole else _cut_labels(pieces)
+    return labels
+
+
+def _cut_labels(tokens: Sequence[bytes]) -> list[str]:
     text = b"".join(tokens).decode(errors="surrogateescape")
-    if text.isascii():
-        return [visible(token.decode()) for token in tokens]
     cuts = [0, *accumulate(map(len, tokens))]
     edges = [0, *accumulate(len(c.encode(errors="surrogateescape")) for c in text)]
 

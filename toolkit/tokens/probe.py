@@ -166,7 +166,8 @@ class Probe:
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """Tokens as the vocabulary spells them."""
-        return [(i >= 0 and self.backend.id_to_token(i)) or f"‹id {i}›" for i in ids]
+        known = {i: (i >= 0 and self.backend.id_to_token(i)) or f"‹id {i}›" for i in set(ids)}
+        return [known[i] for i in ids]
 
     def labels(self, ids: Sequence[int]) -> list[str]:
         """A run of tokens as people read it."""

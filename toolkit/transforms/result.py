@@ -240,10 +240,12 @@ class Result(Report):
 
     def _row_text_(self, row: int) -> str:
         """A row as one line of the text form."""
-        strip = token_strip(self.tokens, row)
+        # A few more are read, since a character may be cut into four tokens.
+        strip = token_strip(self.tokens, row, end=_SHOWN_TOKENS + 3)
+        count = self.tokens.layout.lengths[row]
         pairs = zip(strip.labels[:_SHOWN_TOKENS], strip.tones, strict=False)
         shown = " ".join(f"⟦{text}⟧" if tone == "sensitive" else text for text, tone in pairs)
-        return shown + (f" … ({len(strip):,} in all)" if len(strip) > _SHOWN_TOKENS else "")
+        return shown + (f" … ({count:,} in all)" if count > _SHOWN_TOKENS else "")
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         """All that a model is fed, without the padding, which could be far larger than the rest."""

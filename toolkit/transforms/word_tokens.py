@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from toolkit.core.tags import Entity
 from toolkit.reports.panels import Strip, Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import (
+    labels_in,
     padding_step,
     tag_tones,
     token_strip,
@@ -131,10 +133,10 @@ def alignment_steps(
     tokens: TokenBatch, example: int, labels: Sequence[Any] | None, names: Sequence[str] | None
 ) -> list[Step]:
     listed = word_strip(tokens, example)
-    places, count, shown = listed.places, len(listed), [visible(word) for word in listed.labels]
+    places, count, shown = listed.places, len(listed), [*map(cache(visible), listed.labels)]
     chars, columns, numbers = places.chars, places.tokens, np.arange(count)
     tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
-    listed = replace(listed, labels=shown, notes=[str(number) for number in numbers])
+    listed = replace(listed, labels=shown, notes=[*map(str, range(count))])
     start, end = windows.excerpt(tokens, example)
     text = Text("Text", tokens.texts[example][start:end], places, tones, [""] * count, start)
     offsets: dict[str, Any] = {
@@ -146,12 +148,12 @@ def alignment_steps(
 
     strip = token_strip(tokens, example, "Subwords")
     assert strip.ids is not None
-    ids, runs = strip.ids.tolist(), (columns - strip.first_number).clip(0).tolist()
-    owners = [str(first) if first < end else "" for first, end in strip.places.words.tolist()]
+    ids = replace(strip, labels=[*map(str, strip.ids.tolist())])
+    owners = [str(a) if a < b else "" for a, b in zip(*strip.places.words.T.tolist(), strict=True)]
     found = columns[:, 1] > 0
     subwords: dict[str, Any] = {
-        "subwords": [strip.labels[a:b] for a, b in runs],
-        "ids": [" ".join(map(str, ids[a:b])) for a, b in runs],
+        "subwords": labels_in(strip, columns),
+        "ids": [*map(" ".join, labels_in(ids, columns))],
         "first": np.where(found, columns[:, 0], NONE),
         "last": np.where(found, columns[:, 1] - 1, NONE),
     }
@@ -178,7 +180,7 @@ def alignment_steps(
             main=labels is None,
         ),
         _label_step(labels, names, placed, text, strip, table),
-        padding_step(tokens, example),
+        padding_step(tokens, example, strip),
     ]
 
 

@@ -182,7 +182,7 @@ def pack(value: Any) -> bytes:
         else:
             entry["lag"] = max(array.shape[-1], 1) if array.ndim > 1 else 1
             flat = array.astype("<i4").reshape(-1, entry["lag"])
-            buffers.extend(np.diff(flat, axis=0, prepend=0).astype("<i4").tobytes())
+            buffers.extend(np.diff(flat, axis=0, prepend=np.int32(0)).astype("<i4").tobytes())
         return entry
 
     header = json.dumps(value, default=store, separators=(",", ":"), allow_nan=False).encode()
@@ -225,7 +225,7 @@ def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[
     cells: Any = column.tolist() if isinstance(column, np.ndarray) else column
     types, data["numeric"] = set(map(type, cells)), is_numeric(cells)
     is_text = types == {str} and not _CONTROL.search("".join(cells))
-    if not (is_text or (types == {list} and set(map(type, chain(*cells))) <= {str})):
+    if not (is_text or (types <= {list, tuple} and set(map(type, chain(*cells))) <= {str})):
         cells = [list(map(str, x)) if isinstance(x, list | tuple) else cell_text(x) for x in cells]
     return data | {"cells": cells}
 

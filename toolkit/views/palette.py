@@ -41,7 +41,7 @@ CATEGORIES = (
     *(("#cc79a7", "#e39ac4"), ("#d55e00", "#f07a3a"), ("#56b4e9", "#3d79d8")),
     *(("#332288", "#9a8cf0"), ("#999933", "#d6d65a"), ("#882255", "#c94f86")),
 )
-NAMED_TONES = ("category", "context")  # their colour comes from a name
+NAMED_TONES = {"category", "context"}  # their colour comes from a name
 _ROLES = ("user", "tool", "assistant", "system")  # each keeps its colour, the assistant's green
 # Heat maps run from just above zero to the peak. Zero itself has the tone "off".
 RAMPS = {
@@ -81,7 +81,7 @@ def category_colours(steps: Iterable[Step], theme: Theme = "light") -> dict[str,
             legends += [series.name for series in panel.series if series.tone == "category"]
         elif isinstance(panel, Arcs):
             others.update(panel.names)
-        elif isinstance(panel, Text | Strip) and any(x in panel.tones for x in NAMED_TONES):
+        elif isinstance(panel, Text | Strip) and not NAMED_TONES.isdisjoint(panel.tones):
             names = panel.labels if isinstance(panel, Text) else panel.names or panel.notes or ()
             others.update(n for n, t in zip(names, panel.tones, strict=False) if t in NAMED_TONES)
     if not legends and not others.isdisjoint(_ROLES):

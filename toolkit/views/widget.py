@@ -4,7 +4,6 @@ The browser is sent the report's outline and the page in view, as traits, so the
 needs no round trip. Everything else it asks for by message.
 """
 
-import gc
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from numbers import Integral
@@ -87,7 +86,7 @@ class View(anywidget.AnyWidget):
         self, report: Report, *, example: int | None = None, step: int | str | None = None
     ) -> None:
         example = _checked(report)._opening_example_() if example is None else example
-        steps = _steps(_checked(report), example)
+        steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
         self._story = (report, int(example), steps)
         self._drawn = (report, int(example), step)
@@ -136,7 +135,7 @@ class View(anywidget.AnyWidget):
         """The steps of one `example` of a `report`, kept for as long as it is in view."""
         story = self._story  # read once: messages may be answered on another thread
         if story[0] is not report or story[1] != example:
-            story = self._story = (report, example, _steps(report, example))
+            story = self._story = (report, example, report.steps(example))
         return story[2]
 
     def _nearest_example(self, report: Report) -> int:
@@ -265,17 +264,6 @@ class View(anywidget.AnyWidget):
             self._undo.pop()
         self.result = self._edited
         return pack(None)
-
-
-def _steps(report: Report, example: int) -> list[Step]:
-    # A long table is many small lists. Searching a kernel for garbage meanwhile doubles its time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return report.steps(example)
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _checked(report: Any) -> Report:

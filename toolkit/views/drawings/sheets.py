@@ -27,6 +27,7 @@ _CELL = MONO_WIDTH * FONT_SIZE / 72  # inches
 
 _LINE_CELLS, _ARC_CELLS, _TABLE_CELLS = 100, 120, 140  # in a line, where no width is given
 _MOST_LINES, _MOST_ROWS, _CELL_LINES, _LEAST_CELLS = 14, 24, 16, 12
+_FIRST_ROWS = 12  # of a longer table, which is as many as a view has in sight
 _LINE = 0.85  # of a row, for each further line of a cell
 _RISE = 0.7  # lines, for each level of arcs
 
@@ -224,7 +225,8 @@ def arcs_drawing(panel: Arcs, style: Style) -> Drawing:
 
 
 def table_drawing(panel: Table, style: Style) -> Drawing:
-    sheet, shown, cells = Sheet(), min(len(panel), _MOST_ROWS), _line_cells(style, _TABLE_CELLS)
+    sheet, cells = Sheet(), _line_cells(style, _TABLE_CELLS)
+    shown = len(panel) if len(panel) <= _MOST_ROWS else _MOST_ROWS if style.width else _FIRST_ROWS
     columns = {name: list(column[:shown]) for name, column in panel.columns.items()}
     needs = {name: max([width(name), *map(_cell_width, x)]) for name, x in columns.items()}
     left_out = _left_out(panel, needs, cells) if style.width else []
