@@ -55,6 +55,9 @@ function render({ model, el: node }) {
   /** @param {Record<string, any>} changes */
   function set(changes) {
     const before = String(Object.values(host.position()));
+    // Spelled as the kernel spells it, or that would send it back, perhaps after a later one.
+    if (changes.selection)
+      changes.selection = { chars: null, tokens: null, words: null, ...changes.selection };
     for (const [name, value] of Object.entries(changes)) model.set(name, value);
     if (String(Object.values(host.position())) !== before) expectKernel();
     model.save_changes();
