@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from toolkit.tokens.edges import trimmed
 Arguments = Mapping[str, Any]
 _ROLE = re.compile(r"(?im)^[ \t]*(system|developer|user|assistant|tool)[ \t]*:")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_ARROW = re.compile(rf"({_QUOTED}(?:#\d+)?|.+?)\s*->\s*(.+:.+)")
+_ARROW = rf"({_QUOTED}(?:#\d+)?|.+?)\s*->\s*(.+:.+)"
 _NEEDS_QUOTES = re.compile(r'->|[\x00-\x1f\x85\u2028\u2029]|#\d+$|^["\s]')
 
 
@@ -120,15 +120,20 @@ def _write_arrows(relations: Any, earlier: Arguments) -> str:
     )
 
 
-def _read_arrows(typed: str, earlier: Arguments) -> Any:
-    relations = []
+def _lines(typed: str, pattern: str, form: str) -> Iterator[re.Match[str]]:
+    """The parts of each line that is not blank."""
     for number, line in enumerate(typed.splitlines(), 1):
-        if parts := _ARROW.fullmatch(line.strip()):
-            text = _last_text(earlier)
-            relations.append((_span(parts[1], text), *_read_named(parts[2], text)))
+        if parts := re.fullmatch(pattern, line.strip()):
+            yield parts
         elif line.strip():
-            raise InputError(f"Line {number} is {brief(line)}. Write: head -> tail: name")
-    return relations
+            raise InputError(f"Line {number} is {brief(line)}. Write: {form}")
+
+
+def _read_arrows(typed: str, earlier: Arguments) -> Any:
+    return [
+        (_span(line[1], _last_text(earlier)), *_read_named(line[2], _last_text(earlier)))
+        for line in _lines(typed, _ARROW, "head -> tail: name")
+    ]
 
 
 def _write_spans(spans: Any, earlier: Arguments) -> str:
@@ -137,14 +142,8 @@ def _write_spans(spans: Any, earlier: Arguments) -> str:
 
 
 def _read_spans(typed: str, earlier: Arguments) -> Any:
-    spans = []
-    for number, line in enumerate(typed.splitlines(), 1):
-        if ":" in line.strip()[1:-1]:
-            span, name = _read_named(line.strip(), _last_text(earlier))
-            spans.append((*span, name))
-        elif line.strip():
-            raise InputError(f"Line {number} is {brief(line)}. Write: phrase: type")
-    return spans
+    named = (_read_named(x[0], _last_text(earlier)) for x in _lines(typed, ".+:.+", "phrase: type"))
+    return [(*span, name) for span, name in named]
 
 
 def _read_answer(typed: str, earlier: Arguments) -> Any:

@@ -94,6 +94,10 @@ class Report(ABC):
         ranks = {example: badness(own) for example, own in faults}
         return max(ranks, key=ranks.__getitem__, default=0)
 
+    def _figure_step_(self) -> int | None:
+        """The step that `plot` draws by default, if not the main one."""
+        return None
+
     def _shown_findings_(self) -> Sequence[Finding]:
         """The findings that a view lists."""
         return self.findings
@@ -198,13 +202,15 @@ class Report(ABC):
         Args:
             ax: the axes to draw on. By default, a new figure of a fitting size.
             example: the example to draw, from 0.
-            step: the step's title, or its number from 0. By default, the main one.
+            step: the step's title, or its number from 0. By default, the main one; in an audit,
+                the lengths.
             panel: the panel's title or its start, or its number from 0. By default, the last.
             width: a new figure's width in inches, such as 3.3 for a paper's column. The legend
                 then lies below, and marks tell apart what greyscale would not.
         """
         from toolkit.views.figure import plot
 
+        step = self._figure_step_() if step is None else step
         return plot(self.steps(example), ax, step, panel, width)
 
     def view(self, *, example: int | None = None, step: int | str | None = None) -> "View":

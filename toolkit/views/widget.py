@@ -4,7 +4,8 @@ The browser is sent the report's outline and the page in view, as traits, so the
 needs no round trip. Everything else it asks for by message.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -220,21 +221,23 @@ class View(anywidget.AnyWidget):
         self._redraw(None)  # an observer may have moved on meanwhile
 
     def set_state(self, sync_data: dict[str, Any]) -> None:
-        # What the browser asks for can fail, and a traceback would only reach the hidden log.
-        try:
+        with self._explaining():
             super().set_state(sync_data)
-        except Exception as error:
-            self.send({"problem": _explain(error)})
-            if not isinstance(error, InputError):
-                raise
 
     def _answer(self, _: Any, request: dict[str, Any], buffers: Any) -> None:
-        try:
+        with self._explaining(id=request["id"]):
             self.send({"id": request["id"]}, [self._reply(request)])
+
+    @contextmanager
+    def _explaining(self, **answer: str) -> Iterator[None]:
+        """Tell the browser why its request failed. A traceback would only reach the hidden log."""
+        try:
+            yield
+        except InputError as error:
+            self.send(answer | {"problem": str(error)})
         except Exception as error:
-            self.send({"id": request["id"], "problem": _explain(error)})
-            if not isinstance(error, InputError):
-                raise
+            self.send(answer | {"problem": f"{type(error).__name__}: {error}"})
+            raise
 
     def _reply(self, request: dict[str, Any]) -> bytes:
         report, what = self.result, request["what"]
@@ -284,7 +287,3 @@ def _range(name: str, value: Any) -> tuple[int, int] | None:
             f"The selection's {name} are {brief(value)}. Give (start, end) with 0 <= start < end."
         )
     return int(value[0]), int(value[1])
-
-
-def _explain(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +24,6 @@ from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named
 from toolkit.core.places import Place
 from toolkit.reports.report import Move, Step
 from toolkit.tokens.probe import probe_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 class Audit(TallyReport):
@@ -137,22 +133,6 @@ class Audit(TallyReport):
         """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
         audit_file.save_csv(path, self._table_())
 
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        example: int = 0,
-        step: int | str | None = None,
-        panel: int | str | None = None,
-        width: float | None = None,
-    ) -> "Figure":
-        """As any report's, with `ax`, `example`, `panel` and `width`.
-
-        The default `step` is 1, the lengths.
-        """
-        step = int(self._tally.examples > 0) if step is None else step
-        return super().plot(ax, example=example, step=step, panel=panel, width=width)
-
     @cached_property
     def _settings(self) -> AuditSettings:
         auditor, tokenizer = self._auditor, self._auditor.tokenizer
@@ -223,6 +203,9 @@ class Audit(TallyReport):
 
     def _shown_findings_(self) -> Sequence[Finding]:
         return sorted(super()._find_(), key=lambda finding: finding.example)
+
+    def _figure_step_(self) -> int:
+        return int(self._tally.examples > 0)  # the lengths
 
     def _opening_example_(self) -> int:
         return len(self._tally.listed) if self._tally.bad_records and not self.worst else 0
