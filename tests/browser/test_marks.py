@@ -42,9 +42,9 @@ def test_a_view_opens_on_a_one_token_answer_in_every_panel(open_view):
 
 def test_only_the_chosen_error_is_filled_in_among_its_neighbours(lab, open_view):
     words, tags = ["Ann", "met", "Bob", "in", "Oslo"], ["B-PER", "O", "B-PER", "O", "B-LOC"]
-    lab.execute(f"aligned = tk.align_words(tk.samples.tokenizer(), {words}, labels={tags})")
-    lab.execute("guess = np.zeros(aligned.input_ids.shape, int) + aligned.label_names.index('O')")
-    lab.execute("guess[0, aligned.first_subword[0, 0]] = aligned.label_names.index('B-PER')")
+    options = f"labels={tags}, label_names=['O', 'B-PER', 'B-LOC']"
+    lab.execute(f"aligned = tk.align_words(tk.samples.tokenizer(), {words}, {options})")
+    lab.execute("guess = aligned.token_labels().clamp(min=0); guess[0, 3:] = 0  # only Ann")
     screen = open_view("aligned.score(guess)")
     for name in "Oslo", "Bob":
         screen(".tk-row", name).click()

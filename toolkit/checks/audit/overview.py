@@ -99,7 +99,7 @@ def excerpt(audited: Audited, size: int = 80) -> str:
 
 def _listed_table(listed: Sequence[Audited]) -> Table:
     columns: dict[str, Sequence[object]] = {
-        "where": [short_location(audited) for audited in listed],
+        "record": [short_location(x) if x.record is None else x.record for x in listed],
         "tokens": [audited.length for audited in listed],
         "findings": [", ".join(f"{kind} ×{n}" for (_, kind), n in x.kinds.items()) for x in listed],
         "text": [excerpt(audited) for audited in listed],
