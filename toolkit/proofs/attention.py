@@ -12,6 +12,7 @@ from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
 from toolkit.core.places import Places
+from toolkit.masks.drawing import HIDDEN, LATER, OPEN
 from toolkit.masks.feed import Feed, Source, feed_of, is_source, paint
 from toolkit.masks.mask import additive
 from toolkit.masks.user_batch import UserBatch
@@ -20,7 +21,7 @@ from toolkit.models.forward import configured, device_of, evaluating, reader_of,
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.traits import back_end, traits_of
 from toolkit.proofs.claims import subject_of
-from toolkit.reports.matrices import CellKind, DenseMatrix, Matrix
+from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.reports.strips import row_names, token_strip, word_strip
@@ -30,11 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_OVERLAY = [
-    CellKind("may attend", "on", 1, "The mask lets this query attend to this key."),
-    CellKind("masked", "hidden", 0, "The mask hides this key from this query."),
-    CellKind("later token", "off", 0, "The key comes after the query, and the mask hides it."),
-]
+_OVERLAY = [OPEN, HIDDEN, LATER]
 
 
 def attention(

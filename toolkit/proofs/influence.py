@@ -61,7 +61,7 @@ _FAULTS = {
 _RULES = [
     CellKind("later token", "off", 0, "The input comes after the output, and the model is causal."),
     CellKind("other document", "muted", 0, "The two tokens are in different packed documents."),
-    CellKind("masked", "hidden", 0, "The mask leaves no path from the input to the output."),
+    CellKind("hidden", "hidden", 0, "The mask leaves no path from the input to the output."),
     CellKind("padding", "padding", 0, "One of the two tokens is padding."),
     CellKind("directly", "on", 1, "The output may attend to the input."),
     CellKind(

@@ -11,6 +11,7 @@ from toolkit.checks.batch.meaning import Difference, Reading
 from toolkit.core.errors import counted
 from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import NONE, Places, unit_ranges
+from toolkit.masks.drawing import HIDDEN, LATER, OPEN
 from toolkit.models.token_loss import TokenLosses, loss_step
 from toolkit.reports.differences import difference_panel
 from toolkit.reports.matrices import CellKind, ClassMatrix, DenseMatrix, Matrix, in_use
@@ -20,21 +21,17 @@ from toolkit.reports.strips import id_strip, runs_of, token_strip
 from toolkit.tokens.edges import trimmed
 
 _CELLS = [
-    CellKind("may attend", "on", 1, "The mask lets this query attend to this key."),
-    CellKind("masked", "hidden", 0, "The mask hides this key from this query."),
+    OPEN,
+    HIDDEN,
     CellKind("padding", "padding", 0, "The query is padding, or the key is padding and is hidden."),
     CellKind("attends to padding", "alert", 1, "The key is padding, and nothing hides it."),
     CellKind("other document", "alert", 1, "The key is in another document, and is not hidden."),
     CellKind(
         "other document, unmasked", "muted", 1, "No mask hides it: that is left to the model."
     ),
-    CellKind(
-        "later token, masked", "off", 0, "The key comes after the query, and the mask hides it."
-    ),
+    LATER,
 ]
-_LATER = CellKind(
-    "later token", "off", 0, "The key comes after the query, which a causal model hides."
-)
+_CAUSAL = replace(LATER, reason="The key comes after the query, which a causal model hides.")
 _OPEN, _MASKED, _PADDING, _SEES_PADDING, _CROSSES, _UNSURE, _MASKED_LATER = range(len(_CELLS))
 TASKS = {
     "next": "next-token labels",
@@ -225,7 +222,7 @@ def _matrix(read: Reading, findings: Sequence[Finding], row: int, strip: Strip) 
     classes, inverse = np.unique(tokens, axis=0, return_inverse=True)
     legend, table = in_use(_CELLS, _kinds(classes, classes[:, 1] > 0, other))
     return ClassMatrix(
-        legend=[*legend, _LATER] if read.causal else legend,
+        legend=[*legend, _CAUSAL] if read.causal else legend,
         row_classes=inverse.ravel(),
         column_classes=inverse.ravel(),
         table=table,
