@@ -244,7 +244,7 @@ def test_a_model_with_no_weight_to_train_is_named(tmp_path):
 
 def test_the_batch_is_that_of_prepare_inputs_and_a_step_of_ones_own_is_not_clean(tmp_path):
     trainer = plain_trainer(tmp_path)
-    trainer._prepare_inputs = lambda x: x | {"labels": x["labels"].roll(-1, 1)}
+    trainer._prepare_inputs = lambda x: x | {"labels": x["labels"].roll(-trainer.model.training, 1)}
     assert alarms(tk.inspect_trainer(trainer)) == {"labels_shifted"}
     trainer = plain_trainer(tmp_path)
     trainer.training_step = lambda model, inputs, *_: model(**inputs).loss.backward()
@@ -323,12 +323,13 @@ def test_a_classifier(fault, load, tmp_path):
 def test_a_tagger(fault, load, tmp_path):
     tokenizer, names = load("cased"), ["O", "B-PER", "B-LOC"]
     words = [["Ana", "left", "Tórshavn", "."], ["In", "Oslo", "Bo", "slept", "well"]]
-    source = Dataset.from_dict({"tokens": words, "ner_tags": [[1, 0, 2, 0], [0, 2, 1, 0, 0]]})
+    tags = [[1, 0, 2, 0], [0, 2, 1, 0, 0], [2, 0, 2, 0]]  # real corpora tag one text in two ways
+    source = Dataset.from_dict({"tokens": [*words, words[0]], "ner_tags": tags})
     source = source.cast_column("ner_tags", List(ClassLabel(names=names)))
 
     def encode(row, number):
         encoded, tags = tokenizer(row["tokens"], is_split_into_words=True), row["ner_tags"]
-        tags = [0, *tags] if fault == "labels_differ" and number else tags
+        tags = [0, *tags] if fault == "labels_differ" and number == 1 else tags
         return {**encoded, "labels": [-100 if x is None else tags[x] for x in encoded.word_ids()]}
 
     order = names[::-1] if fault == "label_names_differ" else names

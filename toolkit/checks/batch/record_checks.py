@@ -262,8 +262,8 @@ class SourceIndex:
         ids = np.where(np.isin(ids - 1, self._probe.special_ids), 0, ids).astype(np.int64)
         return np.setdiff1d(ids[:-2] << 42 | ids[1:-1] << 21 | ids[2:], [0])
 
-    def find(self, read: Reading, parts: list[Part]) -> int | None:
-        """The example that shares the most runs. Of equal ones, each is found in its turn."""
+    def find(self, read: Reading, parts: list[Part]) -> list[int]:
+        """The examples that share the most runs. Of equal ones, each comes first in its turn."""
         runs = self._runs_of([row for part in parts for row in _rows_of(read, part)])
         starts, ends = (self._table.searchsorted(runs, side) for side in ("left", "right"))
         known = np.flatnonzero(ends > starts)
@@ -271,17 +271,20 @@ class SourceIndex:
         candidates: set[int] = set()
         for rare in known[np.argsort((ends - starts)[known], kind="stable")[:8]]:
             owners = self._owners[starts[rare] : ends[rare]]
+            if candidates and len(owners) > _CANDIDATES:  # such a run tells nothing more
+                break
             candidates.update(owners[self._is_found[owners].argsort(kind="stable")[:_CANDIDATES]])
         if not candidates:
-            return None
+            return []
         shared = {x: len(np.intersect1d(runs, self._runs[x], True)) for x in sorted(candidates)}
-        best = max(
-            shared, key=lambda x: (shared[x], shared[x] == len(self._runs[x]), ~self._is_found[x])
-        )
+        scores = {int(x): (count, count == len(self._runs[x])) for x, count in shared.items()}
+        top = max(scores.values())
+        equals = sorted((x for x in scores if scores[x] == top), key=self._is_found.__getitem__)
+        best = equals[0]
         self._is_found[best], self._looked_up = True, self._looked_up + 1
         self._mixed += bool(read.real[parts[0].row].all() and shared[best] < 0.9 * len(known))
-        self.pieces[int(best)].add(hash(runs.tobytes()))
-        return int(best)
+        self.pieces[best].add(hash(runs.tobytes()))
+        return equals
 
     @property
     def is_stream(self) -> bool:

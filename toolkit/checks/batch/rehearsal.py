@@ -1,7 +1,7 @@
 """A trainer's own step, forward and backward, as `train` would run it but with no update."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from accelerate.utils import convert_outputs_to_fp32
 from transformers import trainer_utils
 
 from toolkit.checks.batch.untouched import untouched
+from toolkit.core.errors import InputError
 from toolkit.core.places import NONE
 from toolkit.models.forward import evaluating, unwrapped
 from toolkit.proofs.loss import HeardCall, listening
@@ -56,8 +57,20 @@ def has_own_step(trainer: Any) -> bool:
     return not {"training_step", "compute_loss"} & {*code.co_names}
 
 
+def prepared(trainer: Any, batch: Any, *, is_training: bool) -> Any:
+    """The batch as the step gets it. Anything but a mapping may set off a generation."""
+    model, was_training = trainer.model, trainer.model.training
+    model.training = is_training
+    try:
+        return trainer._prepare_inputs(batch) if isinstance(batch, Mapping) else batch
+    except Exception as error:  # the method may be the caller's
+        raise InputError(f"_prepare_inputs raised {first_line(error)}") from error
+    finally:
+        model.training = was_training
+
+
 def rehearse(trainer: Any, inputs: Any) -> list[HeardCall]:
-    """The model's calls, with their gradients. `inputs` are those of `_prepare_inputs`."""
+    """The model's calls, with their gradients. `inputs` are `prepared`."""
     model = unwrapped(trainer.model)
     weights = [x for x in model.parameters() if x.requires_grad]
     if not weights:
@@ -112,7 +125,8 @@ def _gradient_sizes(loss: torch.Tensor, weights: list[torch.nn.Parameter]) -> to
     sizes = [0.0]
 
     def note(weight: Any) -> None:
-        sizes.append(weight.grad.abs().max().item() if weight.grad.numel() else 0.0)
+        values = weight.grad.coalesce().values() if weight.grad.is_sparse else weight.grad
+        sizes.append(torch.linalg.vector_norm(values, torch.inf).item() if values.numel() else 0.0)
         weight.grad = None
 
     with ExitStack() as stack:

@@ -1,6 +1,6 @@
 """`inspect_trainer`: check a run from its records, through its batches and its step, to serving."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import islice
@@ -46,6 +46,7 @@ from toolkit.tokens.loading import load_tokenizer
 if TYPE_CHECKING:
     from transformers import Trainer
 
+Candidates = dict[int, Example | None]  # records by number; None where there is nothing to compare
 _REHEARSED, _SAMPLE = 3, 64  # batches, and the positions of each whose target is measured
 _WATCH = "To check it as it runs, call trainer.train() in `with tk.watch(model, tokenizer)`"
 # One cause gives one finding: each of these kinds is left out of a row that has one of the others.
@@ -187,20 +188,12 @@ class _Run:
         records += " Pass source= to rule out that some were dropped." * (self.index is None)
         seen.notes += [records, model_note(meter.trials), meter.note()]
 
-    def _prepared(self, batch: Any) -> tuple[Any, dict[str, Any]]:
-        """As the trainer's step gets it, and as the checks read it."""
-        if isinstance(batch, Mapping):  # anything else may set off a generation
-            try:
-                batch = self.trainer._prepare_inputs(batch)
-            except Exception as error:  # the method may be the caller's
-                raise InputError(f"_prepare_inputs raised {rehearsal.first_line(error)}") from error
-        return batch, as_tensors(batch, "The batch")
-
     def _check(self, data: TrainerData, items: Any) -> BatchReport:
         self.started += 1
         batch, numbers, bad = data.collated(items)
         data.seen.add_general(bad)
-        prepared, inputs = self._prepared(batch)
+        prepared = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
+        inputs = as_tensors(prepared, "The batch")
         report = (
             self._check_step(prepared, inputs) if data is self.train else self.meter.check(inputs)
         )
@@ -209,15 +202,12 @@ class _Run:
             report = report._with_findings_(identical_pairs(read), "pair_identical")
         records = np.full(read.ids.shape, NONE)
         found: list[Any] = []
-        for parts, number, example in self._records(data, read, items, numbers):
+        for parts, candidates in self._records(data, read, items, numbers):
+            number, differences = self._closest(read, parts, candidates, data)
+            found += differences
             for row, columns in parts:
                 is_first = not read.real[row, : columns.min(initial=len(records[row]))].any()
                 records[row, 0 if is_first else columns[0] :] = number
-            if example is not None:
-                self.compared += 1
-                self.keys.update(name for _, name in (example.origin or Origin()).fields)
-                is_source = self.index is not None and data is self.train
-                found += self.comparer.differences(read, parts, example, is_source=is_source)
         return report._with_findings_(_unexplained(found, report))._with_records_(records)
 
     def _check_step(self, prepared: Any, inputs: dict[str, Any]) -> BatchReport:
@@ -261,20 +251,37 @@ class _Run:
 
     def _records(
         self, data: TrainerData, read: Reading, items: Any, numbers: list[int]
-    ) -> Iterator[tuple[list[Part], int, Example | None]]:
-        """Each record of a batch: its parts, its number, and its example if it can be compared."""
+    ) -> Iterator[tuple[list[Part], Candidates]]:
+        """The parts that each record fills in a batch, and which records it may be."""
+        units = record_parts(read, len(numbers))
         if (index := self.index) is not None and data is self.train:
-            for parts in () if index.is_stream else record_parts(read, len(numbers)):
-                if (found := index.find(read, parts)) is not None:
-                    is_whole = len(index.pieces[found]) == 1  # and not cut into windows
-                    yield parts, index.numbers[found], index.examples[found] if is_whole else None
-        elif len(units := record_parts(read, len(numbers))) == len(numbers):
+            for parts in () if index.is_stream else units:
+                if found := index.find(read, parts):
+                    is_whole = len(index.pieces[found[0]]) == 1  # and not cut into windows
+                    own = {index.numbers[x]: index.examples[x] if is_whole else None for x in found}
+                    yield parts, own
+        elif len(units) == len(numbers):
             for parts, n in zip(units, numbers, strict=True):
                 item = data.dataset[n] if data.is_indexed else items[n]
-                yield parts, data.number(n), own_example(item)
+                yield parts, {data.number(n): own_example(item)}
         elif len(read.ids) == len(numbers):  # each was packed beforehand
             for row, n in enumerate(numbers):
-                yield [Part(row, np.flatnonzero(read.real[row]))], data.number(n), None
+                yield [Part(row, np.flatnonzero(read.real[row]))], {data.number(n): None}
+
+    def _closest(
+        self, read: Reading, parts: list[Part], candidates: Candidates, data: TrainerData
+    ) -> tuple[int, list[Any]]:
+        """A record's number and differences. Records of one text may have other labels."""
+        is_source, found = self.index is not None and data is self.train, {}
+        for number, example in candidates.items():
+            if example is None:
+                return number, []
+            self.keys.update(name for _, name in (example.origin or Origin()).fields)
+            found[number] = [*self.comparer.differences(read, parts, example, is_source=is_source)]
+            if not found[number]:
+                break
+        self.compared += 1
+        return min(found.items(), key=lambda x: len(x[1]))
 
     def _find_dropped(self, source: Corpus, limit: int | None) -> None:
         """Collate all of the data, and look each row up in the source."""
@@ -285,7 +292,8 @@ class _Run:
             for items in islice(groups, None if data.is_indexed else limit):
                 with suppress(InputError):
                     batch, numbers, _ = data.collated(items)
-                    read = read_meaning(tokenizer, self._prepared(batch)[1], traits)
+                    batch = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
+                    read = read_meaning(tokenizer, as_tensors(batch, "The batch"), traits)
                     for parts in record_parts(read, len(numbers)):
                         index.find(read, parts)
             is_whole &= next(groups, None) is None
