@@ -75,7 +75,7 @@ export function mount(parent, host, signal) {
   });
   const edits = editor(ask);
   const [list, own] = [pane(host, "list", "All examples"), pane(host, "own", "One example")];
-  const [body, findings] = [el("div.panes", {}, list.node, own.node), el("div.findings")];
+  const [body, findings] = [el("div.panes"), el("div.findings")];
   const problem = el("div.problem", { role: "alert" });
   const attributes = { tabindex: -1, "aria-busy": "true" };
   const root = el("div.view", attributes, top.node, problem, body, findings);
@@ -253,7 +253,7 @@ export function mount(parent, host, signal) {
     if (event.key !== "Enter" || !event.shiftKey) event.stopPropagation();
     if (event.target.matches("input, select")) return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
-    if (by) (own.node.hidden || list.node.contains(event.target) ? list : own).stepBy(by);
+    if (by) (!own.node.parentNode || list.node.contains(event.target) ? list : own).stepBy(by);
     else if (event.key.toLowerCase() === "n" && outline) {
       const stops = [...findingsOf(outline), ...secretsOf(page)];
       const stop = nextStop(stops, selected[0], page.example, !event.shiftKey);
@@ -307,7 +307,8 @@ export function mount(parent, host, signal) {
       for (const each of [list, own]) {
         const side = sides.find(({ step }) => step < page.overall === (each === list));
         const nodes = panels.filter((_, i) => all[i].step === side?.step).map(({ node }) => node);
-        each.node.hidden = !side;
+        if (!side) each.node.remove();
+        else if (!each.node.parentNode) body[each === list ? "prepend" : "append"](each.node);
         if (side) each.show(side);
         each.body.replaceChildren(...nodes);
       }
