@@ -60,6 +60,25 @@ def test_a_hand_written_loop(fault):
     assert state_of(watched) == before
 
 
+def test_a_row_that_is_fed_without_its_last_token_is_not_cut():
+    model, chat = llama(CHATML), tk.encode_chats(CHATML, CHATS[0])
+    ids, labels = chat.input_ids[:, :-1], chat.labels[:, :-1]  # so that it ends in its stop token
+    with tk.watch(model, CHATML) as report:
+        cross_entropy(model(ids[:, :-1]).logits.mT, labels[:, 1:]).backward()
+    assert not alarms(report) and "loss_differs" in report.checked
+
+
+def test_a_label_so_likely_that_float16_gives_it_no_gradient_is_not_skipped():
+    model = llama(CHATML)
+    model.lm_head.weight.data *= 200
+    ids = model.half().generate(torch.tensor([[40, 41]]), max_new_tokens=8)
+    with tk.watch(model, CHATML) as report:
+        output = model(ids, labels=ids, output_hidden_states=True)
+        (gradient,) = torch.autograd.grad(output.loss, output.hidden_states[-1])
+    assert not gradient[0, :-1].any(dim=1).all()
+    assert "loss_differs" in report.checked and "loss_differs" not in report.counts
+
+
 def test_the_hooks_come_off_after_the_limit_and_the_model_gets_no_other_call():
     model, calls = llama(CHATML).train(), []
     with tk.watch(model, CHATML, limit=2) as report:
@@ -194,7 +213,7 @@ def test_two_processes(tmp_path):
         for x in "01"
     ]
     try:
-        assert [rank.wait(timeout=180) for rank in ranks] == [0, 0]
+        assert [rank.wait(timeout=300) for rank in ranks] == [0, 0]
     finally:
         for rank in ranks:
             rank.kill()

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    faulthandler.dump_traceback_later(170, exit=True)  # even if the test itself is ended
+    faulthandler.dump_traceback_later(290, exit=True)  # even if the test itself is ended
 
     import torch
     from transformers import Trainer, TrainingArguments

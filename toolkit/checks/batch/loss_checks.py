@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from toolkit.checks.batch.checking import checked_batch
+from toolkit.checks.batch.expectations import label_texts
 from toolkit.checks.batch.meaning import Reading, flagged
 from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.trials import Trials
@@ -144,12 +145,12 @@ class LossMeter:
             if (row := int(cells[0][n])) not in known:
                 known.add(row)
                 column, pair = int(cells[1][n]), [candidates[fits[n].argmax()], targets[cells][n]]
-                found, label = pair if read.task == "tags" else read.probe.pieces(pair)
+                found, label = (label_texts(read, [int(x)], None)[0] for x in pair)
                 is_own = read.task == "next" and pair[0] == read.ids[row, column]
                 message = (
-                    f"Measured: position {column} is trained toward {found}"
-                    f"{', its own token' * bool(is_own)}, and not toward its label {label}. Check "
-                    "how the loss shifts its logits and its labels."
+                    f"Measured: position {column} is trained toward {found!r}"
+                    f"{', its own token' * bool(is_own)}, and not toward its label {label!r}. "
+                    "Check how the loss shifts its logits and its labels."
                 )
                 yield _finding(read, message, row, column)
 
