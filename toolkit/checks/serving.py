@@ -16,13 +16,13 @@ from tokenizers import Tokenizer
 from toolkit.checks.batch.id_checks import placeholder_ids
 from toolkit.core.errors import InputError, brief
 from toolkit.core.findings import Finding, Severity
-from toolkit.core.places import Place, Places
+from toolkit.core.places import Place
 from toolkit.core.types import FilePath
 from toolkit.models.checkpoints import load_model, saved_file, saved_tokenizer
 from toolkit.models.forward import device_of, embeddings_of, evaluating, unwrapped
 from toolkit.reports.differences import blocks_of
 from toolkit.reports.panels import Table
-from toolkit.reports.report import Report, Step
+from toolkit.reports.report import Report, Step, unlinked
 from toolkit.tokens.chats.borders import Borders
 from toolkit.tokens.chats.template import MARKUP, Template
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer, quiet_hub
@@ -314,5 +314,5 @@ class ModelReport(Report):
         return [f"ModelReport: {self._name}", f"looked for {', '.join(self._checked)}"]
 
     def _story_(self, example: int) -> list[Step]:
-        table = Table("Special tokens", self._tokens, Places.of(len(self._tokens["id"]), 0))
+        table = Table("Special tokens", self._tokens, unlinked(len(self._tokens["id"]), 0))
         return [Step("Serving", "Each token that ends an answer must stop generate.", [table])]
