@@ -6,8 +6,8 @@ from .app.explore import explore as explore
 from .checks.audit.audit_report import Audit as Audit
 from .checks.audit.auditing import audit as audit
 from .checks.audit.auditing import load_audit as load_audit
+from .checks.batch.batch_report import BatchReport as BatchReport
 from .checks.batch.checking import inspect_batch as inspect_batch
-from .checks.batch.report import BatchReport as BatchReport
 from .checks.batch.stream import inspect_batches as inspect_batches
 from .checks.batch.stream_report import BatchesReport as BatchesReport
 from .checks.batch.trainer import inspect_trainer as inspect_trainer

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.batch.report import BatchReport
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.matching import Matching
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Severity

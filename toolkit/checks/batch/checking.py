@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from toolkit.checks.batch import chat_checks, id_checks, label_checks, mask_checks
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.expectations import differences_from, expected_feed
 from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
-from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
 from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import Place

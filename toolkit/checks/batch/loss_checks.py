@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.checking import checked_batch
 from toolkit.checks.batch.expectations import label_texts
 from toolkit.checks.batch.meaning import Reading, flagged
-from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.trials import Trials
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding

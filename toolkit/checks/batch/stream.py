@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.checking import checked_batch
-from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
 from toolkit.checks.batch.trials import Trials
 from toolkit.checks.batch.untouched import untouched

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from toolkit.checks.batch.report import BatchReport
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.tally_report import (
     GradedKind,
     Mention,

@@ -10,6 +10,7 @@ import numpy as np
 
 from toolkit.checks.audit.auditing import audit
 from toolkit.checks.batch import rehearsal
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.label_checks import identical_pairs
 from toolkit.checks.batch.loss_checks import LossMeter
 from toolkit.checks.batch.meaning import Found, Reading, read_meaning
@@ -21,7 +22,6 @@ from toolkit.checks.batch.record_checks import (
     own_example,
     record_parts,
 )
-from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.stream import model_note, survey
 from toolkit.checks.batch.stream_report import BatchesReport
 from toolkit.checks.batch.trainer_data import (

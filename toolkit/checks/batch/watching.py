@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.loss_checks import LossMeter
 from toolkit.checks.batch.meaning import Reading, flagged
-from toolkit.checks.batch.report import BatchReport
 from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
 from toolkit.checks.batch.trials import Trials
 from toolkit.checks.batch.untouched import untouched
