@@ -60,3 +60,17 @@ def device(request):
 def pytest_collection_modifyitems(items):
     if os.environ.get("SECOND_DEVICE"):
         items[:] = [item for item in items if "device" in getattr(item, "fixturenames", ())]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """A file stays on one worker. So do all browser tests, which share one JupyterLab."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return (
+                "browser" if nodeid.startswith("tests/browser/") else super()._split_scope(nodeid)
+            )
+
+    return Scheduling(config, log)

@@ -175,7 +175,9 @@ class _Walk:
         if number and self.roles[number - 1] == "tool":  # its other fields may lie in the header
             before = self.messages[number - 1]
             fields = {key: x for key, x in before.items() if key not in ("role", "content")}
-            borders = Borders(borders.template, borders.tools, tuple(fields))
+            own = Borders(borders.template, borders.tools, tuple(fields))
+            # A template may refuse a made-up result that lacks its call's id.
+            borders = own if own.header(("user", "call", "tool")) else borders
         for header in self._headers(borders, number, is_resumed):
             first = self.cursor if header.ends_last_message else max(self.cursor, last.stop_start)
             if (end := header.find(self.text, first, self._limit, fields.values())) is not None:
