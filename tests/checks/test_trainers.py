@@ -20,6 +20,7 @@ from transformers import (
     DataCollatorForLanguageModeling,
     DataCollatorForSeq2Seq,
     DataCollatorForTokenClassification,
+    PreTrainedTokenizerFast,
     Trainer,
     TrainingArguments,
 )
@@ -28,6 +29,7 @@ import toolkit as tk
 from tests.chats.templates import PLAIN, assistant, source, user
 from tests.checks.test_batch_cases import alarms
 from tests.models.zoo import TEXTS, WORDS, tiny
+from tests.support import TOKENIZERS
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 trl = pytest.importorskip("trl")
@@ -122,7 +124,7 @@ def dpo(tokenizer, records, folder, **settings):
     )
 
 
-def test_trls_preference_trainer(load, data, tmp_path):
+def test_trls_preference_trainer(data, tmp_path):
     examples = list(tk.read(data / "chat/preferences.json"))
     short = sorted(examples, key=lambda x: len(json.dumps([x.messages, x.rejected])))[:2]
     records = [
@@ -133,7 +135,9 @@ def test_trls_preference_trainer(load, data, tmp_path):
         }
         for pair in short
     ]
-    report = tk.inspect_trainer(dpo(load("smol"), records, tmp_path))
+    # AutoTokenizer would cut this text otherwise than the checkpoint's file, which is a finding.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(TOKENIZERS["smol"])
+    report = tk.inspect_trainer(dpo(tokenizer, records, tmp_path))
     report.assert_clean()
     assert {"loss_differs", "pair_identical"} <= set(report.checked)
 
