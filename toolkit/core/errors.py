@@ -73,6 +73,11 @@ def described(value: object) -> str:
     return brief(value) if shown else f"of type {type(value).__name__}"
 
 
+def cause_of_error(error: Exception) -> str:
+    """The first line of another library's error, or its type if it says nothing."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """`counted(1, "word")` is "1 word"; `counted(2000, "word")` is "2,000 words"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -10,7 +10,7 @@ import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, cause_of_error
 from toolkit.tokens.loading import load_tokenizer, quiet_hub
 
 
@@ -31,7 +31,7 @@ def load_model(name: str) -> Any:
                 return _pretrained(name)
             return _adapted(name, json.loads(Path(adapter).read_text())["base_model_name_or_path"])
     except Exception as error:  # the hub, the files and each model raise their own types
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        cause = cause_of_error(error)
         raise InputError(
             f"The model {name!r} could not be loaded. Give a folder written by save_pretrained or "
             f"a hub name, or load the model yourself and give that. The cause: {cause}"

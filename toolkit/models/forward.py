@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError, brief, cause_of_error
 from toolkit.models.table_sizes import TableSizes, table_sizes
 
 # Two runs of one shape agree bit for bit wherever nothing flows, except that a mixture of experts
@@ -126,7 +126,7 @@ def states(model: Any, inputs: Mapping[str, Any]) -> list[torch.Tensor]:
     except (torch.OutOfMemoryError, InputError):
         raise
     except Exception as error:  # each family fails in its own way
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        cause = cause_of_error(error)
         raise InputError(
             f"{type(model).__name__} cannot run on these inputs ({cause}). "
             "result.model_inputs(model) gives inputs that it reads, or says why there are none."

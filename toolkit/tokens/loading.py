@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from transformers import PreTrainedTokenizerBase
 
-from toolkit.core.errors import InputError, brief
+from toolkit.core.errors import InputError, brief, cause_of_error
 from toolkit.core.types import FilePath
 
 TokenizerLike = PreTrainedTokenizerBase | FilePath
@@ -59,7 +59,7 @@ def fresh_tokenizer(name: str) -> Any:
         with quiet_hub():
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        cause = cause_of_error(error)
         raise InputError(
             f"The tokenizer {name!r} could not be loaded. {advice} The cause: {cause}"
         ) from error

@@ -62,11 +62,7 @@ def _parts(read: Reading, count: int) -> list[tuple[int, np.ndarray]]:
     rows = list(enumerate(map(np.flatnonzero, read.real)))
     if count == len(rows):
         return rows
-    documents = [
-        (row, part)
-        for row, columns in rows
-        for part in np.split(columns, np.flatnonzero(read.opens_document[row, columns])[1:])
-    ]
+    documents = read.documents()
     if count != len(documents):
         packed = f" that hold {len(documents):,} documents" * (len(documents) > len(rows))
         raise InputError(

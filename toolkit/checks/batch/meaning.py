@@ -105,6 +105,14 @@ class Reading(FedBatch):
         """True on the first token of each row and of each later document."""
         return self.real & (self.packing.new_document | (self.real.cumsum(axis=1) == 1))
 
+    def documents(self) -> list[tuple[int, np.ndarray]]:
+        """The row and the real columns of each document. A row that is not packed is one."""
+        return [
+            (row, part)
+            for row, columns in enumerate(map(np.flatnonzero, self.real))
+            for part in np.split(columns, np.flatnonzero(self.opens_document[row, columns])[1:])
+        ]
+
     @cached_property
     def trained(self) -> np.ndarray:
         """Where the loss reads a label. Nothing comes before the first token to predict it."""

@@ -47,11 +47,7 @@ def record_parts(read: Reading, items: int) -> list[list[Part]]:
     rows = [Part(row, np.flatnonzero(real)) for row, real in enumerate(read.real)]
     if len(rows) == 2 * items:
         return [rows[number::items] for number in range(items)]
-    return [
-        [Part(row, part)]
-        for row, columns in rows
-        for part in np.split(columns, np.flatnonzero(read.opens_document[row, columns])[1:])
-    ]
+    return [[Part(*document)] for document in read.documents()]
 
 
 def own_example(item: Any) -> Example | None:
