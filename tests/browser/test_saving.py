@@ -18,6 +18,8 @@ tk.explore(tk.privacy_masks, tokenizer=tk.samples.tokenizer(), prompts="Hello")"
 @pytest.fixture
 def own_lab(lab):
     """The shared JupyterLab, on a notebook and a kernel that may be thrown away."""
+    # A reload would restore every widget that the other tests left in the shared kernel.
+    lab.execute("import ipywidgets; ipywidgets.Widget.close_all()")
     lab.new_notebook("kept.ipynb")
     yield lab
     lab.page.evaluate("panel.sessionContext.shutdown().then(() => panel.dispose())")

@@ -21,14 +21,6 @@ function packetOf(model, name) {
   return /** @type {Promise<any>} */ (unpacked.get(bytes));
 }
 
-/**
- * The first page is read while the kernel still draws the picture.
- * @type {(context: {model: any}) => void}
- */
-function initialize({ model }) {
-  packetOf(model, "_page");
-}
-
 /** @type {(context: {model: any, el: HTMLElement}) => () => void} */
 function render({ model, el: node }) {
   const lifetime = new AbortController();
@@ -138,4 +130,4 @@ function render({ model, el: node }) {
   };
 }
 
-export default { initialize, render };
+export default { render };
