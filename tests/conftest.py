@@ -1,5 +1,6 @@
 """Fixtures for real tokenizers, the real data and the devices."""
 
+import gc
 import os
 from contextlib import nullcontext
 from functools import cache
@@ -20,6 +21,13 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), max_examples=3000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """What is loaded by now is set aside, or searching it for garbage takes a tenth of the time."""
+    gc.collect()
+    gc.freeze()
 
 
 @cache

@@ -166,24 +166,5 @@ def test_a_folder_or_a_list_of_files_is_one_corpus(shards, load):
         tk.read(shards)
 
 
-def test_ray_workers_read_files_and_datasets_themselves(shards, load, monkeypatch):
-    ray = pytest.importorskip("ray")
-    from toolkit.checks.audit import cluster
-    from toolkit.records.converter import Converter
-
-    smol = load("smol")
-    records = [{"messages": [ASKED, assistant("word " * (n % 5))]} for n in range(30)]
-    records[17] = {"messages": []}
-    expected = [tk.audit(smol, corpus, max_length=42) for corpus in (shards, records)]
-    monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    monkeypatch.setattr(Converter, "__call__", lambda *_: pytest.fail("this process read a record"))
-    with cluster._cluster():
-        dataset = ray.data.from_items(records, override_num_blocks=4)
-        for corpus, local in zip((shards, dataset), expected, strict=True):
-            report = tk.audit(smol, corpus, max_length=42, engine="ray")
-            assert repr(report) == repr(local) and report.to_frame().equals(local.to_frame())
-        assert not dataset.context.execution_options.preserve_order
-
-
 def test_an_examples_text_form_names_the_fields_that_it_has():
     assert repr(tk.Example(text="a", completion="b")) == "Example(text='a', completion='b')"

@@ -6,14 +6,18 @@ import json
 import random
 import socket
 import threading
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
 import toolkit as tk
+from tests.chats.templates import assistant, user
+from tests.models.zoo import WORDS
 from toolkit.checks.audit import auditing, cluster
 from toolkit.checks.audit.auditing import load_audit
+from toolkit.records.converter import Converter
 
 STORED = Path(__file__).with_name("audit_version_1.json")
 RECORDS = [
@@ -193,14 +197,20 @@ def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeyp
     files = [corpus.with_name(f"{part}.jsonl") for part in range(3)]
     for path, part in zip(files, (texts[:150], texts[150:152], texts[152:]), strict=True):
         path.write_text("\n".join(map(json.dumps, part)))
+    chats = [{"messages": [user("Why?"), assistant("word " * (n % 5))]} for n in range(30)]
+    chats[17] = {"messages": []}
+    audit = partial(tk.audit, load("uncased"), max_length=10, progress=False)
+    audit_chats = partial(tk.audit, WORDS, max_length=24, progress=False)
     with cluster._cluster():  # one for all three ways to share out the work, since it starts slowly
-        on_ray, by_file, by_block = (
-            tk.audit(load("uncased"), x, max_length=10, engine="ray", progress=False)
-            for x in (watched(), files, ray.data.from_items(texts, override_num_blocks=4))
-        )
-    assert saved(by_file) == saved(tk.audit(load("uncased"), files, max_length=10))
-    assert saved(by_block) == saved(tk.audit(load("uncased"), texts, max_length=10))
-    assert saved(on_ray) == saved(tk.audit(load("uncased"), records, max_length=10))
+        on_ray = audit(watched(), engine="ray")
+        with monkeypatch.context() as patch:
+            patch.setattr(Converter, "records", lambda *_: pytest.fail("this process read one"))
+            dataset = ray.data.from_items(chats, override_num_blocks=4)
+            by_file, by_block = audit(files, engine="ray"), audit_chats(dataset, engine="ray")
+        assert not dataset.context.execution_options.preserve_order
+    assert saved(by_file) == saved(audit(files))
+    assert saved(by_block) == saved(audit_chats(chats))
+    assert saved(on_ray) == saved(audit(records))
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert any("raylet" in command for command in commands)
     assert not any("UsageStatsHead" in command for command in commands)

@@ -39,8 +39,10 @@ def test_reference_comparison(case, load):
 
 
 def check_case(case, load):
-    tokenizer, setup = deepcopy(load(case["tokenizer"])), dict(case.get("setup", {}))
-    tokenizer.add_tokens(setup.pop("special_tokens", []), special_tokens=True)
+    tokenizer, setup = load(case["tokenizer"]), dict(case.get("setup", {}))
+    if setup:
+        tokenizer = deepcopy(tokenizer)
+        tokenizer.add_tokens(setup.pop("special_tokens", []), special_tokens=True)
     for name, value in setup.items():
         setattr(tokenizer, name, value)
     auto = AutoModel if "roberta" in case.get("model", "") else AutoModelForCausalLM

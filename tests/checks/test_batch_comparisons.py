@@ -15,6 +15,7 @@ from transformers import (
     AutoModelForSpeechSeq2Seq,
     AutoProcessor,
     DataCollatorForLanguageModeling,
+    DataCollatorForSeq2Seq,
 )
 
 import toolkit as tk
@@ -479,12 +480,34 @@ def test_a_masked_models_targets_are_tokens_of_the_text(load):
     [
         ([316, 377, 3185, 1, -100], set()),
         ([316, -100, 3185, 1, -100], {"answer_untrained"}),
+        ([-100, 316, 377, 3185, 1], {"answer_untrained"}),
         ([316, 377, 3185, 1, 1], {"double_stop"}),
     ],
 )
 def test_a_target_has_no_gap_and_one_stop(labels, found, load):
     batch = {"input_ids": [[37, 20665, 1]], "labels": [labels]}
     assert alarms(tk.inspect_batch(load("t5"), batch)) == found
+
+
+@pytest.mark.parametrize(("side", "found"), [("right", set()), ("left", {"answer_untrained"})])
+def test_a_decoders_inputs_made_from_left_padded_labels_are_named(side, found, load):
+    t5 = deepcopy(load("t5"))
+    t5.padding_side = side
+    model = tiny("t5", auto=AutoModelForSeq2SeqLM, pad_token_id=0, decoder_start_token_id=0)
+    rows = [t5("The ferry", text_target=x) for x in ("Die Fähre kommt", "Boot")]
+    batch = DataCollatorForSeq2Seq(t5, model)(rows)
+    assert "decoder_input_ids" in batch and alarms(tk.inspect_batch(t5, batch)) == found
+
+
+@needs_trl
+@pytest.mark.parametrize("name", ["smollm2_training", "qwen3", "llama3", "gemma"])
+@pytest.mark.parametrize("answer", ["", ".", "<b>"])
+def test_an_empty_answer_is_named(name, answer, monkeypatch):
+    tokenizer = templates.tokenizer_for_all()
+    monkeypatch.setattr(tokenizer, "chat_template", source(name))
+    batch = labelled(tk.encode_chats(tokenizer, [PLAIN, [PLAIN[0], assistant(answer)]]))
+    found = [x for x in tk.inspect_batch(tokenizer, batch).findings if x.severity != "info"]
+    assert [(x.kind, x.example) for x in found] == ([] if answer else [("empty_answer", 1)])
 
 
 @pytest.mark.parametrize(("longest", "found"), [(3, set()), (2, {"boundaries_disagree"})])

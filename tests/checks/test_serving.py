@@ -16,7 +16,7 @@ from transformers import (
 
 import toolkit as tk
 from tests.support import TOKENIZERS, kinds
-from toolkit.checks.serving import check_serving
+from toolkit.checks.run.serving import check_serving
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"

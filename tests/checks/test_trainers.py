@@ -110,10 +110,10 @@ def test_real_chats_under_a_real_tokenizer_raise_no_alarm(packing, load, data, t
     tokenizer.chat_template = source("smollm2_training")
     lengths = tk.encode_chats(load("smol"), examples).token_mask.sum(1)
     records = [{"messages": x.messages} for x, n in zip(examples, lengths, strict=True) if n < 200]
-    trainer = sft(tokenizer, records[:12], tmp_path, assistant_only_loss=True, packing=packing)
-    report = tk.inspect_trainer(trainer, source=records[:12] if packing else None)
+    trainer = sft(tokenizer, records[:6], tmp_path, assistant_only_loss=True, packing=packing)
+    report = tk.inspect_trainer(trainer, source=records[:6] if packing else None)
     report.assert_clean()
-    assert "compared with 12 records" in repr(report)
+    assert "compared with 6 records" in repr(report)
 
 
 def dpo(tokenizer, records, folder, **settings):

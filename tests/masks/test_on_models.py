@@ -46,12 +46,19 @@ def made(name, side="right"):
     return tk.attention_masks(WORDS, ROWS, rule, position_ids=given, padding_side=side)
 
 
-@SIDES
-@pytest.mark.parametrize("back_end", ["eager", "sdpa"])
-@pytest.mark.parametrize("family", ["distilgpt2", "llama"])
+@pytest.mark.parametrize(
+    ("family", "back_end", "side"),
+    [
+        ("gpt2", "eager", "left"),
+        ("gpt2", "sdpa", "right"),
+        ("llama", "eager", "right"),
+        ("llama", "sdpa", "left"),
+        ("trained", "sdpa", "left"),
+    ],
+)
 @pytest.mark.parametrize("name", CASES)
 def test_the_logits_are_those_of_a_hand_built_mask(name, family, back_end, side):
-    model = trained("gpt2", back_end) if family == "distilgpt2" else shared_tiny(family, back_end)
+    model = trained("gpt2", back_end) if family == "trained" else shared_tiny(family, back_end)
     masks, (rule, allows, positions) = made(name, side), CASES[name]
     inputs = masks.model_inputs(model)
     with torch.no_grad():

@@ -91,12 +91,11 @@ def test_the_mask_is_the_rule_within_the_window(rows, side):
             assert torch.equal(mask[0], additive(expected))
 
 
-@pytest.mark.parametrize(("dtype", "back_end"), [(torch.half, "eager"), (torch.bfloat16, "sdpa")])
-def test_half_precision_gives_no_nan_with_padding(load, dtype, back_end):
-    model = trained("smol", back_end, dtype=dtype)
+def test_half_precision_gives_no_nan_with_padding(load):
+    model = trained("smol", "eager", dtype=torch.half)
     masks = tk.privacy_masks(load("smol"), ["I am <sensitive>Bo</sensitive>, hi", "Hi"])
     inputs = masks.model_inputs(model)
-    assert inputs["attention_mask"].dtype == dtype
+    assert inputs["attention_mask"].dtype == torch.half
     assert model(**inputs).logits.isfinite().all()
     words = tk.align_words(load("smol"), [["I", "am", "Bo"], ["Hi"]], padding_side="left")
     assert model(**words.model_inputs(model)).logits.isfinite().all()

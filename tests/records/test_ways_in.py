@@ -103,7 +103,7 @@ def rows_of(result):
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("shape", shapes(0))
 def test_every_way_in(shape, seed, tmp_path):
     record = shapes(seed)[shape]

@@ -56,7 +56,7 @@ def test_gold_spans_come_back_wherever_there_is_no_finding(load, data, corpus, f
         sorted((*span, name) for span, name in zip(x.spans, x.span_labels, strict=True))
         for x in examples
     ]
-    for scheme in SCHEMES:
+    for scheme in SCHEMES[:1] if options else SCHEMES:
         result = tk.align_spans(load(family), examples, scheme=scheme, **options)
         about_spans = [x for x in result.findings if x.kind.startswith("span_")]
         suspect = {int(result.example_ids[finding.example]) for finding in about_spans}

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import toolkit as tk
 from tests.slow_rules import FEW
+from toolkit.tokens.offsets import tokenize
+from toolkit.tokens.probe import probe_of
 
 AWKWARD = [
     *[
@@ -117,3 +119,13 @@ def test_plain_words_keep_their_own_tokens_whatever_surrounds_them(tokenizer, be
     for word in 1, 2:
         run = result.input_ids[0, result.first_subword[0, word] : result.last_subword[0, word] + 1]
         assert tokenizer.decode(run).strip() == words[word]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "bart"])
+@given(VALID, VALID)
+def test_counted_offsets_are_those_that_the_tokenizer_reports(load, name, before, after):
+    text = f"{before}  a b {after}".encode(errors="replace").decode()
+    reported = load(name)(text, add_special_tokens=False, return_offsets_mapping=True)
+    ours, _ = tokenize(probe_of(load(name)), [text])
+    assert ours.ids[0].tolist() == reported.input_ids
+    assert list(map(tuple, ours.offsets[0].tolist())) == reported.offset_mapping

@@ -7,7 +7,6 @@ import pytest
 from transformers import AutoTokenizer
 
 import toolkit as tk
-from tests.support import TOKENIZERS
 
 TEXT = "\x02The unscathed <|endoftext|> ferry </s> reached Hirtshals."
 
@@ -30,8 +29,9 @@ def spelled(result):
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_still_splits_special_tokens(copied):
-    tokenizer = AutoTokenizer.from_pretrained(TOKENIZERS["gpt2"], split_special_tokens=True)
+def test_a_copy_still_splits_special_tokens(copied, tmp_path):
+    tk.samples.tokenizer().save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path, split_special_tokens=True)
     for result, fresh in zip(results(tokenizer), results(tokenizer), strict=True):
         expected = repr(result), spelled(result)
         for other in copied(result), copied(fresh):

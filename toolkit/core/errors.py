@@ -74,8 +74,12 @@ def described(value: object) -> str:
 
 
 def cause_of_error(error: Exception) -> str:
-    """The first line of another library's error, or its type if it says nothing."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
+    """Another library's error, as its type and its first line.
+
+    >>> cause_of_error(ValueError("too long\\nin frame 3")), cause_of_error(MemoryError())
+    ('ValueError: too long', 'MemoryError')
+    """
+    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention.flex_attention import create_mask
 
 from toolkit.core.devices import available_devices
-from toolkit.core.errors import InputError, counted
+from toolkit.core.errors import InputError, cause_of_error, counted
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
 from toolkit.masks.rule import MaskRule, Token
@@ -305,8 +305,7 @@ def _failure(name: str, lengths: np.ndarray, error: Exception) -> str:
         f"{name} failed{line}. A rule takes (b, h, q, k) as tensors and gives one bool tensor. "
         "Write &, | and ~ for and, or and not, and torch.where for if. Give its tables an entry "
         f"for each example and real token.\nOn {counted(len(lengths), 'example')} of up to "
-        f"{counted(lengths.max(), 'token')} it raised {type(error).__name__}: "
-        f"{(str(error).splitlines() or [''])[0]}"
+        f"{counted(lengths.max(), 'token')} it raised {cause_of_error(error)}"
     )
 
 

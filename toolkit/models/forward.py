@@ -198,7 +198,7 @@ def other_ids(ids: np.ndarray, model: Any, special: Collection[int] = (), size: 
     config, rows = getattr(model, "config", None), len(embeddings_of(model))
     named = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos")]
     avoided = np.hstack([[*special], *(x for x in named if x is not None)])
-    pool = np.setdiff1d(np.arange(min(size or rows, rows)), avoided)
+    pool = np.setdiff1d(np.arange(min(size or rows, rows)), avoided, assume_unique=True)
     if len(pool) < 2:
         raise InputError("The model has no ordinary tokens to swap in. Give a larger vocabulary.")
     choice = (ids * 7919 + 1009) % len(pool)

@@ -18,6 +18,7 @@ from toolkit.masks.mask import Mask
 from toolkit.models.forward import evaluating, progress, run, unwrapped
 from toolkit.models.inputs import model_inputs
 from toolkit.models.mask_forms import CHUNKED, MaskForm
+from toolkit.models.table_sizes import base_of
 from toolkit.models.traits import mask_form_of, traits_of
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
@@ -96,8 +97,7 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
                 plain[name].batch_repeat_interleave(copies)
         if feed.mask.classes is None or feed.tokens.real("sensitive").values.any():
             # `evaluating` takes these hooks off again. An adapter's `generate` calls its base.
-            base = model.get_base_model() if hasattr(model, "get_base_model") else model
-            base.register_forward_pre_hook(watch.apply_rule, with_kwargs=True)
+            base_of(model).register_forward_pre_hook(watch.apply_rule, with_kwargs=True)
             for module in model, model.get_input_embeddings():
                 module.register_forward_pre_hook(watch.check_pass, prepend=True, with_kwargs=True)
         options["logits_processor"] = [watch.count_token, *(options.get("logits_processor") or ())]

@@ -70,12 +70,21 @@ class TableSizes:
             raise InputError(fault)
 
 
+def base_of(model: Any) -> Any:
+    """The model that a PEFT adapter wraps; any other is itself."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def tuned_prompt_length(model: Any) -> int:
+    return getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None) or 0
+
+
 def table_sizes(model: Any, vocabulary: int) -> TableSizes:
     """`vocabulary` is the number of its token embeddings."""
     sizes = {"input_ids": vocabulary}
     if not hasattr(getattr(model, "config", None), "get_text_config"):
         return TableSizes(type(model).__name__, sizes, {})
-    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    base = base_of(model)
     config, arguments = model.config.get_text_config(), inspect.signature(base.forward).parameters
     head = getattr(base, "get_output_embeddings", lambda: None)()
     targets = getattr(head, "out_features", vocabulary)
@@ -97,8 +106,7 @@ def table_sizes(model: Any, vocabulary: int) -> TableSizes:
         # RoBERTa's positions start after its padding id, and a tuned prompt takes some too.
         tables = (x for x in base.modules() if getattr(x, "num_embeddings", 0) == positions)
         first = max((x.padding_idx + 1 for x in tables if x.padding_idx), default=0)
-        prompt = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None)
-        widths["input_ids"] = positions - first - (prompt or 0)
+        widths["input_ids"] = positions - first - tuned_prompt_length(model)
         if "decoder_input_ids" in arguments:
             widths |= dict.fromkeys(("decoder_input_ids", "labels"), positions)
     return TableSizes(type(model).__name__, sizes, widths, "position_ids" in arguments)

@@ -32,7 +32,7 @@ from toolkit.models.forward import (
     unwrapped,
 )
 from toolkit.models.mask_forms import CHUNKED, FULL, SLIDING, MaskForm
-from toolkit.models.table_sizes import TableSizes
+from toolkit.models.table_sizes import TableSizes, base_of, tuned_prompt_length
 from toolkit.tokens.loading import quiet_hub
 
 _LENGTH, _SHORT_WINDOW, _PADDING = 8, 3, 2
@@ -145,15 +145,13 @@ def traits_of(model: Any) -> Traits:
     padding_change = trial.mean_change(
         padded, attention_mask=(count >= 0).long(), position_ids=positions
     )
-    # A tuned prompt takes positions too.
-    taken = getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None) or 0
     stated = _stated_positions(config)
     both = is_encoder_decoder(model)
     causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
     return Traits(
         name=type(model).__name__,
         tables=tables_of(model),
-        capacity=stated - (first or 0) - taken if stated > 0 else None,
+        capacity=stated - (first or 0) - tuned_prompt_length(model) if stated > 0 else None,
         heads=getattr(config, "num_attention_heads", 0),
         causal=causal,
         predicts_next=causal and not both and model.can_generate(),
@@ -172,7 +170,7 @@ def traits_of(model: Any) -> Traits:
 def shifts_labels(model: Any) -> bool:
     """Whether a language model's loss shifts the labels itself. Nearly all do; BART's does not."""
     # Under PEFT's tuned prompt, the first label is read although the loss shifts.
-    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    model = base_of(model)
     ids = torch.as_tensor(other_ids(np.arange(_LENGTH), model)[None], device=device_of(model))
     labels = torch.where(torch.arange(_LENGTH, device=ids.device) == 0, ids, NONE)
     try:  # a loss that shifts never reads the first label, and then has nothing to read

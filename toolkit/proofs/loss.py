@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from toolkit.models.forward import is_encoder_decoder
+from toolkit.models.table_sizes import base_of
 
 _SURE = 0.95  # above this probability, a token's own part of the gradient is lost in rounding
 
@@ -45,7 +46,7 @@ def listening(
     after_backward: Callable[[], None] | None = None,
 ) -> ExitStack:
     """Hook a model, until the stack is closed. `called` hears of each call as it begins."""
-    base = _base_of(model)
+    base = base_of(model)
     body, head = _body_of(base), head_of(base)
     # A wrapper may go round the outer model's hooks, and `generate` calls an encoder directly.
     entries = {model, base, base.base_model}
@@ -127,10 +128,6 @@ def listening(
     return stack
 
 
-def _base_of(model: Any) -> Any:
-    return model.get_base_model() if hasattr(model, "get_base_model") else model
-
-
 def _body_of(base: Any) -> Any:
     """The part whose output the head reads."""
     decoder = base.get_decoder()
@@ -139,7 +136,7 @@ def _body_of(base: Any) -> Any:
 
 def head_of(model: Any) -> Any:
     """The layer that scores tokens or tags, if there is one."""
-    base = _base_of(model)
+    base = base_of(model)
     last = [x for x in base.children() if getattr(x, "out_features", None)][-1:]
     return base.get_output_embeddings() or next(iter(last), None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -56,6 +57,9 @@ def as_examples(items: Sequence[Any], reads: Collection[str]) -> tuple[list[Exam
     """The examples, and the same as a call keeps them: plain values stay plain."""
     if set(map(type, items)) <= {str}:
         return [example_of({"text": text}) for text in items], list(items)
+    if _are_word_lists(items, reads):
+        copies = list(map(list, items))
+        return [example_of({"words": words}) for words in copies], copies
     examples: list[Example] = []
     kept: list[Any] = []
     converter = Converter()
@@ -76,6 +80,11 @@ def as_examples(items: Sequence[Any], reads: Collection[str]) -> tuple[list[Exam
             )
             kept.append(value)
     return examples, kept
+
+
+def _are_word_lists(items: Sequence[Any], reads: Collection[str]) -> bool:
+    is_wanted = "words" in reads and "messages" not in reads and set(map(type, items)) == {list}
+    return is_wanted and set(map(type, chain.from_iterable(items))) == {str}
 
 
 def _is_spacy_pair(item: Any) -> bool:

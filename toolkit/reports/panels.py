@@ -5,7 +5,7 @@ A panel names tones, never colours, so that each view can choose colours for its
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -110,6 +110,28 @@ class Arcs:
     tails: Places
     ends: np.ndarray
     levels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Runs(Sequence[Any]):
+    """A column whose cells are `ranges` of `items`. A cell is made only when it is looked at.
+
+    >>> ranges = np.array([[0, 1], [1, 3]])
+    >>> list(Runs(["a", "hero", "##n"], ranges)), list(Runs(np.array([7, 8, 9]), ranges))
+    ([('a',), ('hero', '##n')], ['7', '8 9'])
+    """
+
+    items: Sequence[str] | np.ndarray
+    ranges: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ranges)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return Runs(self.items, self.ranges[row])
+        run = self.items[slice(*self.ranges[row])]
+        return " ".join(map(str, run)) if isinstance(run, np.ndarray) else tuple(run)
 
 
 @dataclass(frozen=True, eq=False)

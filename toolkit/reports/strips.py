@@ -11,7 +11,7 @@ from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, Span, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.core.tags import entity_type
-from toolkit.reports.panels import Bars, Series, Strip, Tone
+from toolkit.reports.panels import Bars, Runs, Series, Strip, Tone
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
@@ -75,11 +75,9 @@ def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int 
     return Strip(title, probe.labels(ids.tolist()), tones, places, ids, probe.pieces(ids.tolist()))
 
 
-def labels_in(strip: Strip, columns: np.ndarray) -> list[Sequence[str]]:
+def labels_in(strip: Strip, columns: np.ndarray) -> Runs:
     """The labels of a row's tokens, in each of those ranges of the batch's columns."""
-    # Tuples, since 100,000 new lists would make Python search the whole kernel for garbage.
-    labels, (starts, ends) = tuple(strip.labels), (columns - strip.first_number).clip(0).T.tolist()
-    return [labels[a:b] for a, b in zip(starts, ends, strict=True)]
+    return Runs(strip.labels, (columns - strip.first_number).clip(0))
 
 
 def picked(strip: Strip, items: np.ndarray) -> Strip:

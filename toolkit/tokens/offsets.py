@@ -19,7 +19,7 @@ import numpy as np
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.ragged import Ragged, expand, lengths_of, running_total
-from toolkit.tokens.lookup import Tokenized
+from toolkit.tokens.lookup import Characters, Tokenized
 from toolkit.tokens.probe import Probe
 
 CHUNK = 8192  # texts for each tokenizer call, whose own output is many times the size of the ids
@@ -47,6 +47,15 @@ def tokenize(
     `refuse=False` keeps offsets that are past repair, for when they only serve a picture.
     `with_words` keeps the tokenizer's own word numbers.
     """
+    if not with_words and (counted := _counted(probe, texts, probe.trims_offsets)):
+        return Tokenized(probe, Characters(texts), *counted), np.zeros(len(texts), bool)
+    return _reported(probe, texts, refuse, with_words)
+
+
+def _reported(
+    probe: Probe, texts: Sequence[str], refuse: bool, with_words: bool
+) -> tuple[Tokenized, np.ndarray]:
+    """The offsets that the tokenizer reports, checked."""
     encodings = probe.backend.encode_batch(texts, add_special_tokens=False)
     tokens = Tokenized.of(probe, texts, encodings)
     suspect = dict(_signs(tokens, texts))
@@ -139,26 +148,23 @@ def _repair(probe: Probe, text: str, ids: np.ndarray, offsets: np.ndarray) -> np
 
 
 def ids_and_offsets(probe: Probe, texts: Sequence[str]) -> tuple[Ragged, Ragged]:
-    """Each text's own tokens, and their characters.
-
-    Where tokens spell their text byte for byte, their lengths give the offsets. That saves a
-    quarter of the tokenizer's time.
-    """
-    if _adds_no_space(probe) and not probe.is_random:
-        ids = tokenize_ids(probe, texts)
-        if (offsets := _counted_offsets(probe, texts, ids)) is not None:
-            return ids, offsets
-    tokens, _ = tokenize(probe, texts, refuse=False)
+    """Each text's own tokens and their characters, for texts that are never refused."""
+    if counted := _counted(probe, texts):
+        return counted
+    tokens, _ = _reported(probe, texts, refuse=False, with_words=False)
     return tokens.ids, tokens.offsets
 
 
-def _adds_no_space(probe: Probe) -> bool:
-    return int(probe.byte_counts(np.array(probe.ids("a b"), np.int64)).sum()) == 3
+def _counted(
+    probe: Probe, texts: Sequence[str], trims: bool = False
+) -> tuple[Ragged, Ragged] | None:
+    """Ids and offsets, if the tokens spell their texts byte for byte.
 
-
-def _counted_offsets(probe: Probe, texts: Sequence[str], ids: Ragged) -> Ragged | None:
-    """None if the tokenizer dropped or changed any of the text."""
-    encoded = [text.encode() for text in texts]
+    Their lengths then give the offsets, which saves a quarter of the tokenizer's time.
+    """
+    if probe.is_random or probe.byte_counts(np.array(probe.ids("a b"), np.int64)).sum() != 3:
+        return None
+    ids, encoded = tokenize_ids(probe, texts), [text.encode() for text in texts]
     edges = running_total(probe.byte_counts(ids.values))
     if (
         not np.array_equal(edges[ids.bounds], running_total(lengths_of(encoded)))
@@ -168,7 +174,9 @@ def _counted_offsets(probe: Probe, texts: Sequence[str], ids: Ragged) -> Ragged 
         return None
     starts_character = np.frombuffer(b"".join(encoded), np.uint8) & 0xC0 != 0x80
     begun = np.cumsum(starts_character, dtype=np.int64)  # characters begun up to each byte
-    offsets = np.stack([begun[edges[:-1]] - 1, begun[edges[1:] - 1]], axis=1)
-    return ids.like(
-        offsets - np.repeat(running_total(lengths_of(texts))[:-1], ids.lengths)[:, None]
-    )
+    before = np.repeat(running_total(lengths_of(texts))[:-1], ids.lengths)
+    start, end = begun[edges[:-1]] - 1 - before, begun[edges[1:] - 1] - before
+    if trims:
+        leading, trailing = probe.outer_spaces(ids.values)
+        start, end = start + leading, np.maximum(end - trailing, start + leading)
+    return ids, ids.like(np.stack([start, end], axis=1))

@@ -73,10 +73,6 @@ def _copy(backend: Tokenizer) -> Tokenizer:
     return copy
 
 
-def _without_spaces(piece: bytes) -> bytes:
-    return b"".join(piece.split())
-
-
 @dataclass(frozen=True)
 class PairFrame:
     """The ids that a tokenizer puts before, between and after two texts, and every part's types."""
@@ -119,7 +115,6 @@ class Probe:
         self.prefix: tuple[int, ...] = tuple(sample.ids[: own[0]])
         self.suffix: tuple[int, ...] = tuple(sample.ids[own[-1] + 1 :])
 
-        self._solid: dict[int, bytes] = {}
         self._tables: dict[str, np.ndarray] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -207,12 +202,12 @@ class Probe:
         """How many bytes of text each token stands for."""
         return self._each("bytes", ids, len)
 
-    def solid_pieces(self, ids: np.ndarray) -> list[bytes]:
-        """Each token's bytes, without white space."""
-        listed, known = ids.tolist(), self._solid
-        new = list(set(listed).difference(known))
-        known.update(zip(new, map(_without_spaces, self._bytes(new)), strict=True))
-        return list(map(known.__getitem__, listed))
+    def outer_spaces(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many spaces each token starts with, and ends with."""
+        return (
+            self._each("leading", ids, lambda piece: len(piece) - len(piece.lstrip(b" "))),
+            self._each("trailing", ids, lambda piece: len(piece) - len(piece.rstrip(b" "))),
+        )
 
     def _each(self, name: str, ids: np.ndarray, measure: Callable[[bytes], int]) -> np.ndarray:
         """A number for each token. Each id is measured once, and kept in the table of that name."""
@@ -232,8 +227,13 @@ class Probe:
         return frozenset(byte for piece, byte in spelled if self.backend.token_to_id(piece) is None)
 
     @cached_property
+    def trims_offsets(self) -> bool:
+        """Whether a token's offsets leave out its spaces, as RoBERTa's do."""
+        return self.steady.encode("a b", add_special_tokens=False).char_to_token(1) is None
+
+    @cached_property
     def untrimmed(self) -> Tokenizer:
-        """A copy that leaves offsets as they are, where RoBERTa's trims spaces off them."""
+        """A copy that leaves offsets as they are."""
         copy = _copy(self.steady)
         copy.post_processor = None
         return copy

@@ -331,7 +331,7 @@ class Alignment(Tagged):
             self._example_rows_, self._example_words, self._tags, strict=True
         ):
             locate = partial(self._word_place, own.start)
-            if tags:
+            if tags.count("O") < len(tags):
                 yield from tag_findings(words[own], tags, self._strictness_, locate)
             if self._has_own_spans:
                 spans = self._words.chars.values[own].tolist()

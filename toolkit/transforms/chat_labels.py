@@ -35,16 +35,14 @@ def label_tokens(
     """Each token's message, and whether it is trained."""
     count = len(offsets.values)
     messages, trained = np.full(count, NONE), np.full(count, train_on == "all")
-    for row, chat in enumerate(chats):
-        parts = np.array([*_parts(chat, train_on)], np.int64).reshape(-1, 4)
-        starts, ends = offsets[row].T
-        firsts = ends.searchsorted(parts[:, 0], side="right") + offsets.bounds[row]
-        lasts = starts.searchsorted(parts[:, 1]) + offsets.bounds[row]
-        for first, last, (start, end, message, is_trained) in zip(
-            firsts.tolist(), lasts.tolist(), parts.tolist(), strict=True
-        ):
-            if start < end:
-                messages[first:last], trained[first:last] = message, is_trained
+    listed = [(row, *part) for row, chat in enumerate(chats) for part in _parts(chat, train_on)]
+    parts = np.array([x for x in listed if x[1] < x[2]], np.int64).reshape(-1, 5)
+    # Each chat gets a stretch of numbers of its own, so that one search serves them all.
+    starts, ends = offsets.values.T + (offsets.rows << 32)
+    firsts = ends.searchsorted(parts[:, 1] + (parts[:, 0] << 32), side="right")
+    lasts = starts.searchsorted(parts[:, 2] + (parts[:, 0] << 32))
+    for first, last, message, is_trained in np.column_stack([firsts, lasts, parts[:, 3:]]).tolist():
+        messages[first:last], trained[first:last] = message, is_trained
     return messages, trained
 
 

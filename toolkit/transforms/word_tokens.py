@@ -136,7 +136,8 @@ def alignment_steps(
     places, count, shown = listed.places, len(listed), [*map(cache(visible), listed.labels)]
     chars, columns, numbers = places.chars, places.tokens, np.arange(count)
     tones: list[Tone] = ["plain" if end else "alert" for end in columns[:, 1].tolist()]
-    listed = replace(listed, labels=shown, notes=[*map(str, range(count))])
+    numerals = [*map(str, range(count))]
+    listed = replace(listed, labels=shown, notes=numerals)
     start, end = windows.excerpt(tokens, example)
     text = Text("Text", tokens.texts[example][start:end], places, tones, [""] * count, start)
     offsets: dict[str, Any] = {
@@ -148,12 +149,12 @@ def alignment_steps(
 
     strip = token_strip(tokens, example, "Subwords")
     assert strip.ids is not None
-    ids = replace(strip, labels=[*map(str, strip.ids.tolist())])
-    owners = [str(a) if a < b else "" for a, b in zip(*strip.places.words.T.tolist(), strict=True)]
-    found = columns[:, 1] > 0
+    first_word, end_word = strip.places.words.T
+    owners = np.array([*numerals, ""], object)[np.where(end_word > 0, first_word, -1)].tolist()
+    found, labelled = columns[:, 1] > 0, labels_in(strip, columns)
     subwords: dict[str, Any] = {
-        "subwords": labels_in(strip, columns),
-        "ids": [*map(" ".join, labels_in(ids, columns))],
+        "subwords": labelled,
+        "ids": replace(labelled, items=strip.ids),
         "first": np.where(found, columns[:, 0], NONE),
         "last": np.where(found, columns[:, 1] - 1, NONE),
     }

@@ -29,7 +29,7 @@ from toolkit.reports.matrices import (
     salience_order,
     visible_kinds,
 )
-from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Runs, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
 from toolkit.views.palette import THEMES, category_colours, kind_colours
 
@@ -220,6 +220,8 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:
     data = {"name": name, "cells": column, "changed": name in changed}
+    if isinstance(column, Runs):
+        return data | {"cells": column.items, "ranges": column.ranges, "numeric": False}
     if isinstance(column, np.ndarray) and column.dtype.kind == "i" and (abs(column) < 2**31).all():
         return data | {"numeric": True}
     cells: Any = column.tolist() if isinstance(column, np.ndarray) else column

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
 from toolkit.core.places import Place
 from toolkit.reports.report import Move, Step
-from toolkit.tokens.probe import probe_of
+from toolkit.tokens.probe import Probe, probe_of
+
+_fingerprints: WeakKeyDictionary[Probe, str] = WeakKeyDictionary()
 
 
 class Audit(TallyReport):
@@ -265,7 +268,9 @@ def _example_steps(auditor: Auditor, example: Example, number: int) -> list[Step
 def fingerprint(tokenizer: Any) -> str:
     """Equal for tokenizers of one vocabulary that encode a sample alike, under any name."""
     probe = probe_of(tokenizer)
-    sample = probe.steady.encode("  Zoë's CAFÉ sold 12345 东西,\tdidn't it?\n").ids
-    settings = [probe.truncation_side, probe.splits_special_tokens]
-    content = json.dumps([sorted(tokenizer.get_vocab().items()), sample, settings])
-    return hashlib.sha256(content.encode()).hexdigest()[:16]
+    if probe not in _fingerprints:
+        sample = probe.steady.encode("  Zoë's CAFÉ sold 12345 东西,\tdidn't it?\n").ids
+        settings = [probe.truncation_side, probe.splits_special_tokens]
+        content = json.dumps([sorted(tokenizer.get_vocab().items()), sample, settings])
+        _fingerprints[probe] = hashlib.sha256(content.encode()).hexdigest()[:16]
+    return _fingerprints[probe]

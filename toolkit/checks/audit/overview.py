@@ -43,8 +43,10 @@ def _findings(tally: Tally, counts: Table, listed: Sequence[Finding]) -> Step:
     if tally.interrupted:
         sentences.insert(0, "The audit was interrupted, so it covers only a part.")
     if tally.findings:
-        code = [f'audit.indices("{kind}")' for kind in counts.columns["kind"]]
-        panels = [replace(counts, code=code), _cause_table(tally, listed)]
+        panels = [
+            replace(table, code=[f'audit.indices("{kind}")' for kind in table.columns["kind"]])
+            for table in (counts, _cause_table(tally, listed))
+        ]
     else:
         sentences.append(listing(tally))
         panels = [_listed_table(tally.listed)]

@@ -6,6 +6,7 @@ header or the white space after a stop; and leaving out a block of reasoning or 
 
 import numpy as np
 
+from toolkit.checks.batch.found_turns import REASONING_TAG
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
 from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding, Severity
@@ -91,6 +92,7 @@ def chat_labels(read: Reading) -> Found:
     yield from untrained_stops(read, stops)
     yield from _idle_answers(read, is_trained)
     yield from _trained_prompts(read)
+    yield from _empty_answers(read, is_trained)
 
 
 def relabelled(read: Reading, finding: Finding, wrong: np.ndarray) -> Difference:
@@ -134,6 +136,22 @@ def _idle_answers(read: Reading, is_trained: np.ndarray) -> Found:
     for place, _, _ in flagged(earlier & ~last.any(axis=1, keepdims=True)):
         message = "The last answer is trained, and an earlier one is not. That may be meant."
         yield Finding("answer_untrained", "info", message, place)
+
+
+def _empty_answers(read: Reading, is_trained: np.ndarray) -> Found:
+    """A stop that is plain text may share its token with the answer, so only a tag counts."""
+    text, chats = read.text, read.chats
+    for turn in np.flatnonzero(is_trained & (chats.stop < chats.end)):
+        written = text.between(chats.start[turn], chats.stop[turn]).decode(errors="replace")
+        is_tag = text.ids.values[chats.stop[turn]] in read.probe.added_ids
+        if is_tag and not REASONING_TAG.sub("", written).strip():
+            row, column = text.cells[chats.stop[turn]].tolist()
+            message = (
+                f"The answer that token {column} ends has no text, so the model learns to stop at "
+                "once. Fill it in, or remove its record."
+            )
+            place = Place(row, tokens=(column, column + 1))
+            yield Finding("empty_answer", "warning", message, place)
 
 
 def _trained_prompts(read: Reading) -> Found:

@@ -19,7 +19,7 @@ from toolkit.tokens.chats.template import MARKUP, Template
 
 Pattern = re.Pattern[bytes]
 _LONGEST_TAG = 64  # bytes
-_REASONING_TAG = re.compile(r"</?\w*think\w*>")
+REASONING_TAG = re.compile(r"</?\w*think\w*>")
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +183,7 @@ def _marks(template: Template) -> TurnMarks | None:
     if usual is None or not loose(usual.core):
         return None
     # Whether a tag of reasoning follows the header hangs on the template's options.
-    core = _REASONING_TAG.split(usual.core)[0].rstrip() or usual.core
+    core = REASONING_TAG.split(usual.core)[0].rstrip() or usual.core
     usual = usual._replace(core=core, rest=[usual.core.removeprefix(core), *usual.rest])
     # Plain words could as well stand inside a message, so they count only in their context.
     is_plain = not is_tagged(usual.core) and not usual.ends_last_message

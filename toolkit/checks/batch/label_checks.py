@@ -211,15 +211,20 @@ def decoder_labels(read: Reading) -> Found:
         message = "The labels end with their stop token twice. The tokenizer adds it, so do not."
         if read.probe.pad_id not in stops:  # else it is padding, which has a finding of its own
             yield Finding("double_stop", "warning", message, Place(place.example))
-    if "decoder_input_ids" not in read.inputs:
-        for place, first, _ in flagged(~used & (used.cumsum(axis=1) > 0) & ~after_last(used)):
-            message = (
-                f"Label {first} is -100 inside its target, so that token has no loss, and the "
-                "decoder is fed padding in its place. Label it, or give decoder_input_ids."
-            )
-            yield Finding("answer_untrained", "warning", message, Place(place.example))
+    given = read.inputs.get("decoder_input_ids")
+    given = None if given is None else given.cpu().numpy()
+    gaps = ~used & ~after_last(used) & used.any(axis=1, keepdims=True)
+    if given is not None:
+        gaps &= given.shape == labels.shape and following(given) == read.probe.pad_id
+    for place, first, _ in flagged(gaps):
+        message = (
+            f"Label {first} is -100 before the end of its target, and the decoder is fed padding "
+            "in its place. Pad labels on the right. To leave a token of the target untrained, give "
+            "it in decoder_input_ids."
+        )
+        yield Finding("answer_untrained", "warning", message, Place(place.example))
+    if given is None:
         return
-    given = read.inputs["decoder_input_ids"].cpu().numpy()
     fix = "Shift the labels one to the right, or leave decoder_input_ids out and the model does."
     if given.shape != labels.shape:
         message = f"decoder_input_ids has shape {given.shape}, and labels has {labels.shape}. {fix}"

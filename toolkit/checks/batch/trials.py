@@ -13,7 +13,7 @@ import torch
 from toolkit.checks.batch.id_checks import MEDIA
 from toolkit.checks.batch.meaning import Doubt, Reading, flagged
 from toolkit.core.devices import to_device
-from toolkit.core.errors import InputError, counted
+from toolkit.core.errors import InputError, cause_of_error, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.masks.mask import additive
@@ -95,9 +95,8 @@ class Trials:
             raise
         except Exception as error:  # each family fails in its own way
             self.batches -= 1
-            cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
             fix = "Check the batch's keys, shapes and types against its forward method."
-            message = f"{self.name} fails on this batch ({cause}). {fix}"
+            message = f"{self.name} fails on this batch ({cause_of_error(error)}). {fix}"
             return [Finding("model_fails", "error", message, Place(0))]
         self._widest = max(self._widest, width)
         return []

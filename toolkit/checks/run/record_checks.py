@@ -24,11 +24,11 @@ from toolkit.core.places import NONE, Place
 from toolkit.readers.read import Corpus
 from toolkit.records.converter import Converter
 from toolkit.records.secrets import MARKERS, has_secret
+from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.probe import Probe, probe_of
 from toolkit.transforms.align_words import align_words
 from toolkit.transforms.encode_chats import encode_chats
 
-UNCUT = 2**31 - 1  # a max_length
 _MADE = re.compile(r"(_ids|_masks?|_positions|^labels?)$")  # columns that preprocessing makes
 _EDGE = "|"  # stands for a special token, or the end of a row
 _BY_CHANCE = 6  # fewer letters may match anywhere
@@ -74,7 +74,7 @@ class Comparer:
         with suppress(InputError):
             if first.messages is not None or first.completion is not None:
                 return encode_chats(
-                    self.tokenizer, examples, template=self.template, max_length=UNCUT
+                    self.tokenizer, examples, template=self.template, max_length=NO_LIMIT
                 )
             if first.words is not None and first.labels is not None:
                 names = first.label_names
@@ -82,7 +82,7 @@ class Comparer:
                     names = sorted(self.label_ids, key=self.label_ids.__getitem__)
                 if names or not any(isinstance(x, str) for x in first.labels):
                     return align_words(
-                        self.tokenizer, examples, label_names=names, max_length=UNCUT
+                        self.tokenizer, examples, label_names=names, max_length=NO_LIMIT
                     )
         return None
 

@@ -9,8 +9,8 @@ import torch
 from accelerate.utils import convert_outputs_to_fp32
 from transformers import trainer_utils
 
-from toolkit.checks.batch.untouched import untouched
-from toolkit.core.errors import InputError
+from toolkit.checks.run.untouched import untouched
+from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.places import NONE
 from toolkit.models.forward import evaluating, unwrapped
 from toolkit.proofs.loss import HeardCall, listening
@@ -64,7 +64,7 @@ def prepared(trainer: Any, batch: Any, *, is_training: bool) -> Any:
     try:
         return trainer._prepare_inputs(batch) if isinstance(batch, Mapping) else batch
     except Exception as error:  # the method may be the caller's
-        raise InputError(f"_prepare_inputs raised {first_line(error)}") from error
+        raise InputError(f"_prepare_inputs raised {cause_of_error(error)}") from error
     finally:
         model.training = was_training
 
@@ -150,8 +150,4 @@ def _failing(name: str) -> Iterator[None]:
     except StepFails:
         raise
     except Exception as error:  # the code is the caller's
-        raise StepFails(f"{name} raised {first_line(error)}") from error
-
-
-def first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]}"
+        raise StepFails(f"{name} raised {cause_of_error(error)}") from error

@@ -11,9 +11,9 @@ from tqdm.auto import tqdm
 
 from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.checking import checked_batch
-from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
 from toolkit.checks.batch.trials import Trials
-from toolkit.checks.batch.untouched import untouched
+from toolkit.checks.run.stream_report import BatchesReport, BatchesTally
+from toolkit.checks.run.untouched import untouched
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place

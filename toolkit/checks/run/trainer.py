@@ -9,30 +9,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.checks.audit.auditing import audit
-from toolkit.checks.batch import rehearsal
 from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.label_checks import identical_pairs
-from toolkit.checks.batch.loss_checks import LossMeter
 from toolkit.checks.batch.meaning import Found, Reading, read_meaning
-from toolkit.checks.batch.record_checks import (
-    UNCUT,
+from toolkit.checks.batch.trials import Trials
+from toolkit.checks.run import rehearsal
+from toolkit.checks.run.loss_checks import LossMeter
+from toolkit.checks.run.record_checks import (
     Comparer,
     Part,
     SourceIndex,
     own_example,
     record_parts,
 )
-from toolkit.checks.batch.stream import model_note, survey
-from toolkit.checks.batch.stream_report import BatchesReport
-from toolkit.checks.batch.trainer_data import (
+from toolkit.checks.run.serving import check_serving
+from toolkit.checks.run.stream import model_note, survey
+from toolkit.checks.run.stream_report import BatchesReport
+from toolkit.checks.run.trainer_data import (
     TrainerData,
     ignored_columns,
     is_stream,
     other_label_names,
 )
-from toolkit.checks.batch.trials import Trials
-from toolkit.checks.batch.untouched import one_pass_part, untouched
-from toolkit.checks.serving import check_serving
+from toolkit.checks.run.untouched import one_pass_part, untouched
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding, at_least
@@ -41,6 +40,7 @@ from toolkit.core.types import CorpusLike
 from toolkit.masks.user_batch import LOSS_MASKS, as_tensors
 from toolkit.readers.read import Corpus
 from toolkit.readers.read import read as read_corpus
+from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import load_tokenizer
 
 if TYPE_CHECKING:
@@ -165,7 +165,9 @@ class _Run:
                 return
             data.seen.add_general(other_label_names(data, self.comparer.label_ids))
         if source is not None:
-            found = audit(self.tokenizer, source, max_length=UNCUT, template=self.comparer.template)
+            found = audit(
+                self.tokenizer, source, max_length=NO_LIMIT, template=self.comparer.template
+            )
             seen.add_counted(found, skipped={kind for _, kind in seen.findings})  # known from rows
             seen.checked |= {*found.checked} - {"truncated"}
         serving = check_serving(

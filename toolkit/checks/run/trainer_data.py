@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 
-from toolkit.checks.batch.rehearsal import first_line
-from toolkit.checks.batch.stream_report import BatchesTally
+from toolkit.checks.run.stream_report import BatchesTally
 from toolkit.core.arguments import plain
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.masks.user_batch import LOSS_MASKS
@@ -85,7 +84,7 @@ class TrainerData:
         except Exception as error:  # the code is the caller's
             which = ", ".join(str(self.number(n)) for n in items)
             which = f"Record{'s' * (len(items) > 1)} {which}"
-            raise InputError(f"{which} cannot be collated ({first_line(error)}).") from error
+            raise InputError(f"{which} cannot be collated ({cause_of_error(error)}).") from error
 
     def number(self, index: int) -> int:
         return index if self._kept is None else self._kept[index]

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from toolkit.checks.batch.batch_report import BatchReport
-from toolkit.checks.batch.loss_checks import LossMeter
 from toolkit.checks.batch.meaning import Reading, flagged
-from toolkit.checks.batch.stream_report import BatchesReport, BatchesTally
 from toolkit.checks.batch.trials import Trials
-from toolkit.checks.batch.untouched import untouched
+from toolkit.checks.run.loss_checks import LossMeter
+from toolkit.checks.run.stream_report import BatchesReport, BatchesTally
+from toolkit.checks.run.untouched import untouched
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place

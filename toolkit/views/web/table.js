@@ -17,6 +17,13 @@ const FLAGS = ["", "info", "warning", "error"];
 const folded = (text) =>
   text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[␣▁]/g, " ").toLowerCase();
 
+/** @type {(column: Column, row: number) => Cell} */
+function cellAt({ cells, ranges }, row) {
+  if (!ranges) return cells[row];
+  const run = cells.slice(ranges[2 * row], ranges[2 * row + 1]);
+  return Array.isArray(run) ? run : run.join(" ");
+}
+
 /** @param {Cell} cell */
 const cellText = (cell) => (Array.isArray(cell) ? cell.join(" ") : String(cell));
 
@@ -46,23 +53,29 @@ function chipsThatFit(labels, room, measure) {
 }
 
 /**
- * Wide enough for its heading and its longest cells.
- * @type {(column: Column, measure: (text: string) => number) => number}
+ * Wide enough for its heading, its first cells, and the longest of the others.
+ * @type {(column: Column, count: number, measure: (text: string) => number) => number}
  */
-function columnWidth({ name, cells }, measure) {
+function columnWidth(column, count, measure) {
+  const { name, cells, ranges, numeric } = column;
+  /** @param {any} x */
+  const sizeOf = (x) => (numeric && !x.length ? Math.log10(Math.abs(x) + 1) | 0 : String(x).length);
   let [width, longest] = [measure(name) + 6, 0];
-  cells.forEach((/** @type {Cell} */ cell, /** @type {number} */ index) => {
-    const isList = Array.isArray(cell);
-    const length = isList ? cell.reduce((sum, x) => sum + x.length + 2, 0) : String(cell).length;
-    if (index > 200 && length <= longest) return;
+  for (let row = 0; row < count; row++) {
+    let length = 0;
+    for (let i = ranges?.[2 * row] ?? row; i < (ranges?.[2 * row + 1] ?? row + 1); i++)
+      length += sizeOf(cells[i]) + 2;
+    if (row > 200 && length <= longest) continue;
     longest = Math.max(longest, length);
+    const cell = cellAt(column, row);
+    const isList = Array.isArray(cell);
     const parts = isList ? cell.slice(0, MOST_CHIPS) : [String(cell).slice(0, 200)];
     const padding = isList ? CHIP_MARGIN : 0;
     width = Math.max(
       width,
       parts.reduce((sum, part) => sum + measure(legible(part)) + padding, 0),
     );
-  });
+  }
   return width + CELL_MARGIN;
 }
 
@@ -71,7 +84,7 @@ function columnWidth({ name, cells }, measure) {
  * @type {(widths: number[], columns: Column[], room: number) => number[]}
  */
 function fitted(widths, columns, room) {
-  const shares = columns.map(({ cells }) => (Array.isArray(cells[0]) ? 2.5 : 1));
+  const shares = columns.map((column) => (Array.isArray(cellAt(column, 0)) ? 2.5 : 1));
   for (let cap = room; ; cap -= 4) {
     const cut = widths.map((width, index) => Math.min(width, cap * shares[index]));
     if (cap <= 110 || cut.reduce((sum, width) => sum + width, 0) <= room) return cut;
@@ -90,21 +103,25 @@ function linesNeeded(text, room, measure) {
 }
 
 /**
- * The Python that the row chosen last offers, and a button that copies it.
- * @type {(data: TableData, context: Context) => {node: HTMLElement, show: (row: number) => void}}
+ * The Python that the row chosen last offers, and a button that copies it. The first table of a
+ * page that offers any shows the line, and the others write to it.
+ * @type {(data: TableData, context: Context) => {node?: HTMLElement, show: (row: number) => void}}
  */
-function codeLine({ code }, { memory }) {
+function codeLine({ code }, { memory, signal }) {
+  const { offer } = memory;
+  if (offer?.signal === signal) return { show: (row) => offer.write(code[row]) };
   const [line, copied] = [el("code"), el("span.count", { role: "status" })];
   const copy = button("Copy", "Copy this Python", async () => {
     copied.textContent = await copyText(line);
   });
-  /** @param {number} row */
-  function show(row) {
-    [line.textContent, memory.code, copied.textContent] = [code[row], code[row], ""];
+  /** @param {string} text */
+  function write(text) {
+    [line.textContent, memory.code, copied.textContent] = [text, text, ""];
   }
-  show(Math.max(code.indexOf(memory.code), 0));
-  const label = el("span.count", {}, "Its records:");
-  return { node: el("div.offer", {}, label, line, copy, copied), show };
+  write(code.includes(memory.code) ? memory.code : code[0]);
+  memory.offer = { signal, write };
+  const label = el("span.count", {}, "Records of this kind:");
+  return { node: el("div.offer", {}, label, line, copy, copied), show: (row) => write(code[row]) };
 }
 
 /** @type {(data: TableData, context: Context) => Panel} */
@@ -148,10 +165,12 @@ export function tablePanel(data, context) {
   node.classList.toggle("tk-wraps", data.wraps);
 
   /** @param {number} index */
+  const textsOf = (index) => data.columns.map((column) => cellText(cellAt(column, index)));
+
+  /** @param {number} index */
   function describe(index) {
-    const cells = data.columns.filter(({ cells }) => cellText(cells[index]));
-    return cells
-      .map(({ name, cells }) => `${name} \u2068${cellText(cells[index])}\u2069`)
+    return textsOf(index)
+      .flatMap((text, i) => (text ? [`${data.columns[i].name} \u2068${text}\u2069`] : []))
       .join(" · ");
   }
 
@@ -159,17 +178,13 @@ export function tablePanel(data, context) {
   function drawLine(line) {
     const [index, severity] = [shown[line], FLAGS[data.flags[shown[line]]]];
     const flag = el("div.flag", { "data-severity": severity || null, title: severity || null });
-    const cells = data.columns.map((column, i) => cellNode(column.cells[index], column, fits[i]));
+    const cells = data.columns.map((column, i) => cellNode(cellAt(column, index), column, fits[i]));
     return el("div.row", { "data-index": index }, flag, ...cells);
   }
 
   function filter() {
     const query = folded(search.value).trim();
-    if (query) {
-      const row = (/** @type {number} */ index) =>
-        data.columns.map(({ cells }) => cellText(cells[index]));
-      haystack ??= Array.from({ length: count }, (_, index) => folded(row(index).join("\n")));
-    }
+    if (query) haystack ??= Array.from({ length: count }, (_, i) => folded(textsOf(i).join("\n")));
     shown = [];
     for (let index = 0; index < count; index++) {
       const found = !query || haystack?.[index].includes(query);
@@ -189,7 +204,7 @@ export function tablePanel(data, context) {
 
   function draw() {
     const measure = ruler(`12px ${context.theme().font}`);
-    widths ??= data.columns.map((column) => columnWidth(column, measure));
+    widths ??= data.columns.map((column) => columnWidth(column, count, measure));
     const columns = [18, ...fitted(widths, data.columns, node.clientWidth - 40)];
     if (data.wraps) {
       const others = widths.slice(0, -1).map((width) => Math.min(width, 220));

@@ -23,7 +23,8 @@
  * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array,
  *   levels: Int32Array}} ArcsData
  * @typedef {string | number | string[]} Cell
- * @typedef {{name: string, cells: Cell[] | Int32Array, numeric: boolean, changed: boolean}} Column
+ * @typedef {{name: string, cells: any, ranges?: Int32Array, numeric: boolean, changed: boolean}} Column
+ *   With `ranges`, a cell is a range of `cells`.
  * @typedef {{title: string, columns: Column[], places: Places, flags: Int32Array, wraps: boolean,
  *   code: string[], severities: string[]}} TableData
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
