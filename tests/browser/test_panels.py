@@ -119,7 +119,7 @@ def test_the_picture_hides_while_the_widget_lives_and_outlasts_the_kernel(lab):
     output = lab.run("report = made.every_panel('word'); view = report.view(); show(report, view)")
     Screen(output)
     expect(output.locator("img")).to_be_hidden()
-    picture, widget = (each["data"] for each in lab.outputs())
+    widget, picture = (each["data"] for each in lab.outputs())
     assert picture["text/plain"] == lab.value("repr(report)") and "image/png" not in widget
     lab.execute("view.close()")
     expect(output.locator("img")).to_be_visible()
@@ -129,7 +129,7 @@ def test_a_figure_is_shown_once_and_a_view_leaves_it_in_sight(lab):
     for setup in ("", "import matplotlib.pyplot as plt; plt.close(plt.figure())\n"):
         lab.run(f"{setup}report = made.every_panel('word'); report.plot()")
         assert [sorted(each["data"]) for each in lab.outputs()] == [["image/png", "text/plain"]]
-    output = lab.run("import ipywidgets; display(report.plot()); ipywidgets.HBox([report.view()])")
+    output = lab.run("import ipywidgets; display(ipywidgets.HBox([report.view()]), report.plot())")
     assert Screen(output).root.bounding_box()["width"] > 600
     expect(output.locator("img")).to_be_visible()
 

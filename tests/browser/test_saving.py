@@ -27,7 +27,7 @@ def own_lab(lab):
 
 
 def picture(lab):
-    return lab.outputs()[0]["data"]["image/png"]
+    return lab.outputs()[1]["data"]["image/png"]
 
 
 def save_by_key(lab, screen, path, picture):

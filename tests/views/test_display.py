@@ -21,10 +21,10 @@ def outputs(monkeypatch):
     return shown
 
 
-def test_a_small_picture_carries_the_text_and_the_widget_follows(outputs):
+def test_the_widget_comes_first_and_a_small_picture_carries_the_text(outputs):
     report = made.showing(made.one_leak(2000, 900, 5))
     report._ipython_display_()
-    picture, widget = outputs
+    widget, picture = outputs
     assert picture["text/plain"] == repr(report)
     assert Image.open(io.BytesIO(base64.b64decode(picture["image/png"]))).width > 500
     assert len(picture["image/png"]) < 30_000
@@ -37,14 +37,14 @@ def test_a_box_is_shown_in_place_of_a_new_view(outputs):
     box = ipywidgets.VBox([ipywidgets.Text(), ipywidgets.HBox([view])])
     display.show(report, box)
     display.show(report)
-    assert outputs[1][WIDGET]["model_id"] == box.model_id
-    assert view._picture and outputs[0]["image/png"].endswith(view._picture)
-    assert not outputs[2]["image/png"].endswith(view._picture)
+    assert outputs[0][WIDGET]["model_id"] == box.model_id
+    assert view._picture and outputs[1]["image/png"].endswith(view._picture)
+    assert not outputs[3]["image/png"].endswith(view._picture)
 
 
 def test_a_box_with_no_report_yet_shows_the_text_given(outputs):
     display.show(None, ipywidgets.VBox(), text="Controls")
-    assert outputs[0] == {"text/plain": "Controls"} and WIDGET in outputs[1]
+    assert outputs[1] == {"text/plain": "Controls"} and WIDGET in outputs[0]
 
 
 def test_a_failing_picture_leaves_the_text_and_the_widget(outputs, monkeypatch):
@@ -52,7 +52,7 @@ def test_a_failing_picture_leaves_the_text_and_the_widget(outputs, monkeypatch):
     report = made.showing(made.strip(2))
     with pytest.warns(UserWarning, match="picture could not be drawn: ZeroDivisionError"):
         display.show(report)
-    assert outputs[0] == {"text/plain": repr(report)} and WIDGET in outputs[1]
+    assert outputs[1] == {"text/plain": repr(report)} and WIDGET in outputs[0]
 
 
 def test_failing_steps_leave_the_text(outputs):

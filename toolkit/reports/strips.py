@@ -28,19 +28,19 @@ def token_strip(
     """A row's real tokens, and that many tokens of its padding; or only those before `end`."""
     layout, length = tokens.layout, int(tokens.layout.lengths[row])
     before = padding * (layout.padding_side == "left")
-    columns = np.arange(length + padding) + layout.begin[row] - before
-    ids = np.full(len(columns), tokens.pad_id if padding else 0)
+    columns = (np.arange(length + padding) + layout.begin[row] - before)[:end]
+    ids = np.full(length + padding, tokens.pad_id if padding else 0)
     ids[before : before + length] = tokens.ids[row]
     own = columns - layout.text_begin[row]
     own = np.where((own >= 0) & (own < layout.kept[row]), own + layout.skipped[row], -1)
 
-    tones = np.full(len(columns), "padding", object)
+    tones = np.array(["padding"], object).repeat(len(columns))
     tones[before : before + length] = "special"
     tones[own >= 0] = "plain"
     for column in tokens.columns.values():
         if column.tone:
             tones[np.append(column.values[row], False)[own]] = column.tone
-    ids, tones, columns, own = (x[:end] for x in (ids, tones, columns, own))
+    ids = ids[:end]
     chars, words = (np.vstack([x, [0, 0]])[own] for x in (tokens.chars(row), _words(tokens, row)))
     places = Places.of(len(ids), row, chars=chars, tokens=unit_ranges(columns), words=words)
     probe, listed = tokens.probe, ids.tolist()

@@ -1,8 +1,9 @@
-"""What a notebook shows for a report: a picture with the text form, then the widget.
+"""What a notebook shows for a report: the widget, then a picture with the text form.
 
 They are two outputs because one that holds both reopens, without its kernel, with no picture.
-The widget hides the picture for as long as it is alive, and has it drawn again after each change.
-Only the picture changes, which nbval skips. `web/keeping.js` is the browser's side.
+The widget comes first, so that the browser draws it while the kernel draws the picture. It hides
+the picture for as long as it is alive, and has it drawn again after each change. Only the picture
+changes, which nbval skips. `web/keeping.js` is the browser's side.
 """
 
 import base64
@@ -26,30 +27,30 @@ _DPI = 100
 
 
 def show(report: Report | None, widget: Any = None, *, text: str | None = None) -> None:
-    """Display a report, then `widget`: a box that holds its `View`, or by default a new `View`.
+    """Display a report in `widget`: a box that holds its `View`, or by default a new `View`.
 
     `text` stands in for the report's repr. With a `widget`, the report may be None.
     """
     name = uuid.uuid4().hex
     picture: dict[str, str] = {}
-    try:
-        widget = View(report) if widget is None and report is not None else widget
-        view: Any = next(_views(widget), None)
-        picture = {} if view is None else _picture(view)
-    finally:
-        words = {"text/plain": repr(report) if text is None else text}
-        display(words | picture, raw=True, display_id=name)
 
     def redraw() -> dict[str, str]:
         picture = _picture(view)
         update_display(words | picture, raw=True, display_id=name)
         return picture
 
-    if view is not None:
-        view._show_in_(widget.model_id, redraw)
-    model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    data = {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}
-    display(data, raw=True, metadata={"follows_picture": True})
+    words = {"text/plain": repr(report) if text is None else text}
+    try:
+        widget = View(report) if widget is None and report is not None else widget
+        view: Any = next(_views(widget), None)
+        if view is not None:
+            view._show_in_(widget.model_id, redraw)
+        model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+        data = {"text/plain": WIDGET_TEXT, "application/vnd.jupyter.widget-view+json": model}
+        display(data, raw=True, metadata={"picture_follows": True})
+        picture = {} if view is None else _picture(view)
+    finally:
+        display(words | picture, raw=True, display_id=name)
 
 
 def _views(widget: Any) -> Iterator[View]:

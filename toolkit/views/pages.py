@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -167,9 +168,13 @@ def pack(value: Any) -> bytes:
     """
     buffers = bytearray()
 
+    @cache  # panels often share their places
+    def store_places(places: Places) -> Any:
+        return store(np.column_stack([places.example, places.chars, places.tokens, places.words]))
+
     def store(array: Any) -> Any:
         if isinstance(array, Places):
-            array = np.column_stack([array.example, array.chars, array.tokens, array.words])
+            return store_places(array)
         if is_dataclass(array):
             return _fields(array)
         if isinstance(array, np.generic):

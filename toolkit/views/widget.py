@@ -120,7 +120,7 @@ class View(anywidget.AnyWidget):
         self._picture = (*self._picture[-_MOST_PICTURES:], self._current_picture)
 
     def _show_in_(self, model_id: str, redraw: Callable[[], Any]) -> None:
-        """Note an output that holds this view, and how to `redraw` the picture before it."""
+        """Note an output that holds this view, and how to `redraw` the picture after it."""
         self._outputs = (*self._outputs, model_id)
         self._redraws.append(redraw)
 

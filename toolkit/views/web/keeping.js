@@ -9,24 +9,20 @@ const STAND_IN = {
 };
 
 /**
- * Hide the picture in the output before this one, which stands in when there is no kernel.
+ * Hide the picture in the output after this one, which stands in when there is no kernel. A rule
+ * does it, since the picture may come later than the view.
  * @type {(node: HTMLElement, model: any, signal: AbortSignal) => void}
  */
 export function coverPicture(node, model, signal) {
+  const style = node.appendChild(document.createElement("style"));
   const cover = () => {
-    const before = node.closest(".jp-OutputArea-child")?.previousElementSibling;
-    const picture = before?.querySelector("img")?.src ?? "";
-    /** @type {string[]} */
-    const endings = model.get("_picture");
-    if (endings.some((ending) => picture.endsWith(ending))) node.classList.add("tk-covers");
+    const pictures = model.get("_picture").map((/** @type {string} */ end) => `img[src$="${end}"]`);
+    const output = `.jp-OutputArea-child:has(.tk-view) + .jp-OutputArea-child:has(${pictures})`;
+    style.textContent = `${output} { display: none !important }`;
   };
-  // The node is rendered before it joins the page, and gets a size when it does.
-  const arrivals = new ResizeObserver(() => requestAnimationFrame(cover));
-  arrivals.observe(node);
-  signal.addEventListener("abort", () => {
-    arrivals.disconnect();
-    node.classList.remove("tk-covers");
-  });
+  cover();
+  model.on("change:_picture", cover);
+  signal.addEventListener("abort", () => style.remove());
 }
 
 /**
@@ -37,14 +33,14 @@ export function storedPictures(model) {
   const notebook = model.widget_manager?.context?.model;
   if (!notebook?.getMetadata) return []; // not JupyterLab or Notebook 7
   return [...notebook.cells].flatMap(({ outputs }) =>
-    Array.from({ length: outputs?.length ?? 0 }, (_, i) => i).flatMap((i) => {
+    Array.from({ length: Math.max((outputs?.length ?? 0) - 1, 0) }, (_, i) => i).flatMap((i) => {
       const { data, metadata } = outputs.get(i);
-      if (!i || !metadata.follows_picture || !model.get("_outputs").includes(data[WIDGET]?.model_id))
+      if (!metadata.picture_follows || !model.get("_outputs").includes(data[WIDGET]?.model_id))
         return [];
-      const output = outputs.get(i - 1).toJSON();
+      const output = outputs.get(i + 1).toJSON();
       const { "image/png": picture, ...words } = output.data;
       const replace = (/** @type {any} */ next) =>
-        next["image/png"] !== picture && outputs.set(i - 1, { ...output, data: { ...words, ...next } });
+        next["image/png"] !== picture && outputs.set(i + 1, { ...output, data: { ...words, ...next } });
       return [{ picture, replace }];
     }),
   );

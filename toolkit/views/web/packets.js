@@ -7,6 +7,7 @@ export async function unpack(bytes) {
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   const buffer = await new Response(stream).arrayBuffer();
   const size = new DataView(buffer).getUint32(0, true);
+  const summed = new Set(); // an array may be named twice
 
   /** @type {(value: any) => any} */
   const restore = (value) => {
@@ -21,6 +22,8 @@ export async function unpack(bytes) {
     const start = 4 + size + value.$array;
     if (!value.lag) return new Float32Array(buffer, start, value.length);
     const array = new Int32Array(buffer, start, value.length);
+    if (!array.length || summed.has(start)) return array;
+    summed.add(start);
     for (let i = value.lag; i < array.length; i++) array[i] += array[i - value.lag];
     return array;
   };

@@ -57,14 +57,17 @@ function chipsThatFit(labels, room, measure) {
  * @type {(column: Column, count: number, measure: (text: string) => number) => number}
  */
 function columnWidth(column, count, measure) {
-  const { name, cells, ranges, numeric } = column;
-  /** @param {any} x */
-  const sizeOf = (x) => (numeric && !x.length ? Math.log10(Math.abs(x) + 1) | 0 : String(x).length);
+  const { name, cells, ranges } = column;
+  // Of whole numbers, the longest is the least or the greatest.
+  if (!ranges && cells instanceof Int32Array) {
+    const ends = [Math.min, Math.max].map((pick) => cells.reduce((a, b) => pick(a, b), 0));
+    return columnWidth({ ...column, cells: ends }, 2, measure);
+  }
   let [width, longest] = [measure(name) + 6, 0];
   for (let row = 0; row < count; row++) {
     let length = 0;
     for (let i = ranges?.[2 * row] ?? row; i < (ranges?.[2 * row + 1] ?? row + 1); i++)
-      length += sizeOf(cells[i]) + 2;
+      length += String(cells[i]).length + 2;
     if (row > 200 && length <= longest) continue;
     longest = Math.max(longest, length);
     const cell = cellAt(column, row);

@@ -97,16 +97,19 @@ export function textPanel(data, context) {
   node.append(text ? body : el("div.empty", {}, "The text is empty."));
 
   /**
-   * Narrowest first, since that is the one that shows.
-   * @type {Mark[]}
+   * The marks that overlap a stretch. The narrowest is first, since that is the one that shows.
+   * @type {(from: number, to: number) => Mark[]}
    */
-  const marks = Array.from({ length: placeCount(data.places) }, (_, index) => ({
-    index,
-    start: toOffset(data.places[index * 7 + 1]),
-    end: toOffset(data.places[index * 7 + 2]),
-  }))
-    .filter(({ start, end }) => start < end)
-    .sort((a, b) => a.end - a.start - (b.end - b.start));
+  function marksIn(from, to) {
+    const [first, last, marks] = [toChar(from), toChar(to), /** @type {Mark[]} */ ([])];
+    for (let index = 0; index < placeCount(data.places); index++) {
+      const start = data.places[index * 7 + 1];
+      const end = data.places[index * 7 + 2];
+      if (start < end && start < last && first < end)
+        marks.push({ index, start: toOffset(start), end: toOffset(end) });
+    }
+    return marks.sort((a, b) => a.end - a.start - (b.end - b.start));
+  }
   /** @type {Place[][]} */
   let [hovered, selected] = [[], []];
   /** @type {Span | undefined} */
@@ -116,7 +119,7 @@ export function textPanel(data, context) {
   /** @param {Block} block */
   function decorate(block) {
     if (block.glow) return;
-    const inside = marks.filter(({ start, end }) => start < block.end && block.start < end);
+    const inside = marksIn(block.start, block.end);
     const edges = inside.flatMap(({ start, end }) =>
       [start, end].map((at) => clamp(at, block.start, block.end)),
     );
@@ -220,7 +223,8 @@ export function textPanel(data, context) {
       );
     });
     if (offset === undefined) return;
-    const mark = marks.find(({ start, end }) => start <= offset && offset < end);
+    const near = marksIn(offset - 1, offset + 2); // a character may take two units
+    const mark = near.find(({ start, end }) => start <= offset && offset < end);
     return mark ? placeAt(data.places, mark.index) : placeOf(/** @type {Span} */ (wordAt(offset)));
   }
 
@@ -229,7 +233,7 @@ export function textPanel(data, context) {
     if (pointed === String(place?.chars)) return;
     pointed = String(place?.chars);
     const span = place && spanOf(place);
-    const over = span ? marks.filter(({ start, end }) => start <= span[0] && span[1] <= end) : [];
+    const over = span ? marksIn(...span).filter((x) => x.start <= span[0] && span[1] <= x.end) : [];
     const names = over.map(
       ({ index }) => data.labels[index] || (data.tones[index] === "sensitive" && "sensitive"),
     );

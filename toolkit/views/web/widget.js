@@ -88,7 +88,8 @@ function render({ model, el: node }) {
   function redrawPicture() {
     clearTimeout(resting);
     const request = { what: "picture", id: pictureId };
-    if (model.get("_picture").length) resting = setTimeout(() => model.send(request), PICTURE_REST);
+    const isStored = model.get("_outputs").length > 1; // the first is the bare view's own id
+    if (isStored) resting = setTimeout(() => model.send(request), PICTURE_REST);
   }
 
   /**
