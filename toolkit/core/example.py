@@ -89,10 +89,10 @@ def is_document(example: Example) -> bool:
     return example.mentions is not None or len(example.sentences or ()) > 1
 
 
-def example_of(values: Mapping[str, Any]) -> Example:
-    """`Example(**values)`, several times faster: the fields that are not given stay the class's."""
+def example_of(values: dict[str, Any]) -> Example:
+    """`Example(**values)`, several times faster. It keeps that dictionary as its own."""
     example = object.__new__(Example)
-    example.__dict__.update(values)
+    object.__setattr__(example, "__dict__", values)
     return example
 
 

@@ -26,7 +26,8 @@ def count_markers(value: object) -> int:
     >>> count_markers([{"role": "user", "content": "I am <sensitive>Bo</sensitive>"}])
     2
     """
-    return 0 if value is None else len(_MARKER.findall(str(value)))
+    text = "" if value is None else str(value)
+    return len(_MARKER.findall(text)) if "<" in text else 0
 
 
 def fed_parts(example: Example) -> tuple[object, ...]:

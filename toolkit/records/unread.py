@@ -47,6 +47,8 @@ def may_hold(name: str, value: Any, words: int, depth: int = 0) -> str:
     """
     if isinstance(value, str):
         return _in_string(name, value, words, depth)
+    if value is None or isinstance(value, int | float):
+        return ""
     if depth > _DEEPEST or not (isinstance(value, Mapping) or values.is_list(value)):
         return ""
     if values.are_spans(value):

@@ -15,13 +15,14 @@ from toolkit.checks.audit.tally import (
     BROKE_OFF,
     Audited,
     Tally,
+    cause_of,
     shortest,
     withheld,
     worst,
 )
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.checks.batch.label_checks import row_without_loss
-from toolkit.checks.tally_report import GradedKind
+from toolkit.checks.tally_report import GradedKind, graded_kind
 from toolkit.core.errors import InputError, brief, counted, shown_name
 from toolkit.core.example import BadRecord, Example, Group, Origin
 from toolkit.core.findings import Finding
@@ -185,26 +186,29 @@ class Auditor:
         are_documents = plan and plan[0].declaration.one_at_a_time
         (tally.document_lengths if are_documents else tally.lengths).update(lengths)
 
-        origins = {id(example.origin): example.origin for example in batch if example.origin}
-        unread = {key: _note_fields(tally, origin) for key, origin in origins.items()}
-        of_fields = [unread.get(id(example.origin), []) for example in batch]
-
         def audited(row: int, is_final: bool = False) -> Audited:
             """A record with no finding of its own is screened only once it is to be listed."""
             findings = found.get(row, [])
             findings = [_alone(x, begin) for x in findings] if is_final else findings
             own = Audited(batch[row], texts[row], lengths[row], findings, record=numbers[row])
             own = own.screened(decoded[row]) if findings or is_final else own
-            return (
-                replace(own, findings=[*own.findings, *of_fields[row]]) if of_fields[row] else own
-            )
+            of_fields = unread[id(batch[row].origin)]
+            return replace(own, findings=[*own.findings, *of_fields]) if of_fields else own
 
-        least = sorted(lengths)[-self.keep :][0]
-        notable = {
-            audited(row): row
-            for row, length in enumerate(lengths)
-            if row in found or of_fields[row] or length >= least
-        }
+        # Records of one origin share the findings on their fields. Of those that have no others,
+        # only the longest can be listed, and the rest are just counted.
+        alike: dict[int, list[int]] = defaultdict(list)
+        for row, example in enumerate(batch):
+            alike[id(example.origin)].append(row)
+        unread = {key: _note_fields(tally, batch[own[0]].origin) for key, own in alike.items()}
+        notable: dict[Audited, int] = {}
+        for key, own in alike.items():
+            least = sorted(lengths[row] for row in own)[-self.keep :][0]
+            notable |= {audited(x): x for x in own if x in found or lengths[x] >= least}
+            rest = [numbers[x] for x in own if x not in found and lengths[x] < least]
+            for finding in unread[key] if rest else ():
+                tally.causes[cause_of(finding)] += len(rest)
+                flagged[graded_kind(finding)].update(rest)
         tally.causes.update(chain.from_iterable(each.causes for each in notable))
         for (severity, kind, _), count in tally.causes.items():
             tally.findings[severity, kind] += count
@@ -256,8 +260,9 @@ class Auditor:
                 found[row].append(replace(finding, place=place))
 
 
-def _note_fields(tally: Tally, origin: Origin) -> list[Finding]:
+def _note_fields(tally: Tally, origin: Origin | None) -> list[Finding]:
     """Note what was read and what was not. The findings on the latter spell only its name."""
+    origin = origin or Origin()
     unread = tuple((shown_name(name), holds) for name, holds in origin.unread)
     tally.fields.update(f"{field} from {shown_name(name)!r}" for field, name in origin.fields)
     tally.unread.update(name for name, _ in unread)
