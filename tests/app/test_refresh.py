@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import nbformat
@@ -54,3 +55,26 @@ def test_an_edit_that_is_saved_meanwhile_is_kept(tmp_path, capsys):
     )
     assert main(["refresh", str(path)]) == 2
     assert path.read_text() == "edit" and "changed while it ran" in capsys.readouterr().err
+
+
+def test_a_progress_bar_changes_no_stored_output(tmp_path):
+    """It shows only in a slow run, and a regression notebook must pass at any speed."""
+    code = """
+import os, time
+from toolkit.core import progress
+progress.DELAY = 0.01 if os.path.exists("slow") else 60
+with progress.progress_bar(3, "Audit", "records") as bar:
+    time.sleep(0.2)
+    bar.update()
+"done"
+"""
+    path = tmp_path / "mine.ipynb"
+    nbformat.write(new_notebook(cells=[new_code_cell(code)]), path)
+    main(["refresh", str(path)])
+    quick = path.read_text()
+    (tmp_path / "slow").touch()
+    main(["refresh", str(path)])
+    assert path.read_text() == quick
+    nbval = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-s", path.name]
+    done = subprocess.run(nbval, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "update_display_data" in done.stdout, done.stdout

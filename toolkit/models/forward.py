@@ -203,10 +203,3 @@ def other_ids(ids: np.ndarray, model: Any, special: Collection[int] = (), size: 
         raise InputError("The model has no ordinary tokens to swap in. Give a larger vocabulary.")
     choice = (ids * 7919 + 1009) % len(pool)
     return pool[(choice + (pool[choice] == ids)) % len(pool)]
-
-
-def progress(total: int | None, description: str, unit: str) -> Any:
-    """A bar that appears only when a run turns out to be long, and leaves nothing behind."""
-    from tqdm import tqdm
-
-    return tqdm(total=total, desc=description, unit=unit, delay=10, leave=False)

@@ -13,9 +13,10 @@ import torch
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 
 from toolkit.core.errors import InputError, check_integer, counted
+from toolkit.core.progress import progress_bar
 from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.masks.mask import Mask
-from toolkit.models.forward import evaluating, progress, run, unwrapped
+from toolkit.models.forward import evaluating, run, unwrapped
 from toolkit.models.inputs import model_inputs
 from toolkit.models.mask_forms import CHUNKED, MaskForm
 from toolkit.models.table_sizes import base_of
@@ -81,7 +82,7 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
         plain.pop("position_ids", None)  # generate counts them from the padding mask
     copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
     most = _setting(model, options, "max_new_tokens")
-    with evaluating(model), progress(most, "Generating", "token") as bar:
+    with evaluating(model), progress_bar(most, "Generating", "tokens") as bar:
         negative = options.get("negative_prompt_ids")
         watch = _Watch(type(model).__name__, mask_form_of(model), feed.mask, bar, negative)
         if width > 1:

@@ -13,6 +13,7 @@ from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.limits import check_size
+from toolkit.core.progress import progress_bar
 from toolkit.masks.feed import Feed, Source, is_source
 from toolkit.masks.mask_mods import MaskMod
 from toolkit.masks.user_batch import UserBatch, as_tensors, runnable
@@ -22,7 +23,6 @@ from toolkit.models.forward import (
     evaluating,
     is_precise,
     other_ids,
-    progress,
     reader_of,
     states,
     tolerance,
@@ -120,7 +120,7 @@ def _measure(
     copies = 1 if "cu_seq_lens_q" in given else max(_TOKENS_AT_ONCE // ids.shape[1], 1)
     copies = min(copies, len(columns))
     moved, reader = np.zeros((*ids.shape, len(columns)), np.float32), reader_of(model)
-    with evaluating(model), progress(len(ids) * len(columns), "Influence", "position") as bar:
+    with evaluating(model), progress_bar(len(ids) * len(columns), "Influence", "positions") as bar:
         least = tolerance(reader, (copies, ids.shape[1]))
         for example in range(len(ids)):
             # Every run has one shape, so that states which nothing reaches agree bit for bit.

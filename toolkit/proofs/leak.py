@@ -15,6 +15,7 @@ import torch
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Places
+from toolkit.core.progress import progress_bar
 from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.masks.mask import last_tokens
 from toolkit.masks.user_batch import as_tensors, runnable
@@ -24,7 +25,6 @@ from toolkit.models.forward import (
     device_of,
     evaluating,
     other_ids,
-    progress,
     states,
     tolerance,
     unwrapped,
@@ -68,7 +68,7 @@ def leak_test(
     if inputs is not None and traits_of(model).causal and not mask_form_of(model).fault:
         runs.append(model_inputs(feed, model))  # what the caller's inputs should amount to
     shares, sizes, originals = [], [], []
-    with evaluating(model), progress(len(runs), "Leak test", "swap") as bar:
+    with evaluating(model), progress_bar(len(runs), "Leak test", "swaps") as bar:
         least = tolerance(model, ids.shape)
         for arguments in runs:
             before, after = (

@@ -9,8 +9,6 @@ from functools import partial
 from itertools import chain
 from typing import Any, Literal
 
-from tqdm.auto import tqdm
-
 from toolkit.checks.audit.audit_file import load_json
 from toolkit.checks.audit.audit_report import Audit, fingerprint
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
@@ -18,6 +16,7 @@ from toolkit.checks.audit.measuring import Auditor, Transform, candidates
 from toolkit.checks.audit.tally import Tally
 from toolkit.core.errors import InputError, check_choice, check_integer, resembles_marker
 from toolkit.core.example import BadRecord, Example, Group, Record, as_group
+from toolkit.core.progress import progress_bar
 from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.read import Corpus, Part, one_of_many, read
@@ -91,7 +90,7 @@ def audit(
     )
     size = len(corpus) if is_countable and isinstance(corpus, Sized) else None
     is_hidden = callable(progress) or not progress
-    bar = tqdm(total=size, desc="Audit", unit=" records", delay=1, leave=False, disable=is_hidden)
+    bar = progress_bar(size, "Audit", "records", hidden=is_hidden)
     try:
         with bar, closing(parts):
             for part in parts:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.checking import checked_batch
@@ -17,6 +16,7 @@ from toolkit.checks.run.untouched import untouched
 from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
+from toolkit.core.progress import progress_bar
 from toolkit.masks.user_batch import UserBatch, as_tensors, stop_ids
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
@@ -66,7 +66,7 @@ def survey(
     most = None if limit is None else check_integer("limit", limit, 1)
     size = min((x for x in (seen.total, most) if x is not None), default=None)
     refusal = None
-    with tqdm(total=size, desc="Batches", unit=" batches", delay=1, leave=False) as bar:
+    with progress_bar(size, "Batches", "batches") as bar:
         try:
             for outcome in _with_missing_stops(_outcomes(islice(batches, most), check)):
                 if isinstance(outcome, InputError):
