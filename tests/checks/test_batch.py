@@ -54,11 +54,12 @@ def test_hugging_faces_own_collators_give_no_warning(tokenizer, side):
         DataCollatorForLanguageModeling(tokenizer, mlm=False)(rows),
         DataCollatorWithFlattening(return_flash_attn_kwargs=True)(rows),
         DataCollatorForSeq2Seq(tokenizer)([{**row, "labels": row.input_ids} for row in rows]),
-        DataCollatorForSeq2Seq(tokenizer)(pairs),
         default_data_collator(fixed),
         tokenizer(TEXTS, TEXTS[::-1], padding=True, return_tensors="np"),
         tokenizer(TEXTS[1]),
     ]
+    if side == "right":  # a decoder whose labels are padded on the left is fed that padding
+        batches.append(DataCollatorForSeq2Seq(tokenizer)(pairs))
     if tokenizer.mask_token:
         masking = (DataCollatorForLanguageModeling(tokenizer, seed=seed) for seed in range(1, 9))
         batches += [collate(rows * 2) for collate in masking]

@@ -38,6 +38,12 @@ def test_reference_comparison(case, load):
     check_case(case, load)
 
 
+def true_alarms(kind, text):
+    """Some templates drop a tool call or every message's text, and so train an empty answer."""
+    is_dropped = "faster" not in text and "Ahoy" not in text
+    return {"empty_answer"} if is_dropped or (kind == "call" and "rshavn" not in text) else set()
+
+
 def check_case(case, load):
     tokenizer, setup = load(case["tokenizer"]), dict(case.get("setup", {}))
     if setup:
@@ -133,7 +139,7 @@ def test_right_labels_raise_no_alarm_under_any_real_template(name, monkeypatch):
             continue
         for labels in result.labels, result.input_ids:
             report = tk.inspect_batch(tokenizer, {"input_ids": result.input_ids, "labels": labels})
-            assert not alarms(report), kind
+            assert alarms(report) <= true_alarms(kind, result.texts[0]), kind
             tried += "prompt_trained" in report.checked
     assert tried
 

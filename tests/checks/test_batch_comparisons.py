@@ -23,7 +23,7 @@ from tests.chats import templates
 from tests.chats.templates import CHATS, NAMES, PLAIN, TOOLS, assistant, needs_trl, source, user
 from tests.checks.mutations import NAMES_OF_TAGS, SENTENCES, TAGS
 from tests.checks.test_batch import padding
-from tests.checks.test_batch_cases import alarms
+from tests.checks.test_batch_cases import alarms, true_alarms
 from tests.models.zoo import PROMPTS, TEXTS, WORDS, additive, shared_tiny, state_of, tiny, trained
 from tests.support import kinds
 
@@ -157,7 +157,8 @@ def test_trls_own_loss_masks_raise_no_alarm(name, monkeypatch):
             )
         except Exception:  # the template takes no such chat
             continue
-        assert not alarms(tk.inspect_batch(tokenizer, dict(batch))), kind
+        found = alarms(tk.inspect_batch(tokenizer, dict(batch)))
+        assert found <= true_alarms(kind, tokenizer.decode(batch["input_ids"])), kind
         tried += 1
     assert tried
 
@@ -493,10 +494,17 @@ def test_a_target_has_no_gap_and_one_stop(labels, found, load):
 def test_a_decoders_inputs_made_from_left_padded_labels_are_named(side, found, load):
     t5 = deepcopy(load("t5"))
     t5.padding_side = side
-    model = tiny("t5", auto=AutoModelForSeq2SeqLM, pad_token_id=0, decoder_start_token_id=0)
+    options = {"pad_token_id": 0, "decoder_start_token_id": 0, "vocab_size": len(t5)}
+    model = tiny("t5", auto=AutoModelForSeq2SeqLM, **options)
     rows = [t5("The ferry", text_target=x) for x in ("Die Fähre kommt", "Boot")]
     batch = DataCollatorForSeq2Seq(t5, model)(rows)
     assert "decoder_input_ids" in batch and alarms(tk.inspect_batch(t5, batch)) == found
+    assert alarms(tk.inspect_batch(t5, DataCollatorForSeq2Seq(t5)(rows))) == found
+    with torch.no_grad():
+        among, alone = (
+            model(**x).logits[-1] for x in (batch, DataCollatorForSeq2Seq(t5)(rows[1:]))
+        )
+    assert torch.allclose(among[batch["labels"][1] != -100], alone, atol=1e-4) == (not found)
 
 
 @needs_trl

@@ -7,7 +7,7 @@ def test_tokenizers_line_up_over_the_same_words(load):
     report = tk.compare_tokenizers({"bert": load("cased"), "gpt2": load("gpt2")}, "a heron, 🧬")
     table = report.steps()[1].panels[-1].columns
     assert table["word"] == ["a", "heron", ",", "🧬"]
-    assert table["bert"] == [("a",), ("hero", "##n"), (",",), ("[UNK]",)]
+    assert list(table["bert"]) == [("a",), ("hero", "##n"), (",",), ("[UNK]",)]
     assert table["gpt2"][1] == ("␣her", "on")
     bert, gpt2 = report.to_frame().to_dict("records")
     assert (bert["subwords_per_word"], bert["unknown_rate"]) == (5 / 4, 1 / 5)
