@@ -221,10 +221,26 @@ def test_new_tokens_follow_a_changed_rule(monkeypatch, no_gradients, family, cha
     assert tk.generate(model, masks[0], **guided, **options).tolist() == wanted[:1]
 
 
-def test_a_model_whose_chunks_a_window_would_move_is_refused(monkeypatch):
+@pytest.mark.parametrize("family", ["llama4_text", "git"])
+def test_a_model_that_would_misread_a_row_of_the_rule_is_refused(monkeypatch, family):
     monkeypatch.setattr(privacy, "may_attend", CHANGED["window"])
     with pytest.raises(tk.InputError, match="would not follow the privacy rule"):
-        tk.generate(shared_tiny("llama4_text"), tk.privacy_masks(WORDS, PROMPTS), max_new_tokens=2)
+        tk.generate(shared_tiny(family), tk.privacy_masks(WORDS, PROMPTS[0]), max_new_tokens=2)
+
+
+def test_a_model_whose_new_tokens_would_see_padding_takes_one_prompt_at_a_time():
+    model, masks = shared_tiny("git"), tk.privacy_masks(WORDS, PROMPTS)
+    with pytest.raises(tk.InputError, match="one prompt at a time"):
+        tk.generate(model, masks, max_new_tokens=5)
+    new = tk.generate(model, masks[0], max_new_tokens=5, eos_token_id=None)
+    assert new.tolist() == [slowly(model, masks[0], 5)]
+
+
+def test_positions_skip_padding_in_a_model_whose_call_does_not_name_them():
+    model, masks = shared_tiny("whisper"), tk.privacy_masks(WORDS, [*PROMPTS, "#"])
+    options = {"eos_token_id": None, "begin_suppress_tokens": None}
+    new = tk.generate(model, masks, max_new_tokens=7, **options)
+    assert new.tolist() == [slowly(model, example, 7) for example in masks]
 
 
 def test_a_rule_that_looks_ahead_cannot_generate(monkeypatch):

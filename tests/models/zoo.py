@@ -63,6 +63,8 @@ OTHERS = {
         "num_kv_shared_layers": 0,
         "laurel_rank": 4,
     },
+    "git": _BERT | {"vision_config": _BERT | {"image_size": 16, "patch_size": 8}},
+    "whisper": _BART,
     "big_bird": _BERT | {"block_size": 4, "num_random_blocks": 1, "sep_token_id": 0},
     "bert": _BERT,
     "roberta": _BERT,
@@ -71,7 +73,7 @@ OTHERS = {
     "bart": _BART,
     "t5": {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4},
 }
-_CAUSAL_OTHERS = ("bloom", "mamba", "lfm2", "phi3", "gpt_neo", "gemma3n_text")
+_CAUSAL_OTHERS = ("bloom", "mamba", "lfm2", "phi3", "gpt_neo", "gemma3n_text", "git", "whisper")
 
 SIDES = pytest.mark.parametrize("side", ["left", "right"])
 BACK_ENDS = pytest.mark.parametrize(

@@ -119,6 +119,12 @@ def run(model: Any, inputs: Mapping[str, Any], **wanted: Any) -> Any:
     return model(**inputs)
 
 
+def cache_of(output: Mapping[str, Any]) -> dict[str, Any]:
+    """An output's key-value cache, as the argument of the next call; empty if it has none."""
+    name = "cache" if "cache" in output else "past_key_values"
+    return {} if output.get(name) is None else {name: output[name]}
+
+
 def states(model: Any, inputs: Mapping[str, Any]) -> list[torch.Tensor]:
     """B×T×D after the embeddings and each layer; only the output, if the model gives no more."""
     try:

@@ -16,11 +16,11 @@ from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.progress import progress_bar
 from toolkit.masks.feed import Feed, Source, private_feed
 from toolkit.masks.mask import Mask
-from toolkit.models.forward import evaluating, run, unwrapped
+from toolkit.models.forward import cache_of, evaluating, run, unwrapped
 from toolkit.models.inputs import model_inputs
-from toolkit.models.mask_forms import CHUNKED, MaskForm
+from toolkit.models.mask_forms import CHUNKED
 from toolkit.models.table_sizes import base_of
-from toolkit.models.traits import mask_form_of, traits_of
+from toolkit.models.traits import mask_form_of, masks_its_cache, traits_of
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
 _REFUSED = (
@@ -63,39 +63,38 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
             f"Under {feed.mask.rule.name}, token {query} of example {example} sees a later one, so "
             "each new token would change the prompt's states. Generate under a causal rule."
         )
-    if (
-        feed.tokens.layout.begin.any()
-        and traits_of(model).causal
-        and not traits_of(model).pads_left
-    ):
+    traits, form = traits_of(model), mask_form_of(model)
+    # A model that cannot generate, or takes no mask at all, is refused further on.
+    misreads_steps = traits.predicts_next and not form.fault and not masks_its_cache(model)
+    misreads_padding = misreads_steps or (traits.causal and not traits.pads_left)
+    if misreads_padding and feed.tokens.layout.begin.any():
         raise InputError(
-            f"Generating a batch needs left padding, which changes what {type(model).__name__} "
-            "computes. Give one prompt at a time, as masks[i]."
+            f"Generating a batch needs left padding, which changes what {traits.name} computes. "
+            "Give one prompt at a time, as masks[i]."
         )
     private, plain = model_inputs(feed, model), model_inputs(Feed(feed.tokens), model)
     width, options = feed.tokens.layout.width, _checked_options(model, feed, options)
     if _setting(model, options, "stop_strings"):
         options.setdefault("tokenizer", masks.tokenizer)
-    if traits_of(model).first_position:
+    if "position_ids" in private:  # generate counts them from 0, and only for some models
         plain["position_ids"] = private["position_ids"]
-    else:
-        plain.pop("position_ids", None)  # generate counts them from the padding mask
     copies = max(_setting(model, options, x) or 1 for x in ("num_beams", "num_return_sequences"))
     most = _setting(model, options, "max_new_tokens")
     with evaluating(model), progress_bar(most, "Generating", "tokens") as bar:
         negative = options.get("negative_prompt_ids")
-        watch = _Watch(type(model).__name__, mask_form_of(model), feed.mask, bar, negative)
+        # Chunks are counted from a 2D mask's first open column, so closing it would move them.
+        takes_rows = not misreads_steps and CHUNKED not in dict(form.reaches)
+        watch = _Watch(traits.name, takes_rows, feed.mask, bar, negative)
         if width > 1:
             output = run(model, _without_last(private), use_cache=True)
-            name = "cache" if "cache" in output else "past_key_values"
-            if output.get(name) is None:
+            if not (cache := cache_of(output)):
                 raise InputError(
                     f"{type(model).__name__} keeps no key-value cache, so it would read the "
                     "prompt again without its mask. Use a model that keeps one."
                 )
-            plain[name] = output[name]
-            if copies > 1:
-                plain[name].batch_repeat_interleave(copies)
+            plain |= cache
+            for kept in cache.values() if copies > 1 else ():
+                kept.batch_repeat_interleave(copies)
         if feed.mask.classes is None or feed.tokens.real("sensitive").values.any():
             # `evaluating` takes these hooks off again. An adapter's `generate` calls its base.
             base_of(model).register_forward_pre_hook(watch.apply_rule, with_kwargs=True)
@@ -110,7 +109,7 @@ class _Watch:
     """Counts new tokens, masks each one's pass, and stops a pass that would read the prompt."""
 
     model_name: str
-    form: MaskForm
+    takes_rows: bool  # whether a row of the rule can be given as a 2D mask
     mask: Mask
     bar: Any
     negative_prompt: torch.Tensor | None  # guidance reads it in a pass of its own
@@ -131,9 +130,7 @@ class _Watch:
             return
         ids, given = named["input_ids"], named.get("attention_mask")
         given = ids.new_ones(len(ids), 1) if given is None else given  # nothing was padding
-        # Chunks are counted from a 2D mask's first open column, so closing it would move them.
-        has_chunks = CHUNKED in dict(self.form.reaches)
-        if has_chunks or not isinstance(given, torch.Tensor) or given.ndim != 2:
+        if not self.takes_rows or not isinstance(given, torch.Tensor) or given.ndim != 2:
             raise InputError(
                 f"{self.model_name} makes its own mask while it generates, so new tokens would not "
                 f"follow {self.mask.rule.name}. Use another model, such as GPT-2 or Llama."

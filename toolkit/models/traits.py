@@ -17,6 +17,7 @@ import torch
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE
 from toolkit.models.forward import (
+    cache_of,
     changes,
     configured,
     device_of,
@@ -25,6 +26,7 @@ from toolkit.models.forward import (
     is_encoder_decoder,
     other_ids,
     reader_of,
+    run,
     states,
     tables_of,
     takes,
@@ -177,6 +179,22 @@ def shifts_labels(model: Any) -> bool:
         return not model(input_ids=ids, labels=labels).loss > 0
     except Exception:  # it computes no loss of its own
         return True
+
+
+@_remembered
+def masks_its_cache(model: Any) -> bool:
+    """Whether a new token skips a cached one that the 2D mask closes. GIT's does not."""
+    trial = _Trial(base_of(model))
+    mask = (trial.columns != 1).long()[None]
+
+    def next_logits(ids: torch.Tensor) -> list[torch.Tensor]:
+        prompt = {"input_ids": ids[:, :-1], "attention_mask": mask[:, :-1]}
+        cache = cache_of(run(trial.model, prompt, use_cache=True))
+        new = {"input_ids": ids[:, -1:]} if cache else {"input_ids": ids}
+        return [run(trial.model, new | cache, attention_mask=mask, use_cache=True).logits[:, -1:]]
+
+    swapped = torch.where(mask == 0, trial.others, trial.ids)
+    return mean_change(next_logits(trial.ids), next_logits(swapped)) <= trial.tolerance
 
 
 def _label_ids(model: Any) -> dict[str, int]:
