@@ -16,6 +16,7 @@ _LLAMA = {**_SIZES, "intermediate_size": 48, "num_key_value_heads": 2, "head_dim
 _WINDOW = {"sliding_window": 5}
 _SECOND_LAYER_SLIDES = {**_WINDOW, "use_sliding_window": True, "max_window_layers": 1}
 _BERT = {**_SIZES, "intermediate_size": 48}
+_T5 = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}
 _BART = {
     "d_model": 32,
     **{
@@ -71,7 +72,12 @@ OTHERS = {
     "deberta-v2": _BERT,
     "modernbert": _BERT | {"local_attention": 8, "cls_token_id": 0, "sep_token_id": 0},
     "bart": _BART,
-    "t5": {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4},
+    "t5": _T5,
+    "switch_transformers": _T5 | {"num_decoder_layers": 2, "num_experts": 2},
+    "t5gemma": dict.fromkeys(("encoder", "decoder"), _LLAMA | {"vocab_size": 50265}),
+    "biogpt": _BERT,
+    "ibert": _BERT,
+    "funnel": {"d_model": 32, "n_head": 4, "d_head": 8, "d_inner": 48, "block_sizes": [1, 1, 1]},
 }
 _CAUSAL_OTHERS = ("bloom", "mamba", "lfm2", "phi3", "gpt_neo", "gemma3n_text", "git", "whisper")
 

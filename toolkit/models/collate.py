@@ -33,7 +33,7 @@ from toolkit.models.stored_rows import (
     rows_of,
     stored_row,
 )
-from toolkit.models.traits import Traits, mask_form_of, traits_of
+from toolkit.models.traits import Traits, mask_form_of, shifts_labels, traits_of
 from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import Declaration, declaration_of
@@ -111,8 +111,9 @@ def collator(
         check_causal(traits)
     if declaration.relations:
         steer = _fixed_steering(steer, names, traits, form)
-    # A BlockMask holds a function, which a worker could not send back.
-    return replace(made, _traits=traits, _form=replace(form, back_end="sdpa"), _steer=steer)
+    form = replace(form, back_end="sdpa")  # a worker could not send back a BlockMask's function
+    shifts = traits.predicts_next and not shifts_labels(model)
+    return replace(made, _traits=traits, _form=form, _steer=steer, _shifts_labels=shifts)
 
 
 def _check_same_for_all(rule: Any) -> None:
@@ -155,6 +156,7 @@ class Collator:
     _traits: Traits | None = None
     _form: MaskForm | None = None
     _steer: Mapping[str, Any] | None = None
+    _shifts_labels: bool = False  # because the model's own loss does not
 
     @property
     def _declaration(self) -> Declaration:
@@ -313,7 +315,7 @@ class Collator:
                 )
             if not isinstance(given[0], list) or any(type(x) is float for x in given[0]):
                 return _targets(given)
-            if traits is not None and traits.encoder_decoder:
+            if traits is not None and traits.has_target:
                 return torch.from_numpy(column_of(rows, "labels").padded(NONE))
             labels = for_each_token(rows, "labels", layout)
         elif predicts_next and "start_positions" not in present:
@@ -335,6 +337,8 @@ class Collator:
                 labels.values[is_secret] = feed.tokens.ids.values[is_secret]
         if predicts_next:  # a row's first token would be predicted from padding
             labels.values[labels.positions == 0] = NONE
+        if self._shifts_labels:  # each row's last token gets the -100 of the next row's first
+            labels = labels.like(np.roll(labels.values, -1))
         return torch.from_numpy(layout.padded(labels, NONE))
 
 

@@ -114,7 +114,8 @@ def run(model: Any, inputs: Mapping[str, Any], **wanted: Any) -> Any:
     tables_of(model).check(inputs)
     if hasattr(model, "config"):
         wanted |= {"return_dict": True}
-        wanted |= {"logits_to_keep": 1} if takes(model, "logits_to_keep") else {}
+        needs_all = "labels" in inputs or hasattr(model, "num_labels")  # for a loss, or to pool
+        wanted |= {"logits_to_keep": 1} if takes(model, "logits_to_keep") and not needs_all else {}
         return model(**{**inputs, **wanted})
     return model(**inputs)
 

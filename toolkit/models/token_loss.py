@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from transformers.modeling_outputs import BaseModelOutput
 
 from toolkit.core.devices import to_device
-from toolkit.core.errors import InputError, counted
+from toolkit.core.errors import InputError, cause_of_error, counted
 from toolkit.core.places import NONE
 from toolkit.models.forward import (
     device_of,
@@ -163,9 +163,18 @@ def _states_at(head: Any, model: Any, inputs: Mapping[str, Any]) -> torch.Tensor
 def _logits(head: Any, model: Any, states: torch.Tensor) -> torch.Tensor:
     """N×V: the model's own logits for N×D states."""
     one = torch.as_tensor(other_ids(np.zeros((1, 1), np.int64), model), device=device_of(model))
-    inputs: dict[str, Any] = {"input_ids": one}
-    if is_encoder_decoder(model):
-        encoded = BaseModelOutput(last_hidden_state=states[None, :1])
-        inputs = {"decoder_input_ids": one, "encoder_outputs": encoded}
-    with head.register_forward_pre_hook(lambda *_: (states[None],)):
-        return model(**inputs, return_dict=True).logits[0].float()
+    inputs: dict[str, Any] = {"decoder_input_ids": one} if is_encoder_decoder(model) else {}
+    if inputs and model.main_input_name != "input_ids":  # its encoder reads sound, so skip it
+        inputs["encoder_outputs"] = BaseModelOutput(last_hidden_state=states[None, :1])
+    else:
+        inputs["input_ids"] = one
+    try:
+        with head.register_forward_pre_hook(lambda *_: (states[None],)):
+            return model(**inputs, return_dict=True).logits[0].float()
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:  # Funnel pools its tokens, and so needs several
+        raise InputError(
+            f"{type(model).__name__} does not run on one token ({cause_of_error(error)}), so its "
+            "loss cannot be worked out in chunks."
+        ) from error

@@ -59,6 +59,11 @@ class Traits:
     token_types: int  # the size of its table of type ids; 0 if it has none
     rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
 
+    @property
+    def has_target(self) -> bool:
+        """Whether its labels are a text that its decoder writes."""
+        return self.encoder_decoder and not self.classes
+
 
 def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
     """Ask a model once, and again when its configuration, type or vocabulary changes."""

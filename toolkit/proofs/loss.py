@@ -130,8 +130,10 @@ def listening(
 
 def _body_of(base: Any) -> Any:
     """The part whose output the head reads."""
-    decoder = base.get_decoder()
-    return decoder if decoder is not base and hasattr(decoder, "config") else base.base_model
+    # Llama 4's text model names neither its decoder nor its base model, but holds it.
+    held = [x for x in base.children() if hasattr(x, "get_decoder")] if base.can_generate() else []
+    parts = base.get_decoder(), base.base_model, *held
+    return next((x for x in parts if x is not base and hasattr(x, "config")), base)
 
 
 def head_of(model: Any) -> Any:

@@ -262,7 +262,7 @@ def _given_labels(fed: FedBatch, tokenizer: Any, traits: Traits | None) -> tuple
         raise InputError(
             f"labels has {len(labels):,} rows, and input_ids has {len(ids):,}. Give one for each."
         )
-    if (traits and traits.encoder_decoder) or "decoder_input_ids" in fed.inputs:
+    if (traits and traits.has_target) or "decoder_input_ids" in fed.inputs:
         return labels, "target"
     if labels.shape != ids.shape:
         if traits and traits.predicts_next:

@@ -173,7 +173,9 @@ def _blank_tokens(
     padding = {getattr(module, "padding_idx", None) for module in layer.modules()}  # meant to be 0
 
     def embedded(call: Callable[..., Any]) -> torch.Tensor:
-        return torch.cat([call(part).float() @ weights for part in every.split(8192)])
+        parts = (call(part) for part in every.split(8192))
+        # I-BERT's layer gives a scale beside the rows.
+        return torch.cat([(x[0] if isinstance(x, tuple) else x).float() @ weights for x in parts])
 
     def scored(call: Callable[..., Any]) -> torch.Tensor:
         return (call(states) - call(0 * states)).float().T
@@ -181,7 +183,7 @@ def _blank_tokens(
     with evaluating(model):
         # A few random directions keep the rows' distances, in a small part of their memory.
         draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
-        weights = draw(layer(every[:1]).shape[-1], 32).to(every.device)
+        weights = draw(layer(every[:1])[0].shape[-1], 32).to(every.device)
         part, blank = "embedding", _blank(layer, embedded, used - padding, will_train)
         if not blank and ends and hasattr(head, "in_features"):
             states = draw(32, head.in_features).to(every.device, model.dtype)
