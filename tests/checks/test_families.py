@@ -32,6 +32,15 @@ def test_a_language_model(family, tmp_path):
     assert not inspected(model, WORDS, collate, CHATS, tmp_path)
 
 
+def test_a_probe_on_a_frozen_encoder(tmp_path):
+    names = tk.samples.LABEL_NAMES
+    model = tiny("bert", auto=transformers.AutoModelForTokenClassification, num_labels=len(names))
+    model.bert.requires_grad_(False)
+    collate = tk.collator(tk.align_words, WORDS, model, label_names=names)
+    rows = [tk.Example(words=tk.samples.WORDS, labels=tk.samples.LABELS)]
+    assert not inspected(model, WORDS, collate, rows, tmp_path)
+
+
 @pytest.mark.parametrize("family", ["gpt2", "whisper", "bart"])
 @pytest.mark.parametrize("transform", [tk.encode_chats, tk.privacy_masks])
 def test_a_collators_loss_is_that_of_the_next_token(family, transform):

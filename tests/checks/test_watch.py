@@ -60,6 +60,18 @@ def test_a_hand_written_loop(fault):
     assert state_of(watched) == before
 
 
+@pytest.mark.parametrize("fault", [None, "labels_on_padding", "loss_differs"])
+def test_a_head_that_is_trained_on_a_frozen_body(fault):
+    watched, twin = (llama(CHATML) for _ in range(2))
+    for model in watched, twin:
+        model.model.requires_grad_(False)
+    with tk.watch(watched, CHATML) as report:
+        by_hand(watched, fault)
+    by_hand(twin, fault)
+    assert alarms(report) == {fault} - {None} and "measured on 3 batches" in repr(report)
+    assert all(map(torch.equal, watched.parameters(), twin.parameters()))
+
+
 def test_a_row_that_is_fed_without_its_last_token_is_not_cut():
     model, chat = llama(CHATML), tk.encode_chats(CHATML, CHATS[0])
     ids, labels = chat.input_ids[:, :-1], chat.labels[:, :-1]  # so that it ends in its stop token

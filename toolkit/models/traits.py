@@ -298,7 +298,8 @@ def _mask_form(model: Any) -> MaskForm:
             return replace(base, reaches=reaches, looks_ahead=ahead)
     fault = (
         f"{traits.name} cannot honour an attention mask: {cause}. Recurrent and convolutional "
-        "layers, and ALiBi built from the padding mask, have this effect. Use a model that mixes "
-        "tokens only by attention, such as Llama or BERT, with attn_implementation='sdpa'."
+        "layers, PEFT's tuned prompts, and ALiBi built from the padding mask have this effect. Use "
+        "a model that mixes tokens only by attention, such as Llama or BERT, with "
+        "attn_implementation='sdpa'."
     )
     return replace(base, fault=fault)

@@ -2,7 +2,7 @@
 
 A position is trained if it gets a gradient. Under cross-entropy that gradient is parallel to
 `softmax(h Wᵀ) W − W[target]`, so it names the target too. Fused heads make no logits, and nothing
-here needs them. The hooks only read, so a run goes bit for bit as it would without them.
+here needs them. The hooks change no value, so a run goes bit for bit as it would without them.
 """
 
 import inspect
@@ -85,16 +85,22 @@ def listening(
             tap(states)
             last[:] = [(states.data_ptr(), states.shape[:2])]
 
-    def enter_head(module: Any, positional: Any) -> None:
-        if open_calls and positional and last:
-            open_calls[0].made_logits, (address, shape) = True, last[0]
-            if positional[0].data_ptr() != address and positional[0].shape[:2] == shape:
-                tap(positional[0])  # T5 and BERT change the states on their way to the head
+    def enter_head(module: Any, positional: Any) -> Any:
+        if not (open_calls and positional and last):
+            return None
+        open_calls[0].made_logits, (address, shape), (states, *rest) = True, last[0], positional
+        is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in module.parameters())
+        if is_trained and not states.requires_grad:  # a frozen body would get no gradient to read
+            states, address = states.detach().requires_grad_(), 0
+        # T5 and BERT change the states on their way to the head.
+        if states.data_ptr() != address and states.shape[:2] == shape:
+            tap(states)
+        return states, *rest
 
     def leave(*_: Any) -> None:
         del open_calls[-1:]
 
-    def own(hook: Callable[..., None]) -> Callable[..., None]:
+    def own(hook: Callable[..., Any]) -> Callable[..., Any]:
         """A copy of the model, such as a reference model, takes the hooks along."""
         ours = {*entries, body, head}
         return torch.compiler.disable(
