@@ -84,3 +84,10 @@ def test_another_head(family, head, found, load, tmp_path):
     else:
         collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.5)
     assert inspected(model, tokenizer, collate, rows, tmp_path) == found
+
+
+def test_a_masked_model_that_could_also_generate_may_look_ahead():
+    result = tk.encode_batches(WORDS, "The ferry leaves.")
+    assert tk.influence(tiny("flaubert", auto=transformers.AutoModelForMaskedLM), result).passed
+    forgot_is_decoder = tiny("bert", auto=transformers.AutoModelForCausalLM)
+    assert alarms(tk.influence(forgot_is_decoder, result)) == {"future_influence"}

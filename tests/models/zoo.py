@@ -77,6 +77,7 @@ OTHERS = {
     "t5gemma": dict.fromkeys(("encoder", "decoder"), _LLAMA | {"vocab_size": 50265}),
     "biogpt": _BERT,
     "ibert": _BERT,
+    "flaubert": _SIZES,
     "funnel": {"d_model": 32, "n_head": 4, "d_head": 8, "d_inner": 48, "block_sizes": [1, 1, 1]},
 }
 _CAUSAL_OTHERS = ("bloom", "mamba", "lfm2", "phi3", "gpt_neo", "gemma3n_text", "git", "whisper")

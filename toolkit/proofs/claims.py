@@ -120,8 +120,10 @@ def claim_of(feed: Feed, model: Any, allowed: Any) -> Claim:
     if allowed is not None and not feed.tokens.probe.size:
         real = real & _between_first_and_last(real & ~mask.alone)
     traits = traits_of(model) if hasattr(model, "can_generate") else None
-    # A model that generates must not see later tokens, whether or not it does.
-    causal = bool(traits and not traits.encoder_decoder and (traits.causal or model.can_generate()))
+    # A model that generates must not see later tokens, whether or not it does. XLM's one class
+    # also fills masks, and its configuration says which is meant.
+    generates = traits and model.can_generate() and getattr(model.config, "causal", True)
+    causal = bool(traits and not traits.encoder_decoder and (traits.causal or generates))
     form = mask_form_of(model) if traits else None
     return Claim(
         real,
