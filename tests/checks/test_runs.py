@@ -15,6 +15,7 @@ from torch.utils.data import IterableDataset
 from transformers import (
     AutoConfig,
     AutoModelForImageTextToText,
+    AutoModelForQuestionAnswering,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     AutoModelForSpeechSeq2Seq,
@@ -317,6 +318,38 @@ def test_a_classifier(fault, load, tmp_path):
     assert alarms(report) == {fault} - {None}
     assert (named(report) == {(fault, 4)}) == (fault in ("truncated", "ids_differ"))
     assert {"label_names_differ", "records_dropped", "loss_fails"} <= {*report.checked}
+
+
+@pytest.mark.parametrize("name", ["cased", "roberta"])
+@pytest.mark.parametrize("fault", [None, "one late", "lost", "in the wrong window", "another gold"])
+def test_answers_in_windows(fault, name, load, tmp_path):
+    tokenizer, source = load(name), []
+    for n in range(3):
+        context = f"{said(n, 40)} to Tórshavn {said(n + 5, 12)}"
+        answers = {"text": ["Tórshavn", "to Tórshavn"]}
+        answers["answer_start"] = [*map(context.index, answers["text"])]
+        source.append({"question": f"{said(n + 9)}?", "context": context, "answers": answers})
+    options = {"overflow": "window", "max_length": 40, "overlap": 10}
+    rows = []
+    for number, example in enumerate(tk.read(source)):
+        gold = example.answers[fault == "another gold"]
+        result = tk.encode_pairs(tokenizer, example.text, example.pair, answers=[gold], **options)
+        own = Dataset.from_dict(result.to_dict()).to_list()
+        first, holder = own[0], max(own, key=lambda row: row["start_positions"])
+        assert first["start_positions"] == 0 < holder["start_positions"]
+        if number == 1 and fault == "one late":
+            holder["start_positions"] += 1
+        elif number == 1 and fault == "lost":
+            holder |= {"start_positions": 0, "end_positions": 0}
+        elif number == 1 and fault == "in the wrong window":
+            first |= {"start_positions": 20, "end_positions": 21}
+        rows += own
+    sizes = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
+    model = tiny("bert", auto=AutoModelForQuestionAnswering, **sizes)
+    trainer = Trainer(model, TrainingArguments(tmp_path, **QUIET), None, rows, None, tokenizer)
+    report = tk.inspect_trainer(trainer, source=source)
+    assert named(report) == (set() if fault in (None, "another gold") else {("labels_differ", 1)})
+    assert "labels_differ" in report.checked
 
 
 @pytest.mark.parametrize("fault", [None, "labels_differ", "label_names_differ"])

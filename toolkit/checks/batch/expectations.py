@@ -54,7 +54,7 @@ def differences_from(read: Reading, expected: Any) -> Found:
         if feed.mask is not None:
             yield from _cells(read, row, columns, feed.mask.cells(number, ours, ours))
         if answers is not None:
-            yield from _answer(read, row, columns[answers[number]].tolist())
+            yield from differing_answer(read, row, columns[answers[number]].tolist())
 
 
 def _parts(read: Reading, count: int) -> list[tuple[int, np.ndarray]]:
@@ -162,7 +162,7 @@ def _answers_of(expected: Any, feed: Feed) -> np.ndarray | None:
     return (np.array(edges) - feed.tokens.layout.begin).T
 
 
-def _answer(read: Reading, row: int, right: list[int]) -> Found:
+def differing_answer(read: Reading, row: int, right: list[int]) -> Found:
     if (fed := list(answer_positions(read)[row])) != right:
         ours, theirs = (
             brief(read.tokenizer.decode(read.ids[row, max(start, 0) : end + 1].tolist()))

@@ -8,13 +8,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.checks.batch.chat_checks import free_tokens
-from toolkit.checks.batch.expectations import differing_labels
+from toolkit.checks.batch.expectations import differing_answer, differing_labels
 from toolkit.checks.batch.id_checks import first_difference
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading
 from toolkit.core.errors import InputError, brief, counted
@@ -28,6 +29,7 @@ from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.probe import Probe, probe_of
 from toolkit.transforms.align_words import align_words
 from toolkit.transforms.encode_chats import encode_chats
+from toolkit.transforms.encode_pairs import encode_pairs
 
 _MADE = re.compile(r"(_ids|_masks?|_positions|^labels?)$")  # columns that preprocessing makes
 _EDGE = "|"  # stands for a special token, or the end of a row
@@ -134,6 +136,41 @@ class Comparer:
             free[columns] |= (fed == NONE) & is_chat
         for finding in differing_labels(read, feed, row, columns, right, free):
             yield Difference(finding, Expected(columns, None, right, feed.label_names))
+
+    def answers(self, read: Reading, part: Part, example: Example) -> Found:
+        """Any answer of the record may be trained. A window without it must say so."""
+        if example.answers is None or "start_positions" not in read.inputs:
+            return
+        each = [replace(example, answers=x) for x in ([], *([x] for x in example.answers))]
+        try:
+            result = encode_pairs(self.tokenizer, each, padding_side="right", max_length=NO_LIMIT)
+        except InputError:  # a source's audit names the cause
+            return
+        row, columns = part
+        fed, whole = read.ids[row, columns].tolist(), result.input_ids[0].tolist()
+        if (skipped := _skipped(fed[: len(fed) - len(read.probe.suffix)], whole)) is None:
+            return
+        none, *edges = np.stack([result.start_positions, result.end_positions], axis=1).tolist()
+        found = []
+        for start, end in edges or [none]:
+            moved = [start - skipped, end - skipped]
+            is_held = moved[0] > 0 and fed[moved[0] : moved[1] + 1] == whole[start : end + 1]
+            right = columns[moved if is_held else none].tolist()
+            found.append([*differing_answer(read, row, right)])
+        self.checked.add("labels_differ")
+        yield from min(found, key=len)
+
+
+def _skipped(window: list[int], whole: list[int]) -> int | None:
+    """How many tokens a window leaves out after the start that it shares; None if it is no window.
+
+    >>> _skipped([1, 2, 5, 6], [1, 2, 3, 4, 5, 6, 7]), _skipped([1, 2, 9], [1, 2, 3])
+    (2, None)
+    """
+    shared = next((n for n, x in enumerate(window) if [x] != whole[n : n + 1]), len(window))
+    rest = window[shared:]
+    starts = (n for n in range(shared, len(whole) + 1) if whole[n : n + len(rest)] == rest)
+    return next((start - shared for start in starts), None)
 
 
 def _texts(example: Example, side: int = 0) -> list[str]:

@@ -204,8 +204,8 @@ class _Run:
             report = report._with_findings_(identical_pairs(read), "pair_identical")
         records = np.full(read.ids.shape, NONE)
         found: list[Any] = []
-        for parts, candidates in self._records(data, read, items, numbers):
-            number, differences = self._closest(read, parts, candidates, data)
+        for parts, candidates, is_whole in self._records(data, read, items, numbers):
+            number, differences = self._closest(read, parts, candidates, data, is_whole)
             found += differences
             for row, columns in parts:
                 is_first = not read.real[row, : columns.min(initial=len(records[row]))].any()
@@ -253,33 +253,41 @@ class _Run:
 
     def _records(
         self, data: TrainerData, read: Reading, items: Any, numbers: list[int]
-    ) -> Iterator[tuple[list[Part], Candidates]]:
-        """The parts that each record fills in a batch, and which records it may be."""
+    ) -> Iterator[tuple[list[Part], Candidates, bool]]:
+        """The parts that each record fills, which records it may be, and whether it is whole."""
         units = record_parts(read, len(numbers))
         if (index := self.index) is not None and data is self.train:
             for parts in () if index.is_stream else units:
                 if found := index.find(read, parts):
-                    is_whole = len(index.pieces[found[0]]) == 1  # and not cut into windows
-                    own = {index.numbers[x]: index.examples[x] if is_whole else None for x in found}
-                    yield parts, own
+                    own: Candidates = {index.numbers[x]: index.examples[x] for x in found}
+                    yield parts, own, len(index.pieces[found[0]]) == 1
         elif len(units) == len(numbers):
             for parts, n in zip(units, numbers, strict=True):
                 item = data.dataset[n] if data.is_indexed else items[n]
-                yield parts, {data.number(n): own_example(item)}
+                yield parts, {data.number(n): own_example(item)}, True
         elif len(read.ids) == len(numbers):  # each was packed beforehand
             for row, n in enumerate(numbers):
-                yield [Part(row, np.flatnonzero(read.real[row]))], {data.number(n): None}
+                yield [Part(row, np.flatnonzero(read.real[row]))], {data.number(n): None}, True
 
     def _closest(
-        self, read: Reading, parts: list[Part], candidates: Candidates, data: TrainerData
+        self,
+        read: Reading,
+        parts: list[Part],
+        candidates: Candidates,
+        data: TrainerData,
+        is_whole: bool,
     ) -> tuple[int, list[Any]]:
         """A record's number and differences. Records of one text may have other labels."""
         is_source, found = self.index is not None and data is self.train, {}
         for number, example in candidates.items():
-            if example is None:
+            if example is None or not (is_whole or example.answers is not None):
                 return number, []
             self.keys.update(name for _, name in (example.origin or Origin()).fields)
-            found[number] = [*self.comparer.differences(read, parts, example, is_source=is_source)]
+            found[number] = [*self.comparer.answers(read, parts[0], example)]
+            if is_whole:
+                found[number] += self.comparer.differences(
+                    read, parts, example, is_source=is_source
+                )
             if not found[number]:
                 break
         self.compared += 1
