@@ -320,6 +320,34 @@ def test_a_classifier(fault, load, tmp_path):
     assert {"label_names_differ", "records_dropped", "loss_fails"} <= {*report.checked}
 
 
+STARS, MOODS = [1, 2, 5, 5, 1, 2, 5, 1, 2], ["neg", "pos", "pos"] * 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "fed", "wrong"),
+    [
+        (STARS, [0, 0, 1, 1, 0, 0, 1, 0, 0], []),
+        (STARS, [1, 0, 1, 1, 0, 0, 1, 0, 0], [0]),
+        ([0, 1, 0] * 3, [0] * 9, [1, 4, 7]),
+        (MOODS, [0, 1, 1] * 3, []),
+        (MOODS, [1, 0, 0] * 3, range(1, 8)),
+    ],
+    ids=["merged", "one changed", "all alike", "by name", "flipped"],
+)
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_class_that_is_not_its_records_is_named(labels, fed, wrong, is_file, load, tmp_path):
+    tokenizer, texts = load("cased"), [said(n % 8) for n in range(9)]  # one text has two labels
+    source = Dataset.from_dict({"text": texts, "label": labels})
+    source.to_csv(tmp_path / "a.csv")
+    rows = [{**tokenizer(text), "label": x} for text, x in zip(texts, fed, strict=True)]
+    model = bert(tokenizer, AutoModelForSequenceClassification, ["neg", "pos"])
+    trainer = Trainer(model, TrainingArguments(tmp_path, **QUIET), None, rows, None, tokenizer)
+    report = tk.inspect_trainer(trainer, source=tmp_path / "a.csv" if is_file else source)
+    assert report.counts == ({"labels_differ": len(wrong)} if wrong else {})
+    assert {x.record % 8 for x in report.findings} == {x % 8 for x in wrong}
+    assert "labels_differ" in report.checked
+
+
 @pytest.mark.parametrize("name", ["cased", "roberta"])
 @pytest.mark.parametrize("fault", [None, "one late", "lost", "in the wrong window", "another gold"])
 def test_answers_in_windows(fault, name, load, tmp_path):

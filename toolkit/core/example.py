@@ -17,10 +17,12 @@ class Origin:
         fields: pairs of an example's field and the record's own name for it.
         unread: the record's other names, each with what it may hold: "text", "records", "tags",
             "spans", "numbers" or "a loss setting"; or "" where it seems harmless, or was set aside.
+        label: the class in an unread field called `label` or `labels`, as a number or a name.
     """
 
     fields: tuple[tuple[str, str], ...] = ()
     unread: tuple[tuple[str, str], ...] = ()
+    label: int | str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

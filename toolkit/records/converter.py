@@ -152,15 +152,17 @@ class Converter:
     def _origin(
         self, record: Mapping[Any, Any], found: Mapping[str, Any], fields: Mapping[str, Any]
     ) -> Origin:
-        unread = []
+        unread, label = [], None
         for key in record.keys() - found.values() - {MASKED_IDS}:
             name, value, holds = self._names[key], record[key], ""
             if name not in self._set_aside:
                 holds = may_hold(name, value, len(fields.get("words", ())))
                 if ("messages" in fields or "completion" in fields) and sets_loss(name, value):
                     holds = LOSS_SETTING
+                if name in ("label", "labels") and not holds and isinstance(value, int | str):
+                    label = value
             unread.append((str(key), holds))
-        return _shared_origin(tuple(found.items()), tuple(sorted(unread)))
+        return _shared_origin(tuple(found.items()), tuple(sorted(unread)), label)
 
 
 def named_record(value: Any) -> dict[str, Any]:
@@ -184,8 +186,8 @@ def named_record(value: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _shared_origin(fields: tuple[Any, ...], unread: tuple[tuple[str, str], ...]) -> Origin:
-    return Origin(tuple((field, str(key)) for field, key in fields), unread)
+def _shared_origin(fields: tuple[Any, ...], unread: tuple[Any, ...], label: Any) -> Origin:
+    return Origin(tuple((field, str(key)) for field, key in fields), unread, label)
 
 
 def _refuse_media(record: Mapping[Any, Any]) -> None:

@@ -183,7 +183,7 @@ class Inputs(ByRow):
             for name in left_out(example, self.reads):
                 found = Finding("unread_field", "warning", _LEFT_OUT.format(name), Place(row))
                 unread.setdefault(found.message, found)
-            if example.origin is not origin and (origin := example.origin):
+            if example.origin != origin and (origin := example.origin):
                 for found in unread_findings(origin):
                     unread.setdefault(found.message, replace(found, place=Place(row)))
         yield from unread.values()

@@ -180,9 +180,11 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
 
 
 def _saved(audited: Audited) -> dict[str, Any]:
+    example = {name: x for name, x in asdict(audited.example).items() if x is not None}
+    example.get("origin", {}).pop("label", None)  # a file holds no value of an unread field
     return {
         "record": audited.record,
-        "example": {name: x for name, x in asdict(audited.example).items() if x is not None},
+        "example": example,
         "text": audited.text,
         "length": audited.length,
         "findings": [

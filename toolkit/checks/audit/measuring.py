@@ -192,21 +192,21 @@ class Auditor:
             findings = [_alone(x, begin) for x in findings] if is_final else findings
             own = Audited(batch[row], texts[row], lengths[row], findings, record=numbers[row])
             own = own.screened(decoded[row]) if findings or is_final else own
-            of_fields = unread[id(batch[row].origin)]
+            of_fields = unread[batch[row].origin]
             return replace(own, findings=[*own.findings, *of_fields]) if of_fields else own
 
         # Records of one origin share the findings on their fields. Of those that have no others,
         # only the longest can be listed, and the rest are just counted.
-        alike: dict[int, list[int]] = defaultdict(list)
+        alike: dict[Origin | None, list[int]] = defaultdict(list)
         for row, example in enumerate(batch):
-            alike[id(example.origin)].append(row)
-        unread = {key: _note_fields(tally, batch[own[0]].origin) for key, own in alike.items()}
+            alike[example.origin].append(row)
+        unread = {origin: _note_fields(tally, origin) for origin in alike}
         notable: dict[Audited, int] = {}
-        for key, own in alike.items():
+        for origin, own in alike.items():
             least = sorted(lengths[row] for row in own)[-self.keep :][0]
             notable |= {audited(x): x for x in own if x in found or lengths[x] >= least}
             rest = [numbers[x] for x in own if x not in found and lengths[x] < least]
-            for finding in unread[key] if rest else ():
+            for finding in unread[origin] if rest else ():
                 tally.causes[cause_of(finding)] += len(rest)
                 flagged[graded_kind(finding)].update(rest)
         tally.causes.update(chain.from_iterable(each.causes for each in notable))

@@ -5,7 +5,7 @@ own, so only its letters and digits must arrive.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +19,7 @@ from toolkit.checks.batch.expectations import differing_answer, differing_labels
 from toolkit.checks.batch.id_checks import first_difference
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.example import Example, as_group
+from toolkit.core.example import Example, Origin, as_group
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
 from toolkit.readers.read import Corpus
@@ -69,6 +69,7 @@ class Comparer:
     def __init__(self, tokenizer: Any, template: str | None, label_ids: Mapping[str, int]) -> None:
         self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
         self.checked: set[str] = set()
+        self._classes: dict[int | str, Counter[int]] = defaultdict(Counter)  # fed for each label
 
     def encoded(self, examples: Sequence[Example]) -> Any:
         """Our own result for examples of one shape, or None."""
@@ -137,6 +138,30 @@ class Comparer:
         for finding in differing_labels(read, feed, row, columns, right, free):
             yield Difference(finding, Expected(columns, None, right, feed.label_names))
 
+    def count_class(self, read: Reading, part: Part, example: Example) -> None:
+        """Preprocessing may renumber or merge classes, so learn how from all of the data."""
+        if found := _label_and_class(read, part, example):
+            self._classes[found[0]][found[1]] += 1
+
+    def classes(self, read: Reading, part: Part, example: Example) -> Found:
+        """A label that the model names has that id. Any other has the one that it mostly has."""
+        if not (found := _label_and_class(read, part, example)) or found[0] not in self._classes:
+            return
+        self.checked.add("labels_differ")
+        label, fed = found
+        usual = {name: counts.most_common(1)[0][0] for name, counts in self._classes.items()}
+        right, why = usual[label], "as most records with that label are"
+        if isinstance(label, str) and label in self.label_ids:
+            right, why = self.label_ids[label], "as the model's label2id says"
+        elif isinstance(label, int) and len({*usual.values()}) == 1 < len(usual):
+            right, why = label, "and most records of every label are fed as that one class"
+        if fed != right:
+            message = (
+                f"The record's label {brief(label)} is fed as class {fed} instead of {right}, "
+                f"{why}. Check that the labels are mapped, sorted and filtered with their texts."
+            )
+            yield Finding("labels_differ", "warning", message, Place(part.row))
+
     def answers(self, read: Reading, part: Part, example: Example) -> Found:
         """Any answer of the record may be trained. A window without it must say so."""
         if example.answers is None or "start_positions" not in read.inputs:
@@ -159,6 +184,15 @@ class Comparer:
             found.append([*differing_answer(read, row, right)])
         self.checked.add("labels_differ")
         yield from min(found, key=len)
+
+
+def _label_and_class(read: Reading, part: Part, example: Example) -> tuple[int | str, int] | None:
+    """A record's own label, and the class that its row is fed; None unless there are both."""
+    label, fed = (example.origin or Origin()).label, read.inputs.get("labels")
+    if label is None or fed is None or fed.shape != (len(read.ids),) or fed.is_floating_point():
+        return None
+    # A table's cell holds a number as text.
+    return int(label) if str(label).isdecimal() else label, int(fed[part.row])
 
 
 def _skipped(window: list[int], whole: list[int]) -> int | None:

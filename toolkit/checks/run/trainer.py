@@ -285,6 +285,7 @@ class _Run:
             self.keys.update(name for _, name in (example.origin or Origin()).fields)
             found[number] = [*self.comparer.answers(read, parts[0], example)]
             if is_whole:
+                found[number] += self.comparer.classes(read, parts[0], example)
                 found[number] += self.comparer.differences(
                     read, parts, example, is_source=is_source
                 )
@@ -305,7 +306,8 @@ class _Run:
                     batch = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
                     read = read_meaning(tokenizer, as_tensors(batch, "The batch"), traits)
                     for parts in record_parts(read, len(numbers)):
-                        index.find(read, parts)
+                        for found in index.find(read, parts)[:1]:
+                            self.comparer.count_class(read, parts[0], index.examples[found])
             is_whole &= next(groups, None) is None
         if is_whole:
             self.seen.checked.add("records_dropped")
