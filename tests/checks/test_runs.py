@@ -320,6 +320,23 @@ def test_a_classifier(fault, load, tmp_path):
     assert {"label_names_differ", "records_dropped", "loss_fails"} <= {*report.checked}
 
 
+@pytest.mark.parametrize("dropped", [None, "short", "long"])
+@pytest.mark.parametrize("prompt", ["{}", "Review: {} Mood?"])
+def test_short_texts_in_a_prompt_are_not_taken_for_dropped(prompt, dropped, load, tmp_path):
+    tokenizer, long = load("cased"), said(1, 30)
+    texts = ["good", "bad", "very good", "not very good", long, long.rsplit(" ", 9)[0], said(2, 30)]
+    source = [{"text": text, "label": number % 2} for number, text in enumerate(texts)]
+    rows = [{**tokenizer(prompt.format(x["text"])), "label": x["label"]} for x in source]
+    if dropped:
+        del rows[1 if dropped == "short" else 6]
+    model = bert(tokenizer, AutoModelForSequenceClassification, ["neg", "pos"])
+    trainer = Trainer(model, TrainingArguments(tmp_path, **QUIET), None, rows, None, tokenizer)
+    report = tk.inspect_trainer(trainer, source=source)
+    record = 6 if dropped == "long" else 1 if prompt == "{}" else None
+    assert named(report) == ({("records_dropped", record)} if dropped else set())
+    assert ("records_dropped" in report.checked) == bool(dropped or prompt == "{}")
+
+
 STARS, MOODS = [1, 2, 5, 5, 1, 2, 5, 1, 2], ["neg", "pos", "pos"] * 3
 
 
@@ -327,7 +344,7 @@ STARS, MOODS = [1, 2, 5, 5, 1, 2, 5, 1, 2], ["neg", "pos", "pos"] * 3
     ("labels", "fed", "wrong"),
     [
         (STARS, [0, 0, 1, 1, 0, 0, 1, 0, 0], []),
-        (STARS, [1, 0, 1, 1, 0, 0, 1, 0, 0], [0]),
+        (STARS, [0, 0, 1, 1, 1, 0, 1, 0, 0], [4]),
         ([0, 1, 0] * 3, [0] * 9, [1, 4, 7]),
         (MOODS, [0, 1, 1] * 3, []),
         (MOODS, [1, 0, 0] * 3, range(1, 8)),

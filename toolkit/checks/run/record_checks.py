@@ -19,14 +19,13 @@ from toolkit.checks.batch.expectations import differing_answer, differing_labels
 from toolkit.checks.batch.id_checks import first_difference
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading
 from toolkit.core.errors import InputError, brief, counted
-from toolkit.core.example import Example, Origin, as_group
+from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
-from toolkit.readers.read import Corpus
 from toolkit.records.converter import Converter
 from toolkit.records.secrets import MARKERS, has_secret
 from toolkit.tokens.layout import NO_LIMIT
-from toolkit.tokens.probe import Probe, probe_of
+from toolkit.tokens.probe import Probe
 from toolkit.transforms.align_words import align_words
 from toolkit.transforms.encode_chats import encode_chats
 from toolkit.transforms.encode_pairs import encode_pairs
@@ -34,7 +33,6 @@ from toolkit.transforms.encode_pairs import encode_pairs
 _MADE = re.compile(r"(_ids|_masks?|_positions|^labels?)$")  # columns that preprocessing makes
 _EDGE = "|"  # stands for a special token, or the end of a row
 _BY_CHANCE = 6  # fewer letters may match anywhere
-_CANDIDATES, _CHUNK = 32, 256
 
 
 class Part(NamedTuple):
@@ -59,7 +57,7 @@ def own_example(item: Any) -> Example | None:
         item = {key: x for key, x in item.items() if not (is_made and _MADE.search(str(key)))}
     with suppress(InputError):
         example = Converter().example(item)
-        return example if _texts(example) else None
+        return example if texts_of_record(example) else None
     return None
 
 
@@ -70,6 +68,7 @@ class Comparer:
         self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
         self.checked: set[str] = set()
         self._classes: dict[int | str, Counter[int]] = defaultdict(Counter)  # fed for each label
+        self._rows: set[tuple[int, int]] = set()  # each example's identity, with a class it is fed
 
     def encoded(self, examples: Sequence[Example]) -> Any:
         """Our own result for examples of one shape, or None."""
@@ -99,7 +98,7 @@ class Comparer:
         for side, part in enumerate(parts):
             fed = read.text_ids[part.row, part.columns]
             side = min(side, int(example.rejected is not None))
-            lost = [*_lost_texts(read, part, _texts(example, side))]
+            lost = [*_lost_texts(read, part, texts_of_record(example, side))]
             is_chat = example.messages is not None and bool(read.chats.is_chat.any())
             is_exact = feed and is_chat and not np.isin(fed, read.placeholders).any()
             has_more = example.tools or any("tool_calls" in x for x in example.messages or ())
@@ -142,6 +141,7 @@ class Comparer:
         """Preprocessing may renumber or merge classes, so learn how from all of the data."""
         if found := _label_and_class(read, part, example):
             self._classes[found[0]][found[1]] += 1
+            self._rows.add((id(example), found[1]))
 
     def classes(self, read: Reading, part: Part, example: Example) -> Found:
         """A label that the model names has that id. Any other has the one that it mostly has."""
@@ -155,7 +155,8 @@ class Comparer:
             right, why = self.label_ids[label], "as the model's label2id says"
         elif isinstance(label, int) and len({*usual.values()}) == 1 < len(usual):
             right, why = label, "and most records of every label are fed as that one class"
-        if fed != right:
+        # If the record has a right row too, this one is that of another record, much like it.
+        if fed != right and (id(example), right) not in self._rows:
             message = (
                 f"The record's label {brief(label)} is fed as class {fed} instead of {right}, "
                 f"{why}. Check that the labels are mapped, sorted and filtered with their texts."
@@ -207,7 +208,7 @@ def _skipped(window: list[int], whole: list[int]) -> int | None:
     return next((start - shared for start in starts), None)
 
 
-def _texts(example: Example, side: int = 0) -> list[str]:
+def texts_of_record(example: Example, side: int = 0) -> list[str]:
     """All of an example's text that a model should get."""
     answer = example.rejected if side else example.messages or example.completion
     found = [example.text or " ".join(example.words or ()), example.pair]
@@ -222,7 +223,7 @@ def _letters(probe: Probe, ids: Sequence[int]) -> str:
     return "".join(_EDGE if x is None else re.sub(r"[\W_]", "", x.casefold()) for x in texts)
 
 
-def _rows_of(read: Reading, part: Part) -> list[list[int]]:
+def ids_of_part(read: Reading, part: Part) -> list[list[int]]:
     """A part's ids, and its decoder's target if it has one."""
     rows = [read.text_ids[part.row, part.columns]]
     if read.task == "target" and read.labels is not None:
@@ -232,7 +233,7 @@ def _rows_of(read: Reading, part: Part) -> list[list[int]]:
 
 def _lost_texts(read: Reading, part: Part, texts: list[str]) -> Iterator[tuple[str, bool]]:
     """Each text that does not arrive whole, and whether it was cut."""
-    fed = _EDGE.join(_letters(read.probe, row) for row in _rows_of(read, part))
+    fed = _EDGE.join(_letters(read.probe, row) for row in ids_of_part(read, part))
     for text in texts:
         if (own := _letters(read.probe, read.probe.ids(text)).strip(_EDGE)) not in fed:
             yield text, any(_is_cut(own.replace(_EDGE, ""), x) for x in fed.split(_EDGE) if x)
@@ -284,84 +285,3 @@ def _chat_ids(read: Reading, part: Part, ids: np.ndarray, severity: Severity) ->
         place, said = first_difference(read, row, columns, fed, right)
         message = f"{said} So the row is not its record under the chat template."
         yield Difference(Finding("ids_differ", severity, message, place), shown)
-
-
-class SourceIndex:
-    """Finds the record of a source that some tokens come from, by their runs of three.
-
-    Attributes:
-        numbers: for each example, the number of its record.
-        pieces: for each example that was found, the distinct rows that it was found in.
-    """
-
-    def __init__(self, corpus: Corpus, comparer: Comparer) -> None:
-        records = enumerate(as_group(entry).records for entry in corpus._entries_())
-        found = [(n, x) for n, own in records for x in own if isinstance(x, Example)]
-        self.numbers, self.examples = [n for n, _ in found], [x for _, x in found]
-        self._probe = probe_of(comparer.tokenizer)
-        chunks = (self.examples[n : n + _CHUNK] for n in range(0, len(found), _CHUNK))
-        self._runs = [self._runs_of(x) for chunk in chunks for x in self._rows(comparer, chunk)]
-        runs = np.concatenate([np.zeros(0, np.int64), *self._runs])
-        order = runs.argsort(kind="stable")
-        owners = np.repeat(np.arange(len(found), dtype=np.int32), [*map(len, self._runs)])
-        self._table, self._owners = runs[order], owners[order]
-        self._is_seen, self._is_found = np.zeros(len(runs), bool), np.zeros(len(found), bool)
-        self.pieces: dict[int, set[int]] = defaultdict(set)
-        self._looked_up = self._mixed = 0
-
-    def _rows(self, comparer: Comparer, examples: list[Example]) -> list[list[Any]]:
-        """The rows of ids that each example should give."""
-        if all(x.messages for x in examples) and (result := comparer.encoded(examples)):
-            rows: list[list[Any]] = [[] for _ in examples]
-            for number, ids in zip(
-                result.tokens.example_ids, result.tokens.ids.tolist(), strict=True
-            ):
-                rows[number].append(ids)
-            return rows
-        if len(examples) > 1:
-            return [rows for example in examples for rows in self._rows(comparer, [example])]
-        texts = [text for side in (0, 1) for text in _texts(examples[0], side)]
-        given = [examples[0].tokenized["input_ids"]] if examples[0].tokenized and not texts else []
-        return [[*given, *(self._probe.ids(x + text) for text in texts for x in ("", " "))]]
-
-    def _runs_of(self, rows: Sequence[Any]) -> np.ndarray:
-        ids = np.concatenate([[0, 0], *(np.append(np.add(row, 1), [0, 0]) for row in rows)])
-        ids = np.where(np.isin(ids - 1, self._probe.special_ids), 0, ids).astype(np.int64)
-        return np.setdiff1d(ids[:-2] << 42 | ids[1:-1] << 21 | ids[2:], [0])
-
-    def find(self, read: Reading, parts: list[Part]) -> list[int]:
-        """The examples that share the most runs. Of equal ones, each comes first in its turn."""
-        runs = self._runs_of([row for part in parts for row in _rows_of(read, part)])
-        starts, ends = (self._table.searchsorted(runs, side) for side in ("left", "right"))
-        known = np.flatnonzero(ends > starts)
-        self._is_seen[starts[known]] = True
-        candidates: set[int] = set()
-        for rare in known[np.argsort((ends - starts)[known], kind="stable")[:8]]:
-            owners = self._owners[starts[rare] : ends[rare]]
-            if candidates and len(owners) > _CANDIDATES:  # such a run tells nothing more
-                break
-            candidates.update(owners[self._is_found[owners].argsort(kind="stable")[:_CANDIDATES]])
-        if not candidates:
-            return []
-        shared = {x: len(np.intersect1d(runs, self._runs[x], True)) for x in sorted(candidates)}
-        scores = {int(x): (count, count == len(self._runs[x])) for x, count in shared.items()}
-        top = max(scores.values())
-        equals = sorted((x for x in scores if scores[x] == top), key=self._is_found.__getitem__)
-        best = equals[0]
-        self._is_found[best], self._looked_up = True, self._looked_up + 1
-        self._mixed += bool(read.real[parts[0].row].all() and shared[best] < 0.9 * len(known))
-        self.pieces[best].add(hash(runs.tobytes()))
-        return equals
-
-    @property
-    def is_stream(self) -> bool:
-        """Whether rows are cut from the records joined together, so that none is one record's."""
-        return 4 * self._mixed > self._looked_up
-
-    def missing(self) -> list[int]:
-        """The numbers of the records that were found in no row."""
-        is_found = self._is_found
-        if self.is_stream:
-            seen = (self._is_seen[self._table.searchsorted(runs)] for runs in self._runs)
-            is_found = np.array([3 * flags.sum() >= 2 * len(flags) for flags in seen])
-        return np.unique(np.array(self.numbers, np.int64)[~is_found]).tolist()

@@ -15,14 +15,9 @@ from toolkit.checks.batch.meaning import Found, Reading, read_meaning
 from toolkit.checks.batch.trials import Trials
 from toolkit.checks.run import rehearsal
 from toolkit.checks.run.loss_checks import LossMeter
-from toolkit.checks.run.record_checks import (
-    Comparer,
-    Part,
-    SourceIndex,
-    own_example,
-    record_parts,
-)
+from toolkit.checks.run.record_checks import Comparer, Part, own_example, record_parts
 from toolkit.checks.run.serving import check_serving
+from toolkit.checks.run.source_index import SourceIndex
 from toolkit.checks.run.stream import model_note, survey
 from toolkit.checks.run.stream_report import BatchesReport
 from toolkit.checks.run.trainer_data import (
@@ -309,12 +304,28 @@ class _Run:
                         for found in index.find(read, parts)[:1]:
                             self.comparer.count_class(read, parts[0], index.examples[found])
             is_whole &= next(groups, None) is None
+            if data is self.train:
+                spare = index.spare_rows
         if is_whole:
-            self.seen.checked.add("records_dropped")
-            advice = "It is in no row of the data. Check max_length, and each filter."
-            self.seen.add_general(_dropped(index.missing(), advice))
+            self._add_dropped(*index.missing(spare > 0), spare)
         else:
             self.seen.notes.append("To see whether a stream drops records, pass limit=None.")
+
+    def _add_dropped(self, sure: list[int], doubtful: list[int], spare_rows: int) -> None:
+        fix = "Check max_length, and each filter."
+        self.seen.add_general(_dropped(sure, f"It is in no row of the data. {fix}"))
+        if not doubtful:
+            self.seen.checked.add("records_dropped")
+            return
+        untraced = (
+            f"No row was traced to {counted(len(doubtful), 'record')} with a short or repeated "
+            f"text, such as record {doubtful[0]}"
+        )
+        if len(doubtful) <= spare_rows:
+            self.seen.notes.append(f"{untraced}, but there are rows enough for them.")
+        else:
+            message = f"{untraced}, and only {counted(spare_rows, 'row')} could hold them. {fix}"
+            self.seen.add_general([Finding("records_dropped", "warning", message, Place(0))])
 
 
 def _dropped(numbers: Iterable[int], advice: str) -> Iterator[Finding]:
