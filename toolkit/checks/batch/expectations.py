@@ -80,6 +80,11 @@ def differing_labels(
         yield Finding("labels_differ", "warning", message, Place(row))
         return
     fed = read.labels[row, columns]
+    if read.task == "tags":  # the usual recipe labels the lone ▁ before a word, and we its letters
+        ids = read.ids[row, columns].clip(0, read.probe.size - 1)
+        is_blank = read.probe.blank(ids) & (right == NONE)
+        early = np.flatnonzero(is_blank[:-1] & (fed[:-1] == right[1:]) & (fed[:-1] != NONE))
+        fed[early], fed[early + 1] = NONE, right[early + 1]
     if not (wrong := np.flatnonzero((fed != right) & ~free[columns])).size:
         return
     first, column = wrong[0], int(columns[wrong[0]])

@@ -67,6 +67,7 @@ class Comparer:
     def __init__(self, tokenizer: Any, template: str | None, label_ids: Mapping[str, int]) -> None:
         self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
         self.checked: set[str] = set()
+        self.rows_are_ours = False  # some row had the ids that we would give its record
         self._classes: dict[int | str, Counter[int]] = defaultdict(Counter)  # fed for each label
         self._rows: set[tuple[int, int]] = set()  # each example's identity, with a class it is fed
 
@@ -121,7 +122,9 @@ class Comparer:
         size = min(len(columns), len(ids)) - 1  # the last may be a stop token, or a cut
         columns = columns[:size]
         task = "tags" if feed.tokens.words is not None else "next"
-        if read.task != task or not np.array_equal(read.ids[row, columns], ids[:size]):
+        is_ours = np.array_equal(read.ids[row, columns], ids[:size])
+        self.rows_are_ours |= is_ours and read.task != "target"
+        if read.task != task or not is_ours:
             return
         assert read.labels is not None
         self.checked.add("labels_differ")
@@ -213,8 +216,10 @@ def texts_of_record(example: Example, side: int = 0) -> list[str]:
     answer = example.rejected if side else example.messages or example.completion
     found = [example.text or " ".join(example.words or ()), example.pair]
     found += [answer] if isinstance(answer, str) else [x.get("content") for x in answer or ()]
-    texts = (x for x in found if isinstance(x, str))
-    return [part for text in texts for part in re.split("|".join(MARKERS), text) if part.strip()]
+    texts, breaks = (x for x in found if isinstance(x, str)), [*MARKERS]
+    if "input" in dict((example.origin or Origin()).fields):  # we joined it to its instruction
+        breaks.append("\n\n")
+    return [part for text in texts for part in re.split("|".join(breaks), text) if part.strip()]
 
 
 def _letters(probe: Probe, ids: Sequence[int]) -> str:

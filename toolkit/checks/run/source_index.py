@@ -13,7 +13,7 @@ from toolkit.readers.read import Corpus
 from toolkit.tokens.probe import probe_of
 
 _CANDIDATES, _CHUNK = 32, 256
-_FEW_RUNS = 16  # with fewer, a prompt or another letter case can leave none of them
+_FEW_RUNS = 10  # with fewer, a prompt or another letter case can leave none of them
 
 
 class SourceIndex:
@@ -89,22 +89,29 @@ class SourceIndex:
         """Whether rows are cut from the records joined together, so that none is one record's."""
         return 4 * self._mixed > self._looked_up
 
-    @property
-    def spare_rows(self) -> int:
-        """How many of the rows so far were traced to no record, or to one that had a row."""
-        return self._asked - int(self._is_found.sum())
+    def progress(self) -> np.ndarray:
+        """How many rows were looked up so far, and how many examples were found in them."""
+        return np.array([self._asked, self._is_found.sum()])
 
-    def missing(self, has_spare_rows: bool) -> tuple[list[int], list[int]]:
+    def missing(self, spare_rows: int) -> tuple[list[int], list[int]]:
         """The numbers of the records that were found in no row: the sure, and the doubtful.
 
-        A short record, or one that others contain, may be in a spare row without being known there.
+        A short record, or one that others contain, may be in one of the rows that were traced to no
+        record of their own. A stream has room for any short one.
         """
         lost = np.flatnonzero(~self._is_found)
-        seen = [self._is_seen[self._table.searchsorted(self._runs[x])] for x in lost]
-        is_contained = np.array([3 * flags.sum() >= 2 * len(flags) for flags in seen], bool)
-        is_short = np.array([len(flags) < _FEW_RUNS for flags in seen], bool)
+        seen = [self._is_seen[self._table.searchsorted(_inner(self._runs[x]))] for x in lost]
+        is_contained = np.array([3 * x.sum() >= 2 * len(x) > 0 for x in seen], bool)
+        is_short = np.array([len(x) < _FEW_RUNS for x in seen], bool)
         numbers = np.array(self.numbers, np.int64)[lost]
         if self.is_stream:
-            return np.unique(numbers[~is_contained]).tolist(), []
-        is_doubtful = (is_contained | is_short) & has_spare_rows
+            numbers, is_doubtful = numbers[~is_contained], is_short[~is_contained]
+        else:
+            is_doubtful = (is_contained | is_short) & (spare_rows > 0)
         return np.unique(numbers[~is_doubtful]).tolist(), np.unique(numbers[is_doubtful]).tolist()
+
+
+def _inner(runs: np.ndarray) -> np.ndarray:
+    """The runs that hold no special token and no edge, and so do not hang on what is around."""
+    tokens = runs[:, None] >> np.array([42, 21, 0]) & (2**21 - 1)
+    return runs[tokens.all(axis=1)]

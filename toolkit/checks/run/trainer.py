@@ -44,6 +44,8 @@ if TYPE_CHECKING:
 Candidates = dict[int, Example | None]  # records by number; None where there is nothing to compare
 _REHEARSED, _SAMPLE = 3, 64  # batches, and the positions of each whose target is measured
 _WATCH = "To check it as it runs, call trainer.train() in `with tk.watch(model, tokenizer)`"
+_BARE_TEMPLATE = "{% for x in messages %}{{ x.role }}: {{ x.content }}\n{% endfor %}"
+_OF_OUR_ROWS = {"answer_merged", "content_dropped", "no_stop_token", "prompt_differs"}
 # One cause gives one finding: each of these kinds is left out of a row that has one of the others.
 _EXPLAINED = {
     "truncated": {"answer_cut", "no_trained_tokens", "pair_identical"},
@@ -160,17 +162,24 @@ class _Run:
                 return
             data.seen.add_general(other_label_names(data, self.comparer.label_ids))
         if source is not None:
-            found = audit(
-                self.tokenizer, source, max_length=NO_LIMIT, template=self.comparer.template
-            )
-            seen.add_counted(found, skipped={kind for _, kind in seen.findings})  # known from rows
-            seen.checked |= {*found.checked} - {"truncated"}
+            self._audit(source)
         serving = check_serving(
             self.trainer.model, self.tokenizer, seen_ids=self.ids, texts=self.texts
         )
         seen.add_general(serving.findings)
         seen.checked |= {*serving.checked, *self.comparer.checked}
         self._add_notes()
+
+    def _audit(self, source: Corpus) -> None:
+        """What hangs on how we would write a record holds only if the trainer writes it so too."""
+        template, seen = self.comparer.template, self.seen
+        if template is None and not self.comparer.tokenizer.chat_template:
+            template = _BARE_TEMPLATE
+        found = audit(self.tokenizer, source, max_length=NO_LIMIT, template=template)
+        foreign = set() if self.comparer.rows_are_ours else _OF_OUR_ROWS
+        known = {kind for _, kind in seen.findings}
+        seen.add_counted(found, skipped=known | foreign)
+        seen.checked |= {*found.checked} - {"truncated", *foreign}
 
     def _add_notes(self) -> None:
         seen, meter = self.seen, self.meter
@@ -293,8 +302,9 @@ class _Run:
         """Collate all of the data, and look each row up in the source."""
         index = self.index = SourceIndex(source, self.comparer)
         tokenizer, traits, is_whole = self.comparer.tokenizer, self.meter.trials.traits, True
+        spare = 0
         for data in self.every:
-            groups = data.in_order(32)
+            groups, before = data.in_order(32), index.progress()
             for items in islice(groups, None if data.is_indexed else limit):
                 with suppress(InputError):
                     batch, numbers, _ = data.collated(items)
@@ -304,15 +314,16 @@ class _Run:
                         for found in index.find(read, parts)[:1]:
                             self.comparer.count_class(read, parts[0], index.examples[found])
             is_whole &= next(groups, None) is None
-            if data is self.train:
-                spare = index.spare_rows
+            rows, records = (index.progress() - before).tolist()
+            if data is self.train or 2 * records > rows:  # else it is not from this source
+                spare += rows - records
         if is_whole:
-            self._add_dropped(*index.missing(spare > 0), spare)
+            self._add_dropped(index, spare)
         else:
             self.seen.notes.append("To see whether a stream drops records, pass limit=None.")
 
-    def _add_dropped(self, sure: list[int], doubtful: list[int], spare_rows: int) -> None:
-        fix = "Check max_length, and each filter."
+    def _add_dropped(self, index: SourceIndex, spare_rows: int) -> None:
+        (sure, doubtful), fix = index.missing(spare_rows), "Check max_length, and each filter."
         self.seen.add_general(_dropped(sure, f"It is in no row of the data. {fix}"))
         if not doubtful:
             self.seen.checked.add("records_dropped")
@@ -321,8 +332,8 @@ class _Run:
             f"No row was traced to {counted(len(doubtful), 'record')} with a short or repeated "
             f"text, such as record {doubtful[0]}"
         )
-        if len(doubtful) <= spare_rows:
-            self.seen.notes.append(f"{untraced}, but there are rows enough for them.")
+        if index.is_stream or len(doubtful) <= spare_rows:
+            self.seen.notes.append(f"{untraced}, but the rows have room for them.")
         else:
             message = f"{untraced}, and only {counted(spare_rows, 'row')} could hold them. {fix}"
             self.seen.add_general([Finding("records_dropped", "warning", message, Place(0))])

@@ -1,0 +1,78 @@
+"""The usual ways to preprocess are quiet against their source, and a fault in them is not."""
+
+from copy import deepcopy
+
+import pytest
+import transformers
+
+import toolkit as tk
+from tests.checks.test_runs import QUIET, named, said
+from tests.models.zoo import tiny
+
+
+def inspected(family, head, tokenizer, collate, rows, source, folder, **settings):
+    ids = {f"{x}_token_id": getattr(tokenizer, f"{x}_token_id") for x in ("pad", "eos")}
+    auto = getattr(transformers, f"AutoModelFor{head}")
+    model = tiny(family, auto=auto, vocab_size=len(tokenizer), **ids, **settings)
+    options = transformers.TrainingArguments(folder, **QUIET)
+    trainer = transformers.Trainer(model, options, collate, rows, None, tokenizer)
+    return named(tk.inspect_trainer(trainer, source=source))
+
+
+@pytest.fixture(scope="module")
+def gpt2(load):
+    tokenizer = deepcopy(load("gpt2"))
+    tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
+
+
+@pytest.mark.parametrize("loses_input", [False, True])
+def test_instructions_in_a_prompt_of_ones_own_with_no_chat_template(loses_input, gpt2, tmp_path):
+    source = [
+        {"instruction": said(n, 9), "input": said(n + 9), "output": said(n + 20)} for n in range(4)
+    ]
+    rows = []
+    for number, record in enumerate(source):
+        given = "" if loses_input and number == 2 else record["input"]
+        prompt = gpt2(f"Task: {record['instruction']}\nInput: {given}\nResponse:\n").input_ids
+        answer = gpt2(record["output"] + gpt2.eos_token).input_ids
+        rows.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
+    collate = transformers.DataCollatorForSeq2Seq(gpt2)
+    found = inspected("gpt2", "CausalLM", gpt2, collate, rows, source, tmp_path)
+    assert found == ({("ids_differ", 2)} if loses_input else set())
+
+
+@pytest.mark.parametrize("dropped", [None, 9])
+def test_texts_that_are_joined_and_cut_into_blocks(dropped, gpt2, tmp_path):
+    source = [said(n, 20 if n % 3 == 0 else n % 4) for n in range(30)]
+    kept = (text for number, text in enumerate(source) if number != dropped)
+    ids = gpt2(gpt2.eos_token.join(kept)).input_ids
+    blocks = [ids[start : start + 32] for start in (*range(0, len(ids) - 32, 32), len(ids) - 32)]
+    rows = [{"input_ids": block, "labels": block} for block in blocks]
+    found = inspected("gpt2", "CausalLM", gpt2, None, rows, source, tmp_path)
+    assert found == ({("records_dropped", dropped)} if dropped else set())
+
+
+@pytest.mark.parametrize("labels_all", [False, True])
+@pytest.mark.parametrize("emoji_tag", ["B-MOOD", "O"])
+def test_a_tag_on_the_lone_mark_that_starts_a_word(emoji_tag, labels_all, load, tmp_path):
+    tokenizer, names = load("xlmr"), ["O", "B-MOOD"]
+    record = {"tokens": ["So", "😂", "late"], "ner_tags": ["O", "B-MOOD", "O"]}
+    row = tokenizer(record["tokens"], is_split_into_words=True)
+    assert row.tokens()[2:4] == ["▁", "😂"]
+    tag = names.index(emoji_tag)
+    rows = [{**row, "labels": [-100, 0, tag, tag if labels_all else -100, 0, -100]}]
+    collate = transformers.DataCollatorForTokenClassification(tokenizer)
+    settings = {"id2label": dict(enumerate(names))}
+    found = inspected(
+        "bert", "TokenClassification", tokenizer, collate, rows, [record], tmp_path, **settings
+    )
+    assert found == ({("labels_differ", 0)} if emoji_tag == "O" else set())
+
+
+def test_a_target_is_not_taken_to_be_joined_to_its_prompt(load, tmp_path):
+    t5, source = load("t5"), [{"prompt": "Name a boat", "completion": "s and ferries"}]
+    assert "answer_merged" in tk.audit(t5, source).counts
+    rows = [dict(t5(x["prompt"], text_target=x["completion"])) for x in source]
+    collate, settings = transformers.DataCollatorForSeq2Seq(t5), {"decoder_start_token_id": 0}
+    assert not inspected("t5", "Seq2SeqLM", t5, collate, rows, source, tmp_path, **settings)
