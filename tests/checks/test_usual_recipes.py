@@ -4,9 +4,11 @@ from copy import deepcopy
 
 import pytest
 import transformers
+from datasets import Dataset
 
 import toolkit as tk
-from tests.checks.test_runs import QUIET, named, said
+from tests.chats.templates import SYSTEM, assistant, user
+from tests.checks.test_runs import QUIET, named, said, trl_trainer
 from tests.models.zoo import tiny
 
 
@@ -76,3 +78,28 @@ def test_a_target_is_not_taken_to_be_joined_to_its_prompt(load, tmp_path):
     rows = [dict(t5(x["prompt"], text_target=x["completion"])) for x in source]
     collate, settings = transformers.DataCollatorForSeq2Seq(t5), {"decoder_start_token_id": 0}
     assert not inspected("t5", "Seq2SeqLM", t5, collate, rows, source, tmp_path, **settings)
+
+
+@pytest.mark.parametrize("loses_input", [False, True])
+def test_instructions_that_are_made_into_chats_in_ones_own_way(loses_input, tmp_path):
+    source = [
+        {"instruction": said(n, 9), "input": said(n + 9), "output": said(n + 20)} for n in range(4)
+    ]
+    rows = []
+    for number, x in enumerate(source):
+        asked = x["instruction"] + ("" if loses_input and number == 2 else f"\n{x['input']}")
+        rows.append(x | {"messages": [SYSTEM, user(asked), assistant(x["output"])]})
+    trainer = trl_trainer("SFT", rows, tmp_path)
+    assert not named(tk.inspect_trainer(trainer))
+    found = named(tk.inspect_trainer(trainer, source=source))
+    assert found == ({("ids_differ", 2)} if loses_input else set())
+
+
+def test_a_source_with_unknown_fields_is_told_where_to_name_them(tmp_path):
+    source = [{"riddle": said(n), "key": said(n + 9)} for n in range(2)]
+    rows = [{"prompt": x["riddle"], "completion": f" {x['key']}"} for x in source]
+    trainer = trl_trainer("SFT", rows, tmp_path)
+    with pytest.raises(tk.InputError, match=r"pass source=tk\.read"):
+        tk.inspect_trainer(trainer, source=Dataset.from_list(source))
+    records = tk.read(source, fields={"text": "riddle", "completion": "key"})
+    assert not named(tk.inspect_trainer(trainer, source=records))

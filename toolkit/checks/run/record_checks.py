@@ -106,7 +106,7 @@ class Comparer:
             severity: Severity = (
                 "warning" if is_source or (is_exact and (lost or has_more)) else "info"
             )
-            if is_exact:
+            if is_exact and not _is_made_a_chat(example):
                 yield from _chat_ids(read, part, feed.tokens.ids[side], severity)
             else:
                 yield from _text_findings(lost, part, severity)
@@ -115,7 +115,9 @@ class Comparer:
         if result and example.messages and read.chats.is_chat.any() and not is_source:
             self.checked.add("content_dropped")  # a source's audit finds these
             for found in result.findings:
-                yield Finding(found.kind, found.severity, found.message, Place(parts[0].row))
+                # A data set often keeps the columns that its messages were made from.
+                severity = "info" if found.kind == "unread_field" else found.severity
+                yield Finding(found.kind, severity, found.message, Place(parts[0].row))
 
     def _labels(self, read: Reading, part: Part, feed: Any, side: int, is_chat: bool) -> Found:
         (row, columns), ids = part, feed.tokens.ids[side]
@@ -190,6 +192,11 @@ class Comparer:
         yield from min(found, key=len)
 
 
+def _is_made_a_chat(example: Example) -> bool:
+    """Whether we made its messages from an instruction or a question, as others may not."""
+    return any(x in ("instruction", "question") for x, _ in (example.origin or Origin()).fields)
+
+
 def _label_and_class(read: Reading, part: Part, example: Example) -> tuple[int | str, int] | None:
     """A record's own label, and the class that its row is fed; None unless there are both."""
     label, fed = (example.origin or Origin()).label, read.inputs.get("labels")
@@ -217,7 +224,7 @@ def texts_of_record(example: Example, side: int = 0) -> list[str]:
     found = [example.text or " ".join(example.words or ()), example.pair]
     found += [answer] if isinstance(answer, str) else [x.get("content") for x in answer or ()]
     texts, breaks = (x for x in found if isinstance(x, str)), [*MARKERS]
-    if "input" in dict((example.origin or Origin()).fields):  # we joined it to its instruction
+    if _is_made_a_chat(example):  # an instruction was joined to its input
         breaks.append("\n\n")
     return [part for text in texts for part in re.split("|".join(breaks), text) if part.strip()]
 

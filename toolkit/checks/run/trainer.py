@@ -146,8 +146,14 @@ class _Run:
     def inspect(self, source: Any, limit: int | None) -> None:
         seen, length = self.seen, getattr(self.trainer.args, "max_length", None)
         if source is not None:
-            source = read_corpus([*source] if isinstance(source, Iterator) else source)
-            self._find_dropped(source, limit)
+            comparer = self.comparer
+            try:
+                source = read_corpus([*source] if isinstance(source, Iterator) else source)
+                self.index = SourceIndex(source, comparer)
+            except InputError as error:
+                advice = "For fields= or another option, pass source=tk.read(...)."
+                raise InputError(f"The source cannot be read. {error} {advice}") from error
+            self._find_dropped(self.index, limit)
         for data in self.every:
             if source is None or data is not self.train:
                 advice = f"The trainer dropped it, since it does not fit max_length={length}."
@@ -298,9 +304,8 @@ class _Run:
         self.compared += 1
         return min(found.items(), key=lambda x: len(x[1]))
 
-    def _find_dropped(self, source: Corpus, limit: int | None) -> None:
+    def _find_dropped(self, index: SourceIndex, limit: int | None) -> None:
         """Collate all of the data, and look each row up in the source."""
-        index = self.index = SourceIndex(source, self.comparer)
         tokenizer, traits, is_whole = self.comparer.tokenizer, self.meter.trials.traits, True
         spare = 0
         for data in self.every:
