@@ -361,6 +361,9 @@ def test_a_class_that_is_not_its_records_is_named(labels, fed, wrong, is_file, l
     trainer = Trainer(model, TrainingArguments(tmp_path, **QUIET), None, rows, None, tokenizer)
     report = tk.inspect_trainer(trainer, source=tmp_path / "a.csv" if is_file else source)
     assert report.counts == ({"labels_differ": len(wrong)} if wrong else {})
+    if wrong:  # the row and its finding lead, and not a list of what was checked
+        titles = [panel.title for panel in report.steps()[1].panels]
+        assert titles == ["token_type_ids", "Tokens", "Its findings"]
     assert {x.record % 8 for x in report.findings} == {x % 8 for x in wrong}
     assert "labels_differ" in report.checked
 

@@ -40,6 +40,7 @@ TASKS = {
     "target": "a decoder's labels",
     "none": "no token labels",
 }
+LOOKED_FOR = "Only these kinds were looked for"
 
 
 def row_steps(
@@ -60,9 +61,7 @@ def row_steps(
         for name, table in numbers_of(read).items()
     ]
     coverage = f"Not read: {', '.join(unread)}." if unread else "Every key was read."
-    looked_for = Table(
-        "Only these kinds were looked for", {"kind": checked}, unlinked(len(checked), row)
-    )
+    looked_for = Table(LOOKED_FOR, {"kind": checked}, unlinked(len(checked), row))
     steps = [
         Step(
             "Tokens",

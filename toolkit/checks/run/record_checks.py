@@ -155,16 +155,16 @@ class Comparer:
         self.checked.add("labels_differ")
         label, fed = found
         usual = {name: counts.most_common(1)[0][0] for name, counts in self._classes.items()}
-        right, why = usual[label], "as most records with that label are"
+        right, why = usual[label], "most records with that label are fed as"
         if isinstance(label, str) and label in self.label_ids:
-            right, why = self.label_ids[label], "as the model's label2id says"
+            right, why = self.label_ids[label], "the model's label2id gives it"
         elif isinstance(label, int) and len({*usual.values()}) == 1 < len(usual):
-            right, why = label, "and most records of every label are fed as that one class"
+            right, why = label, "so are most records of every label. It should be"
         # If the record has a right row too, this one is that of another record, much like it.
         if fed != right and (id(example), right) not in self._rows:
             message = (
-                f"The record's label {brief(label)} is fed as class {fed} instead of {right}, "
-                f"{why}. Check that the labels are mapped, sorted and filtered with their texts."
+                f"The record's label {brief(label)} is fed as class {fed}, but {why} {right}. "
+                "Check that the labels are mapped, sorted and filtered with their texts."
             )
             yield Finding("labels_differ", "warning", message, Place(part.row))
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from toolkit.checks.batch.batch_report import BatchReport
+from toolkit.checks.batch.row_story import LOOKED_FOR
 from toolkit.checks.tally_report import (
     GradedKind,
     Mention,
@@ -237,6 +238,7 @@ class BatchesReport(TallyReport):
             rows = {"where": names, "findings": [*map(", ".join, own)]}
             places = Places.of(len(names), np.arange(len(names)))
             tables = [self._counts_table_(), Table("Choose a row to open it", rows, places)]
-            chosen = self._example_step_(example, main.sentence, main.panels)
+            shown = [x for x in main.panels if x.title != LOOKED_FOR]
+            chosen = self._example_step_(example, main.sentence, shown)
             first = [Step("Findings", summary, tables, main=True, overall=True), chosen]
         return [*first, *(replace(step, main=False) for step in steps)]
