@@ -144,6 +144,12 @@ def test_a_template_that_drops_tool_calls_is_named(has_source, tmp_path):
     trainer = trl_trainer("SFT", records, tmp_path)
     report = tk.inspect_trainer(trainer, source=records if has_source else None)
     assert named(report) == {("content_dropped", 6)}
+    if has_source:  # also where the rows are cut from one stream, and so are not compared
+        options = {"packing": True, "packing_strategy": "wrapped", "max_length": 48}
+        report = tk.inspect_trainer(
+            trl_trainer("SFT", records, tmp_path, **options), source=records
+        )
+        assert ("content_dropped", 6) in named(report)
 
 
 def test_an_answer_with_no_weight_that_is_trained_is_named(tmp_path):

@@ -67,7 +67,7 @@ class Comparer:
     def __init__(self, tokenizer: Any, template: str | None, label_ids: Mapping[str, int]) -> None:
         self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
         self.checked: set[str] = set()
-        self.rows_are_ours = False  # some row had the ids that we would give its record
+        self.rows_are_ours: bool | None = None  # whether any had the ids that we give its record
         self._classes: dict[int | str, Counter[int]] = defaultdict(Counter)  # fed for each label
         self._rows: set[tuple[int, int]] = set()  # each example's identity, with a class it is fed
 
@@ -125,7 +125,7 @@ class Comparer:
         columns = columns[:size]
         task = "tags" if feed.tokens.words is not None else "next"
         is_ours = np.array_equal(read.ids[row, columns], ids[:size])
-        self.rows_are_ours |= is_ours and read.task != "target"
+        self.rows_are_ours = self.rows_are_ours or (is_ours and read.task != "target")
         if read.task != task or not is_ours:
             return
         assert read.labels is not None

@@ -182,7 +182,8 @@ class _Run:
         if template is None and not self.comparer.tokenizer.chat_template:
             template = _BARE_TEMPLATE
         found = audit(self.tokenizer, source, max_length=NO_LIMIT, template=template)
-        foreign = set() if self.comparer.rows_are_ours else _OF_OUR_ROWS
+        is_foreign = self.comparer.rows_are_ours is False or template is _BARE_TEMPLATE
+        foreign = _OF_OUR_ROWS if is_foreign else set()
         known = {kind for _, kind in seen.findings}
         seen.add_counted(found, skipped=known | foreign)
         seen.checked |= {*found.checked} - {"truncated", *foreign}
