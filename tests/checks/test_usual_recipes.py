@@ -8,7 +8,7 @@ from datasets import Dataset
 
 import toolkit as tk
 from tests.chats.templates import SYSTEM, assistant, user
-from tests.checks.test_runs import QUIET, named, said, trl_trainer
+from tests.checks.test_runs import CHATS, QUIET, as_records, named, said, trl_trainer
 from tests.models.zoo import tiny
 
 
@@ -28,20 +28,21 @@ def gpt2(load):
     return tokenizer
 
 
-@pytest.mark.parametrize("loses_input", [False, True])
-def test_instructions_in_a_prompt_of_ones_own_with_no_chat_template(loses_input, gpt2, tmp_path):
+@pytest.mark.parametrize("fault", [None, "ids_differ", "labels_differ"])
+def test_instructions_in_a_prompt_of_ones_own_with_no_chat_template(fault, gpt2, tmp_path):
     source = [
         {"instruction": said(n, 9), "input": said(n + 9), "output": said(n + 20)} for n in range(4)
     ]
     rows = []
     for number, record in enumerate(source):
-        given = "" if loses_input and number == 2 else record["input"]
+        given = "" if (fault, number) == ("ids_differ", 2) else record["input"]
         prompt = gpt2(f"Task: {record['instruction']}\nInput: {given}\nResponse:\n").input_ids
         answer = gpt2(record["output"] + gpt2.eos_token).input_ids
-        rows.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
+        ids, start = prompt + answer, len(prompt) + ((fault, number) == ("labels_differ", 2))
+        rows.append({"input_ids": ids, "labels": [-100] * start + ids[start:]})
     collate = transformers.DataCollatorForSeq2Seq(gpt2)
     found = inspected("gpt2", "CausalLM", gpt2, collate, rows, source, tmp_path)
-    assert found == ({("ids_differ", 2)} if loses_input else set())
+    assert found == ({(fault, 2)} if fault else set())
 
 
 @pytest.mark.parametrize("dropped", [None, 9])
@@ -78,6 +79,16 @@ def test_a_target_is_not_taken_to_be_joined_to_its_prompt(load, tmp_path):
     rows = [dict(t5(x["prompt"], text_target=x["completion"])) for x in source]
     collate, settings = transformers.DataCollatorForSeq2Seq(t5), {"decoder_start_token_id": 0}
     assert not inspected("t5", "Seq2SeqLM", t5, collate, rows, source, tmp_path, **settings)
+    backwards = [dict(t5(x["completion"], text_target=x["prompt"])) for x in source]
+    found = inspected("t5", "Seq2SeqLM", t5, collate, backwards, source, tmp_path, **settings)
+    assert found == {("labels_differ", 0)}
+
+
+def test_a_flipped_kto_label_is_named(tmp_path):
+    source = as_records("KTO", CHATS)
+    rows = [x | {"label": x["label"] != (number in (2, 3))} for number, x in enumerate(source)]
+    found = named(tk.inspect_trainer(trl_trainer("KTO", rows, tmp_path), source=source))
+    assert found == {("labels_differ", 2), ("labels_differ", 3)}
 
 
 @pytest.mark.parametrize("loses_input", [False, True])
@@ -103,3 +114,11 @@ def test_a_source_with_unknown_fields_is_told_where_to_name_them(tmp_path):
         tk.inspect_trainer(trainer, source=Dataset.from_list(source))
     records = tk.read(source, fields={"text": "riddle", "completion": "key"})
     assert not named(tk.inspect_trainer(trainer, source=records))
+
+
+def test_an_answer_with_no_prompt_has_no_label_on_its_first_token(gpt2, tmp_path):
+    source = [{"prompt": "", "completion": said(n, 9)} for n in range(2)]
+    ids = [gpt2(x["completion"] + gpt2.eos_token).input_ids for x in source]
+    rows = [{"input_ids": x, "labels": [-100, *x[1:]]} for x in ids]
+    collate = transformers.DataCollatorForSeq2Seq(gpt2)
+    assert not inspected("gpt2", "CausalLM", gpt2, collate, rows, source, tmp_path)

@@ -9,13 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolkit.checks.batch.chat_checks import free_tokens
 from toolkit.checks.batch.expectations import differing_answer, differing_labels
+from toolkit.checks.batch.found_turns import REASONING_TAG
 from toolkit.checks.batch.id_checks import first_difference
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading
 from toolkit.core.errors import InputError, brief, counted
@@ -110,14 +111,17 @@ class Comparer:
                 yield from _chat_ids(read, part, feed.tokens.ids[side], severity)
             else:
                 yield from _text_findings(lost, part, severity)
-            if feed and example.is_trained is not False:
-                yield from self._labels(read, part, feed, side, is_chat)
+            if example.is_trained is False:
+                continue
+            found = [*self._labels(read, part, feed, side, is_chat)] if feed else []
+            yield from found or (() if lost else self._untrained_answer(read, part, example, side))
+        yield from self._desirability(read, parts[0], example)
         if result and example.messages and read.chats.is_chat.any() and not is_source:
             self.checked.add("content_dropped")  # a source's audit finds these
-            for found in result.findings:
+            for own in result.findings:
                 # A data set often keeps the columns that its messages were made from.
-                severity = "info" if found.kind == "unread_field" else found.severity
-                yield Finding(found.kind, severity, found.message, Place(parts[0].row))
+                severity = "info" if own.kind == "unread_field" else own.severity
+                yield Finding(own.kind, severity, own.message, Place(parts[0].row))
 
     def _labels(self, read: Reading, part: Part, feed: Any, side: int, is_chat: bool) -> Found:
         (row, columns), ids = part, feed.tokens.ids[side]
@@ -141,6 +145,39 @@ class Comparer:
             free[columns] |= (fed == NONE) & is_chat
         for finding in differing_labels(read, feed, row, columns, right, free):
             yield Difference(finding, Expected(columns, None, right, feed.label_names))
+
+    def _untrained_answer(self, read: Reading, part: Part, example: Example, side: int) -> Found:
+        """Whatever prompt it was put into, all of an answer's letters must be in the labels."""
+        answer = example.rejected if side else example.completion
+        if example.messages and _is_made_a_chat(example) and example.rejected is None:
+            answer = example.messages[-1].get("content")
+        if read.task not in ("next", "target") or not isinstance(answer, str):
+            return
+        if has_secret(example) or REASONING_TAG.search(answer):  # these may be left untrained
+            return
+        self.checked.add("labels_differ")
+        trained = ids_of_part(read, part)[-1]
+        if read.task == "next":  # no label can be on a first token
+            is_trained = read.trained[part.row, part.columns] | (part.columns == part.columns[:1])
+            trained = [*compress(trained, is_trained)]
+        if _letters_of(read.probe, answer) not in _letters(read.probe, trained):
+            message = (
+                f"The record's answer {brief(answer)} is in its row, but the labels do not hold "
+                "all of it. Check where the prompt is taken to end."
+            )
+            yield Finding("labels_differ", "warning", message, _edge_of(part))
+
+    def _desirability(self, read: Reading, part: Part, example: Example) -> Found:
+        """KTO's label says whether an answer is learned, or avoided."""
+        fed = read.inputs.get("label")
+        if "desirable" not in _fields(example) or getattr(fed, "shape", None) != (len(read.ids),):
+            return
+        if (is_wanted := example.is_trained is not False) != bool(read.inputs["label"][part.row]):
+            message = (
+                f"The record's label is {is_wanted}, and its row's is {not is_wanted}. Check that "
+                "the labels are mapped, sorted and filtered with their texts."
+            )
+            yield Finding("labels_differ", "warning", message, Place(part.row))
 
     def count_class(self, read: Reading, part: Part, example: Example) -> None:
         """Preprocessing may renumber or merge classes, so learn how from all of the data."""
@@ -194,7 +231,11 @@ class Comparer:
 
 def _is_made_a_chat(example: Example) -> bool:
     """Whether we made its messages from an instruction or a question, as others may not."""
-    return any(x in ("instruction", "question") for x, _ in (example.origin or Origin()).fields)
+    return bool(_fields(example) & {"instruction", "question"})
+
+
+def _fields(example: Example) -> set[str]:
+    return {field for field, _ in (example.origin or Origin()).fields}
 
 
 def _label_and_class(read: Reading, part: Part, example: Example) -> tuple[int | str, int] | None:
@@ -235,6 +276,10 @@ def _letters(probe: Probe, ids: Sequence[int]) -> str:
     return "".join(_EDGE if x is None else re.sub(r"[\W_]", "", x.casefold()) for x in texts)
 
 
+def _letters_of(probe: Probe, text: str) -> str:
+    return _letters(probe, probe.ids(text)).strip(_EDGE)
+
+
 def ids_of_part(read: Reading, part: Part) -> list[list[int]]:
     """A part's ids, and its decoder's target if it has one."""
     rows = [read.text_ids[part.row, part.columns]]
@@ -247,7 +292,7 @@ def _lost_texts(read: Reading, part: Part, texts: list[str]) -> Iterator[tuple[s
     """Each text that does not arrive whole, and whether it was cut."""
     fed = _EDGE.join(_letters(read.probe, row) for row in ids_of_part(read, part))
     for text in texts:
-        if (own := _letters(read.probe, read.probe.ids(text)).strip(_EDGE)) not in fed:
+        if (own := _letters_of(read.probe, text)) not in fed:
             yield text, any(_is_cut(own.replace(_EDGE, ""), x) for x in fed.split(_EDGE) if x)
 
 
