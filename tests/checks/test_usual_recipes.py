@@ -122,3 +122,10 @@ def test_an_answer_with_no_prompt_has_no_label_on_its_first_token(gpt2, tmp_path
     rows = [{"input_ids": x, "labels": [-100, *x[1:]]} for x in ids]
     collate = transformers.DataCollatorForSeq2Seq(gpt2)
     assert not inspected("gpt2", "CausalLM", gpt2, collate, rows, source, tmp_path)
+
+
+def test_a_repeated_row_does_not_stand_in_for_a_chat_with_the_same_system_prompt(tmp_path):
+    system = {"role": "system", "content": said(99, 60)}
+    source = as_records("SFT", [[system, *chat] for chat in CHATS])
+    trainer = trl_trainer("SFT", [source[0], *source[:-1]], tmp_path, max_length=512)
+    assert named(tk.inspect_trainer(trainer, source=source)) == {("records_dropped", 5)}

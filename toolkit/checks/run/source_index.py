@@ -107,7 +107,9 @@ class SourceIndex:
         if self.is_stream:
             numbers, is_doubtful = numbers[~is_contained], is_short[~is_contained]
         else:
-            is_doubtful = (is_contained | is_short) & (spare_rows > 0)
+            # A long system prompt makes most runs of every chat seen, so count its own ones too.
+            has_own_text = np.array([(~x).sum() >= _FEW_RUNS for x in seen], bool)
+            is_doubtful = (is_short | (is_contained & ~has_own_text)) & (spare_rows > 0)
         return np.unique(numbers[~is_doubtful]).tolist(), np.unique(numbers[is_doubtful]).tolist()
 
 
