@@ -34,6 +34,7 @@ from toolkit.transforms.encode_pairs import encode_pairs
 _MADE = re.compile(r"(_ids|_masks?|_positions|^labels?)$")  # columns that preprocessing makes
 _EDGE = "|"  # stands for a special token, or the end of a row
 _BY_CHANCE = 6  # fewer letters may match anywhere
+_IN_STEP = "Check that the labels are mapped, sorted and filtered with their texts."
 
 
 class Part(NamedTuple):
@@ -169,14 +170,11 @@ class Comparer:
 
     def _desirability(self, read: Reading, part: Part, example: Example) -> Found:
         """KTO's label says whether an answer is learned, or avoided."""
-        fed = read.inputs.get("label")
+        fed: Any = read.inputs.get("label")
         if "desirable" not in _fields(example) or getattr(fed, "shape", None) != (len(read.ids),):
             return
-        if (is_wanted := example.is_trained is not False) != bool(read.inputs["label"][part.row]):
-            message = (
-                f"The record's label is {is_wanted}, and its row's is {not is_wanted}. Check that "
-                "the labels are mapped, sorted and filtered with their texts."
-            )
+        if (wanted := example.is_trained is not False) != bool(fed[part.row]):
+            message = f"The record's label is {wanted}, and its row's is {not wanted}. {_IN_STEP}"
             yield Finding("labels_differ", "warning", message, Place(part.row))
 
     def count_class(self, read: Reading, part: Part, example: Example) -> None:
@@ -199,11 +197,8 @@ class Comparer:
             right, why = label, "so are most records of every label. It should be"
         # If the record has a right row too, this one is that of another record, much like it.
         if fed != right and (id(example), right) not in self._rows:
-            message = (
-                f"The record's label {brief(label)} is fed as class {fed}, but {why} {right}. "
-                "Check that the labels are mapped, sorted and filtered with their texts."
-            )
-            yield Finding("labels_differ", "warning", message, Place(part.row))
+            fault = f"The record's label {brief(label)} is fed as class {fed}, but {why} {right}."
+            yield Finding("labels_differ", "warning", f"{fault} {_IN_STEP}", Place(part.row))
 
     def answers(self, read: Reading, part: Part, example: Example) -> Found:
         """Any answer of the record may be trained. A window without it must say so."""
