@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.checks.batch.batch_report import BatchReport
-from toolkit.checks.matching import Matching
+from toolkit.comparing.matching import Matching
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Severity
 from toolkit.core.places import Place, Places, place_of
@@ -36,9 +35,9 @@ _LEGEND = [
 ]
 
 
-def diff(a: Result | BatchReport, b: Result | BatchReport) -> "Diff":
+def diff(a: Any, b: Any) -> "Diff":
     """Compare `a` and `b`, two results or two batch reports. It is false when nothing differs."""
-    if isinstance(a, BatchReport) and isinstance(b, BatchReport):
+    if hasattr(a, "_as_result_") and hasattr(b, "_as_result_"):
         with_cells = any(report._reading_.mask.cells is not None for report in (a, b))
         others = list(_differing(a._other_values_(), b._other_values_()))
         return Diff(a._as_result_(with_cells), b._as_result_(with_cells), others)

@@ -1,0 +1,1 @@
+"""Looking at any arrays on their tokens, and comparing them: `show`, `diff`, and tokenizers."""
