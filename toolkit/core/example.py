@@ -16,13 +16,24 @@ class Origin:
     Attributes:
         fields: pairs of an example's field and the record's own name for it.
         unread: the record's other names, each with what it may hold: "text", "records", "tags",
-            "spans", "numbers" or "a loss setting"; or "" where it seems harmless, or was set aside.
+            "spans" (offsets in any form), "relations", "numbers" or "a loss setting"; or "" where
+            it seems harmless, or was set aside.
         label: the class in an unread field called `label` or `labels`, as a number or a name.
+        readable: pairs of an unread name and the field that `fields=` could read it as.
     """
 
     fields: tuple[tuple[str, str], ...] = ()
     unread: tuple[tuple[str, str], ...] = ()
     label: int | str | None = field(default=None, compare=False)
+    readable: tuple[tuple[str, str], ...] = ()
+
+
+class WrittenArguments(dict[str, Any]):
+    """A call's arguments that a table stores as JSON, so that each null in them was written."""
+
+
+class FilledArguments(dict[str, Any]):
+    """A call's arguments that Arrow stores as a struct, with a null for each key of other calls."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
