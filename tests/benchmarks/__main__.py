@@ -6,7 +6,7 @@ import platform
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ("transforms", "growth", "chats", "batches", "runs", "audit", "views")
+PARTS = ("transforms", "one_example", "growth", "chats", "batches", "runs", "audit", "views")
 
 
 def main():
