@@ -16,7 +16,8 @@ from toolkit.reports.panels import Strip, Tone
 
 Stride = tuple[int, int]  # rows and columns in one block
 
-MARKS = ("hidden", "category", "expected", "alert")  # tones that must be seen at any scale
+# Tones that must be seen at any scale.
+MARKS = ("hidden", "category", "changed", "expected", "alert")
 _SALIENCE = ("padding", "off", "muted", "plain", "on", "special", "sensitive", "accent", *MARKS)
 
 

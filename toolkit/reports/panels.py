@@ -21,6 +21,7 @@ Tone = Literal[
     "accent",  # what the step is about
     "alert",  # should not be there
     "expected",  # should be there in its place
+    "changed",  # differs from the step before
     "heat",  # as strong as its strip's `heat` says
     "on",  # a cell that is set
     "off",  # a cell that is unset, and unremarkable

@@ -30,6 +30,7 @@ COLOURS = {  # name: (light, dark)
     "accent": ("#009e73", "#2cc79b"),
     "alert": ("#b80f3c", "#ff4f9a"),
     "expected": ("#0072b2", "#56b4e9"),
+    "changed": ("#2b1d5e", "#e6defc"),
     "heat": ("#e8590c", "#d9480f"),
     "on": ("#2a78bd", "#3f92dc"),
     "off": ("#f1f3f5", "#1f2226"),
