@@ -20,7 +20,7 @@ PARTS = ["Mozart", "Quebec", "Zimbabwe", "🦩", "ᚠᚢᚦ"]  # whole tokens, a
 MARKINGS = [
     *("<sensitive>{}</sensitive>", "<sensitive>{}", "{}</sensitive>", "<Sensitive>{}</SENSITIVE>"),
     *("<sensitive>a<sensitive>b</sensitive>{}</sensitive>", "<sensitve>{}</snesitive>"),
-    *("&lt;sensitive&gt;{}", "%3Csensitive%3E{}", "[sensitive]{}[/sensitive]", "< sensitive {}"),
+    *("&lt;sensitive&gt;{}", "%3Csensitive%3E{}", "[sensitive]{}[/sensitive]", "< sensitive >{}"),
     *("sensitive>{}", "＜sensitive＞{}", "<\u200bsensitive\u200b>{}"),
 ]
 PUBLIC = "A 💜 is public, though a sensitive topic."
@@ -165,7 +165,7 @@ def test_no_bad_record_spells_a_planted_secret(load, tmp_path, way):
 def test_a_bad_records_cause_is_there_for_the_caller(load):
     record = {"text": "Mozart", "spans": [{"start": 0, "end": 3, "text": "Mozart"}]}
     assert "quotes 'Mozart'" in tk.audit(load("cased"), [record]).bad_records[0].private_message
-    with pytest.raises(tk.InputError, match="quotes 'Mozart'"):
+    with pytest.raises(tk.InputError, match=r"quotes \(withheld\).* 0 to 3. Correct the offsets"):
         tk.privacy_masks(load("cased"), record)
     record["spans"][0]["label"] = "COMPOSER"
     assert "quotes 'Mozart'" in repr(tk.audit(load("cased"), [record]))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.core.errors import InputError, brief, counted, described
-from toolkit.core.example import Example
+from toolkit.core.example import Example, FilledArguments, WrittenArguments
+from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.core.ragged import Ragged, lengths_of
 
 
@@ -48,7 +49,35 @@ def one_each(given: Any, count: int, name: str) -> list[Any]:
             f"{name} has {counted(len(entries), 'entry', 'entries')} for "
             f"{counted(count, 'example')}. Give one entry for each example."
         )
+    for number, entry in enumerate(entries):
+        if isinstance(entry, str | dict) or _starts_with(entry, dict):  # a text, a chat or tools
+            check_length(entry, f"Entry {number} of {name}")
     return entries
+
+
+def _starts_with(value: object, kind: type) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and isinstance(value[0], kind)
+
+
+def check_length(value: object, where: str) -> None:
+    """Refuse a text, or any nesting of texts, that is past the limit of one record."""
+    size = 0
+    waiting = [value]
+    for _ in range(MAX_RECORD):  # a list that holds itself would never end
+        if not waiting:
+            return
+        item = waiting.pop()
+        if isinstance(item, str):
+            size += len(item)
+        elif isinstance(item, dict):
+            waiting += item.values()
+        elif _starts_with(item, str) and set(map(type, item)) == {str}:  # words
+            size += sum(map(len, item)) + len(item) - 1
+        elif isinstance(item, list | tuple):
+            waiting += item
+        if size > MAX_RECORD:
+            break
+    raise InputError(f"{where}: {TOO_LONG}")
 
 
 def given_or_own(given: Any, examples: Sequence[Example], field: str) -> list[Any]:
@@ -63,7 +92,7 @@ def texts_of(items: Sequence[Any]) -> list[str]:
     """Each item's text, checked."""
     texts: list[Any] = [item.text if isinstance(item, Example) else item for item in items]
     for number, text in enumerate(texts):
-        if not (isinstance(text, str) and text.isascii()):
+        if not (isinstance(text, str) and text.isascii() and len(text) <= MAX_RECORD):
             if text is None and isinstance(example := items[number], Example):
                 texts[number] = _joined_words(example, number)
             check_text(texts[number], f"Example {number}")
@@ -87,6 +116,8 @@ def example_words(example: Example) -> Sequence[str] | None:
 def check_text(text: Any, where: str) -> None:
     if not isinstance(text, str):
         raise InputError(f"{where} is {described(text)}, not text. Give a string, or leave it out.")
+    if len(text) > MAX_RECORD:
+        raise InputError(f"{where}: {TOO_LONG}")
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -166,6 +197,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, str):
         return value
     if isinstance(value, dict | Mapping):
+        if isinstance(value, FilledArguments | WrittenArguments):  # the type tells whose nulls
+            return type(value)(plain(dict(value)))
         return {key: x if type(x) is str else plain(x) for key, x in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]

@@ -1,23 +1,38 @@
 """The one error that bad input raises, and helpers for its messages."""
 
+import re
 import reprlib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
 import regex
 
+from toolkit.core.markers import MARKERS, resembles_marker
+
 WITHHELD = "(withheld: it may hold a secret)"
-_OPENINGS = ("<", "＜", "lt;", "60;", "3c")  # a "<", however it is escaped
-_AFTER_OPENING = regex.compile(rf"(?s)(?:{'|'.join(_OPENINGS)}).{{0,60}}?(?:sensitive){{e<=2}}")
-_BEFORE_BRACKET = regex.compile(r"""sensitive\s?[^\w\s.,;:!?'"’”-]""")
+_LONGEST = 60  # characters of one quotation
 _INVISIBLE = regex.compile(r"[\p{C}\p{Z}\p{M}\p{Default_Ignorable_Code_Point}\u2800]+")
+# The forms in which a message holds its input. Advice has double quotes, as in fields={"a": None}.
+_QUOTATION = re.compile(
+    r"""
+      (?P<choices> Use\ one\ of:\ [^.]* )
+    | “ (?P<foreign> .* ) ”
+    | (?<!\w) ' (?P<string> (?:[^'\\]|\\.)* ) '
+    | (?<![\w"]) " (?P<advice> [^"']* ) "
+    | " (?:[^"\\]|\\.)* "
+    | (?: (?<=[\[{]) | (?<=[,:]\ ) | (?<=\bis\ ) | (?<=\bare\ ) | (?<=\bhas\ ) )
+      -?\d+(?:\.\d+)? (?= [\]}] | ,(?!\d) | \.(?!\d) | \ for\  )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_WORD = re.compile(r"\w+|[^\x00-\x7f]")
 
 
 class _Short(reprlib.Repr):
-    """Errors end up in logs, so they show neither bytes nor what follows a secret's marker."""
+    """Short reprs whose strings keep both their quotation marks, so that they can be withheld."""
 
     def repr_bytes(self, value: bytes, level: int) -> str:
         return f"{counted(len(value), 'byte')} to decode"
@@ -25,12 +40,25 @@ class _Short(reprlib.Repr):
     repr_bytearray = repr_bytes
 
     def repr_str(self, value: str, level: int) -> str:
-        before, marker, secret = value.partition("<sensitive>")
-        return super().repr_str(f"{before}{marker}…" if secret else value, level)
+        if value not in MARKERS and resembles_marker(value):
+            return WITHHELD
+        if len(value) > _LONGEST - 2:
+            value = f"{value[:27]}...{value[-28:]}"
+        return repr(value)
+
+    def repr_instance(self, value: object, level: int) -> str:
+        name = type(value).__name__
+        if isinstance(value, str):
+            return self.repr_str(str(value), level)
+        if isinstance(value, BaseException):
+            return f"{name}({', '.join(self.repr1(x, level - 1) for x in value.args)})"
+        shown = super().repr_instance(value, level)
+        is_cut = len(shown) >= _LONGEST and ("'" in shown or '"' in shown)
+        return f"{name}(...)" if is_cut or resembles_marker(shown) else shown
 
 
 _SHORT = _Short()
-_SHORT.maxstring = _SHORT.maxother = 60
+_SHORT.maxother = _LONGEST
 
 
 class InputError(ValueError):
@@ -54,12 +82,29 @@ def legible(text: str) -> str:
     return " + ".join(islice(named, 3))
 
 
-def resembles_marker(text: str) -> bool:
-    """Whether it holds anything like a secret's marker, however that is misspelt."""
-    folded = text.casefold()
-    if "sensitive" in folded and _BEFORE_BRACKET.search(folded):
-        return True
-    return any(map(folded.__contains__, _OPENINGS)) and bool(_AFTER_OPENING.search(folded))
+def without_quotations(message: str, names: Collection[str], content: str) -> str:
+    """The message without the strings and numbers that it quotes. Its cause, place and fix stay.
+
+    Args:
+        names: the quoted strings that may stay, such as the names of fields.
+        content: the input's text. Another library's message, which stands between “ and ”, loses
+            each word that is found in it.
+    """
+    folded = content.casefold()
+
+    def word_or_gap(word: re.Match[str]) -> str:
+        return "…" if word[0] not in names and word[0].casefold() in folded else word[0]
+
+    def replacement(match: re.Match[str]) -> str:
+        if match["foreign"] is not None:
+            return f"“{_WORD.sub(word_or_gap, match['foreign'])}”"
+        if match["choices"] or match["advice"] is not None or match["string"] in names:
+            return match[0]
+        return "(withheld)"
+
+    safe = _QUOTATION.sub(replacement, message)
+    note = " Quotations are withheld, since the input may hold a secret."
+    return safe if safe == message or note in safe else safe + note
 
 
 def shown_name(name: str) -> str:

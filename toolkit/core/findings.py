@@ -2,16 +2,24 @@
 
 import tomllib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from importlib.resources import files
 from typing import Literal
 
 from toolkit.core.errors import InputError, brief, check_choice
+from toolkit.core.markers import resembles_marker
 from toolkit.core.places import Place
+from toolkit.core.words import UTF16_ADVICE
 
 Severity = Literal["info", "warning", "error"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
+# The messages of these kinds spell only markers, counts and the names of fields.
+_QUOTE_NO_TEXT = {
+    *("near_miss_marker", "nested_marker", "stray_marker", "unclosed_marker", "ignored_marker"),
+    *("secret_exposed", "bad_record", "bad_batch"),
+}
+_QUOTE_A_FIELD = {"ignored_spans", "unread_field"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class Finding:
         record: in a report on a corpus, its record's place there, from 0.
         cause: the message without what differs from record to record, such as a word's number.
             An audit counts findings by it, or else by their kind's general advice.
+        is_private: its example may hold a secret, which only `message` may then spell. `str` and
+            `repr`, and so errors and warnings, give its kind's general advice and its place.
     """
 
     kind: str
@@ -34,6 +44,7 @@ class Finding:
     place: Place
     record: int | None = field(default=None, repr=False)
     cause: str = field(default="", repr=False, compare=False)
+    is_private: bool = field(default=False, repr=False, compare=False)
 
     @property
     def example(self) -> int:
@@ -41,8 +52,41 @@ class Finding:
         return self.place.example
 
     def __str__(self) -> str:
-        where = f"example {self.example}" if self.record is None else f"record {self.record}"
-        return f"{self.severity} {self.kind} in {where}: {self.message}"
+        return _line(withheld(self) if self.is_private else self)
+
+    def __repr__(self) -> str:
+        message = withheld(self).message if self.is_private else self.message
+        return (
+            f"Finding(kind={self.kind!r}, severity={self.severity!r}, message={message!r}, "
+            f"place={self.place!r})"
+        )
+
+
+def _line(finding: Finding) -> str:
+    where = f"example {finding.example}" if finding.record is None else f"record {finding.record}"
+    return f"{finding.severity} {finding.kind} in {where}: {finding.message}"
+
+
+def withheld(finding: Finding) -> Finding:
+    """The finding with its kind's cause and fix, and its place, instead of what it may quote."""
+    if finding.kind in _QUOTE_NO_TEXT:
+        return finding
+    if finding.kind in _QUOTE_A_FIELD and not resembles_marker(finding.message):
+        return finding
+    general = withheld_message(finding.kind)
+    message = general
+    for unit in "words", "tokens", "chars":  # the last that is known says most to a reader
+        if span := getattr(finding.place, unit):
+            name = "characters" if unit == "chars" else unit
+            message = f"{general} Look at {name} {span[0]} to {span[1]}."
+    if finding.kind == "utf16_offsets":
+        message = f"{message} {UTF16_ADVICE}"
+    return replace(finding, message=message, cause=general, is_private=False)
+
+
+def withheld_message(kind: str) -> str:
+    note = "The details are withheld, since the record may hold a secret."
+    return f"{KINDS[kind].cause} {KINDS[kind].fix} {note}" if kind in KINDS else note
 
 
 def at_least(findings: Iterable[Finding], level: str) -> list[Finding]:
@@ -66,12 +110,13 @@ def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
     return groups
 
 
-def summarize(findings: Iterable[Finding]) -> list[str]:
+def summarize(findings: Iterable[Finding], *, with_secrets: bool = False) -> list[str]:
     """One line for each kind: its first finding, and how many more there are."""
-    return [
-        f"{group[0]}" + (f" (and {len(group) - 1:,} more)" if len(group) > 1 else "")
-        for group in by_kind(findings).values()
-    ]
+    lines = []
+    for first, *others in by_kind(findings).values():
+        line = _line(first) if with_secrets else str(first)
+        lines.append(f"{line} (and {len(others):,} more)" if others else line)
+    return lines
 
 
 def refuse_errors(errors: Sequence[Finding]) -> None:

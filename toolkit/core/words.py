@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 from toolkit.core.places import Span
 
@@ -51,6 +52,12 @@ def from_utf16(text: str) -> Callable[[int], int] | None:
     wide = (position for position, character in enumerate(text) if character > "\uffff")
     units = [position + count for count, position in enumerate(wide)]
     return lambda offset: offset - bisect_left(units, offset)
+
+
+def from_utf8(text: str) -> Callable[[int], int]:
+    """From an offset in bytes, as Go and Rust count, to characters."""
+    starts = list(accumulate((len(character.encode()) for character in text), initial=0))
+    return lambda offset: bisect_left(starts, offset)
 
 
 def utf16_hint(text: str, start: int, end: int, quote: str | None = None) -> str:

@@ -2,20 +2,21 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from numbers import Integral
 from typing import Any
 
-from toolkit.core.arguments import as_list, check_text, is_listlike
+from toolkit.core.arguments import as_list, check_length, check_text, is_listlike
 from toolkit.core.errors import InputError, described
 from toolkit.core.example import BadRecord, Example, as_group, example_of
 from toolkit.core.findings import Finding
+from toolkit.core.limits import MAX_RECORD
+from toolkit.core.markers import count_markers
 from toolkit.core.places import Place
 from toolkit.core.ragged import ByRow
 from toolkit.records.chats import checked_chat
 from toolkit.records.converter import Converter
 from toolkit.records.messages import as_messages, is_message
-from toolkit.records.secrets import count_markers, has_secret
+from toolkit.records.secrets import fed_parts, has_secret, may_hold_secret, withhold
 from toolkit.records.tables import Rows, is_table
 from toolkit.records.unread import unread_findings
 
@@ -55,7 +56,7 @@ def _usable(record: Example | BadRecord) -> Example:
 
 def as_examples(items: Sequence[Any], reads: Collection[str]) -> tuple[list[Example], list[Any]]:
     """The examples, and the same as a call keeps them: plain values stay plain."""
-    if set(map(type, items)) <= {str}:
+    if set(map(type, items)) <= {str} and max(map(len, items), default=0) <= MAX_RECORD:
         return [example_of({"text": text}) for text in items], list(items)
     if _are_word_lists(items, reads):
         copies = list(map(list, items))
@@ -65,26 +66,29 @@ def as_examples(items: Sequence[Any], reads: Collection[str]) -> tuple[list[Exam
     converter = Converter()
     for number, item in enumerate(items):
         if isinstance(item, Example):
-            examples.append(
-                item if item.messages is None else _numbered(checked_chat, item, number)
-            )
-            kept.append(examples[-1])
+            made = [item if item.messages is None else _numbered(checked_chat, item, number)]
+            kept += made
         elif isinstance(item, dict | Mapping) or _is_spacy_pair(item):
             made = [_usable(record) for record in converter.records(item, None, number)]
-            examples += made
             kept += made
         else:
             field, value = _bare(item, number, reads)
-            examples.append(
-                example_of({field: {"input_ids": value} if field == "tokenized" else value})
-            )
+            made = [example_of({field: {"input_ids": value} if field == "tokenized" else value})]
             kept.append(value)
+        for example in made:
+            check_length([x for x in fed_parts(example) if x is not None], f"Example {number}")
+        examples += made
     return examples, kept
 
 
 def _are_word_lists(items: Sequence[Any], reads: Collection[str]) -> bool:
-    is_wanted = "words" in reads and "messages" not in reads and set(map(type, items)) == {list}
-    return is_wanted and set(map(type, chain.from_iterable(items))) == {str}
+    """Whether all are plain lists of words, and none is past the limit of a record."""
+    if "words" not in reads or "messages" in reads or set(map(type, items)) != {list}:
+        return False
+    try:
+        return max(map(len, map(" ".join, items))) <= MAX_RECORD
+    except TypeError:  # a word is not a string
+        return False
 
 
 def _is_spacy_pair(item: Any) -> bool:
@@ -100,7 +104,9 @@ def _numbered(read: Any, value: Any, number: int) -> Any:
     try:
         return read(value)
     except InputError as error:
-        raise InputError(f"Example {number}: {error}") from None
+        error.args = (f"Example {number}: {error}",)
+        withhold(error, value)
+        raise
 
 
 def _bare(item: Any, number: int, reads: Collection[str]) -> tuple[str, Any]:
@@ -159,7 +165,7 @@ class Inputs(ByRow):
         previous = None
         for row, example in enumerate(self.examples):
             if example is not previous:
-                yield row * isinstance(self.examples, list), example
+                yield 0 if self._is_one_document else row, example
             previous = example
 
     def _exposes(self, example: Example, text: str) -> bool:
@@ -187,6 +193,25 @@ class Inputs(ByRow):
                 for found in unread_findings(origin):
                     unread.setdefault(found.message, replace(found, place=Place(row)))
         yield from unread.values()
+
+    def screened(
+        self, findings: Sequence[Finding], texts: Sequence[str], hides_secrets: bool
+    ) -> list[Finding]:
+        """The findings, with those of rows that may hold a secret marked as private."""
+        if not findings:
+            return []
+        rows = {finding.example for finding in findings}
+        if hides_secrets:
+            private = rows
+        elif self._is_one_document:
+            private = rows if may_hold_secret([*self.examples, *texts]) else set()
+        else:
+            private = {n for n in rows if may_hold_secret([self.examples[n], *texts[n : n + 1]])}
+        return [replace(x, is_private=True) if x.example in private else x for x in findings]
+
+    @property
+    def _is_one_document(self) -> bool:
+        return isinstance(self.examples, tuple)
 
 
 def _loses_its_mask(example: Example, hides_secrets: bool) -> bool:

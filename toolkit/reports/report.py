@@ -238,7 +238,7 @@ class Report(ABC):
             f"{name} {'×'.join(map(str, array.shape))} #{digest(array)}"
             for name, array in self._arrays_().items()
         ]
-        findings = summarize(self.findings) or ["no findings"]
+        findings = summarize(self.findings, with_secrets=True) or ["no findings"]
         return "\n  ".join([*self._summary_(), *digests, *findings])
 
 

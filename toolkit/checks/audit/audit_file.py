@@ -13,13 +13,14 @@ import numpy as np
 from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from toolkit.checks.audit.measuring import candidates, kinds_checked
-from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally, unquoted_message, withheld
+from toolkit.checks.audit.tally import BAD_RECORD, Audited, Tally
 from toolkit.checks.tally_report import by_severity, graded_kind
 from toolkit.core.errors import InputError, brief, shown_name
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import Finding, Severity, at_least
+from toolkit.core.findings import Finding, Severity, at_least, withheld_message
 from toolkit.core.places import Place
 from toolkit.core.saving import checked_path, write_file
+from toolkit.records.secrets import PrivateRecord
 
 FORMAT, VERSION = "token-inspection-toolkit audit", 3
 _COUNTERS = ("transforms", "lengths", "document_lengths", "subwords")
@@ -181,7 +182,8 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
 
 def _saved(audited: Audited) -> dict[str, Any]:
     example = {name: x for name, x in asdict(audited.example).items() if x is not None}
-    example.get("origin", {}).pop("label", None)  # a file holds no value of an unread field
+    if "origin" in example:  # a file holds no value of an unread field
+        example["origin"] = {name: example["origin"][name] for name in ("fields", "unread")}
     return {
         "record": audited.record,
         "example": example,
@@ -249,14 +251,21 @@ def _screened(old: Tally) -> Tally:
     """Versions 1 and 2 withheld nothing. A quotation from a record that is gone may be a secret."""
     listed = [audited.screened() for audited in old.listed]
     public = {finding.message for audited in listed for finding in audited.findings}
-    bad = [withheld(x) if _QUOTATION.search(x.message) else x for x in old.bad_records]
+    bad = [*map(_screened_record, old.bad_records)]
     tally = replace(old, listed=listed, bad_records=bad, causes=Counter(), chat_tokens=Counter())
     for (severity, kind, message), count in old.causes.items():
         is_safe = message in public or not _QUOTATION.search(message)
-        tally.causes[severity, kind, message if is_safe else unquoted_message(kind)] += count
+        tally.causes[severity, kind, message if is_safe else withheld_message(kind)] += count
     for (role, is_trained), count in old.chat_tokens.items():
         tally.chat_tokens[shown_name(role), is_trained] += count
     return replace(tally, unread=set(map(shown_name, old.unread)))
+
+
+def _screened_record(bad: BadRecord) -> BadRecord:
+    if not _QUOTATION.search(bad.message):
+        return bad
+    message = "The cause is withheld, since it may quote a secret. It is in private_message."
+    return PrivateRecord(bad.source, bad.line, message, bad.message, record=bad.record)
 
 
 def save_csv(path: Any, columns: Mapping[str, Sequence[Any]]) -> None:

@@ -14,13 +14,13 @@ from toolkit.checks.audit.audit_report import Audit, fingerprint
 from toolkit.checks.audit.cluster import map_blocks, map_on_ray
 from toolkit.checks.audit.measuring import Auditor, Transform, candidates
 from toolkit.checks.audit.tally import Tally
-from toolkit.core.errors import InputError, check_choice, check_integer, resembles_marker
+from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Group, Record, as_group
 from toolkit.core.progress import progress_bar
 from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.read import Corpus, Part, one_of_many, read
-from toolkit.records.secrets import count_markers
+from toolkit.records.secrets import count_markers, is_marked
 from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
@@ -75,7 +75,7 @@ def audit(
     options = {"template": template, "template_options": template_options or None}
     options = {name: value for name, value in options.items() if value is not None}
     options |= {} if train_on == "assistant" else {"train_on": train_on}
-    if count_markers(str(template)) or resembles_marker(str(template_options)):
+    if count_markers(str(template)) or is_marked(template_options):
         raise InputError(
             "The template or its options seem to mark a secret, and they are saved with the audit. "
             "Put the secret in the records."

@@ -17,7 +17,6 @@ from toolkit.checks.audit.tally import (
     Tally,
     cause_of,
     shortest,
-    withheld,
     worst,
 )
 from toolkit.checks.batch.checking import inspect_batch
@@ -27,7 +26,7 @@ from toolkit.core.errors import InputError, brief, counted, shown_name
 from toolkit.core.example import BadRecord, Example, Group, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
-from toolkit.records.secrets import PrivateRecord, bad_record
+from toolkit.records.secrets import bad_record
 from toolkit.records.transform_input import left_out
 from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import declaration_of
@@ -131,7 +130,6 @@ class Auditor:
                     cause = f"Given alone, it is refused: {error}"
                     refused = bad_record(example, example.source, example.line, cause)
                     bad.append(replace(refused, record=number))
-        bad = [withheld(x) if isinstance(x, PrivateRecord) else x for x in bad]
         for record in bad:
             flagged[BAD_RECORD].add(record.record or 0)
         return total + Tally(
@@ -266,7 +264,7 @@ def _note_fields(tally: Tally, origin: Origin | None) -> list[Finding]:
     unread = tuple((shown_name(name), holds) for name, holds in origin.unread)
     tally.fields.update(f"{field} from {shown_name(name)!r}" for field, name in origin.fields)
     tally.unread.update(name for name, _ in unread)
-    return list(unread_findings(Origin(unread=unread)))
+    return list(unread_findings(replace(origin, unread=unread)))
 
 
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
-from toolkit.core.errors import WITHHELD, resembles_marker
+from toolkit.core.errors import WITHHELD
 from toolkit.core.example import BadRecord, Example
-from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity
+from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity, withheld
 from toolkit.records.secrets import may_hold_secret
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
@@ -47,11 +47,10 @@ class Audited:
 
     def screened(self, other_text: str = "") -> "Audited":
         """The same, withheld if it, or some other text of the record, may hold a secret."""
-        if not (may_hold_secret(self.example) or resembles_marker(f"{self.text} {other_text}")):
+        if not may_hold_secret([self.example, self.text, other_text]):
             return self
         place = Example(source=self.example.source, line=self.example.line)
-        general = {kind: unquoted_message(kind) for _, kind in self.kinds}
-        found = [replace(x, message=general[x.kind], cause=general[x.kind]) for x in self.findings]
+        found = [*map(withheld, self.findings)]
         return Audited(place, WITHHELD, self.length, found, self.example, self.record)
 
     @cached_property
@@ -76,30 +75,10 @@ class Audited:
         return repr(self.private or self.example) < repr(other.private or other.example)
 
 
-@dataclass(frozen=True)
-class WithheldRecord(BadRecord):
-    """A bad record whose cause may quote a secret, and so is only in `private_message`."""
-
-    message: str = (
-        "The cause is withheld, since it may quote a secret. To read it, audit the corpus in "
-        "Python, and look at the private_message of each of its bad_records."
-    )
-    private_message: str = field(default="", repr=False, compare=False)
-
-
-def withheld(bad: BadRecord) -> WithheldRecord:
-    return WithheldRecord(bad.source, bad.line, private_message=bad.message, record=bad.record)
-
-
 def cause_of(finding: Finding) -> Cause:
     """A finding that names no cause has its kind's. A user's own kind has its message."""
     cause = finding.cause or _ADVICE.get(finding.kind, finding.message)
     return finding.severity, finding.kind, cause
-
-
-def unquoted_message(kind: str) -> str:
-    general = _ADVICE.get(kind, "")
-    return f"{general} The details are withheld, since the record may hold a secret.".lstrip()
 
 
 @dataclass(frozen=True)

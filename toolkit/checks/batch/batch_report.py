@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import torch
 
 from toolkit.checks.batch.meaning import Difference, Reading
 from toolkit.checks.batch.row_story import TASKS, mask_name, numbers_of, row_steps
+from toolkit.checks.batch.withholding import WITHHELD_ROW, blanked, blanked_losses
 from toolkit.core.arguments import plain
 from toolkit.core.errors import counted
-from toolkit.core.findings import Finding
+from toolkit.core.findings import Finding, withheld
 from toolkit.core.places import NONE, Place
 from toolkit.core.ragged import take_fields
 from toolkit.masks.rule import MaskRule
@@ -34,6 +36,7 @@ class BatchReport(Report):
     _unread: tuple[str, ...]
     _differences: Sequence[Difference]
     _losses: TokenLosses | None
+    _private: np.ndarray  # B: true on the rows that may hold a secret, and so are never spelled
     _records: np.ndarray | None = None  # B×T: the number of each token's record
 
     @property
@@ -52,7 +55,20 @@ class BatchReport(Report):
         return self._read
 
     def _find_(self) -> Iterable[Finding]:
-        return self._faults
+        return (withheld(x) if self._private[x.example] else x for x in self._faults)
+
+    @property
+    def _private_rows_(self) -> np.ndarray:
+        return self._private
+
+    def _withholding_(self) -> "BatchReport":
+        """The same, where the batch's records tell that it may hold a secret."""
+        return replace(self, _private=np.ones_like(self._private))
+
+    @cached_property
+    def _shown(self) -> Reading:
+        """The only reading whose tokens may be spelled."""
+        return blanked(self._read, self._private)
 
     def _with_findings_(self, found: Iterable[Any], *kinds: str) -> "BatchReport":
         """The same with other findings or differences that were `found`, of those `kinds`."""
@@ -92,15 +108,24 @@ class BatchReport(Report):
             _faults=tuple(moved(x) for x in self._faults if x.example == row),
             _differences=[Difference(moved(x), y) for x, y in differences if x.example == row],
             _losses=self._losses and take_fields(self._losses, rows),
+            _private=self._private[rows],
             _records=None if self._records is None else self._records[rows],
         )
 
     def _example_names_(self) -> Sequence[str]:
-        return row_names(self._read.feed.tokens)
+        return row_names(self._shown.feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        found = self.findings, self._differences, self._losses
-        return row_steps(self._read, example, *found, self.checked, self.unread)
+        differences, losses = self._differences, self._losses
+        if self._private[example]:
+            differences = []
+            losses = losses and blanked_losses(losses, self._read.probe)
+        steps = row_steps(
+            self._shown, example, self.findings, differences, losses, self.checked, self.unread
+        )
+        if self._private[example]:
+            return [replace(step, sentence=f"{step.sentence} {WITHHELD_ROW}") for step in steps]
+        return steps
 
     def _as_result_(self, with_cells: bool) -> Result:
         """For a diff: each table as a column, and if `with_cells`, the mask's cells."""
@@ -132,7 +157,7 @@ class BatchReport(Report):
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each token, padding too."""
-        read = self._read
+        read = self._shown
         example, column = np.indices(read.ids.shape).reshape(2, -1)
         tables = {"id": read.ids, "padding": ~read.real, "attended": read.mask.keys}
         tables |= {"document": read.packing.branches, **numbers_of(read)}

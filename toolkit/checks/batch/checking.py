@@ -11,11 +11,14 @@ from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.expectations import differences_from, expected_feed
 from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
 from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
+from toolkit.checks.batch.withholding import private_rows
+from toolkit.core.errors import InputError
 from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import Place
 from toolkit.masks.feed import Source
 from toolkit.masks.user_batch import LOSS_MASKS, ROLLOUT_KEYS, UserBatch, as_tensors, is_speech
 from toolkit.models.forward import takes
+from toolkit.records.secrets import withhold
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 # What a batch may have, and the checks that this allows. The table of kinds uses the same words.
@@ -90,7 +93,11 @@ def inspect_batch(
             the batch is compared with its own text, tokenized and labelled again.
     """
     trials = None if model is None else Trials(model)
-    return checked_batch(tokenizer, as_tensors(batch, "batch"), trials, expected)
+    try:
+        return checked_batch(tokenizer, as_tensors(batch, "batch"), trials, expected)
+    except InputError as error:
+        withhold(error, batch)
+        raise
 
 
 def checked_batch(
@@ -128,7 +135,10 @@ def checked_batch(
             losses = trials.losses(read)
     checked = {name for name, kind in KINDS.items() if has.intersection(kind.needs)}
     checked |= {finding.kind for finding in findings}
-    return BatchReport(read, tuple(findings), frozenset(checked), unread, differences, losses)
+    private = private_rows(read, expected)
+    return BatchReport(
+        read, tuple(findings), frozenset(checked), unread, differences, losses, private
+    )
 
 
 def _what_it_has(read: Reading, expected: Source | None) -> set[str]:

@@ -62,7 +62,7 @@ def check_serving(
     *,
     stop_ids: Collection[int] | None = None,
     seen_ids: Collection[int] | None = None,
-    texts: Sequence[str] = _TEXTS,
+    texts: Sequence[str] = (),
     folder: str | None = None,
 ) -> "ModelReport":
     """The same for a loaded model, and for a run that is about to train it.
@@ -71,7 +71,7 @@ def check_serving(
         stop_ids: those that will stop `generate`. By default, those that stop it now.
         seen_ids: the ids of a run's data. They count in place of the template's, and a blank
             embedding that requires a gradient is then no fault.
-        texts: what should get the same ids from each form of the tokenizer.
+        texts: what should get the same ids from each form of the tokenizer; by default, samples.
         folder: where the model was loaded from, if the tokenizer there is the one that is served.
     """
     model, loaded = unwrapped(model), load_tokenizer(tokenizer)
@@ -102,6 +102,7 @@ def check_serving(
         checked.add("id_out_of_vocabulary")
         found += _past_the_table(probe, sorted({*used, probe.pad_id or 0} - {*inside}), len(inside))
     found += _blank_tokens(model, probe, used, ends, will_train=seen_ids is not None)
+    texts = texts or _TEXTS
     texts = [*texts, written] if seen_ids is None else [*texts]
     found += [*_other_vocabulary(model, probe, texts)] or _other_ids(model, loaded, texts, folder)
     shown = sorted(probe.added_ids.intersection(used).union(ends, stop_ids))

@@ -18,6 +18,7 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import Place
 from toolkit.core.progress import progress_bar
 from toolkit.masks.user_batch import UserBatch, as_tensors, stop_ids
+from toolkit.records.secrets import withhold
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 _MOST_REFUSED = 10  # batches with no meaning, before one that has
@@ -95,6 +96,7 @@ def _outcomes(
         try:
             yield check(batch)
         except InputError as error:
+            withhold(error, batch)
             yield error
 
 

@@ -35,6 +35,7 @@ from toolkit.core.types import CorpusLike
 from toolkit.masks.user_batch import LOSS_MASKS, as_tensors
 from toolkit.readers.read import Corpus
 from toolkit.readers.read import read as read_corpus
+from toolkit.records.secrets import may_hold_secret, quotable
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import load_tokenizer
 
@@ -121,6 +122,7 @@ class _Run:
         self.trainer, self.every, self.stack = trainer, every, stack
         self.tokenizer, self.train, self.seen = _tokenizer_of(trainer), every[0], every[0].seen
         self.index: SourceIndex | None = None
+        self.source_has_secrets = False
         self.keys: set[str] = set()
         self.ids: set[int] = set()
         self.texts: list[str] = []
@@ -153,6 +155,7 @@ class _Run:
             except InputError as error:
                 advice = "For fields= or another option, pass source=tk.read(...)."
                 raise InputError(f"The source cannot be read. {error} {advice}") from error
+            self.source_has_secrets = may_hold_secret(self.index.examples)
             self._find_dropped(self.index, limit)
         for data in self.every:
             if source is None or data is not self.train:
@@ -207,23 +210,29 @@ class _Run:
         data.seen.add_general(bad)
         prepared = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
         inputs = as_tensors(prepared, "The batch")
-        report = (
-            self._check_step(prepared, inputs) if data is self.train else self.meter.check(inputs)
-        )
+        records = data.records({n: items[n] for n in numbers})
+        # A row may be packed from several records, or be traced to none, so all rows are withheld.
+        is_private = self.source_has_secrets or may_hold_secret(records)
+        if data is self.train:
+            report = self._check_step(prepared, inputs, is_private)
+        else:
+            report = self.meter.check(inputs)
+        if is_private:
+            report = report._withholding_()
         read = report._reading_
         if len(read.ids) == 2 * len(numbers) and read.labels is None:  # as for a reward model
             report = report._with_findings_(identical_pairs(read), "pair_identical")
-        records = np.full(read.ids.shape, NONE)
+        owners = np.full(read.ids.shape, NONE)
         found: list[Any] = []
         for parts, candidates, is_whole in self._records(data, read, items, numbers):
             number, differences = self._closest(read, parts, candidates, data, is_whole)
             found += differences
             for row, columns in parts:
-                is_first = not read.real[row, : columns.min(initial=len(records[row]))].any()
-                records[row, 0 if is_first else columns[0] :] = number
-        return report._with_findings_(_unexplained(found, report))._with_records_(records)
+                is_first = not read.real[row, : columns.min(initial=len(owners[row]))].any()
+                owners[row, 0 if is_first else columns[0] :] = number
+        return report._with_findings_(_unexplained(found, report))._with_records_(owners)
 
-    def _check_step(self, prepared: Any, inputs: dict[str, Any]) -> BatchReport:
+    def _check_step(self, prepared: Any, inputs: dict[str, Any], is_private: bool) -> BatchReport:
         """A batch of the training data. The first few go through the trainer's own step."""
         meter, trials, calls, failure = self.meter, self.meter.trials, [], ""
         if rehearsal.has_own_step(self.trainer):
@@ -240,17 +249,14 @@ class _Run:
                 trials.options = {"use_cache": False}
         report = meter.check(inputs, calls)
         read = report._reading_
-        for own in (read, read.target) if read.task == "target" else (read,):
-            self.ids.update(np.unique(own.ids[own.real]).tolist())
+        private = report._private_rows_ | is_private
+        self._note_tokens(read, private)
         if not self.keys:
-            rows = (
-                ids[real & (ids >= 0) & (ids < read.probe.size)]
-                for ids, real in zip(read.ids, read.real, strict=True)
-            )
-            self.texts = [*map(read.tokenizer.decode, rows)]
             report = report._with_findings_(ignored_columns(self.trainer, self.train))
         self.keys.update(inputs)
         if failure and not at_least(report.findings, "error"):  # or that is its cause
+            if private.any():
+                failure = quotable(f"“{failure}”", inputs)
             if {"labels", "shift_labels", *LOSS_MASKS, *self.trainer.label_names}.isdisjoint(
                 inputs
             ):
@@ -261,6 +267,16 @@ class _Run:
             finding = Finding("loss_fails", "error", failure, Place(0))
             self.seen.add_general([finding], batch=self.started - 1)
         return report._with_findings_((), *["loss_fails"] * trials.trainer_runs)
+
+    def _note_tokens(self, read: Reading, private: np.ndarray) -> None:
+        """Keep the ids and the texts that the checks of the served model use, and may quote."""
+        for own in (read, read.target) if read.task == "target" else (read,):
+            may_be_named = ~private[:, None] | np.isin(own.ids, [*own.probe.added_ids])
+            self.ids.update(np.unique(own.ids[own.real & may_be_named]).tolist())
+        if not self.texts:
+            is_text = read.real & (read.ids >= 0) & (read.ids < read.probe.size)
+            rows = (read.ids[row, is_text[row]] for row in np.flatnonzero(~private))
+            self.texts = [*map(read.tokenizer.decode, rows)]
 
     def _records(
         self, data: TrainerData, read: Reading, items: Any, numbers: list[int]

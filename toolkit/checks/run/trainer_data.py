@@ -15,6 +15,7 @@ from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.masks.user_batch import LOSS_MASKS
+from toolkit.records.secrets import may_hold_secret, quotable
 
 Items = dict[int, Any]  # those of one batch, by number. None stands for one that is not yet read.
 _OVERWRITTEN = (
@@ -78,13 +79,27 @@ class TrainerData:
         return self._batch(rest), [*rest], bad
 
     def _batch(self, items: Items) -> Any:
+        rows = []
         try:
-            rows = [self._base.dataset[n] if x is None else x for n, x in items.items()]
+            for number, item in items.items():
+                rows.append(self._base.dataset[number] if item is None else item)
             return self._base.collate_fn(deepcopy(rows))
         except Exception as error:  # the code is the caller's
-            which = ", ".join(str(self.number(n)) for n in items)
-            which = f"Record{'s' * (len(items) > 1)} {which}"
-            raise InputError(f"{which} cannot be collated ({cause_of_error(error)}).") from error
+            failure = error
+        numbers = ", ".join(str(self.number(n)) for n in items)
+        fault = f"{'Records' if len(items) > 1 else 'Record'} {numbers} cannot be collated"
+        if len(rows) < len(items):  # a record that could not be read may hold anything
+            raise InputError(f"{fault}: reading it raised {type(failure).__name__}.")
+        records = [rows, self.records(items)]
+        if may_hold_secret(records):
+            raise InputError(quotable(f"{fault} (“{cause_of_error(failure)}”).", records))
+        raise InputError(f"{fault} ({cause_of_error(failure)}).") from failure
+
+    def records(self, items: Items) -> list[Any]:
+        """The items as the data set has them, with the columns that the trainer removes."""
+        if not self._is_plain:
+            return []
+        return [self.dataset[n] for n in items] if self.is_indexed else [*items.values()]
 
     def number(self, index: int) -> int:
         return index if self._kept is None else self._kept[index]

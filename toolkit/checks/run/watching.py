@@ -19,6 +19,7 @@ from toolkit.core.places import Place
 from toolkit.masks.user_batch import as_tensors, is_speech
 from toolkit.models.forward import unwrapped
 from toolkit.proofs.loss import HeardCall, listening
+from toolkit.records.secrets import may_hold_secret, quotable
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 _SAMPLE = 16  # positions of a call whose target is measured
@@ -119,7 +120,8 @@ class _Watcher:
             with torch.no_grad():
                 self.seen.add(self._checked(call, given, generates))
         except Exception as error:  # nothing may stop the run that is watched
-            self.seen.add_refused(str(error) if isinstance(error, InputError) else brief(error))
+            cause = str(error) if isinstance(error, InputError) else brief(error)
+            self.seen.add_refused(quotable(cause, given) if may_hold_secret(given) else cause)
         call.taps = []
 
     def _checked(self, call: HeardCall, given: dict[str, Any], generates: bool) -> BatchReport:
