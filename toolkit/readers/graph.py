@@ -7,10 +7,11 @@ import os
 import sys
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import regex  # type: ignore[import-untyped, unused-ignore]
@@ -31,6 +32,7 @@ _COLUMNS = (
     ("relation", "predicate", "rel", "label", "name", "type"),
     ("tail", "object", "end", "target"),
 )
+MAX_RELATIONS = 1_000_000
 _CLOCK_STEP = 2  # seconds: a file that changes twice within them may keep its time stamp
 
 _indexed: list[tuple[Any, str | None, "_Graph"]] = []  # the latest: (state, language, graph)
@@ -105,20 +107,32 @@ class _Graph:
 
     def relations(self, text: str) -> list[Relation]:
         mentions = self.mentions(text)
-        relations = []
-        for head, head_spans in mentions.items():
+        edges = list(self._edges_between(mentions))
+        count = 0
+        for head, tail, _ in edges:
+            tails = len(mentions[tail]) - 1 if head == tail else len(mentions[tail])
+            count += len(mentions[head]) * tails
+        if count > MAX_RELATIONS:
+            raise InputError(
+                f"The text has {count:,} relations, past the limit of {MAX_RELATIONS:,}: each "
+                "mention of a concept is related to each mention of another. Give it a sentence "
+                "or a paragraph at a time."
+            )
+        return sorted(
+            (head_span, tail_span, name)
+            for head, tail, name in edges
+            for head_span, tail_span in product(mentions[head], mentions[tail])
+            if head_span != tail_span
+        )
+
+    def _edges_between(self, concepts: Collection[str]) -> Iterator[tuple[str, str, str]]:
+        for head in concepts:
             tails = self.edges.get(head, {})
             # Walk the shorter side: a common concept has a million edges in a large graph.
-            for tail in tails if len(tails) < len(mentions) else mentions:
-                if tail in tails and tail in mentions:
-                    relations += [
-                        (head_span, tail_span, name)
-                        for head_span in head_spans
-                        for tail_span in mentions[tail]
-                        for name in tails[tail]
-                        if head_span != tail_span
-                    ]
-        return sorted(relations)
+            for tail in tails if len(tails) < len(concepts) else concepts:
+                if tail in tails and tail in concepts:
+                    for name in tails[tail]:
+                        yield head, tail, name
 
 
 @lru_cache(maxsize=2**16)
