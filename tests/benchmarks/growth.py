@@ -68,7 +68,51 @@ def long_mask_function(scale):
     return inspect
 
 
+def read_whole(content, name="a.csv"):
+    """Reading this file to its end, or to the fault that stops its reader."""
+    folder = tempfile.TemporaryDirectory()
+    Path(folder.name, name).write_text(content)
+
+    def read():
+        with suppress(tk.InputError):
+            list(tk.read(Path(folder.name, name)))
+
+    return read
+
+
+def escaped_quotes(scale):
+    """A cell that begins like a list, and whose first string is never closed."""
+    cell = '[""' + '\\""' * (100_000 * scale)
+    return read_whole(f'text,notes\na,"{cell}"\n')
+
+
+def open_quote(scale):
+    return read_whole('id,text\n1,"open\n' + "2,a row of some words\n" * (20_000 * scale))
+
+
+def cell_past_the_limit(scale):
+    return read_whole('text\n"' + f"{'word ' * 20}\n" * (200_000 * scale) + '"\n')
+
+
+def repeated_concepts(scale):
+    def find():
+        with suppress(tk.InputError):
+            tk.find_relations("The dog saw a cat. " * (3000 * scale), [("dog", "R", "cat")])
+
+    return find
+
+
+def deep_tools(scale):
+    tools = "[" * (100_000 * scale) + "]" * (100_000 * scale)
+    return read_whole(f'{{"messages": [], "tools": "{tools}"}}\n', "a.jsonl")
+
+
 WORKLOADS = {
+    "CSV cell with 100,000 escaped quotes": escaped_quotes,
+    "CSV with an open quote and 20,000 rows (refused)": open_quote,
+    "CSV cell of 20 million characters (refused)": cell_past_the_limit,
+    "find_relations on 3,000 repeats (refused)": repeated_concepts,
+    "tools that nest 100,000 levels (refused)": deep_tools,
     "findings of 400 nested relations": nested_relations,
     **{
         f"{name}: 2,000 words among 2,000 texts": partial(one_long_text, use=use)

@@ -148,7 +148,7 @@ DOCUMENT = BEGIN + "d 0 0 a -\n" + END
         ("x.jsonl", '{"text": "a"}\n{"text": "b", "text": "c"}\n"d"', 2, "'text' twice"),
         ("x.json", '["a",\n{"text": null},\n"b"]', 2, "text is missing"),
         ("x.csv", "id,text\n1,a\n2,b, c\n3,d\n", 3, "3 cells"),
-        ("x.csv", 'id,text\n1,"a\n2,b\n3,c\n', 2, "quoted cell"),
+        ("x.csv", 'id,text\n1,"a" b\n2,b\n3,c\n', 2, "quoted cell"),
         ("x.txt", b"a\ncaf\xe9\nb\n", 2, "0xe9"),
     ],
 )

@@ -1,11 +1,11 @@
 """Parquet and Arrow files, and the folders that `datasets` saves: a few rows are read at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.core.errors import InputError
 from toolkit.core.example import Entry
@@ -13,6 +13,9 @@ from toolkit.readers.files import File
 from toolkit.records.converter import Converter
 from toolkit.records.fields import plain_name
 from toolkit.records.tables import class_names, table_records, with_names
+
+if TYPE_CHECKING:
+    import pyarrow
 
 _ROWS_AT_ONCE = 256
 _PARQUET, _ARROW_FILE = b"PAR1\x15", b"ARROW"
@@ -60,7 +63,7 @@ def records(file: File, format: str) -> Iterator[Entry]:
         with ExitStack() as stack:
             schema, batches = _opened(file, format, stack)
             described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-            features = described.get("info", {}).get("features") or {}
+            features = described.get("info", {}).get("features") or _features(schema)
             converter = Converter(file.fields, file.convert, class_names(features))
             blank = dict.fromkeys(schema.names)  # a column that is set aside keeps its name
             rows = (blank | row for row in chain.from_iterable(x.to_pylist() for x in batches))
@@ -71,6 +74,21 @@ def records(file: File, format: str) -> Iterator[Entry]:
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         cause = f"It is not whole {format.title()} ({error}). Copy it again."
         raise file.refuse(None, cause) from error
+
+
+def _features(fields: Iterable["pyarrow.Field"]) -> dict[str, Any]:
+    """The nesting of a file that `datasets` did not write, as that library would describe it."""
+    return {field.name: _feature(field.type) for field in fields}
+
+
+def _feature(kind: "pyarrow.DataType") -> Any:
+    from pyarrow import types
+
+    if types.is_struct(kind):
+        return _features(kind)
+    if types.is_list(kind) or types.is_large_list(kind):
+        return [_feature(kind.value_type)]
+    return None
 
 
 def _opened(file: File, format: str, stack: ExitStack) -> tuple[Any, Iterator[Any]]:

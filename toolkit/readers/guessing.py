@@ -1,13 +1,14 @@
 """Telling a file's format from its name and first lines. A file with two readings is refused."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, table
 from toolkit.readers.files import COMPRESSED, File
 from toolkit.records.fields import NAMES, plain_name
-from toolkit.records.tables import WORD_COLUMNS, word_and_sentence
+from toolkit.records.tables import LIST_STARTS, WORD_COLUMNS, word_and_sentence
 
 _SUFFIXES = {
     "conllu": ".conllu",
@@ -77,11 +78,16 @@ def _check_table(file: File, format: str, named: str | None) -> None:
     rows = [row for row in table.first_rows(file, header) if len(row) == len(header.names)]
     columns = dict(zip(map(plain_name, header.names), zip(*rows, strict=True), strict=False))
     words = next((columns[name] for name in (*WORD_COLUMNS, *NAMES["text"]) if name in columns), ())
-    one_word_a_row = len(words) > 1 and not any(" " in x or x[:2] in ("['", '["') for x in words)
-    tagged = any(
-        all(map(bio.is_tag, cells)) and "-" in "".join(cells) for cells in columns.values()
-    )
-    if named == "bio" or (one_word_a_row and (tagged or columns.keys() & {*NAMES["words"]})):
+    spaced = sum(" " in word for word in words)
+    if len(words) < 2 or any(word.startswith(LIST_STARTS) for word in words):
+        one_word_a_row = False
+    elif any(
+        map(_has_a_tag_a_row, columns.values())
+    ):  # Some words hold spaces, as "Ho Chi Minh" does.
+        one_word_a_row = spaced < len(words)
+    else:
+        one_word_a_row = not spaced and not columns.keys().isdisjoint(NAMES["words"])
+    if named == "bio" or one_word_a_row:
         if header.separator == "\t":
             _refuse(file, "one word on each line", "bio", "one example in each row", format)
         raise file.refuse(
@@ -90,6 +96,11 @@ def _check_table(file: File, format: str, named: str | None) -> None:
             "column that numbers the sentences 'sentence_id'. If each row is an example, give "
             f'format="{format}".',
         )
+
+
+def _has_a_tag_a_row(cells: Sequence[str]) -> bool:
+    joined = "".join(cells)
+    return all(map(bio.is_tag, cells)) and "-" in joined and " " not in joined
 
 
 def _refuse(file: File, one: str, its_format: str, other: str, other_format: str) -> NoReturn:

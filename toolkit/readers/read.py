@@ -18,7 +18,6 @@ from toolkit.readers.files import File, text_lines
 from toolkit.readers.guessing import format_of
 from toolkit.records import tables
 from toolkit.records.fields import ALL_NAMES
-from toolkit.records.secrets import PrivateRecord
 
 FORMATS: dict[str, Callable[[File], Iterator[Entry]]] = {
     "conllu": conllu.records,
@@ -47,10 +46,6 @@ _MAPPING = re.compile(r"(?:fields\s*=\s*)?(\{[^{}]*\})\.?")
 Part = Callable[[], Iterator[Entry]]
 
 
-class _PrivateError(InputError):
-    """That of a `PrivateRecord`, which may stop a caller's own generator inside an audit."""
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
     """What `read` gives. Each loop over it reads the examples afresh.
@@ -77,9 +72,7 @@ class Corpus:
     def __iter__(self) -> Iterator[Example]:
         for record in self._records_():
             if isinstance(record, BadRecord):
-                raise (_PrivateError if isinstance(record, PrivateRecord) else InputError)(
-                    str(record)
-                )
+                raise InputError(str(record))
             yield record
 
     def __repr__(self) -> str:
@@ -279,9 +272,8 @@ def one_of_many(part: Part, path: str | None = None) -> Iterator[Entry]:
             yield last
     except InputError as error:
         if last is not None:
-            stopped = PrivateRecord if isinstance(error, _PrivateError) else BadRecord
             source = path or next((x.source for x in as_group(last).records), None)
-            yield Group([stopped(source, None, f"The rest is unread. {error}")], rows=0)
+            yield Group([BadRecord(source, None, f"The rest is unread. {error}")], rows=0)
         elif path is not None:
             yield Group([BadRecord(path, None, f"The file is unread. {error}")], rows=0)
         else:

@@ -1,15 +1,16 @@
 """CSV and TSV. The header is the first row that names a known field, and it tells the separator."""
 
 import csv
-from collections import deque
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import BadRecord, Entry, Example
-from toolkit.core.limits import MAX_RECORD
+from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.readers.files import File, attempt, check_raw
 from toolkit.records.converter import Converter
 from toolkit.records.fields import NAMES, PAIRS, find_fields, plain_name
@@ -19,6 +20,16 @@ from toolkit.records.tables import Numbered, table_records, word_and_sentence
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
 _MAX_TITLE = 30  # lines above the header
+_BROKEN_QUOTE = 'A quoted cell does not end properly. Close it, and write a quote inside it as "".'
+_CELL_TOO_LONG = (
+    f"A row with a quoted cell is longer than the limit of {MAX_RECORD:,} characters. Close the "
+    "cell's quote if it is open, or split the record."
+)
+_TWO_READINGS = (
+    "A quote opens here and closes on a later line, so these lines may be one row or several. "
+    "Save the file as CSV or JSON Lines. For a text on each line, remove the header and give "
+    'format="text".'
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,24 @@ class TableHeader:
     names: Sequence[Any]
     spaced: bool = False  # whether a space follows each separator
     title: Sequence[str] = ()  # the lines above it
+
+    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=True
+        )
+
+    def is_whole_row(self, line: str) -> bool:
+        """Whether its tabs show a line to be a row by itself. One that is indented is none."""
+        tabs = len(self.names) - 1
+        has_each_tab = tabs > 0 and line.rstrip().count("\t") <= tabs <= line.count("\t")
+        return self.separator == "\t" and has_each_tab and not line.startswith("\t")
+
+    def may_be_rows(self, raw: str) -> bool:
+        """Whether the lines of one quoted row could as well be rows that use no quoting."""
+        if self.separator != "\t":
+            return False
+        lines = filter(str.strip, io.StringIO(raw, newline=""))
+        return len(self.names) == 1 or all(map(self.is_whole_row, lines))
 
 
 def looks_like(file: File) -> bool:
@@ -49,8 +78,6 @@ def has_commas(file: File) -> bool:
 def records(file: File, separator: str = ",") -> Iterator[Entry]:
     if not file.head.strip():
         return
-    # The module has one limit for the whole process, and it is below the length of a long article.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     header = find_header(file, separator)
     converter = Converter(file.fields, file.convert)
     names = header.names if word_and_sentence(header.names) else None  # else they are checked below
@@ -93,9 +120,8 @@ def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[
         return record
 
     for line, cells, raw in _rows(file, header):
-        if cells is None:
-            advice = 'Close it, and write a quote inside it as "".'
-            yield line, BadRecord(file.path, line, f"A quoted cell does not end properly. {advice}")
+        if isinstance(cells, InputError):
+            yield line, BadRecord(file.path, line, str(cells))
         elif needed > 1 and cells == header.names:
             continue  # Files that were joined end to end repeat the header.
         elif "".join(cells).strip():
@@ -107,45 +133,42 @@ def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[
                 yield line, bad_record(record, file.path, at, error, file.fields.get("spans"))
 
 
-def _rows(file: File, header: TableHeader) -> Iterator[tuple[int, list[str] | None, str]]:
-    """Each row's first line, cells and spelling. A row with broken quotes has no cells."""
-    lines = islice(file.lines(newline=""), header.line, None)
-    again: deque[tuple[int, str]] = deque()  # lines that an unclosed quote ran over
-    taken: list[tuple[int, str]] = []
+def _rows(file: File, header: TableHeader) -> Iterator[tuple[int, list[str] | InputError, str]]:
+    """Each row's first line, its cells or why it has none, and its spelling."""
+    numbered = islice(file.lines(newline=""), header.line, None)
+    lines = pairwise(chain(numbered, [(0, "")]))  # each with the one after it
 
-    def feed() -> Iterator[str]:
-        size = 0
-        while size <= MAX_RECORD and (item := again.popleft() if again else next(lines, None)):
-            size = (size if taken else 0) + len(item[1])
-            taken.append(item)
-            yield item[1]
+    def row_lines(first: str, second: str, taken: io.StringIO) -> Iterator[str]:
+        yield first
+        if header.is_whole_row(first) and (not second or header.is_whole_row(second)):
+            return  # The quote that is still open is part of the text.
+        for (_, raw), _ in lines:
+            taken.write(raw)
+            if len(first) + taken.tell() > MAX_RECORD:
+                return
+            yield raw
 
-    separator, tabs = header.separator, len(header.names) - 1
-    rows = None
-    while True:
-        taken.clear()
-        rows = rows or csv.reader(
-            feed(), delimiter=separator, skipinitialspace=header.spaced, strict=True
-        )
+    for (line, first), (_, second) in lines:
+        if len(first) > MAX_RECORD:
+            if '"' in first:
+                raise file.refuse(line, _CELL_TOO_LONG)
+            yield line, InputError(TOO_LONG), first
+            continue
+        taken = io.StringIO(newline="")
+        cells: list[str] | InputError
         try:
-            cells: list[str] | None = next(rows, None)
+            cells = next(header.reader(row_lines(first, second, taken)))
         except csv.Error:
-            cells = None
-        if not taken:
-            return
-        line, first = taken[0]
-        # Many tab-separated corpora use no quoting, so a quote there may be part of the text.
-        literal = separator == "\t" and (
-            cells is None
-            or (len(taken) > 1 and tabs and all(raw.count("\t") == tabs for _, raw in taken))
-        )
-        if cells is None or literal or len(first) > MAX_RECORD:
-            again.extendleft(reversed(taken[1:]))
-            rows = None
-            split = literal or len(first) > MAX_RECORD
-            yield line, first.rstrip("\r\n").split(separator) if split else None, first
-        else:
-            yield line, cells, first if len(taken) == 1 else "".join(raw for _, raw in taken)
+            if taken.tell():  # Nothing tells where the next row starts.
+                is_long = len(first) + taken.tell() > MAX_RECORD
+                raise file.refuse(line, _CELL_TOO_LONG if is_long else _BROKEN_QUOTE) from None
+            # Many tab-separated corpora use no quoting, so a quote there is part of the text.
+            is_text = header.separator == "\t"
+            cells = first.rstrip("\r\n").split("\t") if is_text else InputError(_BROKEN_QUOTE)
+        raw = first + taken.getvalue()
+        if taken.tell() and header.may_be_rows(raw):
+            cells = InputError(_TWO_READINGS)
+        yield line, cells, raw
 
 
 def _with_either_line_end(
@@ -194,6 +217,8 @@ def _names_text(file: File, cells: Sequence[str]) -> bool:
 
 
 def find_header(file: File, usual: str) -> TableHeader:
+    # The module has one limit for the whole process, and it is below the length of a long article.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = [line for _, line in islice(file.lines(), _MAX_TITLE)]
     separators = usual + _SEPARATORS  # On a tie, the first wins.
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)
@@ -223,7 +248,12 @@ def find_header(file: File, usual: str) -> TableHeader:
 
 
 def first_rows(file: File, header: TableHeader) -> list[list[str]]:
-    return [cells for _, cells, _ in islice(_rows(file, header), 200) if cells]
+    rows = []
+    with suppress(InputError):  # Reading the file says why.
+        for _, cells, _ in islice(_rows(file, header), 200):
+            if isinstance(cells, list):
+                rows.append(cells)
+    return rows
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -20,7 +20,7 @@ CHAT_NAMES = {
     "instruction": ("instruction",),
     "question": ("question", "query"),
     "input": ("input", "context"),
-    "output": ("output", "response"),
+    "output": ("output", "response", "answer"),
     "history": ("history",),
     "completion": ("completion",),
     "chosen": ("chosen", "preferred_output"),
@@ -186,6 +186,7 @@ def _answered(prompt: list[Message], answer: list[Message]) -> list[Message]:
 def checked_chat(example: Example) -> Example:
     """An example that was made by hand, with its messages checked and its rejected chat whole."""
     messages = as_messages(example.messages)
+    values.check_depth([example.tools, example.template_options])
     rejected = None if example.rejected is None else as_answer(example.rejected)
     if rejected and rejected[0]["role"] == "assistant":
         rejected = [*messages[:-1], *rejected]
@@ -203,4 +204,6 @@ def _options(parts: Mapping[str, Any]) -> dict[str, Any] | None:
     if not isinstance(options, dict):
         raise InputError(f"The chat_template_kwargs are {brief(options)}. Give a dictionary.")
     options = options | {"documents": parts.get("documents") or options.get("documents")}
+    if any(options.values()):
+        values.check_depth(options)
     return {name: value for name, value in options.items() if value is not None} or None

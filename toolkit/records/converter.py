@@ -10,7 +10,7 @@ from typing import Any
 
 from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief, counted, described
-from toolkit.core.example import Example, Origin, Record, example_of
+from toolkit.core.example import BadRecord, Example, Origin, Record, example_of
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
 from toolkit.core.types import Convert, Fields
 from toolkit.core.words import join_words, locate_words, words_as_text
@@ -20,9 +20,17 @@ from toolkit.records.fields import IDS, MASKED_IDS, find_fields, plain_name, set
 from toolkit.records.messages import MEDIA_NAMES, holds_messages, not_text
 from toolkit.records.nested import flat_records
 from toolkit.records.secrets import bad_record
-from toolkit.records.unread import LOSS_SETTING, are_word_tags, may_hold, sets_loss
+from toolkit.records.unread import (
+    LOSS_SETTING,
+    Extent,
+    are_word_tags,
+    likely_field,
+    may_hold,
+    sets_loss,
+)
 
 _SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
+_TRIALS_KEPT = 64
 _WITH_IDS = (
     *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
     *("completion_mask", "assistant_masks", "loss_mask", "decoder_input_ids"),
@@ -53,6 +61,7 @@ class Converter:
         self._keys: tuple[Any, ...] | None = None
         self._found: Mapping[str, Any] = {}
         self._names: Mapping[Any, str] = {}
+        self._trials: dict[tuple[str, str], Converter] = {}
 
     @property
     def reads_fields(self) -> bool:
@@ -76,6 +85,8 @@ class Converter:
                 yield self.example(part, source, line)
             except InputError as error:
                 yield bad_record(part, source, line, error, self.named.get("spans"))
+            except RecursionError:
+                yield BadRecord(source, line, values.TOO_DEEP)
 
     def _converted(self, raw: Any) -> list[Any]:
         assert self._convert is not None
@@ -94,12 +105,14 @@ class Converter:
             has_place = record.source is not None or record.line is not None
             return record if has_place else replace(record, source=source, line=line)
         if isinstance(record, dict | Mapping):
-            fields = self._named_fields(record)
+            fields, keys = self._named_fields(record)
+            fields["origin"] = self._origin(record, keys, fields)
         else:
-            fields = self._named_fields(named_record(record)) | {"origin": None}
+            fields, _ = self._named_fields(named_record(record))
         return example_of(fields | {"source": source, "line": line})
 
-    def _named_fields(self, record: Mapping[Any, Any]) -> dict[str, Any]:
+    def _named_fields(self, record: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The example's fields, and the record's key for each part that was read."""
         found = self._keys_of(record)
         fields: dict[str, Any] = {}
         taken = {}  # keys that are read, and are no field's
@@ -134,7 +147,7 @@ class Converter:
                 found = {other: key for other, key in found.items() if other != field}
         if "labels" in fields and (names := self._class_names.get(found["labels"])):
             fields["label_names"] = names
-        return fields | {"origin": self._origin(record, {**found, **taken}, fields)}
+        return fields, {**found, **taken}
 
     def _keys_of(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
         if (keys := tuple(record)) != self._keys:
@@ -152,17 +165,52 @@ class Converter:
     def _origin(
         self, record: Mapping[Any, Any], found: Mapping[str, Any], fields: Mapping[str, Any]
     ) -> Origin:
-        unread, label = [], None
-        for key in record.keys() - found.values() - {MASKED_IDS}:
-            name, value, holds = self._names[key], record[key], ""
+        unread, readable = [], []
+        label = None
+        keys = record.keys() - found.values() - {MASKED_IDS}
+        extent = _extent(fields) if keys else Extent(0, 0)
+        for key in keys:
+            name, value = self._names[key], record[key]
+            holds = ""
             if name not in self._set_aside:
-                holds = may_hold(name, value, len(fields.get("words", ())))
+                holds = may_hold(name, value, extent)
                 if ("messages" in fields or "completion" in fields) and sets_loss(name, value):
                     holds = LOSS_SETTING
                 if name in ("label", "labels") and not holds and isinstance(value, int | str):
                     label = value
             unread.append((str(key), holds))
-        return _shared_origin(tuple(found.items()), tuple(sorted(unread)), label)
+            field = likely_field(name, holds, fields.get("messages")) if holds else None
+            if field and self._would_read(record, found, field, key):
+                readable.append((str(key), field))
+        return _shared_origin(
+            tuple(found.items()), tuple(sorted(unread)), label, tuple(sorted(readable))
+        )
+
+    def _would_read(
+        self, record: Mapping[Any, Any], found: Mapping[str, Any], field: str, key: Any
+    ) -> bool:
+        """Whether `fields={field: key}` would read that key, and all that is read now.
+
+        One column of tags may take the place of another, since an example has only one.
+        """
+        choice = field, str(key)
+        if choice not in self._trials:
+            self._trials = dict(list(self._trials.items())[-_TRIALS_KEPT:])
+            self._trials[choice] = Converter({**self.named, field: str(key)})
+        try:
+            _, then_found = self._trials[choice]._named_fields(record)
+        except InputError:
+            return False
+        kept = {x for part, x in found.items() if (part, field) != ("labels", "labels")}
+        return {key, *kept} <= set(then_found.values())
+
+
+def _extent(fields: Mapping[str, Any]) -> Extent:
+    characters = len(fields.get("text") or "") + len(fields.get("pair") or "")
+    characters += len(fields.get("completion") or "")
+    for message in fields.get("messages") or ():
+        characters += len(str(message.get("content")))
+    return Extent(len(fields.get("words", ())), characters)
 
 
 def named_record(value: Any) -> dict[str, Any]:
@@ -186,8 +234,13 @@ def named_record(value: Any) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=256)
-def _shared_origin(fields: tuple[Any, ...], unread: tuple[Any, ...], label: Any) -> Origin:
-    return Origin(tuple((field, str(key)) for field, key in fields), unread, label)
+def _shared_origin(
+    found: tuple[tuple[str, Any], ...],
+    unread: tuple[tuple[str, str], ...],
+    label: int | str | None,
+    readable: tuple[tuple[str, str], ...],
+) -> Origin:
+    return Origin(tuple((field, str(key)) for field, key in found), unread, label, readable)
 
 
 def _refuse_media(record: Mapping[Any, Any]) -> None:

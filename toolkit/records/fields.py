@@ -79,14 +79,14 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
         elif field in named:
             raise InputError(
                 f"The {field} alone makes no chat. Name its other part too, as in "
-                'fields={"text": "question", "completion": "answer"}.'
+                'fields={"text": "problem", "completion": "solution"}.'
             )
 
     has_words = "words" in found or "sentences" in found
     if not has_words and not chat and "text" not in found and IDS not in keys:
         raise InputError(
             f"None of the fields {_listed(keys)} is known to hold text or words. "
-            'Name the one that does, as in fields={"text": "review"}.'
+            'Name the one that does, as in fields={"text": "review"}, or give convert=.'
         )
     if found.get("text") == "content" and "role" in keys and "text" not in named:
         raise InputError(
@@ -108,18 +108,20 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
 
 def _texts_among(names: set[str]) -> dict[str, str]:
     """The keys of the text and of a second one, where they are not the usual ones."""
-    parts = [part for part, usual in CHAT_NAMES.items() if names.intersection(usual)]
-    if chat_parts([*parts, *["text"] * bool(names.intersection(NAMES["text"]))]):
-        return {}
     pair = next((pair for pair in PAIRS if names.issuperset(pair)), None)
+    if pair:  # An answer beside a question and its passage is a label of the two, and no reply.
+        names = names - {"answer"}
+    parts = [part for part, usual in CHAT_NAMES.items() if names.intersection(usual)]
+    if names.intersection(NAMES["text"]):
+        parts.append("text")
+    if chat_parts(parts):
+        return {}
     if pair and names.difference(pair).isdisjoint(_MAIN_TEXT):
         return {"text": pair[0], "pair": pair[1]}
     # Beside a query, as in data for retrieval, a prompt is only an instruction.
-    return (
-        {"text": "query"}
-        if names.intersection(["query", *_MAIN_TEXT]) == {"query", "prompt"}
-        else {}
-    )
+    if names.intersection(["query", *_MAIN_TEXT]) == {"query", "prompt"}:
+        return {"text": "query"}
+    return {}
 
 
 def _listed(keys: Sequence[Any]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from toolkit.core.arguments import plain
@@ -43,7 +44,10 @@ def as_messages(value: Any) -> list[Message]:
     >>> as_messages([{"from": "GPT", "value": "Hi", "loss": False}])
     [{'role': 'assistant', 'content': 'Hi', 'weight': 0}]
     """
-    listed = value if type(value) is list else plain(value)
+    listed = value
+    if type(value) is not list:
+        values.check_depth(value)
+        listed = plain(value)
     if isinstance(listed, dict) and listed and all(isinstance(x, list) for x in listed.values()):
         listed = values.as_list(listed, "messages")
     if not isinstance(listed, list):
@@ -56,6 +60,7 @@ def _translated(given: Any, number: int) -> list[Message]:
     role = given.get("role") if type(given) is dict and len(given) == 2 else None
     if type(role) is str and ROLES.get(role) == role and type(given.get("content")) is str:
         return [given.copy()]
+    values.check_depth(given)
     given = plain(given)
     name = "from" if isinstance(given, dict) and given.get("role") is None else "role"
     if not isinstance(given, dict) or not isinstance(speaker := given.get(name), str):
@@ -68,9 +73,13 @@ def _translated(given: Any, number: int) -> list[Message]:
     if speaks == "function_call":
         calls = _from_json(message.get("content"), f"The function_call in message {number}")
         message |= {"content": "", "function_call": calls}
-    if calls := message.pop("function_call", None):
-        calls = calls if isinstance(calls, list) else [calls]
-        message["tool_calls"] = [_as_function(call) for call in calls]
+    if "function_call" in message:
+        calls = message.pop("function_call")
+        if calls:
+            calls = calls if isinstance(calls, list) else [calls]
+            message["tool_calls"] = [_as_function(call) for call in calls]
+        elif calls is None and message["role"] == "user":  # This null shows that Arrow was here.
+            message.setdefault("tool_calls", None)
     _set_weight(message, number)
     return [_checked(part, number) for part in _without_tool_parts(message)]
 
@@ -126,7 +135,18 @@ def _checked(message: Message, number: int) -> Message:
         raise InputError(f"The content of message {number} is {described(content)}. Give text.")
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise InputError(f"The tool_calls of message {number} are {described(calls)}. Give a list.")
+    for call in calls:
+        arguments = function_of(call).get("arguments")
+        if isinstance(arguments, str) and values.may_be_too_deep(arguments):
+            with suppress(json.JSONDecodeError):  # A template may write any string as it is.
+                _parsed(arguments)
     return message
+
+
+def function_of(call: Any) -> dict[str, Any]:
+    """What a call or a tool has inside OpenAI's wrapper, if it has that wrapper."""
+    function = call.get("function", call) if isinstance(call, dict) else None
+    return function if isinstance(function, dict) else {}
 
 
 def not_text(where: str, what: str) -> InputError:
@@ -150,7 +170,22 @@ def _as_function(value: Any) -> Any:
 
 
 def _from_json(value: Any, name: str) -> Any:
+    if not isinstance(value, str):
+        values.check_depth(value)
+        return value
     try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError) as error:
+        return _parsed(value)
+    except InputError:
+        raise
+    except ValueError as error:
         raise InputError(f"{name} is not valid JSON ({error}). Correct it.") from None
+
+
+def _parsed(spelled: str) -> Any:
+    try:
+        value = json.loads(spelled)
+    except RecursionError:
+        raise InputError(values.TOO_DEEP) from None
+    if values.may_be_too_deep(spelled):
+        values.check_depth(value)
+    return value

@@ -9,7 +9,7 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from toolkit.core.errors import InputError, brief
-from toolkit.core.example import BadRecord, Entry, Group
+from toolkit.core.example import BadRecord, Entry, FilledArguments, Group, WrittenArguments
 from toolkit.core.types import Convert, Fields
 from toolkit.records import values
 from toolkit.records.converter import Converter
@@ -24,7 +24,7 @@ _SENTENCE_COLUMNS = (
     "sentence",
 )
 _NUMBER = re.compile(r"(\w+:? )?\S*\d\S*")  # 7, "Sentence: 7" or "train-7"
-_LIST = re.compile(r"^\[['\"]|\S \S+ \S")
+LIST_STARTS = ("['", '["')
 _ROWS_TRIED = 200
 _PLURALS = {"tag": "tags", "label": "labels", "ner_tag": "ner_tags"}
 
@@ -113,10 +113,25 @@ def word_and_sentence(columns: Iterable[Any]) -> tuple[Any, Any] | None:
 def _has_a_word_a_row(rows: Sequence[Any], word: Any, sentence: Any) -> bool:
     """Other tables with those columns hold a list of words, or a word beside its whole sentence."""
     whole = [row for row in rows if not isinstance(row, BadRecord)]
-    are_words = not any(values.is_list(x[word]) or _LIST.search(str(x[word])) for x in whole)
-    may_be_text = plain_name(sentence) in NAMES["text"]
-    numbers = (_NUMBER.fullmatch(str(x[sentence] or 0).strip()) for x in whole)
-    return are_words and (not may_be_text or all(numbers))
+    if any(values.is_list(row[word]) or str(row[word]).startswith(LIST_STARTS) for row in whole):
+        return False
+    numbers = [str(row[sentence] or 0).strip() for row in whole]
+    if plain_name(sentence) in NAMES["text"] and not all(map(_NUMBER.fullmatch, numbers)):
+        return False
+    # A word may hold spaces, as "Ho Chi Minh" does. So may a column "words" that holds sentences.
+    spaced = [row for row in whole if len(str(row[word]).split()) > 1]
+    if not spaced or plain_name(word) not in NAMES["words"]:
+        return True
+    is_left_out = any(row[sentence] in (None, "") for row in whole)
+    is_number_shared = is_left_out or len(set(numbers)) < len(numbers)
+    return is_number_shared and not any(map(_has_several_labels, spaced))
+
+
+def _has_several_labels(row: Mapping[Any, Any]) -> bool:
+    for key, cell in row.items():
+        if _PLURALS.get(plain_name(key), plain_name(key)) in NAMES["labels"]:
+            return values.is_list(cell) or len(str(cell).split()) > 1
+    return False
 
 
 def _by_sentence(
@@ -165,7 +180,7 @@ def with_names(
 def _decoder(feature: Any, with_json: bool, is_inside: bool) -> Decode | None:
     """None where the values stay as they are."""
     if _is(feature, ("Json",)):
-        return json.loads if with_json else None
+        return _parsed if with_json else None
     if _is(feature, ("ClassLabel",)):
         return dict(enumerate(feature["names"])).get if is_inside else None
     if _is(feature, ("Sequence",)) and "_type" not in feature["feature"]:  # an object of lists
@@ -174,8 +189,27 @@ def _decoder(feature: Any, with_json: bool, is_inside: bool) -> Decode | None:
         decode = _decoder(item, with_json, is_inside)
         return decode and partial(_each, decode)
     if isinstance(feature, dict) and "_type" not in feature:
-        return _for_each_key({key: _decoder(x, with_json, True) for key, x in feature.items()})
+        decoders = {key: _decoder(x, with_json, True) for key, x in feature.items()}
+        if "name" in feature:  # as a tool's call has
+            for key in feature.keys() & {"arguments", "input"}:
+                decoders[key] = partial(_as_arguments, decoders[key], _is(feature[key], ("Json",)))
+        return _for_each_key(decoders)
     return None
+
+
+def _parsed(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except RecursionError:  # As a string, it spoils its own record at most.
+        return cell
+
+
+def _as_arguments(decode: Decode | None, is_json: bool, value: Any) -> Any:
+    """Only the table knows whether the nulls in a call's arguments may have been filled in."""
+    value = decode(value) if decode else value
+    if not isinstance(value, dict):
+        return value
+    return WrittenArguments(value) if is_json else FilledArguments(value)
 
 
 def _for_each_key(decoders: Mapping[str, Decode | None]) -> Decode | None:

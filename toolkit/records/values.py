@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -19,12 +20,17 @@ SPAN_STARTS = ("start", "start_position", "start_offset", "start_char", "begin")
 SPAN_ENDS = ("end", "end_position", "end_offset", "end_char")
 _SPAN_TYPES = ("label", "labels", "type", "entity_type", "entity_group", "entity", "tag")
 _PARTS = (
-    ("head_span", "head", "from_id", "source", "subject"),
-    ("child_span", "tail", "to_id", "target", "object"),
+    ("head_span", "head", "from_id", "source", "subject", "h"),
+    ("child_span", "tail", "to_id", "target", "object", "t"),
     ("name", "label", "type", "relation"),
 )
 _QUOTES = ("entity_value", "text", "value")
-_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
+# A string or a number, and any space that parts it from the next. A string that is never closed
+# matches too, since a search that failed would start again at each escaped quote inside it.
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\d++)(\s++(?=['"\d-]))?""")
+_MAX_PRINTED = 1_000_000
+MAX_DEPTH = 100
+TOO_DEEP = f"The record nests deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 
 def as_list(value: Any, field: str) -> Sequence[Any]:
@@ -54,10 +60,10 @@ def as_strings(value: Any, field: str) -> list[str]:
 def as_labels(value: Any) -> list[str] | list[int]:
     items = as_list(value, "labels")
     # A cell such as "3 0 0" has no types, so digits there are ids.
-    ids = isinstance(value, str) and None not in map(_whole, value.split())
+    ids = isinstance(value, str) and None not in map(whole_number, value.split())
     if not ids and all(isinstance(item, str) for item in items):
         return list(items)
-    numbers = [number for number in map(_whole, items) if number is not None]
+    numbers = [number for number in map(whole_number, items) if number is not None]
     if len(numbers) < len(items):
         raise InputError(f"The labels are {brief(items)}. Give all names, or all whole numbers.")
     return numbers
@@ -77,7 +83,7 @@ def are_spans(value: Any) -> bool:
             edges = [first_of(item, SPAN_STARTS), first_of(item, SPAN_ENDS)]
         elif is_list(item) and (len(item) == 2 or (len(item) > 2 and isinstance(item[2], str))):
             edges = list(item[:2])
-        return bool(edges) and None not in map(_whole, edges)
+        return bool(edges) and None not in map(whole_number, edges)
 
     if isinstance(value, str) and not value.lstrip().startswith(("[", "{")):
         return False
@@ -112,7 +118,7 @@ def as_answers(value: Any, context: str) -> list[Span]:
         if (
             isinstance(item, Mapping)
             and isinstance(quote := item.get("text"), str)
-            and (start := _whole(item.get("answer_start"))) is not None
+            and (start := whole_number(item.get("answer_start"))) is not None
         ):
             item = {"start": start, "end": start + len(quote), "text": quote}
         spans.append(_span(item, "answers", context))
@@ -162,6 +168,12 @@ def as_triple(relation: Any) -> tuple[Any, ...] | None:
     return None
 
 
+def names_both_ends(record: Mapping[Any, Any]) -> bool:
+    """Whether it has the keys of a relation's head and tail."""
+    heads, tails, _ = _PARTS
+    return any(head in record and tail in record for head, tail in zip(heads, tails, strict=True))
+
+
 def spelled_span(end: Any) -> Any:
     """(0, 5) from "(0, 5)", since JSON's keys are strings. Anything else is given back."""
     spelled = _JSON_KEY.fullmatch(end) if isinstance(end, str) else None
@@ -201,10 +213,13 @@ def first_of(record: Mapping[str, Any], names: Sequence[str]) -> Any:
 def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
     start = end = quote = None
     if isinstance(item, dict | Mapping):
-        start, end = _whole(first_of(item, SPAN_STARTS)), _whole(first_of(item, SPAN_ENDS))
+        start, end = (
+            whole_number(first_of(item, SPAN_STARTS)),
+            whole_number(first_of(item, SPAN_ENDS)),
+        )
         quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
-        start, end = _whole(item[0]), _whole(item[1])
+        start, end = whole_number(item[0]), whole_number(item[1])
     if start is None or end is None:
         raise InputError(
             f"One of the {field} has {brief(item)} for a span. Give [start, end] in whole numbers. "
@@ -245,12 +260,15 @@ def parse_cell(cell: str, field: str) -> Any:
     cell = cell.strip()
     if not (cell.startswith(("[", "{")) and (cell.endswith(("]", "}")) or cell[1:2] in "'\"[{")):
         return cell.split()
-    try:
+    with suppress(ValueError, RecursionError):
         return json.loads(cell)
-    except (ValueError, RecursionError):
-        pass
     # NumPy prints no commas, and Python would read ['a' 'b'] as the one word "ab".
     with_commas = _ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell)
+    if with_commas.count(",") > _MAX_PRINTED:  # Python's parser takes a kilobyte for each item.
+        raise InputError(
+            f"The {field} are printed as a list past the limit of {_MAX_PRINTED:,} items. "
+            "Write the list as JSON."
+        )
     try:
         with warnings.catch_warnings(action="error"):
             return ast.literal_eval(with_commas)
@@ -258,7 +276,26 @@ def parse_cell(cell: str, field: str) -> Any:
         raise InputError(f"The {field} are {brief(cell)}. Write the list as JSON.") from error
 
 
-def _whole(value: Any) -> int | None:
+def check_depth(value: Any) -> None:
+    """Refuse a value that nests so deeply that code which walks it would exhaust the stack."""
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        # Each group is taken once, so that one which holds itself does not multiply.
+        groups = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
+        if not groups:
+            return
+        level = []
+        for group in groups.values():
+            level += group.values() if isinstance(group, dict) else group
+    raise InputError(TOO_DEEP)
+
+
+def may_be_too_deep(spelled: str) -> bool:
+    """Whether JSON has enough brackets to need `check_depth`, which is far slower than counting."""
+    return len(spelled) > 2 * MAX_DEPTH and spelled.count("[") + spelled.count("{") > MAX_DEPTH
+
+
+def whole_number(value: Any) -> int | None:
     """12 from 12, 12.0 or "12"; None from anything else."""
     if type(value) is int:
         return value

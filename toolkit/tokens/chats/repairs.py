@@ -7,6 +7,8 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from toolkit.core.types import Message
+from toolkit.records.messages import function_of
+from toolkit.records.nulls import without_filled_nulls
 from toolkit.tokens.chats.passages import REASONING
 from toolkit.tokens.chats.template import Refusal, Template, Tools
 
@@ -39,10 +41,10 @@ def repaired(
     best = Repaired(messages, tools, rendered(messages, tools))
     if not tools and all(len(x) == 2 and type(x.get("content")) is str for x in messages):
         return best
-    bare = without_nulls(list(messages)), without_nulls(tools)
+    bare = without_filled_nulls(messages, tools)
     if bare != (messages, tools):
         text = rendered(*bare)
-        best = Repaired(*bare, text, (_NULLS,) * (text != best.text))
+        best = Repaired(*bare, text, () if text == best.text else (_NULLS,))
     start = best
     useful = [x for x in _REPAIRS if list(map(x.change, start.messages)) != start.messages]
 
@@ -62,32 +64,6 @@ def repaired(
         if tried.text != best.text and faults(tried) < faults(best):
             best = tried
     return best
-
-
-def without_nulls(value: Any) -> Any:
-    """Arrow gives each object the keys of all the others, filled with nulls.
-
-    A message's `content` stays, and so does a schema's `default`: those are often null on purpose.
-
-    >>> without_nulls({"arguments": {"port": "Oslo", "day": None}, "id": None})
-    {'arguments': {'port': 'Oslo'}}
-    """
-    if isinstance(value, list):
-        return [without_nulls(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    meant = (
-        "content"
-        if "role" in value
-        else "default"
-        if value.get("type") or "anyOf" in value
-        else None
-    )
-    return {
-        key: x if type(x) is str else without_nulls(x)
-        for key, x in value.items()
-        if x is not None or key == meant
-    }
 
 
 def _with_content(message: Message) -> Message:
@@ -128,8 +104,8 @@ def _spoils_parts(messages: Sequence[Message], text: str) -> bool:
 def _json_arguments(message: Message) -> Iterator[tuple[int, str, dict[str, Any]]]:
     """Each call whose arguments are a JSON string: its number, that string, and what it holds."""
     for number, call in enumerate(message.get("tool_calls") or ()):
-        function = call.get("function", call)
-        if isinstance(function, dict) and isinstance(text := function.get("arguments"), str):
+        text = function_of(call).get("arguments")
+        if isinstance(text, str):
             with suppress(ValueError, RecursionError):
                 if isinstance(parsed := json.loads(text), dict):
                     yield number, text, parsed
