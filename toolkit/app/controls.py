@@ -1,6 +1,6 @@
 """One control for each argument of a transform. No typed text is ever run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin
 
@@ -21,8 +21,9 @@ _NUMBERS = {"sliding_window": "size", "prefix": "tokens", "documents": "first le
 class Control:
     """A widget for one argument. Without a notation, the widget's value is the argument."""
 
-    def __init__(self, widget: Any, notation: Notation | None = None) -> None:
-        self.widget, self.notation = widget, notation
+    def __init__(self, widget: widgets.Widget, notation: Notation | None = None) -> None:
+        self.widget = widget
+        self.notation = notation
 
     def read(self, earlier: Arguments) -> Any:
         if self.notation is None:
@@ -38,12 +39,13 @@ class Control:
     def write(self, value: Any, earlier: Arguments) -> None:
         """Show a value that was changed elsewhere. A call holds one example as a list of one."""
         assert self.notation is not None
-        one = [value[0]] if isinstance(value, list) and len(value) == 1 else []
-        batch = isinstance(next(iter(earlier.values()), None), list)
-        shown = [value] if batch or (not earlier and self.notation is LINES) else [*one, value][:1]
-        if self.notation is not notations.ARROWS and not self.notation.keeps(shown[0], earlier):
+        is_batch = isinstance(next(iter(earlier.values()), None), list)
+        shows_a_list = is_batch or (not earlier and self.notation is LINES)
+        if not shows_a_list and isinstance(value, list) and len(value) == 1:
+            value = value[0]
+        if self.notation is not notations.ARROWS and not self.notation.keeps(value, earlier):
             self.notation = LITERAL
-        self.widget.value = self.notation.write(shown[0], earlier)
+        self.widget.value = self.notation.write(value, earlier)
 
 
 class Choice(Control):
@@ -63,11 +65,15 @@ class _Box(widgets.HBox):
 
 
 class RuleMenu(Control):
-    """The built-in attention rules, and the `first` one. `transform` tokenizes the texts."""
+    """A menu of the built-in attention rules, after the `first` rule, which the user gave.
 
-    def __init__(self, first: Any, transform: Any) -> None:
+    `transform` tokenizes the texts, whose lengths the rule for documents needs.
+    """
+
+    def __init__(self, first: Callable[..., Any], transform: Callable[..., Any]) -> None:
         self._transform = transform
-        self._first, given = first, name_of(opened(first))
+        self._first = first
+        given = name_of(opened(first))
         names = dict.fromkeys([given, "causal", "full", *_NUMBERS])
         self._choice = widgets.Dropdown(
             options=list(names), description="rule", style=STYLE, layout={"width": "32em"}
@@ -113,7 +119,7 @@ def _filling(lengths: list[int], size: int) -> list[int]:
 def control_for(
     parameter: Parameter, value: Any, earlier: Arguments, declared: Sequence[Notation] | None
 ) -> Control | None:
-    """None for a value that cannot be typed, such as a model; that one stays as it was given."""
+    """The argument's control; None if its value cannot be typed, as a model cannot."""
     label = {"description": parameter.name, "style": STYLE}
     if get_origin(parameter.annotation) is Literal and value in get_args(parameter.annotation):
         return Choice(get_args(parameter.annotation), value, **label)
@@ -131,7 +137,9 @@ def control_for(
     if hasattr(widgets.Text, "tooltip"):  # since ipywidgets 8
         label["tooltip"] = f"{parameter.name}: {notation.hint}"
     if is_input or notation in _ON_LINES or len(typed) > 24:
-        least = 3 if notation is notations.PASTED else 1 + is_input
+        least = 2 if is_input else 1
+        if notation is notations.PASTED:
+            least = 3
         rows = min(max(typed.count("\n") + 1, len(typed) // 100 + 1, least), 6)
         return Control(
             widgets.Textarea(typed, rows=rows, layout={"width": "98%"}, **label), notation
@@ -139,6 +147,6 @@ def control_for(
     return Control(widgets.Text(typed, **label), notation)
 
 
-def wrapped(children: list[Any]) -> Any:
+def wrapped(children: list[widgets.Widget]) -> widgets.Box:
     """Widgets side by side, on as many lines as they need."""
     return widgets.Box(children, layout={"flex_flow": "row wrap"})

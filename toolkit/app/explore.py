@@ -2,7 +2,7 @@
 
 import html
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,9 +15,11 @@ from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.core.sample_texts import TEXTS
+from toolkit.readers.read import Corpus
 from toolkit.reports.calls import Declaration, declaration_of
 from toolkit.reports.notations import LITERAL, PASTED
 from toolkit.reports.report import Report
+from toolkit.tokens.loading import TokenizerLike
 from toolkit.transforms import built_in
 from toolkit.views.display import show
 from toolkit.views.pages import choose_step
@@ -39,7 +41,7 @@ def explore(transform: Callable[..., Any], **start: object) -> "Explorer":
     return Explorer(transform, start)
 
 
-def _closest(names: list[str]) -> tuple[Any, Declaration]:
+def _closest(names: list[str]) -> tuple[Callable[..., Any], Declaration]:
     """For a function that has no declaration, the transform whose input has one of its names."""
 
     def likeness(transform: Any) -> tuple[int, int]:
@@ -49,7 +51,8 @@ def _closest(names: list[str]) -> tuple[Any, Declaration]:
             *transform.declaration.notations,
             transform.declaration.rule,
         }
-        return (first in names) * len(own.intersection(names)), -len(own)
+        shared = len(own.intersection(names)) if first in names else 0
+        return shared, -len(own)
 
     closest: Any = max(built_in(), key=likeness)
     return closest, closest.declaration if likeness(closest)[0] else Declaration()
@@ -63,7 +66,8 @@ class Explorer(widgets.VBox):
             raise InputError(
                 f"transform is {brief(transform)}. Give a function that returns a report."
             )
-        self._transform, self._name = transform, getattr(transform, "__name__", "a transform")
+        self._transform = transform
+        self._name = getattr(transform, "__name__", "a transform")
         self.view: View | None = None
         parameters = {
             name: parameter
@@ -75,9 +79,11 @@ class Explorer(widgets.VBox):
                 f"There is no argument {min(unknown)!r}. Use: {', '.join(parameters)}."
             )
         declaration = declaration_of(transform)
-        like, self._declaration = (
-            (transform, declaration) if declaration else _closest(list(parameters))
-        )
+        if declaration:
+            like = transform
+            self._declaration = declaration
+        else:
+            like, self._declaration = _closest(list(parameters))
         sample = {_CORPUS: TEXTS, **self._declaration.sample}
         sample = {name: value for name, value in sample.items() if name in parameters}
         if "tokenizer" in sample:
@@ -107,8 +113,9 @@ class Explorer(widgets.VBox):
 
         self._busy = False
         self._edits: dict[str, Any] = {}  # the arguments of hand edits that no control can hold
-        self._edited_under: Any = {}  # all the arguments at the time of those edits
-        self._message, self._slot = widgets.HTML(), widgets.VBox()
+        self._edited_under: Mapping[str, Any] = {}  # all the arguments at the time of those edits
+        self._message = widgets.HTML()
+        self._slot = widgets.VBox()
         self._file = OpenFile(
             self._file_changed, lambda fault: self._say("error", [fault]), self._input != _CORPUS
         )
@@ -117,10 +124,12 @@ class Explorer(widgets.VBox):
         shown = [n for n in self._controls if n in (*start, self._input, self._rule)]
         front = wrapped([*top, *(self._controls[name].widget for name in shown)])
         more = [control.widget for name, control in self._controls.items() if name not in shown]
-        folded = [widgets.Accordion([wrapped(more)], selected_index=None)] if more else []
-        for accordion in folded:
+        rows = [front]
+        if more:
+            accordion = widgets.Accordion([wrapped(more)], selected_index=None)
             accordion.set_title(0, "More options")
-        super().__init__([front, *folded, self._message, self._slot])
+            rows.append(accordion)
+        super().__init__([*rows, self._message, self._slot])
         for widget in self._sources.widgets:
             widget.observe(self._update, "value")
         for name, control in self._controls.items():
@@ -138,7 +147,7 @@ class Explorer(widgets.VBox):
     def _is_from_the_file(self, name: str) -> bool:
         return self._file.path is not None and name in (self._input, *self._brought_by_a_file())
 
-    def _arguments(self, tokenizer: Any, notes: list[str]) -> dict[str, Any]:
+    def _arguments(self, tokenizer: TokenizerLike | None, notes: list[str]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
         for name, value in self._values.items():
             if not self._is_from_the_file(name):
@@ -154,9 +163,10 @@ class Explorer(widgets.VBox):
             arguments[self._input] = []
         return arguments
 
-    def _examples(self, notes: list[str]) -> Any:
+    def _examples(self, notes: list[str]) -> Corpus | list[Example] | str:
         assert self._file.path is not None
-        name, declaration = self._file.path.name, self._declaration
+        name = self._file.path.name
+        declaration = self._declaration
         if self._input == _CORPUS:
             corpus = self._file.corpus()
             self._show_progress(0)
@@ -185,18 +195,21 @@ class Explorer(widgets.VBox):
         for name, control in self._controls.items():
             control.widget.disabled = self._is_from_the_file(name)
             control.widget.layout.display = "none" if control.widget.disabled else None
-            # Or typing 512 would audit a whole file three times.
+            # Wait for Enter, or typing 512 would audit a whole file three times.
             control.widget.continuous_update = not (has_file and self._input == _CORPUS)
         if self._own_length and has_file != self._had_file:
             box = self._controls["max_length"].widget
-            old, new = (self._own_length, "") if has_file else ("", self._own_length)
             with self._quietly():
-                box.value = new if box.value == old else box.value
+                if has_file and box.value == self._own_length:
+                    box.value = ""
+                elif not has_file and not box.value:
+                    box.value = self._own_length
         self._had_file = has_file
         self._edits = {}
         self._update()
         if self.view is not None:
-            self.view.example = example = self.view.result._opening_example_()
+            example = self.view.result._opening_example_()
+            self.view.example = example
             self.view.step = choose_step(self.view._steps_of_(self.view.result, example), None)
 
     def _retyped(self, name: str, _: Any) -> None:
@@ -204,7 +217,7 @@ class Explorer(widgets.VBox):
             self._controls[name].notation in (None, LITERAL, PASTED) and name != self._input
         )
         if not self._busy and (name in self._edits or not (is_an_option or self._file.path)):
-            self._edits = {}  # they were made to another input
+            self._edits = {}  # The edits were made to another input.
         self._update()
 
     def _update(self, _: Any = None) -> None:
@@ -222,19 +235,22 @@ class Explorer(widgets.VBox):
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:
-        """Changes to the controls or the view meanwhile are our own, and start no new run."""
+        """Inside this block, a change to the controls or the view starts no new run."""
         self._busy = True
         try:
             yield
         finally:
             self._busy = False
 
-    def _run(self, notes: list[str]) -> Any:
-        supplied, device = self._sources.arguments(notes), self._sources.device
+    def _run(self, notes: list[str]) -> Report:
+        supplied = self._sources.arguments(notes)
+        device = self._sources.device
         report = self._transform(**supplied, **self._arguments(supplied.get("tokenizer"), notes))
         if self._edits and report.call:
-            edits, declaration = self._edits, declaration_of(report.call.function)
-            if restated := declaration and declaration.restated:
+            edits = self._edits
+            declaration = declaration_of(report.call.function)
+            restated = declaration.restated if declaration else None
+            if restated:
                 now = report.call.arguments
                 edits = {name: restated(x, self._edited_under, now) for name, x in edits.items()}
             report = report.call.with_arguments(**edits).run()
@@ -242,7 +258,7 @@ class Explorer(widgets.VBox):
         device.layout.display = None if movable or supplied.keys() - {"tokenizer"} else "none"
         return report.to(device.value) if movable else report
 
-    def _show(self, report: Any) -> None:
+    def _show(self, report: Report) -> None:
         if self.view is None:
             self.view = View(report)
             self.view.observe(self._edited, "result")
@@ -254,20 +270,26 @@ class Explorer(widgets.VBox):
         """An edit made in the view goes into the controls, or is kept beside them."""
         if self._busy or not (change.new.call and change.old.call):
             return
-        before, after = change.old.call.arguments, change.new.call.arguments
+        before = change.old.call.arguments
+        after = change.new.call.arguments
         changed = {name: value for name, value in after.items() if value != before.get(name)}
         # Another function's arguments need not mean what the transform's do.
         is_own = change.new.call.function is self._transform and self._file.path is None
         is_own &= changed.keys() <= {name for name, x in self._controls.items() if x.notation}
         with self._quietly():
-            earlier: dict[str, Any] = {}
-            for name, control in self._controls.items() if is_own else ():
-                if control.notation and name in changed:
-                    control.write(changed.pop(name), earlier)
-                if control.notation:
-                    earlier[name] = control.read(earlier)
+            if is_own:
+                self._write_into_controls(changed)
+                changed = {}
             self._edits = {name: after[name] for name in (*self._edits, *changed)}
             self._edited_under = after
+
+    def _write_into_controls(self, changed: Mapping[str, Any]) -> None:
+        earlier: dict[str, Any] = {}
+        for name, control in self._controls.items():
+            if control.notation:
+                if name in changed:
+                    control.write(changed[name], earlier)
+                earlier[name] = control.read(earlier)
 
     def _say(self, level: str, lines: list[str]) -> None:
         colour = "--jp-error-color1, #c62828" if level == "error" else "--jp-warn-color1, #ef6c00"

@@ -1,5 +1,6 @@
 """The file behind live controls: uploaded or named by its path, with the options to read it."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -16,22 +17,27 @@ from toolkit.core.example import BadRecord, Example
 from toolkit.readers.read import FORMATS, Corpus, read, typed_fields
 from toolkit.views import assets
 
+_State = tuple[int, int] | None
 _ANY_FORMAT = "told from the file"
 _PAGE = 200  # examples that a transform shows at a time
 
 
 class OpenFile:
-    """`changed` is called when another file is opened or closed, or is to be read again.
+    """The controls that choose a file and say how to read it.
 
-    It `has_pages` unless it is read whole.
+    Args:
+        changed: called when a file is opened or closed, or is to be read again.
+        failed: called with the message when an upload fails.
+        has_pages: whether the file is shown a page of examples at a time, and not read whole.
     """
 
     def __init__(
         self, changed: Callable[[], None], failed: Callable[[str], None], has_pages: bool
     ) -> None:
         self.path: Path | None = None
-        self._changed, self._is_resetting = changed, False
-        self._as_read: dict[str, Any] = {}  # each file's state when it was last read
+        self._changed = changed
+        self._is_resetting = False
+        self._as_read: dict[str, _State] = {}  # each file's state when it was last read
         self._typed = _entry("or a path", "then press Enter")
         self._format = widgets.Dropdown(
             options=[_ANY_FORMAT, *FORMATS], description="format", style=STYLE
@@ -42,12 +48,16 @@ class OpenFile:
         self._first = widgets.BoundedIntText(
             max=2**53, step=_PAGE, description="from example", style=STYLE
         )
-        options = [self._format, self._encoding, self._fields, *[self._first] * has_pages]
-        again, close = (widgets.Button(description=x) for x in ("Read it again", "Close the file"))
+        options = [self._format, self._encoding, self._fields]
+        if has_pages:
+            options.append(self._first)
+        again = widgets.Button(description="Read it again")
+        close = widgets.Button(description="Close the file")
         again.on_click(self._option_changed)
         close.on_click(lambda _: self.open(None))
         self._options = wrapped([*options, widgets.HBox([again, close])])
-        self._options.layout.display, self._options.layout.width = "none", "100%"
+        self._options.layout.display = "none"
+        self._options.layout.width = "100%"
         self.widgets = [Upload(self.open, failed, self._look_again), self._typed, self._options]
         self._typed.observe(self._path_typed, "value")
         for option in options:
@@ -57,9 +67,12 @@ class OpenFile:
         """Open another file with the default options, or none. A corrected copy keeps them."""
         self._is_resetting = True
         if not (path and self.path and path.name == self.path.name):
-            self._format.value, self._first.value = _ANY_FORMAT, 0
+            self._format.value = _ANY_FORMAT
+            self._first.value = 0
             self._encoding.value = self._fields.value = ""
-        self.path, self._typed.value, self._as_read = path, typed, {}
+        self.path = path
+        self._typed.value = typed
+        self._as_read = {}
         self._options.layout.display = None if path else "none"
         self._is_resetting = False
         self._changed()
@@ -79,7 +92,8 @@ class OpenFile:
     def page(self, notes: list[str]) -> list[Example]:
         """The examples in view. Which they are, and any that are left out, is added to `notes`."""
         assert self.path is not None
-        first, name = self._first.value, self.path.name
+        first = self._first.value
+        name = self.path.name
         records = list(islice(self.corpus()._records_(), first, first + _PAGE + 1))
         if not records:
             raise InputError(f"{name} has no example {first:,}. They are numbered from 0.")
@@ -95,10 +109,10 @@ class OpenFile:
         return [record for record in shown if isinstance(record, Example)]
 
     def without_folder(self, message: str) -> str:
-        """An upload's folder means nothing to its user."""
+        """The message without an upload's temporary folder, which means nothing to the user."""
         if self.path is None or self._typed.value:
             return message
-        return message.replace(str(self.path.parent / "x")[:-1], "")
+        return message.replace(os.path.join(self.path.parent, ""), "")
 
     def _look_again(self) -> None:
         if _states(self._as_read) != self._as_read:
@@ -114,13 +128,13 @@ class OpenFile:
             self.open(Path(typed) if typed else None, change.new)
 
 
-def _entry(name: str, hint: str) -> Any:
+def _entry(name: str, hint: str) -> widgets.Text:
     return widgets.Text(description=name, placeholder=hint, continuous_update=False, style=STYLE)
 
 
-def _states(paths: Iterable[str]) -> dict[str, Any]:
+def _states(paths: Iterable[str]) -> dict[str, _State]:
     """When each file was changed, and its size; None if it is not there."""
-    states: dict[str, Any] = dict.fromkeys(paths)
+    states: dict[str, _State] = dict.fromkeys(paths)
     for path in states:
         with suppress(OSError, ValueError):
             status = Path(path).expanduser().stat()
@@ -144,7 +158,9 @@ class Upload(anywidget.AnyWidget):
         returned: Callable[[], None],
     ) -> None:
         super().__init__()
-        self._arrived, self._failed, self._returned = arrived, failed, returned
+        self._arrived = arrived
+        self._failed = failed
+        self._returned = returned
         self._paths: list[Path] = []
         # A temporary folder is removed when nothing refers to it any more.
         self._arriving: tempfile.TemporaryDirectory[str] | None = None
@@ -178,5 +194,6 @@ class Upload(anywidget.AnyWidget):
             with self._paths[message["file"]].open("ab") as file:
                 file.writelines(pieces)
         else:
-            self._open, self._arriving = self._arriving, None
+            self._open = self._arriving
+            self._arriving = None
             self._arrived(min(self._paths, key=lambda path: path.suffix))

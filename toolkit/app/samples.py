@@ -73,7 +73,8 @@ def check(
     try:
         is_right = _as_lists(work(answer) if work else answer) == _as_lists(expected)
     except Exception as error:  # a wrong answer can break `work` in any way
-        is_right, hint = False, f"{str(error).rstrip('.')}. {hint}"
+        is_right = False
+        hint = f"{str(error).rstrip('.')}. {hint}"
     print("Right." if is_right else f"Not yet. {hint}")
 
 
@@ -94,7 +95,8 @@ def tokenizer() -> "PreTrainedTokenizerFast":
     merges = _merges([word for word, _ in splitter.pre_tokenize_str(corpus)])
     pieces = dict.fromkeys([*sorted(splitter.alphabet()), *(a + b for a, b in merges)])
     backend = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, merges))
-    backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    backend.pre_tokenizer = splitter
+    backend.decoder = decoders.ByteLevel()
     made = PreTrainedTokenizerFast(
         tokenizer_object=backend,
         name_or_path="tiny-sample",
@@ -107,13 +109,13 @@ def tokenizer() -> "PreTrainedTokenizerFast":
 
 
 def _merges(words: list[str]) -> list[tuple[str, str]]:
-    """The library's trainer does not promise how it breaks ties, and these ids must not change."""
+    """Learn BPE merges. The library's trainer may break ties otherwise, and change the ids."""
     spelled = [f" {' '.join(word)} " for word in words]
     merges: list[tuple[str, str]] = []
     while len(merges) < 150:
         parts = (word.split() for word in spelled)
         pairs = Counter(pair for part in parts for pair in itertools.pairwise(part))
-        ((left, right), _), *_ = pairs.most_common(1)
+        left, right = pairs.most_common(1)[0][0]
         merges.append((left, right))
         spelled = [word.replace(f" {left} {right} ", f" {left}{right} ") for word in spelled]
     return merges

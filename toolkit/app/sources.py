@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
@@ -12,6 +12,9 @@ from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
 from toolkit.core.sample_texts import CHAT_TOKENIZER
 from toolkit.tokens.loading import load_tokenizer, quiet_hub
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 TOKENIZERS = (
     "distilbert/distilgpt2",
@@ -24,7 +27,9 @@ TOKENIZERS = (
     "google-t5/t5-small",
     CHAT_TOKENIZER,
 )
-_SAMPLE, _OTHER, _GIVEN = "tiny sample (no download)", "another name or folder…", "the one given"
+_SAMPLE = "tiny sample (no download)"
+_OTHER = "another name or folder…"
+_GIVEN = "the one given"
 
 
 class Sources:
@@ -34,7 +39,8 @@ class Sources:
     """
 
     def __init__(self, takes: set[str], start: dict[str, Any], say: Callable[[str], None]) -> None:
-        self._takes, self._say = takes, say
+        self._takes = takes
+        self._say = say
         self._model_name = start["model"] if isinstance(start.get("model"), str) else None
         self._given = start.get("tokenizer", self._model_name or TOKENIZERS[0])
         first = self._given if isinstance(self._given, str) else _GIVEN
@@ -50,8 +56,10 @@ class Sources:
             options=list(devices), description="device", layout={"width": "14em"}
         )
         chooses = "tokenizer" in takes and not self._model_name
-        self.widgets = [*([self._choice, self._name] if chooses else []), self.device]
-        self.supplied = {"tokenizer", "device", *(["model"] if self._model_name else [])}
+        self.widgets = [self._choice, self._name, self.device] if chooses else [self.device]
+        self.supplied = {"tokenizer", "device"}
+        if self._model_name:
+            self.supplied.add("model")
         # Failures are kept too, or each keystroke would wait for the network.
         self._download = cache(self._try)
         self._sample = cache(lambda build: build())
@@ -70,7 +78,8 @@ class Sources:
                     f"{self._model_name} could not be downloaded, so this is the tiny, untrained "
                     "sample model, with its own tokenizer."
                 )
-                found["model"], name = self._sample(samples.model), _SAMPLE
+                found["model"] = self._sample(samples.model)
+                name = _SAMPLE
             found["model"].to(resolve_device(self.device.value))
         listed = "tokenizer" in self._takes and name in TOKENIZERS
         if listed and self._download(load_tokenizer, name) is None:
@@ -90,7 +99,7 @@ class Sources:
             return None
 
 
-def _load_model(name: str) -> Any:
+def _load_model(name: str) -> "PreTrainedModel":
     from transformers import AutoModel
 
     try:

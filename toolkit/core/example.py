@@ -128,8 +128,8 @@ Record = Example | BadRecord
 class Group(NamedTuple):
     """The examples, perhaps none, that one raw record gave.
 
-    It filled that many `rows`: one for each word in some tables, and 0 if it stands for the rest of
-    a file that broke off.
+    `rows` counts the rows that the record filled. That is one for each word in a table with a word
+    in each row, and 0 for the unread rest of a file that broke off.
     """
 
     records: list[Record]
@@ -152,7 +152,9 @@ def location(source: str | None, line: int | None, record: int | None = None) ->
     if line is None:
         return source or ("the corpus" if record is None else f"record {record}")
     has_rows = source is None or source.lower().endswith((".parquet", ".arrow", ".feather"))
-    place = ", ".join(filter(None, [source, f"{'row' if has_rows else 'line'} {line}"]))
-    return (
-        place if record is None or (has_rows and record == line) else f"{place} (record {record})"
-    )
+    place = f"row {line}" if has_rows else f"line {line}"
+    if source:
+        place = f"{source}, {place}"
+    if record is None or (has_rows and record == line):
+        return place
+    return f"{place} (record {record})"

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     import pyarrow
 
 _ROWS_AT_ONCE = 256
-_PARQUET, _ARROW_FILE = b"PAR1\x15", b"ARROW"
+_PARQUET = b"PAR1\x15"
+_ARROW_FILE = b"ARROW"
 
 
 def format_of(file: File) -> str | None:
-    """Which of the two formats it has, if either."""
-    start, name = _start(file), file.path.lower()
+    """Whether the file is "parquet" or "arrow"; None if it is neither."""
+    start = _start(file)
+    name = file.path.lower()
     if start == _PARQUET or name.endswith(".parquet"):
         return "parquet"
     return "arrow" if name.endswith((".arrow", ".feather")) else None
@@ -33,7 +35,7 @@ def _start(file: File) -> bytes:
     try:
         with open(file.path, "rb") as stream:
             return stream.read(5)
-    except OSError:  # reading it says why
+    except OSError:  # The reader reports this, with its cause.
         return b""
 
 
@@ -91,14 +93,16 @@ def _feature(kind: "pyarrow.DataType") -> Any:
     return None
 
 
-def _opened(file: File, format: str, stack: ExitStack) -> tuple[Any, Iterator[Any]]:
+def _opened(
+    file: File, format: str, stack: ExitStack
+) -> tuple["pyarrow.Schema", Iterator["pyarrow.RecordBatch"]]:
     """The schema, and batches of the columns that are not set aside."""
     from pyarrow import ipc, memory_map, parquet
 
     aside = {plain_name(key) for key, name in file.fields.items() if name is None}
     used = {str(name).partition(".")[0] for name in file.fields.values()}
 
-    def wanted(schema: Any) -> list[str]:
+    def wanted(schema: "pyarrow.Schema") -> list[str]:
         return [x for x in schema.names if x in used or plain_name(x) not in aside]
 
     if format == "parquet":

@@ -27,7 +27,8 @@ def looks_like(file: File) -> bool:
 
 def starts_with_a_word(file: File) -> bool:
     """Whether the first line has a tag where the others do, and so is no table's header."""
-    first, tagged = _cells(file.head_lines()[0]), _tag_columns(_head_rows(file))
+    first = _cells(file.head_lines()[0])
+    tagged = _tag_columns(_head_rows(file))
     return any(map(is_tag, (first[n] for n in tagged if n < len(first))))
 
 
@@ -46,10 +47,12 @@ def records(file: File) -> Iterator[Record]:
     first = True
     for line, block in file.blocks():
         if first and _HEADER.fullmatch(header := block.partition("\n")[0]):
-            line, block = line + 1, block[len(header) + 1 :]
+            line += 1
+            block = block[len(header) + 1 :]
         first = False
         while _SKIPPED.match(block) or (layout.numbered and _SOURCE.match(block)):
-            line, block = line + 1, block.partition("\n")[2]
+            line += 1
+            block = block.partition("\n")[2]
         if block.strip():
             yield attempt(layout.sentence, block, file.path, line)
 
@@ -65,7 +68,7 @@ class _Layout:
     @cached_property
     def origin(self) -> Origin:
         read = {"words": self.word, "labels": self.label}
-        others = (n for n in range(self.numbered, self.width) if n not in read.values())
+        others = (n for n in range(int(self.numbered), self.width) if n not in read.values())
         return Origin(
             tuple((field, f"column {n}") for field, n in read.items() if n is not None),
             tuple((f"column {n}", "") for n in others),
@@ -104,7 +107,9 @@ def _cells(line: str) -> list[str]:
 
 def _head_rows(file: File) -> list[list[str]]:
     lines = [line for line in file.head_lines()[:1000] if not _SKIPPED.match(line)]
-    rows = [_cells(line) for line in lines[bool(lines and _HEADER.fullmatch(lines[0])) :]]
+    if lines and _HEADER.fullmatch(lines[0]):
+        del lines[0]
+    rows = [_cells(line) for line in lines]
     uncommented = [row for row in rows if row[0] != "#"]
     return uncommented if _is_numbered(uncommented) else rows
 
@@ -135,9 +140,13 @@ def _tag_columns(rows: Sequence[list[str]]) -> list[int]:
 
 def _layout(file: File) -> _Layout:
     rows = _head_rows(file)
-    width, tagged = _width(rows), _tag_columns(rows)
-    rows, numbered = [row for row in rows if len(row) == width], _is_numbered(rows)
-    default = tagged[-1] if tagged else width - 1 if width > 1 else None
+    width = _width(rows)
+    tagged = _tag_columns(rows)
+    rows = [row for row in rows if len(row) == width]
+    numbered = _is_numbered(rows)
+    default = width - 1 if width > 1 else None
+    if tagged:
+        default = tagged[-1]
     if numbered:  # GermEval has the outer entities first, and then those inside them
         entities = (n for n in tagged if n > 1 and not any(_CHUNK.fullmatch(x[n]) for x in rows))
         default = next(entities, default)

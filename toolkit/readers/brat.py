@@ -44,17 +44,21 @@ def partner(path: str, suffix: str) -> str | None:
 
 
 def records(file: File) -> Iterator[Record]:
-    text_path, notes_path = partner(file.path, ".txt"), partner(file.path, ".ann")
+    text_path = partner(file.path, ".txt")
+    notes_path = partner(file.path, ".ann")
     if text_path is None or notes_path is None:
         missing = ".ann" if text_path else ".txt"
         raise file.refuse(
             None, f"brat needs a {missing} file of the same name. Put it beside this."
         )
-    source, text, notes = text_path, "", ""
+    source = text_path
+    text = ""
+    notes = ""
     try:
         text = _whole(replace(file, path=source))
         source = notes_path
-        example = _annotate(text, notes := _whole(replace(file, path=source)))
+        notes = _whole(replace(file, path=source))
+        example = _annotate(text, notes)
     except LineError as error:
         yield bad_record(text + notes, source, error.line, error)
     else:

@@ -33,7 +33,8 @@ def looks_like(file: File) -> bool:
 def records(file: File) -> Iterator[Record]:
     name = file.fields.get("labels", "upos")
     if name is not None:
-        check_choice('fields["labels"]', name := str(name).lower(), _COLUMNS)
+        name = str(name).lower()
+        check_choice('fields["labels"]', name, _COLUMNS)
     read = {"words": "form", "labels": name, "relations": "head and deprel"}
     origin = Origin(
         tuple((field, column) for field, column in read.items() if column),
@@ -57,7 +58,8 @@ def _sentence(
     if len(cells) != 10 * count or cells[::10] != _NUMBERS[1 : count + 1] or "\t\n" in body:
         cells, token_cells, sizes = _words_and_tokens(block.rstrip().split("\n"), line)
 
-    words, tokens = cells[1::10], token_cells[1::10]
+    words = cells[1::10]
+    tokens = token_cells[1::10]
     if stated := _TEXT.search(block):
         text = stated[1].strip()
     else:
@@ -82,7 +84,7 @@ def _sentence(
             f"The HEAD is {brief(error.args[0])}. Give a number from 0 to {len(spans)}, or _.",
         ) from None
     labels = [] if label_column is None else cells[label_column::10]
-    if label_column == 9:  # the line's last
+    if label_column == 9:  # The last column may end in spaces.
         labels = [label.rstrip(" ") for label in labels]
     fields = {"text": text, "words": words, "word_spans": spans, "sentences": [words]}
     marks = {"labels": labels if labels.count("_") < len(labels) else None, "relations": arcs}

@@ -86,7 +86,7 @@ class File:
                     if start.startswith(magic):
                         raise self.refuse(None, f"This is {advice}.")
                 encoding: str = json.detect_encoding(start)
-                if encoding == "utf-8":  # Only then does the file itself not say.
+                if encoding == "utf-8":  # The file names no other encoding, so the caller's holds.
                     encoding = self.encoding or encoding
                 yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
         except InputError:
@@ -111,7 +111,10 @@ class File:
         return [line for line in lines if line.strip()]
 
     def lines(self, newline: str | None = None) -> Iterator[tuple[int, str]]:
-        """Numbered lines, with their ends. One past the limit is cut, for `check_raw` to refuse."""
+        """Numbered lines, with their ends.
+
+        A line that is past the size limit is cut short, and `check_raw` then refuses it.
+        """
         with self.open(newline) as stream:
             number = 0
             while line := stream.readline(MAX_RECORD + 1):
@@ -124,9 +127,11 @@ class File:
     def blocks(self, ends: re.Pattern[str] = _BLANK_LINE) -> Iterator[tuple[int, str]]:
         """Runs of lines, each up to the end of a match of `ends`, and the line where each starts.
 
-        One past the limit is cut, for `check_raw` to refuse.
+        A run that is past the size limit is cut short, and `check_raw` then refuses it.
         """
-        line, rest, too_long = 1, "", False
+        line = 1
+        rest = ""
+        too_long = False
         with self.open() as stream:
             while True:
                 more = stream.read(min(max(_HEAD, len(rest)), MAX_RECORD // 4))
@@ -135,7 +140,8 @@ class File:
                 done = cuts[-1] if cuts else 0
                 overflows = len(text) - done > MAX_RECORD + _HEAD
                 if overflows:  # Its last part is held back, since a match may begin there.
-                    cuts.append(done := len(text) - _HEAD)
+                    done = len(text) - _HEAD
+                    cuts.append(done)
                 for start, end in pairwise([0, *cuts]):
                     first = _LEADING_BLANKS.match(text, start, end).end()  # type: ignore[union-attr]
                     line += text.count("\n", start, first)

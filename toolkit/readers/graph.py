@@ -89,7 +89,8 @@ class _Graph:
             units = [_fold(unit) for unit in _UNIT.findall(spaced)]
         for count in range(1, len(units)):
             self.beginnings.add(" ".join(units[:count]))
-        self.concepts.add(key := " ".join(units))
+        key = " ".join(units)
+        self.concepts.add(key)
         return key
 
     def mentions(self, text: str) -> dict[str, list[Span]]:
@@ -129,7 +130,8 @@ class _Graph:
         for head in concepts:
             tails = self.edges.get(head, {})
             # Walk the shorter side: a common concept has a million edges in a large graph.
-            for tail in tails if len(tails) < len(concepts) else concepts:
+            shorter = tails if len(tails) < len(concepts) else concepts
+            for tail in shorter:
                 if tail in tails and tail in concepts:
                     for name in tails[tail]:
                         yield head, tail, name
@@ -156,8 +158,9 @@ def _graph(triples: Any, language: str | None) -> _Graph:
         if abs(time.time() - status.st_ctime) < _CLOCK_STEP:
             return _Graph(rows, language)
     elif isinstance(triples, Iterable) and not isinstance(triples, Mapping | bytes):
-        # An iterator can be read only once, so it stands for what it gave then.
-        rows, state = _checked(triples), triples
+        # An iterator can be read only once, so it is remembered by its identity.
+        rows = _checked(triples)
+        state = triples
         if not (isinstance(triples, Iterator) or _is_frame(triples)):
             state = triples.tolist() if hasattr(triples, "tolist") else list(triples)
     else:

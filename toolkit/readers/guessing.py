@@ -23,7 +23,7 @@ _SUFFIXES = {
 
 
 def format_of(file: File) -> str | None:
-    """None if nothing tells."""
+    """The format that the file's name and first lines show; None if they show none."""
     if binary := arrow.format_of(file):
         return binary
     suffix = Path(re.sub(f"{COMPRESSED}$", "", file.path.lower())).suffix

@@ -97,7 +97,8 @@ def _values(file: File) -> Iterator[tuple[int, Any, str]]:
     array = _ARRAY.match(file.head)
     with file.open() as stream:
         line = 1 + stream.read(array.end() if array else 0).count("\n")
-        text, done = "", 0
+        text = ""
+        done = 0
         while True:
             start = next(_VALUE.finditer(text, done)).start()
             line += text.count("\n", done, start)
@@ -112,7 +113,8 @@ def _values(file: File) -> Iterator[tuple[int, Any, str]]:
                 # The record may just go on past what has been read.
                 held = len(text) - start
                 if held <= MAX_RECORD and (more := stream.read(max(_READ_AT_ONCE, held))):
-                    text, done = text[start:] + more, 0
+                    text = text[start:] + more
+                    done = 0
                     continue
                 if not held and not array:
                     return

@@ -55,7 +55,7 @@ class Corpus:
         paths: the files that are read.
     """
 
-    _parts_: Sequence[Part]  # for each file, what gives its records; it can go to another process
+    _parts_: Sequence[Part]  # a picklable function for each file, which gives its records
     _description: str
     format: str | None = None
     paths: Sequence[str] = ()
@@ -128,7 +128,7 @@ def read(
 
 
 def _is_list_of_files(source: Any) -> bool:
-    """Strings are texts, unless every one names a file, as those of `glob.glob` do."""
+    """A list of strings holds texts, unless each string names a file, as after `glob.glob`."""
     return (
         isinstance(source, list | tuple)
         and len(source) > 0
@@ -148,7 +148,8 @@ def _corpus(file: File, format: str | None) -> Corpus:
             f"There is no regular file {path if len(path) < 500 else brief(path)}. Check the path; "
             "to give a text itself, put it in a list."
         )
-    if (format := format or format_of(file)) is None:
+    format = format or format_of(file)
+    if format is None:
         raise file.refuse(None, f"Its format is not clear. Give format= one of {list(FORMATS)}.")
     _check_choices(file, format)
     if format not in ("text", "brat", "parquet", "arrow") and file.head.startswith("```"):
@@ -158,7 +159,7 @@ def _corpus(file: File, format: str | None) -> Corpus:
 
 
 def _folder(folder: File, format: str | None) -> Corpus:
-    """Its brat files if it has any, or else all but hidden ones and markers like _SUCCESS."""
+    """A folder's brat files if it has any, or else its files that are not hidden or _SUCCESS."""
     if (saved := arrow.saved_files(folder)) is not None:
         return _joined([_corpus(replace(folder, path=x), "arrow") for x in saved], folder.path)
     root = Path(folder.path)
@@ -264,7 +265,7 @@ def _check_encoding(encoding: Any) -> None:
 def one_of_many(part: Part, path: str | None = None) -> Iterator[Entry]:
     """A fault that stops a reader becomes a last bad record, so that what was read is kept.
 
-    One before the first record is raised, unless the part is one of many files, at that `path`.
+    A fault before the first record is raised, unless `path` says that this is one file of many.
     """
     last = None
     try:

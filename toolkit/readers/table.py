@@ -19,6 +19,11 @@ from toolkit.records.tables import Numbered, table_records, word_and_sentence
 
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
+# These show a header only beside other names. Alone on a line, one could as well be a text.
+_NAMES_AMONG_OTHERS = (
+    *("messages", "conversations", "instruction", "chosen", "input_ids", "preferred_output"),
+    *(first for first, _ in PAIRS),
+)
 _MAX_TITLE = 30  # lines above the header
 _BROKEN_QUOTE = 'A quoted cell does not end properly. Close it, and write a quote inside it as "".'
 _CELL_TOO_LONG = (
@@ -34,7 +39,7 @@ _TWO_READINGS = (
 
 @dataclass(frozen=True)
 class TableHeader:
-    line: int  # its last; 0 when the columns are numbered, and no row names them
+    line: int  # the header's last line; 0 when the columns are numbered, and no row names them
     separator: str
     names: Sequence[Any]
     spaced: bool = False  # whether a space follows each separator
@@ -68,7 +73,9 @@ def looks_like(file: File) -> bool:
 def has_commas(file: File) -> bool:
     """Whether this starts as a table with another separator does: "id,text", then as many cells."""
     lines = file.head_lines()[:2]
-    for mark in ",;|" if len(lines) == 2 else "":
+    if len(lines) < 2:
+        return False
+    for mark in ",;|":
         names, cells = (_row([line], mark)[0] for line in lines)
         if len(cells) == len(names) > 1 and " " not in lines[0] and _names_text(file, names):
             return True
@@ -80,7 +87,8 @@ def records(file: File, separator: str = ",") -> Iterator[Entry]:
         return
     header = find_header(file, separator)
     converter = Converter(file.fields, file.convert)
-    names = header.names if word_and_sentence(header.names) else None  # else they are checked below
+    # `_records` checks the columns of any table but one with a word in each row.
+    names = header.names if word_and_sentence(header.names) else None
     yield from table_records(converter, names, _records(file, header, converter), file.path)
 
 
@@ -89,7 +97,8 @@ def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[
         found = {} if file.convert else find_fields(header.names, file.fields)
         found = {field: key for field, key in found.items() if key in header.names}  # not paths
     except InputError as error:
-        if not word_and_sentence(header.names):  # whose fields show once its rows are joined
+        # A table with a word in each row gets its fields only when its rows are joined.
+        if not word_and_sentence(header.names):
             raise file.refuse(header.line or 1, str(error)) from error
         found = {}
     columns = {key: header.names.index(key) for key in header.names if key != ""}
@@ -111,11 +120,7 @@ def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[
         }
         if any(map(str.strip, header.title)):
             record["the lines above the header"] = None
-        if (
-            found
-            and raw.endswith(("\r\n", "\r"))
-            and any("\r" in (x or "") for x in record.values())
-        ):
+        if found and raw.endswith(("\r\n", "\r")) and "\r" in "".join(cells):
             return _with_either_line_end(converter, record, file.path, line)
         return record
 
@@ -207,10 +212,8 @@ def _row(lines: Sequence[str], separator: str, spaced: bool = False) -> tuple[li
 def _names_text(file: File, cells: Sequence[str]) -> bool:
     wanted = [file.fields[field] for field in _MAIN_FIELDS if file.fields.get(field)]
     known = wanted or [*NAMES["text"], *NAMES["words"], *NAMES["sentences"]]
-    if not wanted and len(cells) > 1:  # alone on a line, such a word could as well be a text
-        known = [*known, "messages", "conversations", "instruction", "chosen", "input_ids"]
-        known += ["preferred_output"]
-        known += [first for first, _ in PAIRS]
+    if not wanted and len(cells) > 1:
+        known += _NAMES_AMONG_OTHERS
     if word_and_sentence(cells):
         return True
     return not set(map(plain_name, known)).isdisjoint(map(plain_name, cells))

@@ -47,7 +47,9 @@ def chat_parts(present: Collection[str], is_prompt: bool = False) -> list[str]:
     answer = answers[0] if answers else []
     is_open = answer == ["output"]  # beside a text, an output need not be its continuation
     if "messages" in has:
-        prompt, answer = ["messages"], [] if is_open else answer
+        prompt = ["messages"]
+        if is_open:
+            answer = []
     elif is_prompt:
         prompt = ["text"]
     elif "instruction" in has and answer:
@@ -69,19 +71,23 @@ def read_chat(columns: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     parts = {name: _from_cell(x, name) for name, x in columns.items() if x is not None}
     if "text" in parts and isinstance(parts.get("messages"), str):  # such as a conversation's id
         del parts["messages"]
-    if isinstance(request := parts.get("input"), Mapping) and "messages" in request:  # OpenAI's
+    request = parts.get("input")
+    if isinstance(request, Mapping) and "messages" in request:  # as in OpenAI's preference files
         parts |= {name: request[name] for name in ("messages", "tools") if name in request}
     is_prompt = holds_messages(parts.get("text"))
     if not set(chat_parts(parts, is_prompt)) & {"messages", *_ANSWERS}:
         parts |= {name: "" for name in _ANSWERS if name in columns and name not in parts}
-    if not (used := chat_parts({*parts, *columns.keys() & _SETTINGS}, is_prompt)):
+    used = chat_parts({*parts, *columns.keys() & _SETTINGS}, is_prompt)
+    if not used:
         return {}, []
     if "desirable" in used and values.as_flag(parts["desirable"]) is None:
         used.remove("desirable")
     if "documents" in used and not _are_records(parts.get("documents", ())):
         used.remove("documents")
     chat = _chat_fields({name: plain(parts.get(name)) for name in used})
-    return chat, [*used, *["input"] * isinstance(request, Mapping)]
+    if isinstance(request, Mapping):
+        used.append("input")
+    return chat, used
 
 
 def _from_cell(value: Any, name: str) -> Any:
@@ -107,7 +113,8 @@ def _are_records(value: Any) -> bool:
 
 
 def _chat_fields(parts: Mapping[str, Any]) -> dict[str, Any]:
-    prompt, answers = _prompt(parts), [parts[name] for name in _ANSWERS if name in parts]
+    prompt = _prompt(parts)
+    answers = [parts[name] for name in _ANSWERS if name in parts]
     are_strings = all(isinstance(text, str) for text in (prompt, *answers))
     if are_strings and not prompt and len(answers) == 2:
         prompt = common_start(*answers)
@@ -115,14 +122,15 @@ def _chat_fields(parts: Mapping[str, Any]) -> dict[str, Any]:
     is_undesirable = values.as_flag(parts.get("desirable")) is False
     has_no_answer = "text" in parts and not answers
     fields: dict[str, Any] = {"is_trained": False} if is_undesirable or has_no_answer else {}
-    # A column decides, and not its cell, so that all rows of a table have one shape.
+    # A setting makes a chat even where it is empty, so that all rows of a table have one shape.
     if are_strings and parts.keys().isdisjoint(_SETTINGS):
         return fields | dict(
             zip(("text", "completion", "rejected"), [prompt, *answers], strict=False)
         )
     if isinstance(prompt, str):
-        is_blank_cell = "text" in parts and are_strings  # it stays, so that it is reported
-        prompt = [{"role": "user", "content": prompt}] * (bool(prompt) or is_blank_cell)
+        # An empty prompt stays as a message if it has a column, so that it is reported.
+        has_message = bool(prompt) or ("text" in parts and are_strings)
+        prompt = [{"role": "user", "content": prompt}] if has_message else []
     chats = [_answered(prompt, as_answer(answer)) for answer in answers] or [prompt]
     if len(chats) == 2:
         same = [a == b for a, b in zip(chats[0][:-1], chats[1][:-1], strict=False)]
@@ -148,7 +156,7 @@ def common_start(chosen: str, rejected: str) -> str:
 
 
 def _prompt(parts: Mapping[str, Any]) -> str | list[Message]:
-    """A string only where the record is plain text."""
+    """The prompt's messages, or its string where the record is plain text."""
     if "messages" in parts:
         return as_messages(parts["messages"])
     history = parts.get("history") or []

@@ -12,6 +12,7 @@ from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, brief, counted, described
 from toolkit.core.example import BadRecord, Example, Origin, Record, example_of
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
+from toolkit.core.places import Span
 from toolkit.core.types import Convert, Fields
 from toolkit.core.words import join_words, locate_words, words_as_text
 from toolkit.records import values
@@ -29,7 +30,7 @@ from toolkit.records.unread import (
     sets_loss,
 )
 
-_SPAN_LABELS = ("label", "labels")  # a class, tags, or as doccano writes it, spans
+_SPAN_LABELS = ("label", "labels")  # These hold a class or tags, but spans in doccano's files.
 _TRIALS_KEPT = 64
 _WITH_IDS = (
     *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
@@ -56,7 +57,9 @@ class Converter:
         convert: Convert | None = None,
         class_names: Mapping[str, tuple[str, ...]] | None = None,
     ) -> None:
-        self.named, self._convert, self._class_names = named or {}, convert, class_names or {}
+        self.named = named or {}
+        self._convert = convert
+        self._class_names = class_names or {}
         self._set_aside = set_aside(self.named)
         self._keys: tuple[Any, ...] | None = None
         self._found: Mapping[str, Any] = {}
@@ -115,11 +118,12 @@ class Converter:
         """The example's fields, and the record's key for each part that was read."""
         found = self._keys_of(record)
         fields: dict[str, Any] = {}
-        taken = {}  # keys that are read, and are no field's
+        taken = {}  # the keys that are read as ids or as parts of a chat
         if record.get(IDS) is not None and IDS not in self._set_aside:
             tokenized = {k: x for k, x in _tokenized(record).items() if k not in self._set_aside}
             found = {field: key for field, key in found.items() if key not in tokenized}
-            fields["tokenized"], taken = tokenized, {key: key for key in tokenized}
+            fields["tokenized"] = tokenized
+            taken = {key: key for key in tokenized}
         given = {f: record[key] for f, key in found.items() if not values.is_missing(record[key])}
         is_plain = isinstance(text := given.get("text", ""), str) and not text.startswith("[{")
         if not is_plain or not CHAT_NAMES.keys().isdisjoint(found):
@@ -128,7 +132,7 @@ class Converter:
             given = {f: x for f, x in given.items() if f not in CHAT_NAMES and f not in used}
             if "text" in chat:
                 given["text"] = chat.pop("text")
-            elif "text" in used:  # what counts its characters is left unread
+            elif "text" in used:  # The text became a message, so its spans stay unread.
                 given = {}
             if chat:
                 _refuse_media(record)
@@ -152,25 +156,31 @@ class Converter:
     def _keys_of(self, record: Mapping[Any, Any]) -> Mapping[str, Any]:
         if (keys := tuple(record)) != self._keys:
             self._found = find_fields(keys, self.named)
-            self._keys, self._names = keys, {key: plain_name(key) for key in keys}
+            self._keys = keys
+            self._names = {key: plain_name(key) for key in keys}
         found = self._found
         has_spans = "spans" in self.named or not values.is_missing(record.get(found.get("spans")))
-        for key, name in self._names.items() if "text" in found and not has_spans else ():
+        if has_spans or "text" not in found:
+            return found
+        for key, name in self._names.items():
             if name in _SPAN_LABELS and name not in self._set_aside:
-                has_none = name == "label" and values.is_list(record[key]) and not len(record[key])
-                if values.are_spans(record[key]) or (has_none and "words" not in found):
+                value = record[key]
+                is_empty = name == "label" and values.is_list(value) and not len(value)
+                if values.are_spans(value) or (is_empty and "words" not in found):
                     return {field: x for field, x in found.items() if x != key} | {"spans": key}
         return found
 
     def _origin(
         self, record: Mapping[Any, Any], found: Mapping[str, Any], fields: Mapping[str, Any]
     ) -> Origin:
-        unread, readable = [], []
+        unread = []
+        readable = []
         label = None
         keys = record.keys() - found.values() - {MASKED_IDS}
         extent = _extent(fields) if keys else Extent(0, 0)
         for key in keys:
-            name, value = self._names[key], record[key]
+            name = self._names[key]
+            value = record[key]
             holds = ""
             if name not in self._set_aside:
                 holds = may_hold(name, value, extent)
@@ -253,7 +263,8 @@ def _tokenized(record: Mapping[Any, Any]) -> dict[str, Any]:
     """The ids, and the fields that go with them. Labels of words or whole texts are left out."""
     given = {**record, IDS: record[MASKED_IDS]} if MASKED_IDS in record else record
     part = {key: _numbers(given[key], key) for key in _WITH_IDS if given.get(key) is not None}
-    labels, words = part.get("labels"), record.get("words", record.get("tokens"))
+    labels = part.get("labels")
+    words = record.get("words", record.get("tokens"))
     of_tokens = isinstance(labels, list) and all(type(label) is int for label in labels)
     if labels is not None and (
         not of_tokens or (words is not None and len(labels) != len(part[IDS]))
@@ -314,7 +325,7 @@ def _without(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _word_fields(given: Mapping[str, Any], text: str | None) -> dict[str, Any]:
-    """The words and what counts them. Words with no text are joined into one."""
+    """The words, with their labels and mentions. Where there is no text, they are joined as one."""
     words, sentences, spans = _words(given, text)
     has_labels = "labels" in given and not isinstance(given["labels"], Real)  # else it is a class
     if words is None and text is not None and has_labels and are_word_tags(given["labels"]):
@@ -324,7 +335,7 @@ def _word_fields(given: Mapping[str, Any], text: str | None) -> dict[str, Any]:
             raise InputError("The record's words are missing. Fill them in, or remove the record.")
         return {}
     fields = {"words": words, "sentences": [words] if sentences is None else sentences}
-    each = {"word span": spans}
+    each: dict[str, Any] = {"word span": spans}
     if has_labels:
         each["label"] = fields["labels"] = values.as_labels(given["labels"])
     if "space_after" in given:
@@ -348,7 +359,9 @@ def _word_fields(given: Mapping[str, Any], text: str | None) -> dict[str, Any]:
     return fields
 
 
-def _words(given: Mapping[str, Any], text: str | None) -> tuple[Any, Any, Any]:
+def _words(
+    given: Mapping[str, Any], text: str | None
+) -> tuple[list[str] | None, list[list[str]] | None, list[Span] | None]:
     """The words, sentences and word spans that the record states, each of which may be None."""
     words = sentences = spans = None
     if "words" in given:

@@ -32,7 +32,8 @@ PAIRS = (
 _MAIN_TEXT = (*NAMES["text"], "instruction")
 ALL_NAMES = NAMES | CHAT_NAMES
 # The ids of a record that is tokenized already, and what goes with them.
-IDS, MASKED_IDS = "input_ids", "masked_ids"
+IDS = "input_ids"
+MASKED_IDS = "masked_ids"
 _NEED_WORDS = ("mentions", "word_spans", "space_after")
 
 
@@ -69,7 +70,8 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
             matches = spelled[name]
         matching[field] = matches
 
-    chat, found = chat_parts(matching), {}
+    chat = chat_parts(matching)
+    found = {}
     for field, matches in matching.items():
         # Whether a text is a prompt, which may have a system message or tools, shows in its value.
         if field in NAMES or field in chat or field in chat_parts(matching, is_prompt=True):
@@ -100,7 +102,9 @@ def find_fields(keys: Iterable[Any], named: Fields) -> dict[str, Any]:
         ("pair", "pair" in found, ("answers",)),
         ("spans", "spans" in found, ("span_labels",)),
     ):
-        for field in () if present else fields:
+        if present:
+            continue
+        for field in fields:
             if found.pop(field, None) is not None and field in named:
                 raise InputError(f"The {field} need the record's {needs}. Name that field too.")
     return found

@@ -56,7 +56,7 @@ def as_messages(value: Any) -> list[Message]:
 
 
 def _translated(given: Any, number: int) -> list[Message]:
-    """Several messages, where Anthropic's holds the results of tools."""
+    """One message in transformers' form, or several if it holds Anthropic's results of tools."""
     role = given.get("role") if type(given) is dict and len(given) == 2 else None
     if type(role) is str and ROLES.get(role) == role and type(given.get("content")) is str:
         return [given.copy()]
@@ -87,11 +87,9 @@ def _translated(given: Any, number: int) -> list[Message]:
 def _set_weight(message: Message, number: int) -> None:
     for name in _WEIGHTS:
         if not values.is_missing(value := message.pop(name, None)):
-            flag = (
-                value
-                if value in (0, 1)
-                else {"0": 0, "1": 1}.get(str(value), values.as_flag(value))
-            )
+            flag = value
+            if value not in (0, 1):
+                flag = {"0": 0, "1": 1}.get(str(value), values.as_flag(value))
             if flag is None:
                 raise InputError(f"The {name} of message {number} is {brief(value)}. Give 0 or 1.")
             message["weight"] = int(flag and message.get("weight") != 0)
@@ -105,7 +103,8 @@ def _without_tool_parts(message: Message) -> Iterator[Message]:
     if "tool_use" not in kinds and "tool_result" not in kinds:
         yield message
         return
-    calls, rest = [], []
+    calls = []
+    rest = []
     for kind, part in zip(kinds, parts, strict=True):
         if kind == "tool_result":
             result = {"tool_call_id": part.get("tool_use_id"), "content": part.get("content") or ""}
@@ -120,17 +119,20 @@ def _without_tool_parts(message: Message) -> Iterator[Message]:
 
 
 def _checked(message: Message, number: int) -> Message:
-    content, calls = message.get("content"), message.get("tool_calls") or []
-    is_tool = message["role"] == "tool"  # whose content may be any JSON
-    for part in content if isinstance(content, list) else ():
+    content = message.get("content")
+    calls = message.get("tool_calls") or []
+    is_tool = message["role"] == "tool"  # A tool's content may be any JSON.
+    parts = content if isinstance(content, list) else []
+    for part in parts:
         if isinstance(part, dict):
             kind = str(part.get("type") or next((x for x in MEDIA_NAMES if x in part), "text"))
             if kind not in TEXT_PARTS and (not is_tool or kind.startswith(MEDIA_NAMES)):
                 raise not_text(f"Message {number}", f"a part of type {kind!r}")
         elif not is_tool:
             raise InputError(f"A part of message {number} is {described(part)}. Give its 'type'.")
-    for name in (name for name in MEDIA_NAMES if message.get(name)):
-        raise not_text(f"Message {number}", repr(name))
+    for name in MEDIA_NAMES:
+        if message.get(name):
+            raise not_text(f"Message {number}", repr(name))
     if not isinstance(content, str | list | None) and not is_tool:
         raise InputError(f"The content of message {number} is {described(content)}. Give text.")
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):

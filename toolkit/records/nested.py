@@ -16,9 +16,8 @@ def flat_records(record: Any, named: Fields) -> Iterable[Any]:
     if not isinstance(record, dict | Mapping):
         return [record]
     try:
-        if paths := [
-            x for x in named.values() if isinstance(x, str) and "." in x and x not in record
-        ]:
+        paths = [x for x in named.values() if isinstance(x, str) and "." in x and x not in record]
+        if paths:
             return [_with_paths(record, paths)]
         if "paragraphs" in record and _are_objects_with(record["paragraphs"], "qas"):
             return _questions(record)
@@ -58,16 +57,13 @@ def _task(task: Mapping[str, Any]) -> dict[str, Any]:
     labelled = {x.get("id") for x in located if _has_labels(x)}
     regions = [x for x in located if _has_labels(x) or x.get("id") not in labelled]
     spans = [_region(x, number, task["data"]) for number, x in enumerate(regions)]
-    relations = [
-        {"head": head, "tail": tail, "label": "+".join(x.get("labels") or ["related"])}
-        for x in done[0]
-        if x["type"] == "relation"
-        for head, tail, unless in (
-            (x["from_id"], x["to_id"], "left"),
-            (x["to_id"], x["from_id"], "right"),
-        )
-        if (x.get("direction") or "right") != unless
-    ]
+    relations = []
+    for link in (x for x in done[0] if x["type"] == "relation"):
+        label = "+".join(link.get("labels") or ["related"])
+        if link.get("direction") != "left":
+            relations.append({"head": link["from_id"], "tail": link["to_id"], "label": label})
+        if (link.get("direction") or "right") != "right":
+            relations.append({"head": link["to_id"], "tail": link["from_id"], "label": label})
     used = set(map(id, regions))
     others = [x["value"] for x in chain(*done) if x.get("value") and id(x) not in used]
     fields = {"spans": spans, "relations": relations or None, "other annotations": others or None}

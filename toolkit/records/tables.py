@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import BadRecord, Entry, FilledArguments, Group, WrittenArguments
@@ -14,6 +14,9 @@ from toolkit.core.types import Convert, Fields
 from toolkit.records import values
 from toolkit.records.converter import Converter
 from toolkit.records.fields import NAMES, plain_name
+
+if TYPE_CHECKING:
+    import pandas
 
 Numbered = tuple[int, Any]  # a line or a row's number, and its record or a `BadRecord`
 Decode = Callable[[Any], Any]
@@ -59,10 +62,12 @@ class Rows:
         return hasattr(self.source, "map_batches") and hasattr(self.source, "iter_rows")
 
     def __call__(self) -> Iterator[Entry]:
-        rows, columns = self.source, None
+        rows = self.source
+        columns = None
         features: dict[str, Any] = {}
         if hasattr(rows, "itertuples"):
-            columns, rows = list(rows.columns), _frame_rows(rows)
+            columns = list(rows.columns)
+            rows = _frame_rows(rows)
         elif hasattr(rows, "select_columns") and (columns := getattr(rows, "column_names", None)):
             features = rows.features.to_dict() if getattr(rows, "features", None) else {}
             # Images and sound are costly to decode, so only their names are passed on.
@@ -75,7 +80,7 @@ class Rows:
         return table_records(converter, columns, enumerate(decoded))
 
 
-def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
+def _frame_rows(frame: "pandas.DataFrame") -> Iterator[dict[Any, Any]]:
     for start in range(0, len(frame), 1024):
         part = frame.iloc[start : start + 1024].astype(object)
         for row in part.where(part.notna(), None).itertuples(index=False, name=None):
@@ -89,13 +94,19 @@ def table_records(
     source: str | None = None,
 ) -> Iterator[Entry]:
     """The examples of numbered rows. `columns` is None where the rows need not share their keys."""
-    if keys := converter.reads_fields and word_and_sentence(columns or ()):
-        first = list(islice(rows := iter(rows), _ROWS_TRIED))
+    keys = word_and_sentence(columns or ()) if converter.reads_fields else None
+    if keys:
+        rows = iter(rows)
+        first = list(islice(rows, _ROWS_TRIED))
         rows = chain(first, rows)
-        keys = _has_a_word_a_row([row for _, row in first], *keys) and keys
-    if columns and not keys:
-        converter.check_columns(columns)
-    sized = _by_sentence(rows, *keys, converter.named, source) if keys else ((*x, 1) for x in rows)
+        if not _has_a_word_a_row([row for _, row in first], *keys):
+            keys = None
+    if keys:
+        sized = _by_sentence(rows, *keys, converter.named, source)
+    else:
+        if columns:
+            converter.check_columns(columns)
+        sized = ((line, row, 1) for line, row in rows)
     for line, row, size in sized:
         is_bad = isinstance(row, BadRecord)
         yield Group([row] if is_bad else [*converter.records(row, source, line)], size)
@@ -178,7 +189,7 @@ def with_names(
 
 
 def _decoder(feature: Any, with_json: bool, is_inside: bool) -> Decode | None:
-    """None where the values stay as they are."""
+    """The function that decodes a value of this feature; None if its values stay as they are."""
     if _is(feature, ("Json",)):
         return _parsed if with_json else None
     if _is(feature, ("ClassLabel",)):

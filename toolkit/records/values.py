@@ -105,7 +105,7 @@ def as_clusters(value: Any, words: Sequence[str]) -> list[list[Span]]:
 
 
 def span_types(value: Any) -> list[str] | None:
-    """None unless every span has a type."""
+    """Each span's type; None unless every span has one."""
     types = [span_type(span) for span in as_list(value, "spans")]
     return None if None in types else [name for name in types if name]
 
@@ -195,7 +195,8 @@ def quoted_answers(value: Any) -> Any:
     """SQuAD's answers as a list, where a data set has one of them, or columns of them."""
     if not isinstance(value, Mapping):
         return value
-    texts, starts = value.get("text", ""), value.get("answer_start", "")
+    texts = value.get("text", "")
+    starts = value.get("answer_start", "")
     if not (is_listlike(texts) and is_listlike(starts) and len(texts) == len(starts)):
         return [value]
     return [
@@ -219,13 +220,15 @@ def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False)
         )
         quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
-        start, end = whole_number(item[0]), whole_number(item[1])
+        start = whole_number(item[0])
+        end = whole_number(item[1])
     if start is None or end is None:
         raise InputError(
             f"One of the {field} has {brief(item)} for a span. Give [start, end] in whole numbers. "
             + _ignore(field)
         )
-    end += inclusive
+    if inclusive:
+        end += 1
     if not 0 <= start <= end <= len(within):
         size = counted(len(within), "character" if isinstance(within, str) else "word")
         raise InputError(

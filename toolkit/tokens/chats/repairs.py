@@ -25,7 +25,7 @@ class Repaired(NamedTuple):
 class Repair(NamedTuple):
     phrase: str
     change: Callable[[Message], Message]
-    is_spoilt: Callable[[Sequence[Message], str], bool]  # as the rendered text shows them
+    is_spoilt: Callable[[Sequence[Message], str], bool]  # whether the rendered text needs it
 
 
 def repaired(
@@ -88,7 +88,8 @@ def _with_parts_joined(message: Message) -> Message:
         return message
     said = "\n".join(text for kind, text in parts if kind not in REASONING)
     thought = "\n".join(text for kind, text in parts if kind in REASONING)
-    return message | {"content": said} | dict.fromkeys(REASONING if thought else (), thought)
+    joined = message | {"content": said}
+    return joined | dict.fromkeys(REASONING, thought) if thought else joined
 
 
 def _spoils_parts(messages: Sequence[Message], text: str) -> bool:
@@ -114,10 +115,11 @@ def _json_arguments(message: Message) -> Iterator[tuple[int, str, dict[str, Any]
 def _with_arguments_parsed(message: Message) -> Message:
     calls = list(message.get("tool_calls") or ())
     for number, _, parsed in _json_arguments(message):
-        call, change = calls[number], {"arguments": parsed}
-        calls[number] = call | (
-            {"function": call["function"] | change} if "function" in call else change
-        )
+        call = calls[number]
+        if "function" in call:
+            calls[number] = call | {"function": call["function"] | {"arguments": parsed}}
+        else:
+            calls[number] = call | {"arguments": parsed}
     return message | {"tool_calls": calls} if calls else message
 
 
