@@ -130,7 +130,7 @@ def test_a_class_label_is_not_a_word_label():
         ({"words": ["a", "b"], "tags": ["O", 1]}, {}, "all names"),
         ({"text": "abc", "spans": [[1, 4]]}, {}, "from 1 to 4, in 3 characters"),
         ({"text": "abc", "spans": [[0.5, 2]]}, {}, "whole numbers"),
-        ({"text": "abc", "spans": [{"start": 0, "end": 1, "text": "b"}]}, {}, "quotes 'b'"),
+        ({"text": "abc", "spans": [{"start": 0, "end": 1, "text": "b"}]}, {}, "quotes .withheld"),
         ({"text": "abc", "relations": [[0, 1, "r"]]}, {}, "for a span"),
         (7, {}, "record is 7"),
     ],

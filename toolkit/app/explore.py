@@ -113,7 +113,7 @@ class Explorer(widgets.VBox):
 
         self._busy = False
         self._edits: dict[str, Any] = {}  # the arguments of hand edits that no control can hold
-        self._edited_under: Mapping[str, Any] = {}  # all the arguments at the time of those edits
+        self._edited_under: dict[str, Any] = {}  # all the arguments at the time of those edits
         self._message = widgets.HTML()
         self._slot = widgets.VBox()
         self._file = OpenFile(

@@ -6,6 +6,7 @@ line. ijson is not used: it knows no lines, refuses NaN, and changes half an emo
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ _WRAPPER = (
 _ARRAY = re.compile(rf"\s*({_WRAPPER})?\[")
 _ITEM_END = re.compile(r"\s*+(?:,|(?=\]))")
 _VALUE = re.compile(r"\S|\Z")
+_NOT_DECODED = object()
 _READ_AT_ONCE = 2**16
 
 
@@ -37,11 +39,8 @@ class _Repeated(dict[str, Any]):
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(record := dict(pairs)) == len(pairs):
         return record
-    repeated = _Repeated()
-    for key, value in pairs:
-        if key in repeated:
-            repeated.key = key
-        repeated[key] = value
+    repeated = _Repeated(record)
+    repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
     return repeated
 
 
@@ -67,33 +66,34 @@ def looks_like_lines(file: File) -> bool:
 def line_records(file: File) -> Iterator[Entry]:
     converter = Converter(file.fields, file.convert)
     for line, raw in file.lines():
-        if not raw.strip():
-            continue
-        raw = raw.removesuffix("\n")
-        try:
-            check_raw(raw, line)
-            value = _DECODER.decode(raw)
-            _check_value(value, raw)
-        except (ValueError, RecursionError) as error:
-            yield BadRecord(file.path, line, _explain(error))
-        else:
-            yield Group([*converter.records(value, file.path, line)])
+        if raw.strip():
+            yield _entry(converter, file, line, raw.removesuffix("\n"), _NOT_DECODED)
 
 
 def records(file: File) -> Iterator[Entry]:
     converter = Converter(file.fields, file.convert)
-    for line, value, raw in _values(file):
-        try:
-            check_raw(raw, line)
-            _check_value(value, raw)
-        except InputError as error:
-            yield BadRecord(file.path, getattr(error, "line", line), str(error))
-        else:
-            yield Group([*converter.records(value, file.path, line)])
+    for line, raw, value in _values(file):
+        yield _entry(converter, file, line, raw, value)
 
 
-def _values(file: File) -> Iterator[tuple[int, Any, str]]:
-    """Each item of the file's array, or else each of its values, with its line and its spelling."""
+def _entry(converter: Converter, file: File, line: int, raw: str, value: Any) -> Entry:
+    """The examples of the record that is spelled `raw`, or the reason that it gives none."""
+    try:
+        check_raw(raw, line)
+        if value is _NOT_DECODED:
+            value = _DECODER.decode(raw)
+        if isinstance(value, _Repeated):
+            name = shown_name(value.key)
+            raise InputError(f"The record has the field {name!r} twice. Remove one.")
+        if may_be_too_deep(raw):
+            check_depth(value)
+    except (ValueError, RecursionError) as error:
+        return BadRecord(file.path, getattr(error, "line", line), _explain(error))
+    return Group([*converter.records(value, file.path, line)])
+
+
+def _values(file: File) -> Iterator[tuple[int, str, Any]]:
+    """Each item of the file's array, or else each value in it: line, spelling and value."""
     array = _ARRAY.match(file.head)
     with file.open() as stream:
         line = 1 + stream.read(array.end() if array else 0).count("\n")
@@ -125,7 +125,7 @@ def _values(file: File) -> Iterator[tuple[int, Any, str]]:
                     raise file.refuse(line, TOO_LONG) from None
                 line += text.count("\n", start, fault)
                 raise file.refuse(line, _explain(error, start)) from None
-            yield line, value, text[start:end]
+            yield line, text[start:end], value
             line += text.count("\n", start, done)
 
 
@@ -146,8 +146,7 @@ def _check_rest(file: File, line: int, rest: str, is_wrapped: bool) -> None:
         raise file.refuse(line, message) from None
     for key, value in others.items():
         if isinstance(value, list) or key == "text":
-            message = f"{key!r} may hold more records. Save one array of records a file."
-            raise file.refuse(line, message)
+            raise file.refuse(line, f"{key!r} may hold more records. Save one array a file.")
 
 
 def _explain(error: Exception, start: int = 0) -> str:
@@ -160,11 +159,3 @@ def _explain(error: Exception, start: int = 0) -> str:
     if isinstance(error, json.JSONDecodeError):
         cause = f"{error.msg}: character {error.pos - start + 1:,} of the record"
     return f"This is not valid JSON ({cause}). Correct it; JSON has no comments or final commas."
-
-
-def _check_value(value: Any, raw: str) -> None:
-    """Refuse a decoded record that has a field twice, or nests too deeply."""
-    if isinstance(value, _Repeated):
-        raise InputError(f"The record has the field {shown_name(value.key)!r} twice. Remove one.")
-    if may_be_too_deep(raw):
-        check_depth(value)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Entry, Example, Group, Record, as_group
-from toolkit.core.types import Convert, CorpusLike, Fields
+from toolkit.core.types import Convert, CorpusLike, Fields, FilePath
 from toolkit.readers import arrow, bio, brat, conceptnet, conll2012, conllu, json, table
 from toolkit.readers.files import File, text_lines
 from toolkit.readers.guessing import format_of
@@ -67,7 +67,7 @@ class Corpus:
     def _records_(self) -> Iterator[Record]:
         """The examples, with each bad record in its place and not raised."""
         for entry in self._entries_():
-            yield from entry.records if isinstance(entry, Group) else (entry,)
+            yield from as_group(entry).records
 
     def __iter__(self) -> Iterator[Example]:
         for record in self._records_():
@@ -112,13 +112,14 @@ def read(
         _check_encoding(encoding)
         if format is not None:
             check_choice("format", format, list(FORMATS))
-        paths: Any = [source] if isinstance(source, str | os.PathLike) else source
-        files = [
-            File(os.path.expanduser(os.fsdecode(path)), encoding, fields, convert) for path in paths
-        ]
-        if paths is source:
-            return _joined([_corpus(file, format) for file in files], counted(len(files), "file"))
-        return _corpus(files[0], format)
+
+        def corpus_at(path: FilePath) -> Corpus:
+            file = File(os.path.expanduser(os.fsdecode(path)), encoding, fields, convert)
+            return _corpus(file, format)
+
+        if isinstance(source, list | tuple):
+            return _joined(list(map(corpus_at, source)), counted(len(source), "file"))
+        return corpus_at(cast(FilePath, source))
     if isinstance(source, Corpus) and not (fields or format or encoding or convert):
         return source
     tables.check_source(source)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import BadRecord, Entry, Example
@@ -16,6 +16,9 @@ from toolkit.records.converter import Converter
 from toolkit.records.fields import NAMES, PAIRS, find_fields, plain_name
 from toolkit.records.secrets import bad_record
 from toolkit.records.tables import Numbered, table_records, word_and_sentence
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = ",\t;|"
 _MAIN_FIELDS = ("text", "words", "sentences", "messages", "instruction")
@@ -44,11 +47,6 @@ class TableHeader:
     names: Sequence[Any]
     spaced: bool = False  # whether a space follows each separator
     title: Sequence[str] = ()  # the lines above it
-
-    def reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        return csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=True
-        )
 
     def is_whole_row(self, line: str) -> bool:
         """Whether its tabs show a line to be a row by itself. One that is indented is none."""
@@ -95,14 +93,14 @@ def records(file: File, separator: str = ",") -> Iterator[Entry]:
 def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[Numbered]:
     try:
         found = {} if file.convert else find_fields(header.names, file.fields)
-        found = {field: key for field, key in found.items() if key in header.names}  # not paths
     except InputError as error:
         # A table with a word in each row gets its fields only when its rows are joined.
         if not word_and_sentence(header.names):
             raise file.refuse(header.line or 1, str(error)) from error
         found = {}
     columns = {key: header.names.index(key) for key in header.names if key != ""}
-    columns |= {key: header.names.index(key) for key in found.values()}
+    if "" in found.values():  # A column with no name is read only if `fields=` asks for it.
+        columns[""] = header.names.index("")
     width = len(header.names)
     needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
 
@@ -162,7 +160,7 @@ def _rows(file: File, header: TableHeader) -> Iterator[tuple[int, list[str] | In
         taken = io.StringIO(newline="")
         cells: list[str] | InputError
         try:
-            cells = next(header.reader(row_lines(first, second, taken)))
+            cells = next(_reader(row_lines(first, second, taken), header.separator, header.spaced))
         except csv.Error:
             if taken.tell():  # Nothing tells where the next row starts.
                 is_long = len(first) + taken.tell() > MAX_RECORD
@@ -200,9 +198,13 @@ def _marked(example: Example) -> list[str]:
     return [(example.text or "")[a:b] for a, b in (*(example.spans or ()), *ends)]
 
 
+def _reader(lines: Iterable[str], separator: str, spaced: bool) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+
+
 def _row(lines: Sequence[str], separator: str, spaced: bool = False) -> tuple[list[str], int]:
     """The first row's cells, and how many lines it takes."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+    reader = _reader(lines, separator, spaced)
     try:
         return next(reader, []), reader.line_num
     except csv.Error:

@@ -334,7 +334,8 @@ def _word_fields(given: Mapping[str, Any], text: str | None) -> dict[str, Any]:
         if given.keys() & {"mentions", "clusters", "word_spans"}:
             raise InputError("The record's words are missing. Fill them in, or remove the record.")
         return {}
-    fields = {"words": words, "sentences": [words] if sentences is None else sentences}
+    fields: dict[str, Any] = {"words": words}
+    fields["sentences"] = [words] if sentences is None else sentences
     each: dict[str, Any] = {"word span": spans}
     if has_labels:
         each["label"] = fields["labels"] = values.as_labels(given["labels"])

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from toolkit.core.errors import InputError
 from toolkit.core.example import Origin
 from toolkit.core.findings import Finding
+from toolkit.core.markers import resembles_marker
 from toolkit.core.places import Place
 from toolkit.core.types import Message
 from toolkit.records import values
@@ -39,7 +40,10 @@ _ABOUT = re.compile(
 )
 _NOTE = re.compile(r"(^|_)(note|comment|title|source|author|file|url)s?$|(^|_)id$|^unnamed")
 # Names of annotations, whatever their values.
-_SPANS = re.compile(r"(^|_)(spans|entities|mentions|clusters|privacy_mask|pii|offsets)$")
+_SPANS = re.compile(
+    r"(^|_)(spans|entities|mentions|clusters|privacy_mask|pii|offsets|secrets?)$"
+    r"|^(pii|privacy|secret|sensitive)_(?!.*(level|policy|type|class|category|label|score|id)s?$)"
+)
 _RELATIONS = re.compile(r"(^|_)(relations|triples|triplets)$")
 _ONLY_OF_WORDS = ("ner_tags", "pos_tags", "upos", "ner")
 # Names of annotations, if their values fit the record.
@@ -93,6 +97,8 @@ def may_hold(name: str, value: Any, extent: Extent, depth: int = 0) -> str:
 
 
 def _in_string(name: str, value: str, extent: Extent, depth: int) -> str:
+    if resembles_marker(value):
+        return "spans"
     if not depth and _CELL.match(value):
         with suppress(InputError):
             return may_hold(name, values.parse_cell(value, name), extent)
@@ -135,10 +141,12 @@ def _in_list(name: str, items: Sequence[Any], extent: Extent, depth: int) -> str
     first = items[0]
     if isinstance(first, Real) and _are_offsets(name, items, extent, depth):
         return "spans"
-    if extent.words and isinstance(first, str | Integral):
-        # A table with a word in each row repeats a sentence's source for each of its words.
-        if _TAGS.search(name) or (len(items) == extent.words > 1 and not _NOTE.search(name)):
-            return "tags"
+    if isinstance(first, str) and resembles_marker(" ".join(map(str, items))):
+        return "spans"
+    # A table with a word in each row repeats a sentence's source for each of its words.
+    is_one_a_word = len(items) == extent.words > 1 and not _NOTE.search(name)
+    if extent.words and isinstance(first, str | Integral) and (is_one_a_word or _TAGS.search(name)):
+        return "tags"
     if isinstance(first, Real):
         counts_words = extent.words and depth > 0  # as clusters of mentions do
         is_input = counts_words or _FOR_EACH_TOKEN.search(name)
@@ -148,9 +156,8 @@ def _in_list(name: str, items: Sequence[Any], extent: Extent, depth: int) -> str
             return "tags"
         if name == "pos":  # the positive passages of data for retrieval
             return "text"
-    if holds_messages(items):
-        return "records"
-    return _gravest(may_hold(name, item, extent, depth + 1) for item in items)
+    inner = _gravest(may_hold(name, item, extent, depth + 1) for item in items)
+    return inner or ("records" if holds_messages(items) else "")
 
 
 def _are_offsets(name: str, numbers: Sequence[Any], extent: Extent, depth: int) -> bool:

@@ -214,10 +214,8 @@ def first_of(record: Mapping[str, Any], names: Sequence[str]) -> Any:
 def _span(item: Any, field: str, within: Sequence[str], inclusive: bool = False) -> Span:
     start = end = quote = None
     if isinstance(item, dict | Mapping):
-        start, end = (
-            whole_number(first_of(item, SPAN_STARTS)),
-            whole_number(first_of(item, SPAN_ENDS)),
-        )
+        start = whole_number(first_of(item, SPAN_STARTS))
+        end = whole_number(first_of(item, SPAN_ENDS))
         quote = first_of(item, _QUOTES)
     elif is_list(item) and (len(item) == 2 or (len(item) == 3 and isinstance(item[2], str))):
         start = whole_number(item[0])
