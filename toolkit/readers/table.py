@@ -99,8 +99,6 @@ def _records(file: File, header: TableHeader, converter: Converter) -> Iterator[
             raise file.refuse(header.line or 1, str(error)) from error
         found = {}
     columns = {key: header.names.index(key) for key in header.names if key != ""}
-    if "" in found.values():  # A column with no name is read only if `fields=` asks for it.
-        columns[""] = header.names.index("")
     width = len(header.names)
     needed = max((i + 1 for i, name in enumerate(header.names) if name != ""), default=0)
 
