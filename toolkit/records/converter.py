@@ -31,7 +31,7 @@ from toolkit.records.unread import (
 )
 
 _SPAN_LABELS = ("label", "labels")  # These hold a class or tags, but spans in doccano's files.
-_TRIALS_KEPT = 64
+_TAKE_ANY_STRING = ("completion", "pair", "system")
 _WITH_IDS = (
     *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
     *("completion_mask", "assistant_masks", "loss_mask", "decoder_input_ids"),
@@ -64,7 +64,8 @@ class Converter:
         self._keys: tuple[Any, ...] | None = None
         self._found: Mapping[str, Any] = {}
         self._names: Mapping[Any, str] = {}
-        self._trials: dict[tuple[str, str], Converter] = {}
+        self._trials: dict[tuple[str, Any], Converter] = {}
+        self._verdicts: dict[tuple[Any, ...], bool] = {}
 
     @property
     def reads_fields(self) -> bool:
@@ -157,6 +158,8 @@ class Converter:
         if (keys := tuple(record)) != self._keys:
             self._found = find_fields(keys, self.named)
             self._keys = keys
+            self._trials = {}
+            self._verdicts = {}
             self._names = {key: plain_name(key) for key in keys}
         found = self._found
         has_spans = "spans" in self.named or not values.is_missing(record.get(found.get("spans")))
@@ -203,16 +206,24 @@ class Converter:
 
         One column of tags may take the place of another, since an example has only one.
         """
-        choice = field, str(key)
-        if choice not in self._trials:
-            self._trials = dict(list(self._trials.items())[-_TRIALS_KEPT:])
-            self._trials[choice] = Converter({**self.named, field: str(key)})
+        # What a string says does not matter to some fields, so one trial serves many records.
+        is_general = field in _TAKE_ANY_STRING and isinstance(record[key], str)
+        case = field, key, *found.items()
+        if is_general and case in self._verdicts:
+            return self._verdicts[case]
+        needed = {key, *found.values()}
+        if field == "labels":
+            needed.discard(found.get("labels"))
+        if (field, key) not in self._trials:
+            self._trials[field, key] = Converter({**self.named, field: str(key)})
         try:
-            _, then_found = self._trials[choice]._named_fields(record)
+            _, then_found = self._trials[field, key]._named_fields(record)
         except InputError:
-            return False
-        kept = {x for part, x in found.items() if (part, field) != ("labels", "labels")}
-        return {key, *kept} <= set(then_found.values())
+            then_found = {}
+        verdict = needed <= set(then_found.values())
+        if is_general:
+            self._verdicts[case] = verdict
+        return verdict
 
 
 def _extent(fields: Mapping[str, Any]) -> Extent:

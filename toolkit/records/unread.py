@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -82,8 +83,8 @@ def may_hold(name: str, value: Any, extent: Extent, depth: int = 0) -> str:
     """
     if isinstance(value, str):
         return _in_string(name, value, extent, depth)
-    if isinstance(value, Real):
-        return "spans" if _OFFSET.search(name) and _is_offset(value, extent) else ""
+    if isinstance(value, int | Real):
+        return "spans" if _names_offsets(name) and _is_offset(value, extent) else ""
     is_group = isinstance(value, Mapping) or values.is_list(value)
     if not is_group or not len(value) or depth > _DEEPEST:
         return ""
@@ -97,25 +98,37 @@ def may_hold(name: str, value: Any, extent: Extent, depth: int = 0) -> str:
 
 
 def _in_string(name: str, value: str, extent: Extent, depth: int) -> str:
-    if resembles_marker(value):
+    if not value.isalnum() and resembles_marker(value):
         return "spans"
     if not depth and _CELL.match(value):
         with suppress(InputError):
             return may_hold(name, values.parse_cell(value, name), extent)
-    if pair := _PAIR.fullmatch(value):
+    if value.startswith("(") and (pair := _PAIR.fullmatch(value)):
         return may_hold(name, [int(pair[1]), int(pair[2])], extent, depth)
-    if _OFFSET.search(name) and (numbers := _OFFSETS.fullmatch(value)):
+    if _names_offsets(name) and (numbers := _OFFSETS.fullmatch(value)):
         return "spans" if _is_offset(int(numbers[1]), extent) else ""
     if extent.words and not depth and _TAGS.search(name):
         items = value.split()
         if len(items) == extent.words > 1 or any(map(_TAG.fullmatch, items)):
             return "tags"
-    if not value.strip() or (name, value) == _PRODIGY_ACCEPTS:
+    holds = _kind_named(name)
+    if not holds or not value.strip() or (name, value) == _PRODIGY_ACCEPTS:
         return ""
     is_number = value.replace(".", "", 1).isdecimal()
-    if _INPUT.search(name):
-        return "" if is_number and name in _NAMES_A_CLASS else "text"
-    return "" if is_number or values.as_flag(value) is not None else _annotation_named(name)
+    if holds == "text":
+        return "" if is_number and name in _NAMES_A_CLASS else holds
+    return "" if is_number or values.as_flag(value) is not None else holds
+
+
+# Each record of a corpus has the same few names, so the answers on them are kept.
+@lru_cache(maxsize=1024)
+def _kind_named(name: str) -> str:
+    return _annotation_named(name) or ("text" if _INPUT.search(name) else "")
+
+
+@lru_cache(maxsize=1024)
+def _names_offsets(name: str) -> bool:
+    return _OFFSET.search(name) is not None
 
 
 def _annotation_named(name: str) -> str:
@@ -162,7 +175,7 @@ def _in_list(name: str, items: Sequence[Any], extent: Extent, depth: int) -> str
 
 def _are_offsets(name: str, numbers: Sequence[Any], extent: Extent, depth: int) -> bool:
     """Whether these are a column of offsets, or one span: a start, an end and perhaps a class."""
-    if _OFFSET.search(name):
+    if _names_offsets(name):
         return any(_is_offset(number, extent) for number in numbers)
     is_one_span = len(numbers) == 2 or (len(numbers) == 3 and depth > 0)
     if not is_one_span or _ABOUT.search(name) or _TAGS.search(name) or _FOR_EACH_TOKEN.search(name):
