@@ -16,6 +16,8 @@ from .checks.run.trainer import inspect_trainer as inspect_trainer
 from .checks.run.watching import watch as watch
 from .comparing.diff import Diff as Diff
 from .comparing.diff import diff as diff
+from .comparing.show import Shown as Shown
+from .comparing.show import show as show
 from .comparing.tokenizers import Comparison as Comparison
 from .comparing.tokenizers import compare_tokenizers as compare_tokenizers
 from .core.devices import to_device as to_device

@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 
 from toolkit.core.ragged import expand
 from toolkit.reports.panels import Stack, Strip, Tone
-from toolkit.reports.strips import folded, picked
+from toolkit.reports.strips import aligned_lines, folded, picked
 
 Block = tuple[str, int, int, int, int]  # "equal" or not, a range in a, and a range in b
 _SHORT = 512  # difflib keeps runs together, which reads best, but takes quadratic time
@@ -31,7 +31,8 @@ def blocks_of(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[Block]:
     """
     if a == b:
         return [("equal", 0, len(a), 0, len(b))]
-    if len(a) * len(b) <= _SHORT**2:
+    # Rows of one length most often have tokens replaced, which difflib may take for a shift.
+    if len(a) != len(b) and len(a) * len(b) <= _SHORT**2:
         return list(SequenceMatcher(None, a, b, autojunk=False).get_opcodes())
     numbers: dict[Hashable, int] = {}
     ours, theirs = ([numbers.setdefault(item, len(numbers)) for item in row] for row in (a, b))
@@ -50,7 +51,10 @@ def equal_items(blocks: Sequence[Block]) -> list[np.ndarray]:
 
 
 def difference_panel(
-    fed: Strip, expected: Strip, values: Mapping[str, tuple[Any, Any]] | None = None
+    fed: Strip,
+    expected: Strip,
+    values: Mapping[str, tuple[Any, Any]] | None = None,
+    unit: str = "token",
 ) -> Stack:
     """What was fed above what was expected. Long stretches that agree are folded away.
 
@@ -60,6 +64,7 @@ def difference_panel(
         expected: the lower row, of any length.
         values: other things to compare, such as {"label": (fed's, expected's)}, with one value
             for each token of its row. They are shown with `str`, so give labels by name.
+        unit: what the rows' items are.
     """
     columns = [
         (*pair, tag == "equal")
@@ -75,7 +80,7 @@ def difference_panel(
     tokens = picked(fed, above), picked(expected, below)
     strips = [*_coloured(*tokens, ~matched)]
     if values and matched.all():
-        strips = [replace(strips[0], title="token")]
+        strips = [replace(strips[0], title=unit)]
     differs = ~matched
     for name, (ours, theirs) in values.items():
         upper = picked(_spelled(fed, name, ours), above)
@@ -85,7 +90,7 @@ def difference_panel(
         differs |= other
     title = f"Differences: {fed.title} in red, above {expected.title} in blue"
     return Stack(
-        title if differs.any() else "No token differs",
+        title if differs.any() else f"No {unit} differs",
         [folded(strip, differs, _CONTEXT) for strip in strips],
     )
 
@@ -106,8 +111,7 @@ def difference_lines(panel: Stack) -> list[str]:
         ]
         for strip, flags in zip(panel.strips, marked, strict=True)
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [" ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned_lines(rows)
 
 
 def _spelled(strip: Strip, name: str, values: Any) -> Strip:

@@ -23,11 +23,14 @@ _SALIENCE = ("padding", "off", "muted", "plain", "on", "special", "sensitive", "
 
 @dataclass(frozen=True)
 class CellKind:
-    """One entry of a legend: what such cells hold, and why. `changed` if this step made them."""
+    """One entry of a legend: what such cells hold, and why. `changed` if this step made them.
+
+    `value` is None for a kind whose cells hold several values.
+    """
 
     name: str
     tone: Tone
-    value: int
+    value: int | None
     reason: str
     changed: bool = False
 
@@ -122,14 +125,17 @@ class DenseMatrix(Matrix):
     """A measured array, with one leading dimension for each selector (layer, head).
 
     Integer `values` are indices in the legend. Float `values` are a heat map of `unit`, with an
-    empty legend. `overlay` is a matrix of the same shape whose "hidden", "alert" and "category"
-    cells are outlined on top.
+    empty legend. `overlay` is a matrix of the same shape whose marked
+    cells are outlined on top. `focus` is the cell that zooming closes in on. With `at_a_glance`,
+    every choice of the selectors is drawn small, and a click on one opens it.
     """
 
     values: np.ndarray
     selectors: Mapping[str, Sequence[str]] = field(default_factory=dict)
     unit: str = ""
     overlay: Matrix | None = None
+    focus: tuple[int, ...] | None = None
+    at_a_glance: bool = False
 
     def kinds(self, rows: range, columns: range, choice: Sequence[int] = ()) -> np.ndarray:
         """The window's values, for one option of each selector (by default the first)."""
@@ -196,6 +202,21 @@ def peaks(
         least = np.minimum.reduceat(cells.min(0), starts)
         result[index] = np.where(-least > most, least, most)
     return result
+
+
+def thumbnails(matrix: DenseMatrix, side: int) -> np.ndarray:
+    """Layers × heads × rows × columns, each in at most `side` blocks a side.
+
+    A block has the value furthest from zero in a heat map, and else the most salient kind.
+    """
+    rows, columns = map(range, matrix.shape)
+    stride = -(-len(rows) // side), -(-len(columns) // side)
+    choices = list(np.ndindex(matrix.values.shape[:-2]))
+    if is_heat_map(matrix):
+        small = [peaks(matrix, rows, columns, stride, choice=choice) for choice in choices]
+    else:
+        small = [extremes(matrix, rows, columns, stride, choice=choice)[0] for choice in choices]
+    return np.reshape(small, (-1, matrix.values.shape[-3], *small[0].shape))
 
 
 def is_heat_map(matrix: Matrix) -> bool:

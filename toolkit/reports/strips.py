@@ -182,6 +182,16 @@ def row_names(tokens: TokenBatch) -> list[str]:
     return [text if len(text) <= 60 else f"{text[:59]}…" for text in tokens.texts]
 
 
+def aligned_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table as lines of text, with each column as wide as its longest cell.
+
+    >>> aligned_lines([["a", "b"], ["ccc", "d"]])
+    ['a   b', 'ccc d']
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [" ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def runs_of(flags: np.ndarray) -> list[Span]:
     """The range of each run of true flags.
 

@@ -15,7 +15,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 
 from toolkit.core.errors import InputError, brief
-from toolkit.reports.matrices import Matrix
+from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Step
 from toolkit.views.drawings import bars, matrix, sheets
@@ -101,6 +101,8 @@ def _wrapped(title: str, inches: float) -> str:
 
 def _drawing(panel: Panel, style: Style) -> Drawing:
     match panel:
+        case DenseMatrix(at_a_glance=True) if panel.values.size:
+            return matrix.glance_drawing(panel, style)
         case Matrix() if all(panel.shape):
             return matrix.drawing(panel, style)
         case Bars() if len(panel.labels):

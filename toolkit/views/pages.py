@@ -28,6 +28,7 @@ from toolkit.reports.matrices import (
     is_heat_map,
     peaks,
     salience_order,
+    thumbnails,
     visible_kinds,
 )
 from toolkit.reports.panels import Arcs, Bars, Runs, Stack, Strip, Table, Text
@@ -38,6 +39,7 @@ Data = dict[str, Any]
 Categories = Sequence[Mapping[str, str]]  # for each theme, each name's colour
 
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
+_THUMBNAIL = 32  # blocks on a side of each head in a glance
 _EXAMPLE = 2**40  # further than any offset, so that each example has its own stretch of numbers
 
 
@@ -203,7 +205,8 @@ def _fields(part: Any) -> dict[str, Any]:
 
 def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) -> Data:
     if isinstance(panel, Matrix):
-        axes = {"title": panel.title, "rows": panel.rows, "columns": panel.columns}
+        axes: Data = {"title": panel.title, "rows": panel.rows, "columns": panel.columns}
+        axes |= {"focus": getattr(panel, "focus", None), "glance": _glance(panel)}
         return axes | {"type": "matrix", "layers": [_layer(x, categories) for x in layers(panel)]}
     if isinstance(panel, Stack):
         first = _panel(panel.strips[0], categories, findings)
@@ -221,6 +224,13 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
     if isinstance(panel, Bars) and not np.isfinite(panel.limit or 0):
         return data | {"limit": None}
     return _fields(data.pop("words")) | data if isinstance(panel, Arcs) else data
+
+
+def _glance(matrix: Matrix) -> Data | None:
+    if not (isinstance(matrix, DenseMatrix) and matrix.at_a_glance and matrix.values.size):
+        return None
+    small = thumbnails(matrix, _THUMBNAIL)
+    return {"shape": small.shape, "values": small}
 
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:

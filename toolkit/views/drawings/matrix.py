@@ -1,6 +1,7 @@
 """A matrix in a figure. A large one is drawn in blocks, which keep its marks in sight."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -21,6 +22,7 @@ from toolkit.reports.matrices import (
     extremes,
     is_heat_map,
     peaks,
+    thumbnails,
     visible_kinds,
 )
 from toolkit.reports.panels import Strip
@@ -42,15 +44,17 @@ from toolkit.views.palette import MIXED, MIXED_MARK, RAMPS, colour, kind_colours
 
 _BLOCK = 1.6  # points; the least that a mark needs to survive printing and resampling
 _SMALLEST_FONT, _SMALLEST_IN_PRINT = 5.0, 6.0
-_SYMBOLS = {"hidden": "X", "accent": "o", "alert": "^"}
+_SYMBOLS = {"hidden": "X", "accent": "o", "alert": "^", "expected": "v"}
 _MOST_LABELS, _LONGEST_LABEL = 64, 18
+_THUMBNAIL = 64  # blocks on a side of each head in a glance
 _MOST_DOTS, _MOST_RINGS = 1500, 24
 _AXIS_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
+_RINGED_TONES = ("changed", "expected", "alert")
 _NAMED_TONES = ("sensitive", "special", "padding")
 
 
 def drawing(matrix: Matrix, style: Style) -> Drawing:
-    legend = Legend(_entries(matrix, style), style.width)
+    legend = Legend(_cell_entries(matrix, style) + _token_entries(matrix), style.width)
     across, down = legend.size
     bar = 0.85 if is_heat_map(matrix) else 0.0
     longest = max(matrix.shape)
@@ -76,6 +80,52 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
     fitted = style.width - left - right
     size = fitted, tall * fitted / wide if _is_square(matrix) else tall
     return Drawing(title, draw, size, left, right, below + down + 0.1)
+
+
+def glance_drawing(matrix: DenseMatrix, style: Style) -> Drawing:
+    """Every head as a small picture, with a row of them for each layer."""
+    small = thumbnails(matrix, _THUMBNAIL)
+    layer_count, heads, tall, wide = small.shape
+    is_heat = is_heat_map(matrix)
+    legend = Legend(
+        [] if is_heat else _cell_entries(replace(matrix, overlay=None), style), style.width
+    )
+    bar = 0.85 if is_heat else 0.0
+    across = style.width - 0.45 - (bar or 0.2) if style.width else min(0.9 * heads, 6.5)
+
+    def draw(ax: Axes) -> None:
+        image: dict[str, Any] = {"extent": (0, heads, layer_count, 0), "interpolation": "none"}
+        shown = small
+        if is_heat:
+            sizes = np.abs(np.nan_to_num(small, posinf=0, neginf=0)).max(axis=(2, 3), keepdims=True)
+            shown = small / np.where(sizes > 0, sizes, 1)
+        tiled = shown.swapaxes(1, 2).reshape(layer_count * tall, heads * wide)
+        if is_heat:
+            _heat_map(ax, tiled, image)
+            _colour_bar(ax, "share of its head's largest value")
+        else:
+            ax.imshow(to_rgba_array(kind_colours(matrix.legend, style.categories))[tiled], **image)
+        quiet_frame(ax)
+        ax.hlines(range(1, layer_count), 0, heads, colors=colour("paper"), lw=1.5)
+        ax.vlines(range(1, heads), 0, layer_count, colors=colour("paper"), lw=1.5)
+        axes = zip((ax.xaxis, ax.yaxis), reversed(matrix.selectors.items()), strict=False)
+        ax.set(yticks=[], anchor="NW")
+        for axis, (name, options) in axes:
+            every = -(-heads * 14 // int(room(ax)[0]))  # so that the numbers do not touch
+            axis.set_ticks(np.arange(len(options))[::every] + 0.5, options[::every])
+            axis.set_label_text(name, fontsize=FONT_SIZE, color=colour("faint"))
+            axis.set_tick_params(length=0)
+        legend.draw(ax)
+
+    title = (
+        f"{matrix.title}: every head, {matrix.rows.title} down and {matrix.columns.title} across"
+    )
+    size = across, across * layer_count / heads
+    if style.width:
+        return Drawing(title, draw, size, 0.45, bar or 0.2, 0.5 + legend.size[1])
+    return Drawing(
+        title, draw, size, 0.45, bar + legend.size[0], max(0.45, legend.size[1] - size[1])
+    )
 
 
 def _is_square(matrix: Matrix) -> bool:
@@ -105,7 +155,7 @@ def _symbol(kind: CellKind, shade: str, style: Style) -> dict[str, Any] | None:
     return {"marker": marker, "color": ink, "ls": "", "mew": 0} if style.width and marker else None
 
 
-def _entries(matrix: Matrix, style: Style) -> Entries:
+def _cell_entries(matrix: Matrix, style: Style) -> Entries:
     entries: Entries = []
     for depth, layer in enumerate(layers(matrix)):
         colours = kind_colours(layer.legend, style.categories)
@@ -117,8 +167,12 @@ def _entries(matrix: Matrix, style: Style) -> Entries:
                 entries.append(((swatch, Line2D([], [], **symbol)) if symbol else swatch, name))
             elif kind.tone in MARKS:
                 entries.append((Patch(fc="none", ec=colours[index], lw=1.2), name))
+    return entries
+
+
+def _token_entries(matrix: Matrix) -> Entries:
     tones = {*matrix.rows.tones, *matrix.columns.tones}
-    return entries + [
+    return [
         (Line2D([], [], color=colour(tone), lw=3, solid_capstyle="butt"), f"{tone} token")
         for tone in _NAMED_TONES
         if tone in tones
@@ -218,7 +272,7 @@ def _enlarge_rare_marks(
     tones = np.array([kind.tone for kind in kinds])
     few = counts <= _MOST_RINGS
     dotted = marks & (few | ((counts[marks].sum() <= _MOST_DOTS) & (tones != "hidden")))
-    for chosen, ring in ((dotted, False), (few & (tones == "alert"), True)):
+    for chosen, ring in ((dotted, False), (few & np.isin(tones, _RINGED_TONES), True)):
         blocks = np.argwhere(chosen[high])
         y, x = ((blocks + 0.5) * np.divide(shape, high.shape)).T
         shade = colours[high[chosen[high]]]

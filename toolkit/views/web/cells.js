@@ -256,7 +256,7 @@ export function explain(data, cells, lens, row, column) {
     return [`${data.unit} = ${Number.isFinite(value) ? numeral(value) : value}`, caveat];
   const kind = data.legend[lens.order[value]];
   return [
-    `${kind.name} = ${kind.value}`,
+    kind.value === null ? kind.name : `${kind.name} = ${kind.value}`,
     `${cells.note?.(row, column) ?? kind.reason} ${caveat}`.trim(),
   ];
 }

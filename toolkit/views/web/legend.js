@@ -1,7 +1,7 @@
 /** The controls beside a matrix: selectors, a legend that filters, and a heat map's scale. */
 
 import { counted, el, numeral } from "./dom.js";
-import { HEAT_SCALES } from "./paint.js";
+import { HEAT_SCALES, MARK_TONES } from "./paint.js";
 
 /** @import { Lens } from "./cells.js" */
 /** @import { Context, CellKind, LayerData } from "./types.js" */
@@ -59,7 +59,7 @@ export function matrixLegend(layers, context, changed) {
   const listed = layers.map((layer, index) =>
     layer.listed
       .map((kind) => layer.legend[kind])
-      .filter(({ tone }) => !index || ["hidden", "alert", "category"].includes(tone)),
+      .filter(({ tone }) => !index || MARK_TONES.includes(tone)),
   );
   /** @type {(kind: CellKind, outlined: boolean) => HTMLElement} */
   function entry(kind, outlined) {
@@ -76,7 +76,7 @@ export function matrixLegend(layers, context, changed) {
       swatch,
       el("bdi.kind-name", {}, kind.name),
       kind.changed && el("span.badge", {}, "new"),
-      el("span.count", {}, `= ${kind.value}`),
+      kind.value !== null && el("span.count", {}, `= ${kind.value}`),
     );
     toggle.addEventListener("click", () => {
       if (!names.delete(kind.name)) names.add(kind.name);
@@ -101,6 +101,15 @@ export function matrixLegend(layers, context, changed) {
     node,
     only,
     scale: () => memory.scale,
+    /** @param {number[]} choice One option of each selector. */
+    choose(choice) {
+      choice.forEach((index, which) => {
+        const [name, all] = base.selectors[which];
+        options.set(name, all[index]);
+        node.querySelectorAll("select")[which].selectedIndex = index;
+      });
+      changed();
+    },
     /**
      * The kinds filtered for become the most salient, so that zooming out keeps them.
      * @type {(index: number) => Lens}

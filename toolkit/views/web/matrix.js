@@ -8,6 +8,7 @@ import { Camera } from "./camera.js";
 import { cellsOf, explain } from "./cells.js";
 import { button, el, frame, numeral, penFor, quoted } from "./dom.js";
 import { attachGestures } from "./gestures.js";
+import { glancePart } from "./glance.js";
 import { matrixLegend } from "./legend.js";
 import {
   heatColouring,
@@ -60,7 +61,8 @@ export function matrixPanel(data, context) {
   const overview = el("div.overview", { title: "Overview. Click or drag to move." }, map, viewport);
   const zoomer = (/** @type {number} */ factor) => () => {
     camera.zoomBy(factor);
-    if (focused) camera.centreOn(focused.map((index) => index + 0.5));
+    const centre = focused ?? data.focus;
+    if (centre) camera.centreOn(centre.map((index) => index + 0.5));
     moved();
   };
   const zooms = [
@@ -69,9 +71,9 @@ export function matrixPanel(data, context) {
     button("Fit", "Show it all", zoomer(0)),
   ];
   const navigator = el("div.navigator", {}, overview, el("div.zooms", {}, ...zooms));
-  node.append(
-    el("div.matrix-body", {}, stage, el("div.side", {}, reading, legend.node, navigator)),
-  );
+  const glance = data.glance && glancePart(data.glance, data.layers[0], legend, context);
+  const side = el("div.side", {}, reading, legend.node, navigator);
+  node.append(el("div.matrix-body", {}, glance?.node, stage, side));
 
   /** @type {number[] | null} */
   let pointed = null;
@@ -193,13 +195,15 @@ export function matrixPanel(data, context) {
         values.some((value) => value < 0),
       );
     }
+    glance?.paint();
     if (!navigator.hidden) paintCells(map, whole, false);
     paint();
   }
 
   function draw() {
     gutters = strips.map((strip) => gutterOf(strip, context));
-    const room = node.clientWidth - gutters[0] - MARGIN;
+    const beside = glance?.fit(node.clientWidth) ?? 0;
+    const room = node.clientWidth - beside - gutters[0] - MARGIN;
     camera.resize(Math.max(room - SIDE_WIDTH >= 300 ? room - SIDE_WIDTH : room, 100));
     Object.assign(plot.style, { left: `${gutters[0]}px`, top: `${gutters[1]}px` });
     navigator.hidden = camera.deepest === 1;

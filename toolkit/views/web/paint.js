@@ -17,7 +17,8 @@ import { blend, inkOn, rgb } from "./theme.js";
  * @typedef {CanvasRenderingContext2D} Pen
  */
 
-const MARK_TONES = ["hidden", "category", "alert"];
+export const MARK_TONES = ["hidden", "category", "changed", "expected", "alert"];
+const RINGED_TONES = ["changed", "expected", "alert"];
 const QUIET_TONES = ["off", "padding", "muted"];
 const [MOST_DOTS, MOST_RINGS] = [1500, 24];
 
@@ -141,7 +142,7 @@ export function paintValues(pen, blocks, camera, shades, theme) {
   });
   blocks.high.forEach((rank, at) => {
     const { kind, colour, dimmed } = shades[rank];
-    if (dimmed || QUIET_TONES.includes(kind.tone)) return;
+    if (dimmed || kind.value === null || QUIET_TONES.includes(kind.tone)) return;
     const [y, x] = [Math.floor(at / blocks.width), at % blocks.width];
     pen.fillStyle = inkOn(colour);
     pen.fillText(
@@ -155,7 +156,7 @@ export function paintValues(pen, blocks, camera, shades, theme) {
 }
 
 /**
- * Draw rare, tiny marks larger, and ring the alerts.
+ * Draw rare, tiny marks larger, and ring the faults and changes.
  * @type {(pen: Pen, blocks: Blocks, camera: Camera, shades: Shade[], theme: Theme, dot: number) =>
  *   void}
  */
@@ -176,7 +177,7 @@ export function paintRareMarks(pen, blocks, camera, shades, theme, dot) {
     const [row, column, rank] = [Math.floor(at / blocks.width), at % blocks.width, blocks.high[at]];
     const [y, x] = [(ys[row] + ys[row + 1]) / 2, (xs[column] + xs[column + 1]) / 2];
     const colour = `rgb(${shades[rank].colour})`;
-    if (shades[rank].kind.tone === "alert" && counts[rank] <= MOST_RINGS) {
+    if (RINGED_TONES.includes(shades[rank].kind.tone) && counts[rank] <= MOST_RINGS) {
       pen.beginPath();
       pen.arc(x, y, dot * 2, 0, 2 * Math.PI);
       Object.assign(pen, { strokeStyle: theme.get("paper"), lineWidth: dot }).stroke();

@@ -30,11 +30,14 @@
  * @typedef {{title: string, labels: string[], places: Places, unit: string, limit: number | null,
  *   series: {name: string, tone: string, values: Int32Array | Float32Array}[]}} BarsData
  *
- * @typedef {{name: string, tone: string, value: number, reason: string, changed: boolean,
+ * @typedef {{name: string, tone: string, value: number | null, reason: string, changed: boolean,
  *   colours: [string, string]}} CellKind
  * @typedef {{type: string, legend: CellKind[], listed: number[], order: number[],
  *   [rule: string]: any}} LayerData
- * @typedef {{title: string, rows: StripData, columns: StripData, layers: LayerData[]}} MatrixData
+ * @typedef {{shape: number[], values: Int32Array | Float32Array}} GlanceData Layers, heads, rows
+ *   and columns of small pictures.
+ * @typedef {{title: string, rows: StripData, columns: StripData, layers: LayerData[],
+ *   focus: number[] | null, glance: GlanceData | null}} MatrixData
  * @typedef {number[]} Box Top, bottom, left and right, in cells; end exclusive.
  * @typedef {number[]} Stride The rows and columns in one block.
  * @typedef {{box: Box, stride: Stride, high: Int32Array | Float32Array, low?: Int32Array}} Patch
