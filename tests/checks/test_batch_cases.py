@@ -245,7 +245,7 @@ def test_a_diff_of_two_batches_names_the_label_and_the_cell():
     other = plain | {"labels": IDS.index_fill(1, torch.tensor(2), -100), "attention_mask": window}
     frame = tk.diff(tk.inspect_batch(WORDS, plain), tk.inspect_batch(WORDS, other)).to_frame()
     assert frame[["what", "a", "b"]].values.tolist() == [
-        ["labels", "42", "-100"],
+        ["labels", "K", "-100"],
         ["cells", "1", "0"],
         ["mask", "no mask", "a 4D additive mask"],
     ]

@@ -225,7 +225,7 @@ def test_tags_are_compared_with_the_expected_ones(tags, said, load):
             report = tk.inspect_batch(load("cased"), batch, expected=result)
             assert kinds(report) == ["labels_differ"] * len(messages)
             assert all(x in y.message for x, y in zip(messages, report.findings, strict=True))
-    assert "labels_differ" in report.checked and main_step(report).title == "Difference"
+    assert "labels_differ" in report.checked and main_step(report).title == "Difference: labels"
     assert "B-PER" in main_step(report).panels[-1].strips[-1].labels and report.plot().axes
 
 
@@ -235,7 +235,7 @@ def test_answers_types_and_ids_are_compared_with_the_expected_ones(load):
     batch = dict(bert(["When?"], [context], return_tensors="pt"))
     batch |= {"start_positions": pairs.start_positions, "end_positions": pairs.end_positions}
     assert not tk.inspect_batch(bert, batch, expected=pairs).findings
-    for key, said in ("start_positions", "('at noon')"), ("input_ids", "Token 0 is"):
+    for key, said in ("start_positions", "token 8 (at) found"), ("input_ids", "Token 0 is"):
         report = tk.inspect_batch(bert, batch | {key: batch[key] - 1}, expected=pairs)
         assert any(said in finding.message for finding in report.findings)
 

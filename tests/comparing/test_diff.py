@@ -43,7 +43,7 @@ def test_a_changed_cell_is_named_and_drawn(load):
     report = tk.diff(a, b)
     assert rows(report) == [["sensitive", "True", "False"], ["cells", "0", "1"]]
     assert "row of token 2 “␣c”, column of token 1 “␣b”: 0 → 1" in repr(report)
-    assert report.steps()[1].panels[-1].reason(2, 1) == "The cell is set in b, and not in a."
+    assert report.steps()[1].panels[-1].reason(2, 1) == "It is open in b, and not in a."
 
 
 def test_a_changed_label_is_named(load):
@@ -57,7 +57,7 @@ def test_the_same_ids_under_other_names_differ(load):
 
 
 def test_only_results_can_be_compared(load):
-    with pytest.raises(tk.InputError, match="b is 'text'"):
+    with pytest.raises(tk.InputError, match="b is of type str"):
         tk.diff(tk.encode_batches(load("gpt2"), "a"), "text")
 
 
@@ -114,7 +114,7 @@ def test_long_texts_are_compared_without_their_matrices(load):
 
 @pytest.mark.parametrize("level", ["info", "warning", "error"])
 def test_a_diff_is_clean_only_when_nothing_differs(load, level):
-    a, b = (tk.privacy_masks(load("gpt2"), text) for text in ("a b", "a c"))
+    a, b = (tk.encode_batches(load("gpt2"), text) for text in ("a b", "a c"))
     tk.diff(a, a).assert_clean(level)
     with pytest.raises(AssertionError, match="token 1: ␣b → ␣c"):
         tk.diff(a, b).assert_clean(level)
@@ -170,9 +170,9 @@ def test_a_users_own_transform_is_compared_whole(load):
     report = tk.diff(a, own(load("gpt2"), ["a b c", "e"], flagged=-1, score=7, target=9))
     assert rows(report) == [
         ["flag", "True", "False"],
-        ["label", "0", "9"],
+        ["labels", "0", "9"],
         ["tokens", "d", "e"],
         ["scores", "0", "7"],
     ]
     assert "The calls differ in flagged, score, target." in repr(report)
-    assert rows(tk.diff(a, own(load("gpt2"), a.texts, target=9))) == [["label", "0", "9"]]
+    assert rows(tk.diff(a, own(load("gpt2"), a.texts, target=9))) == [["labels", "0", "9"]]

@@ -23,7 +23,7 @@ from toolkit.masks.text_form import pointed_at
 from toolkit.reports.differences import Block, blocks_of, equal_items
 from toolkit.transforms.result import Result
 
-SECRET_TOKEN = "‹secret›"
+_STAR = "*"  # stands for a token that may be a secret's
 
 
 class Entry(NamedTuple):
@@ -40,7 +40,10 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A row of `a` beside a row of `b`, each with the columns of its real tokens."""
+    """A row of `a` beside a row of `b`, each with the columns of its real tokens.
+
+    With `hides`, messages on them spell no token.
+    """
 
     a: Arrays
     row: int
@@ -48,6 +51,7 @@ class Rows:
     b: Arrays
     other_row: int
     other_columns: np.ndarray
+    hides: bool = False
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -70,28 +74,11 @@ class Rows:
         ours, theirs = equal_items(self.blocks)
         return self.columns[ours], self.other_columns[theirs]
 
-    @cached_property
-    def _hidden_columns(self) -> set[int] | None:
-        """The columns of `a` that a message must not spell; None if neither side has a secret."""
-        if not (self.a.has_secrets or self.b.has_secrets):
-            return None
-        ours, theirs = self.matched
-        hidden = set(self.a.secret_columns(self.row).tolist())
-        hidden.update(ours[np.isin(theirs, self.b.secret_columns(self.other_row))].tolist())
-        # A token that matches none may be a piece of a secret that was cut otherwise.
-        return hidden.union(np.setdiff1d(self.columns, ours).tolist())
-
-    @property
-    def has_secrets(self) -> bool:
-        return self._hidden_columns is not None
-
-    def token(self, column: int) -> str:
-        """A token of `a`, as a message may spell it."""
-        return (
-            SECRET_TOKEN
-            if column in (self._hidden_columns or ())
-            else self._tokens.get(column, "padding")
-        )
+    def token(self, column: int, form: str = "token {} ({})") -> str:
+        """A token of `a` in a message: its number, and the token itself unless that is hidden."""
+        if column not in self._tokens:
+            return form.format(column, "padding")
+        return f"token {column}" if self.hides else form.format(column, self._tokens[column])
 
     @cached_property
     def _tokens(self) -> dict[int, str]:
@@ -100,16 +87,9 @@ class Rows:
     def tokens_of(self, block: Block) -> tuple[list[str], list[str]]:
         """The tokens of a run in `a` and in `b`, as a message may spell them."""
         _, start, end, other_start, other_end = block
-        ours = [self.token(column) for column in self.columns[start:end].tolist()]
-        columns = self.other_columns[other_start:other_end]
-        is_secret = np.isin(columns, self.b.secret_columns(self.other_row)) | self.a.has_secrets
-        theirs = np.where(is_secret, SECRET_TOKEN, self.b.labels(self.other_row, columns))
-        return ours, theirs.tolist()
-
-
-def paired_rows(a: Arrays, b: Arrays, row: int) -> Rows:
-    """The same row of both sides."""
-    return Rows(a, row, real_columns(a, row, b, row), b, row, real_columns(b, row, a, row))
+        ours = self.a.labels(self.row, self.columns)[start:end]
+        theirs = self.b.labels(self.other_row, self.other_columns)[other_start:other_end]
+        return ([_STAR] * len(ours), [_STAR] * len(theirs)) if self.hides else (ours, theirs)
 
 
 def real_columns(arrays: Arrays, row: int, other: Arrays, other_row: int) -> np.ndarray:
@@ -204,7 +184,7 @@ class Compared:
         if self.blank is not None:
             covered = self.a.columns(rows.row)
             is_alike = np.array_equal(rows.columns, rows.other_columns)
-            if is_alike:
+            if is_alike and self.a.free is None:
                 covered = np.union1d(covered, self.b.columns(rows.other_row))
             padding = np.setdiff1d(covered, np.union1d(rows.columns, rows.a.real(rows.row)))
             order = np.argsort(np.append(ours, padding))
@@ -225,10 +205,27 @@ class Compared:
             return _filled(ours, size), _filled(theirs, size)
         ours = self.a.values(rows.row, self.columns[0], self.blank)
         theirs = self.b.values(rows.other_row, self.columns[1], self.blank)
+        if (
+            self.name == "labels"
+            and object not in (ours.dtype, theirs.dtype)
+            and not self.b.holds_tokens
+        ):
+            ours = self._off_lone_spaces(ours, theirs)
         if object in (ours.dtype, theirs.dtype):  # labels by name, perhaps against their ids
             spelled = self.spelled(ours, theirs)
             return np.array(spelled[0], object), np.array(spelled[1], object)
         return ours, theirs
+
+    def _off_lone_spaces(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """The usual recipe tags the lone ▁ before a word, and we its letters. Both are right."""
+        probe = self.rows.a.tokens.probe
+        ids = self.rows.a.ids.values(self.rows.row, self.columns[0]).clip(0, probe.size - 1)
+        is_space = probe.blank(ids) & (theirs == NONE) & (ours != NONE)
+        early = np.flatnonzero(is_space[:-1] & (ours[:-1] == theirs[1:]) & (ours[1:] == NONE))
+        moved = ours.copy()
+        moved[early + 1] = ours[early]
+        moved[early] = NONE
+        return moved
 
     def in_columns_of_a(self, columns: np.ndarray) -> np.ndarray:
         ours, theirs = self.rows.matched
@@ -267,22 +264,19 @@ class Compared:
 
     def texts(self, entry: Entry) -> list[str]:
         """An entry of each side, as a message may spell it."""
+        holds_tokens = self.a.holds_tokens or self.b.holds_tokens or self.name.endswith("input_ids")
+        if self.rows.hides and holds_tokens:
+            return [str(NONE) if value == NONE else _STAR for value in (entry.a, entry.b)]
         if self.a.kind == "whole":
             return [str(entry.a), str(entry.b)]
         if self.a.kind == "positions":
             return [self._position_text(column) for column in (entry.a, entry.b)]  # type: ignore[arg-type]
-        if self.rows.has_secrets and (self.a.holds_tokens or self.b.holds_tokens):
-            # A label that is not its own token may be a secret's token from anywhere.
-            column = entry.index[0]
-            own = self.rows.a.ids.values(self.rows.row, np.array([column])).item()
-            known = {NONE: str(NONE), own: self.rows.token(column)}
-            return [known.get(value, "another token") for value in (entry.a, entry.b)]
         (a,), (b,) = self.spelled(np.array([entry.a]), np.array([entry.b]))
         return [a, b]
 
     def _position_text(self, column: int) -> str:
         if column in self.rows.columns:
-            return f"token {column} ({self.rows.token(column)})"
+            return self.rows.token(column)
         return "no token" if column == NONE else f"{column} (no real token)"
 
     def _differing_cells(self) -> Iterator[Entry]:
@@ -333,7 +327,7 @@ class Compared:
 def differences(rows: Rows, paired: dict[str, Array]) -> Iterator[Compared]:
     """Each array of these rows that differs from its partner. Whole arrays go with row 0."""
     if rows.a.tokens.probe.name != rows.b.tokens.probe.name:
-        ids = [replace(side.ids, holds_tokens=rows.has_secrets) for side in (rows.a, rows.b)]
+        ids = [replace(side.ids, holds_tokens=rows.hides) for side in (rows.a, rows.b)]
         if (compared := Compared(rows, "id", *ids)).entries:
             yield compared
     for name, partner in paired.items():

@@ -28,6 +28,7 @@ from toolkit.transforms.result import Result
 
 Side = Result | OnTokens
 _SHOWN, _LONGEST = 8, 60  # differences in the text form, and the characters of each side
+_PLAIN_FACTS = ("number of examples", "padded to", "padding side", "mask")  # they quote no text
 # A result's arrays that only repeat its feed, which is compared token by token and cell by cell.
 _OF_THE_FEED = ("input_ids", "labels", "position_ids", "mask", "relations")
 
@@ -80,11 +81,14 @@ class _Change:
 class Diff(Report):
     """`to_frame()` has a row for each difference. Positions count in `a`."""
 
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: Side, b: Side, hides: bool = False) -> None:
         self._sides = a, b
         self._a = arrays_of(a, None if isinstance(b, Result) else arrays_of(b))
         self._b = arrays_of(b, None if isinstance(a, Result) else self._a)
-        self._pairing = Expectation(self._a, self._b)
+        # A report on a batch never spells a secret. The others do, except in an assertion.
+        sides = zip(self._sides, (self._a, self._b), strict=True)
+        hides |= any(arrays.is_private and not isinstance(x, Result | Shown) for x, arrays in sides)
+        self._pairing = Expectation(self._a, self._b, hides=hides)
         self._shared = min(len(self._a), len(self._b))
         # A user's arrays are compared with their namesakes, whatever else the other side holds.
         self._has_shown = isinstance(a, Shown) or isinstance(b, Shown)
@@ -96,8 +100,7 @@ class Diff(Report):
         """Any difference fails: it has neither a severity nor a kind."""
         if not self:
             return super()._failure_(level, ignored)
-        has_secrets = self._a.has_secrets or self._b.has_secrets
-        return self._listed() if has_secrets else self._summary_()
+        return (Diff(*self._sides, hides=True) if self._pairing.is_private else self)._summary_()
 
     def _find_(self) -> Iterable[Finding]:
         if isinstance(self._sides[0], Shown):
@@ -117,17 +120,17 @@ class Diff(Report):
         moved = [
             change.place.example for change in changes if change.place and change.what == "tokens"
         ]
-        changes += _differing(*self._facts())
+        changes += self._differing(*self._facts())
         a, b = self._sides
         if self._has_shown or not (isinstance(a, Report) and isinstance(b, Report)):
             return changes
         if not changes:
-            return list(_differing(a._arrays_(), b._arrays_()))
+            return list(self._differing(a._arrays_(), b._arrays_()))
         # Where the tokens differ, so must any array that counts them.
         alike = np.setdiff1d(np.arange(self._shared), moved)
         if len(alike) and isinstance(a, Result) and isinstance(b, Result) and type(a) is type(b):
             among = " of the examples whose tokens agree" if moved else ""
-            own = _differing(_own_arrays(a, alike), _own_arrays(b, alike))
+            own = self._differing(_own_arrays(a, alike), _own_arrays(b, alike))
             changes += [replace(change, where=change.where + among) for change in own]
         return changes
 
@@ -152,6 +155,27 @@ class Diff(Report):
             facts.append(known)
         return facts[0], facts[1]
 
+    def _differing(
+        self, ours: Mapping[str, object], theirs: Mapping[str, object]
+    ) -> Iterator[_Change]:
+        """A change for each value that differs. Of an array or a list, its first such entry."""
+        for name in {**ours, **theirs}:
+            a, b = ours.get(name), theirs.get(name)
+            if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+                if np.array_equal(a, b):
+                    continue
+                a = a.tolist()
+                b = b.tolist()
+            elif isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+                a, b = ("given" if side is not None else None for side in (a, b))
+            entries = unequal(a, b)
+            if (first := next(entries, None)) is not None:
+                where = f"entry {list(first.index)}" if first.index else "whole result"
+                texts = [x if isinstance(x, str) else brief(x) for x in (first.a, first.b)]
+                if self._pairing.hides and name not in _PLAIN_FACTS:
+                    texts = ["*", "*"]
+                yield _Change(name, where, texts[0], texts[1], count=1 + sum(1 for _ in entries))
+
     def _differences(self, rows: Rows) -> list[Compared]:
         paired = self._pairing.paired
         if rows.unmatched:
@@ -173,7 +197,7 @@ class Diff(Report):
             what = _what(compared.name, compared.a)
             for entry in compared.entries:
                 a, b = compared.texts(entry)
-                tokens = [f"token {column} “{rows.token(column)}”" for column in entry.index]
+                tokens = [rows.token(column, "token {} “{}”") for column in entry.index]
                 place = Place(example)
                 where = f"entry {list(entry.index)}"
                 if compared.a.kind in ("values", *MATRICES):
@@ -223,10 +247,14 @@ class Diff(Report):
         # A figure draws the last panel, so that one shows the difference.
         panels: list[Panel] = [table, tokens] if is_seen else [tokens, table]
         sentence = " ".join([f"Over all examples, {self._verdict()}.", *self._notes()])
-        steps = [Step("Tokens", sentence, panels if self else [tokens])]
+        if self._pairing.hides:
+            panels = [table]
+        elif not self:
+            panels = [tokens]
+        steps = [Step("Tokens", sentence, panels)]
         if self._cuts is None:
             for compared in self._differences(self._pairing.rows(example)):
-                if compared.a.kind != "values":
+                if compared.a.kind in ("positions", *MATRICES):
                     title = _what(compared.name, compared.a).replace("cells", "Cells")
                     panel = panel_of(compared, ("a", "b"))
                     steps.append(Step(title, f"In a, {slip_of(compared)}.", [panel]))
@@ -261,17 +289,13 @@ class Diff(Report):
             return [f"The calls differ in {', '.join(names)}."]
         return []
 
-    def _listed(self) -> list[str]:
-        """The first differences, in words that spell no secret."""
+    def _summary_(self) -> list[str]:
         lines = [f"Diff: {self._verdict()}", *self._notes(), *map(str, self._changes[:_SHOWN])]
         if (more := len(self._changes) - _SHOWN) > 0:
             lines.append(f"… and {counted(more, 'more row')}")
+        if self and (self._cuts or self._changes[0].place) and not self._pairing.hides:
+            lines += difference_lines(self._tokens_panel(self._opening_example_()))
         return lines
-
-    def _summary_(self) -> list[str]:
-        if not (self and (self._cuts or self._changes[0].place)):
-            return self._listed()
-        return self._listed() + difference_lines(self._tokens_panel(self._opening_example_()))
 
     def __repr__(self) -> str:
         lines = [*self._summary_(), *map(str, self.findings)]
@@ -323,21 +347,3 @@ def _own_arrays(result: Result, rows: np.ndarray) -> dict[str, np.ndarray]:
     arrays = (result if len(rows) == len(result.texts) else result._take_(rows))._arrays_()
     compared = {*_OF_THE_FEED, *result.tokens.columns}
     return {name: array for name, array in arrays.items() if name not in compared}
-
-
-def _differing(ours: Mapping[str, object], theirs: Mapping[str, object]) -> Iterator[_Change]:
-    """A change for each value that differs. Of an array or a list, its first such entry."""
-    for name in {**ours, **theirs}:
-        a, b = ours.get(name), theirs.get(name)
-        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            if np.array_equal(a, b):
-                continue
-            a = a.tolist()
-            b = b.tolist()
-        elif isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-            a, b = ("given" if side is not None else None for side in (a, b))
-        entries = unequal(a, b)
-        if (first := next(entries, None)) is not None:
-            where = f"entry {list(first.index)}" if first.index else "whole result"
-            texts = [x if isinstance(x, str) else brief(x) for x in (first.a, first.b)]
-            yield _Change(name, where, texts[0], texts[1], count=1 + sum(1 for _ in entries))

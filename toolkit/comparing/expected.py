@@ -1,7 +1,7 @@
 """Arrays against `expected=`: a finding for each one that differs, or that could not be paired."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -12,11 +12,12 @@ from toolkit.comparing.comparison import (
     Rows,
     differences,
     is_padding,
-    paired_rows,
     partners,
+    real_columns,
     with_attributes,
+    with_names,
 )
-from toolkit.comparing.reading import WORD_MAPS, usual_name
+from toolkit.comparing.reading import WORD_MAPS, has_secrets, usual_name
 from toolkit.comparing.slips import slip_of
 from toolkit.core.errors import InputError, counted, described
 from toolkit.core.findings import Finding
@@ -57,7 +58,7 @@ def arrays_of(report: Result | OnTokens, wanted: Arrays | None = None) -> Arrays
     """A report's arrays. Of a result, also its tensors that have a namesake in `wanted`."""
     if not isinstance(report, Result):
         return report._on_tokens_()
-    arrays = arrays_of_feed(report._feed_())
+    arrays = replace(arrays_of_feed(report._feed_()), is_private=has_secrets(report))
     return arrays if wanted is None else with_attributes(arrays, report, wanted)
 
 
@@ -77,10 +78,23 @@ class Expectation:
     given: Arrays
     expected: Arrays
     parts: Sequence[tuple[int, np.ndarray]] | None = None
+    hides: bool = False  # whether messages spell no token
+
+    @property
+    def is_private(self) -> bool:
+        return self.given.is_private or self.expected.is_private
 
     @cached_property
     def paired(self) -> dict[str, Array]:
         return partners(self.given, self.expected)
+
+    @cached_property
+    def with_expected_names(self) -> Arrays:
+        """`given` as it is best drawn: with the expected words, and names for its ids."""
+        given = self.given
+        named = {name: with_names(given.named[name], x) for name, x in self.paired.items()}
+        words = given.words or (self.expected.words if len(given) == len(self.expected) else None)
+        return replace(given, named={**given.named, **named}, words=words)
 
     @property
     def unpaired(self) -> list[str]:
@@ -88,10 +102,13 @@ class Expectation:
         return [name for name, x in arrays if name not in self.paired and not is_padding(name, x)]
 
     def rows(self, number: int) -> Rows:
+        a, b = self.given, self.expected
         if self.parts is None:
-            return paired_rows(self.given, self.expected, number)
-        row, columns = self.parts[number]
-        return Rows(self.given, row, columns, self.expected, number, self.expected.real(number))
+            row = number
+            columns = real_columns(a, row, b, number)
+        else:
+            row, columns = self.parts[number]
+        return Rows(a, row, columns, b, number, real_columns(b, number, a, row), self.hides)
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -183,7 +200,7 @@ def finding_of(compared: Compared) -> Finding:
     rows, kind = compared.rows, compared.a.kind
     entry = compared.entries[0]
     given, right = compared.texts(entry)
-    tokens = [f"token {column} ({rows.token(column)})" for column in entry.index]
+    tokens = [rows.token(column) for column in entry.index]
     column = entry.index[0] if entry.index else -1
     count = counted(compared.count, "entry", "entries")
     if kind in MATRICES:

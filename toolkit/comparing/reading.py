@@ -11,9 +11,19 @@ from toolkit.core.errors import InputError, cause_of_error, counted, described
 from toolkit.core.limits import check_size
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
-from toolkit.masks.arrays import MASK, RELATIONS, Array, Arrays, Kind, are_own_tokens
+from toolkit.masks.arrays import (
+    MASK,
+    RELATIONS,
+    Array,
+    Arrays,
+    Kind,
+    are_own_tokens,
+    arrays_of_feed,
+)
+from toolkit.masks.feed import Feed
 from toolkit.masks.user_mask import CLOSED, after_last
-from toolkit.tokens.batch import TokenBatch, tokenize_texts
+from toolkit.records.secrets import may_hold_secret
+from toolkit.tokens.batch import SECRET, TokenBatch, tokenize_texts
 from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import Probe, probe_of
@@ -64,13 +74,11 @@ def read_arrays(
 
     if isinstance(tokens, Result):
         is_batch = True
-        arrays = Arrays(
-            tokens=tokens.tokens, named={}, words=getattr(tokens.tokens.words, "texts", None)
-        )
+        arrays = replace(arrays_of_feed(Feed(tokens.tokens)), is_private=has_secrets(tokens))
     elif _are_texts(tokens):
         is_batch = not isinstance(tokens, str)
         batch = tokenize_texts(tokenizer, tokens, max_length=NO_LIMIT)  # type: ignore[arg-type]
-        arrays = Arrays(tokens=batch, named={})
+        arrays = Arrays(tokens=batch, named={}, is_private=may_hold_secret(batch.texts))
     else:
         rows, is_batch = _id_rows(tokens)
         masks = [given[name] for given in (named, own) for name in _PADDING_MASKS if name in given]
@@ -83,7 +91,12 @@ def read_arrays(
         read["words_from_tokens"] = replace(word_map, begin=word_map.begin - 1)
     if words is not None:
         arrays = replace(arrays, words=_words(words, len(arrays)))
-    return replace(arrays, named=read)
+    return replace(arrays, named=read, is_private=arrays.is_private or SECRET in read)
+
+
+def has_secrets(result: Result) -> bool:
+    is_marked = may_hold_secret([*result.texts, *result._inputs_.examples])
+    return is_marked or SECRET in result.tokens.columns
 
 
 def read_array(arrays: Arrays, name: str, given: object, is_batch: bool = True) -> Array:
@@ -171,14 +184,17 @@ def _with_padding_marked(probe: Probe, ids: Ragged, masks: Sequence[object]) -> 
         hidden = _hidden_by_a_mask(masks, layout.shape)
         is_guessed = hidden is None
         padding = (_padding_by_id(probe, table) if hidden is None else hidden).ravel()
-    shown = (ids[row][~flags][:12] for row, flags in enumerate(np.split(padding, ids.bounds[1:-1])))
-    names = [probe.spelled(row.tolist())[0].strip() for row in shown]
+    parts = enumerate(np.split(padding, ids.bounds[1:-1]))
+    pieces = (probe.text_pieces(ids[row][~flags].tolist()) for row, flags in parts)
+    texts = [b"".join(row).decode(errors="replace").strip() for row in pieces]
     tokens = (
-        TokenBatch.of_ids(probe, ids, layout, names)
+        TokenBatch.of_ids(probe, ids, layout, texts)
         .with_column("special", np.isin(ids.values, probe.special_ids), False, "special")
         .with_column("padding", padding, True, "padding")
     )
-    return Arrays(tokens=tokens, named={}, has_guessed_padding=is_guessed)
+    return Arrays(
+        tokens=tokens, named={}, has_guessed_padding=is_guessed, is_private=may_hold_secret(texts)
+    )
 
 
 def _hidden_by_a_mask(masks: Sequence[object], shape: tuple[int, int]) -> np.ndarray | None:
@@ -194,11 +210,13 @@ def _hidden_by_a_mask(masks: Sequence[object], shape: tuple[int, int]) -> np.nda
 
 def _padding_by_id(probe: Probe, ids: np.ndarray) -> np.ndarray:
     is_text = ids != probe.pad_id
-    padding = after_last(is_text) | after_last(is_text[:, ::-1])[:, ::-1]
+    counts = np.array([after_last(is_text[:, ::-1]).sum(axis=1), after_last(is_text).sum(axis=1)])
     if probe.pad_id == probe.eos_id:
-        # A batch is as wide as its longest row, so a token that every row has there is real.
-        padding &= ~padding.all(axis=0)
-    return padding
+        # A batch is as wide as its longest row, so the stop tokens that every row has are real.
+        counts -= counts.min(axis=1, keepdims=True, initial=ids.shape[1])
+    before, after = counts[..., None]
+    columns = np.arange(ids.shape[1])
+    return (columns < before) | (columns >= ids.shape[1] - after)
 
 
 def _words(words: object, count: int) -> list[list[str]]:

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toolkit.comparing.comparison import with_names
 from toolkit.comparing.difference_steps import fault_steps
 from toolkit.comparing.drawing import array_step
 from toolkit.comparing.expected import Expectation, arrays_of, checked_expected
 from toolkit.comparing.reading import read_arrays
 from toolkit.core.arguments import checked_names
 from toolkit.core.errors import InputError, counted
-from toolkit.core.findings import Finding
+from toolkit.core.findings import Finding, Severity, at_least, summarize
 from toolkit.masks.arrays import Array, Arrays, relation_names
 from toolkit.masks.text_form import array_lines, short_rows, token_lines
+from toolkit.records.secrets import withhold
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
 from toolkit.tokens.loading import TokenizerLike
@@ -50,7 +50,11 @@ def show(
         arrays: tensors on any device, NumPy arrays or lists, padded or ragged. They have a batch
             dimension if `tokens` has one. None in a list is -100.
     """
-    given = read_arrays(tokenizer, tokens, arrays, words)
+    try:
+        given = read_arrays(tokenizer, tokens, arrays, words)
+    except InputError as error:
+        withhold(error, tokens, words)
+        raise
     if names is not None:
         by_id = relation_names(checked_names(names, "names"))
         named = {name: _named(array, by_id) for name, array in given.named.items()}
@@ -64,9 +68,7 @@ def show(
             "from the same examples, in the same order. To compare other cuts of one document, "
             "use tk.diff."
         )
-    paired = Expectation(given, right).paired
-    borrowed = {name: with_names(given.named[name], array) for name, array in paired.items()}
-    given = replace(given, named={**given.named, **borrowed}, words=given.words or right.words)
+    given = Expectation(given, right).with_expected_names
     return Shown(given, Expectation(given, right))
 
 
@@ -87,8 +89,18 @@ class Shown(Report):
 
     def _find_(self) -> Iterable[Finding]:
         if self._expectation is not None:
-            yield from (fault.finding for fault in self._faults)
+            is_private = self._expectation.is_private
+            yield from (replace(fault.finding, is_private=is_private) for fault in self._faults)
             yield from self._expectation.not_compared()
+
+    def _faults_(self, level: Severity, ignored: set[str]) -> tuple[int, list[str]]:
+        """Beside a secret, a failure still says what differs and where, but spells no token."""
+        if self._expectation is None or not self._expectation.is_private:
+            return super()._faults_(level, ignored)
+        hiding = replace(self._expectation, hides=True)
+        findings = [*(fault.finding for fault in hiding.faults), *hiding.not_compared()]
+        found = [x for x in at_least(findings, level) if x.kind not in ignored]
+        return len(found), summarize(found)
 
     def _unchecked_(self) -> str | None:
         if self._expectation is None:

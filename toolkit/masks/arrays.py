@@ -17,7 +17,7 @@ from toolkit.masks.feed import Feed
 from toolkit.masks.mask import Mask
 from toolkit.reports.panels import Strip
 from toolkit.reports.strips import picked, whole_strip
-from toolkit.tokens.batch import SECRET, TokenBatch
+from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.probe import Probe
 
 Kind = Literal[
@@ -141,6 +141,8 @@ class Arrays:
         named: the arrays, in the order in which they are shown.
         words: each row's words, if they are known.
         has_guessed_padding: whether padding was told by its id alone, which a stop token may share.
+        is_private: whether they may hold a secret, which no assertion may then spell.
+        true_ids: the ids to compare, if `tokens` shows others in place of some.
         facts: whatever else a diff should compare.
     """
 
@@ -148,6 +150,8 @@ class Arrays:
     named: Mapping[str, Array]
     words: Sequence[Sequence[str]] | None = None
     has_guessed_padding: bool = False
+    is_private: bool = False
+    true_ids: Ragged | None = None
     facts: Mapping[str, object] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -155,11 +159,8 @@ class Arrays:
 
     @cached_property
     def ids(self) -> Array:
-        return on_real_tokens(self.tokens, self.tokens.ids, holds_tokens=True)
-
-    @cached_property
-    def has_secrets(self) -> bool:
-        return SECRET in self.tokens.columns and bool(self.tokens.columns[SECRET].flat.any())
+        ids = self.tokens.ids if self.true_ids is None else self.true_ids
+        return on_real_tokens(self.tokens, ids)
 
     def real(self, row: int) -> np.ndarray:
         """The columns of a row's real tokens."""
@@ -167,14 +168,9 @@ class Arrays:
         padding = self.tokens.columns.get("padding")
         return columns if padding is None else columns[~padding.values[row]]
 
-    def secret_columns(self, row: int) -> np.ndarray:
-        if not self.has_secrets:
-            return np.zeros(0, np.int64)
-        return self.ids.columns(row)[self.tokens.row(SECRET, row)]
-
     def labels(self, row: int, columns: np.ndarray) -> list[str]:
         """The tokens at those columns, as people read them."""
-        ids = self.ids.values(row, columns, self.tokens.probe.pad_id or 0)
+        ids = self.tokens.ids[row][columns - self.tokens.layout.begin[row]]
         return self.tokens.probe.labels(ids.tolist())
 
     def strip(self, row: int, columns: np.ndarray, title: str) -> Strip:
@@ -183,9 +179,9 @@ class Arrays:
         return picked(strip, np.where((columns >= 0) & (columns < len(strip)), columns, -1))
 
 
-def on_real_tokens(tokens: TokenBatch, values: Ragged, **meaning: object) -> Array:
+def on_real_tokens(tokens: TokenBatch, values: Ragged, blank: object = None) -> Array:
     """An array with a value for each real token."""
-    return Array(kind="values", rows=values, begin=tokens.layout.begin, **meaning)  # type: ignore[arg-type]
+    return Array(kind="values", rows=values, begin=tokens.layout.begin, blank=blank)
 
 
 def arrays_of_feed(feed: Feed) -> Arrays:
@@ -201,10 +197,8 @@ def arrays_of_feed(feed: Feed) -> Arrays:
         named["position_ids"] = on_real_tokens(tokens, feed.positions)
     if feed.labels is not None:
         labels = tokens.real(feed.labels)
-        named["labels"] = on_real_tokens(
-            tokens,
-            labels,
-            blank=NONE,
+        named["labels"] = replace(
+            on_real_tokens(tokens, labels, blank=NONE),
             names=dict(enumerate(feed.label_names or ())),
             holds_tokens=not feed.label_names and are_own_tokens(labels.values, tokens.ids.values),
         )
@@ -224,7 +218,9 @@ def arrays_of_feed(feed: Feed) -> Arrays:
             names={} if feed.bias.binary else relation_names(feed.bias.names),
             rectangles=Ragged.from_lengths(rectangles[:, 1:], counts),
         )
-    return Arrays(tokens=tokens, named=named, words=tokens.words and tokens.words.texts)
+    return Arrays(
+        tokens=tokens, named=named, words=None if tokens.words is None else tokens.words.texts
+    )
 
 
 def relation_names(names: Sequence[str]) -> dict[int, str]:

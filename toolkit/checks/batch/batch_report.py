@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.checks.batch.batch_arrays import batch_arrays, numbers_of
 from toolkit.checks.batch.meaning import Difference, Reading
-from toolkit.checks.batch.row_story import TASKS, mask_name, numbers_of, row_steps
+from toolkit.checks.batch.row_story import TASKS, mask_name, row_steps, with_own_arrays
 from toolkit.checks.batch.withholding import WITHHELD_ROW, blanked, blanked_losses
+from toolkit.comparing.expected import Expectation, Fault
 from toolkit.core.arguments import plain
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, withheld
 from toolkit.core.places import NONE, Place
 from toolkit.core.ragged import take_fields
-from toolkit.masks.rule import MaskRule
+from toolkit.masks.arrays import Arrays
 from toolkit.models.token_loss import TokenLosses
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
-from toolkit.transforms.masked import Masked
-from toolkit.transforms.result import Result
 
 _LARGEST = 1e4  # every dtype's minimum, as an additive mask has it, digests alike
 
@@ -37,6 +37,8 @@ class BatchReport(Report):
     _differences: Sequence[Difference]
     _losses: TokenLosses | None
     _private: np.ndarray  # B: true on the rows that may hold a secret, and so are never spelled
+    _expectation: Expectation | None = None
+    _against_expected: Sequence[Fault] = ()
     _records: np.ndarray | None = None  # B×T: the number of each token's record
 
     @property
@@ -109,6 +111,8 @@ class BatchReport(Report):
             _differences=[Difference(moved(x), y) for x, y in differences if x.example == row],
             _losses=self._losses and take_fields(self._losses, rows),
             _private=self._private[rows],
+            _expectation=None,
+            _against_expected=(),
             _records=None if self._records is None else self._records[rows],
         )
 
@@ -123,37 +127,26 @@ class BatchReport(Report):
         steps = row_steps(
             self._shown, example, self.findings, differences, losses, self.checked, self.unread
         )
+        faults = [fault for fault in self._against_expected if fault.rows.row == example]
+        steps = with_own_arrays(steps, self._drawn, example, faults)
         if self._private[example]:
             return [replace(step, sentence=f"{step.sentence} {WITHHELD_ROW}") for step in steps]
         return steps
 
-    def _as_result_(self, with_cells: bool) -> Result:
-        """For a diff: each table as a column, and if `with_cells`, the mask's cells."""
-        read, tokens = self._read, self._read.feed.tokens
-        tokens = tokens.with_column("masked", ~read.mask.keys.ravel(), False)
-        for name, table in numbers_of(read).items():
-            tokens = tokens.with_column(name, table.ravel())
-        if read.labels is not None and read.task != "target":
-            tokens = tokens.with_column("labels", read.labels.ravel())
-        tokens = replace(
-            tokens, columns={k: x for k, x in tokens.columns.items() if k != "special"}
-        )
-        if not with_cells:
-            return Result(tokenizer=read.tokenizer, tokens=tokens)
-        cells = torch.from_numpy(np.stack([read.mask.of(row) for row in range(len(read.ids))]))
-        cells = cells.tril() if read.causal and read.mask.cells is None else cells
-        return Masked(
-            tokenizer=read.tokenizer,
-            tokens=tokens,
-            rule=MaskRule.of_cells(cells, tokens.layout.begin),
-        )
+    @cached_property
+    def _drawn(self) -> Arrays:
+        if self._expectation is None:
+            return batch_arrays(self._read, self._shown, self._read.causal)
+        arrays = self._expectation.with_expected_names
+        return replace(arrays, words=None) if arrays.is_private else arrays
 
-    def _other_values_(self) -> dict[str, Any]:
-        """For a diff: what is not a value for each token."""
-        read, columns = self._read, {"input_ids", "attention_mask", *numbers_of(self._read)}
-        columns |= {"labels"} if read.labels is not None and read.task != "target" else set()
-        others = {str(key): plain(x) for key, x in read.inputs.items() if key not in columns}
-        return {"mask": mask_name(read), **others}
+    def _on_tokens_(self) -> Arrays:
+        """For a diff. What does not lie on the tokens is compared as plain values."""
+        read = self._read
+        arrays = batch_arrays(read, self._shown, read.causal)
+        others = read.inputs.keys() - arrays.named.keys() - {"input_ids"}
+        facts = {str(key): plain(x) for key, x in read.inputs.items() if key in others}
+        return replace(arrays, facts={"mask": mask_name(read), **facts})
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each token, padding too."""

@@ -2,24 +2,36 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from toolkit.checks.batch import chat_checks, id_checks, label_checks, mask_checks
+from toolkit.checks.batch.batch_arrays import READ_KEYS
 from toolkit.checks.batch.batch_report import BatchReport
-from toolkit.checks.batch.expectations import differences_from, expected_feed
+from toolkit.checks.batch.expectations import expectation_of, missing_labels
 from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
 from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
-from toolkit.checks.batch.withholding import private_rows
+from toolkit.checks.batch.withholding import blanked, private_rows
+from toolkit.comparing.expected import (
+    Expectation,
+    Fault,
+    OnTokens,
+    arrays_of,
+    checked_expected,
+    kind_of_finding,
+)
+from toolkit.comparing.show import Shown
 from toolkit.core.errors import InputError
 from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import Place
-from toolkit.masks.feed import Source
-from toolkit.masks.user_batch import LOSS_MASKS, ROLLOUT_KEYS, UserBatch, as_tensors, is_speech
+from toolkit.masks.user_batch import ROLLOUT_KEYS, UserBatch, as_tensors, is_speech
 from toolkit.models.forward import takes
 from toolkit.records.secrets import withhold
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.transforms.result import Result
+
+Explained = TypeVar("Explained", Difference, Fault)
 
 # What a batch may have, and the checks that this allows. The table of kinds uses the same words.
 _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
@@ -62,10 +74,6 @@ _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
     "answer positions": (label_checks.misplaced_answers,),
     "log-probabilities": (impossible_logprobs,),
 }
-_READ = (
-    *("input_ids", "attention_mask", "position_ids", "token_type_ids", "shift_labels"),
-    *("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", *LOSS_MASKS),
-)
 _MAY_MATTER = re.compile(
     "mask|label|input_|tags|span|answer|question|completion|target|weight|_positions"
 )
@@ -78,7 +86,7 @@ def inspect_batch(
     batch: UserBatch,
     model: torch.nn.Module | None = None,
     *,
-    expected: Source | None = None,
+    expected: Result | Shown | None = None,
 ) -> BatchReport:
     """Compare each token of a batch with what it should be, and show what is attended and trained.
 
@@ -89,8 +97,9 @@ def inspect_batch(
             Or sound with its labels, or a rollout under TRL's keys.
         model: with one, each row is compared with itself alone, with no dropout, and each trained
             token's loss is shown.
-        expected: a transform's result with the same rows, whose padding may differ. By default,
-            the batch is compared with its own text, tokenized and labelled again.
+        expected: a transform's result with the same rows, or a report of `tk.show`. Its padding
+            may differ, and arrays are paired by name, as in `tk.show`. By default, the batch is
+            compared with its own text, tokenized and labelled again.
     """
     trials = None if model is None else Trials(model)
     try:
@@ -104,7 +113,7 @@ def checked_batch(
     tokenizer: Any,
     inputs: dict[str, Any],
     trials: Trials | None,
-    expected: Source | None = None,
+    expected: Result | OnTokens | None = None,
     *,
     calls_model: bool = True,
 ) -> BatchReport:
@@ -112,13 +121,23 @@ def checked_batch(
     placeholders = id_checks.placeholder_ids(loaded, tokenizer, config)
     traits, shifts = (trials.traits, trials.shifts) if trials else (None, None)
     read = read_meaning(loaded, inputs, traits, shifts, placeholders)
-    has, unread = _what_it_has(read, expected), _unread_keys(read, trials)
+    expects_secrets = expected is not None and arrays_of(checked_expected(expected)).is_private
+    private = private_rows(read, expects_secrets)
+    expectation = None
+    unread = _unread_keys(read, trials)
+    if expected is not None:
+        expectation = expectation_of(read, blanked(read, private), expected)
+        unread = tuple(key for key in unread if key not in expectation.paired)
+    has = _what_it_has(read, expectation)
     found = [
         x for name, own in _CHECKS.items() if name in has for check in own for x in check(read)
     ]
     found += _keys_that_may_matter(read, unread)
-    if expected is not None:
-        found += differences_from(read, expected)
+    faults: list[Fault] = []
+    if expectation is not None:
+        faults = _without_repeats(expectation.faults, found)
+        found += [*(x.finding for x in faults), *missing_labels(expectation)]
+        found += expectation.not_compared()
     if read.task == "target":
         start = getattr(config, "decoder_start_token_id", None)
         found += id_checks.doubled_decoder_start(read, start)
@@ -135,17 +154,27 @@ def checked_batch(
             losses = trials.losses(read)
     checked = {name for name, kind in KINDS.items() if has.intersection(kind.needs)}
     checked |= {finding.kind for finding in findings}
-    private = private_rows(read, expected)
     return BatchReport(
-        read, tuple(findings), frozenset(checked), unread, differences, losses, private
+        read,
+        tuple(findings),
+        frozenset(checked),
+        unread,
+        differences,
+        losses,
+        private,
+        expectation,
+        faults,
     )
 
 
-def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
-    feed, keys = None if expected is None else expected_feed(expected), read.inputs.keys()
+def _what_it_has(read: Reading, expectation: Expectation | None) -> set[str]:
+    keys = read.inputs.keys()
+    expected = {} if expectation is None else expectation.expected.named
+    paired = {} if expectation is None else expectation.paired
+    compared = {kind_of_finding(name, array) for name, array in paired.items()}
     has_ids, traits, marks = not is_speech(read.inputs), read.traits, read.chats.marks
     is_written = read.task == "next" and read.sampled_from is None
-    follows_rule = is_written and (feed is None or feed.labels is None)
+    follows_rule = is_written and "labels" not in expected
     has_chats = has_ids and bool(read.chats.is_chat.any())
     takes_types = (
         "token_type_ids" in read.tokenizer.model_input_names
@@ -156,11 +185,12 @@ def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
     facts = {
         "anything": True,
         "input tokens": has_ids,
-        "no expected ids": has_ids and feed is None,
-        "no expected mask": feed is None or feed.mask is None,
-        "expected ids": feed is not None,
-        "expected labels": feed is not None and (feed.labels is not None or has_answers),
-        "an expected mask": feed is not None and feed.mask is not None,
+        "no expected ids": has_ids and expectation is None,
+        "no expected mask": "mask_differs" not in compared,
+        "expected ids": expectation is not None,
+        "expected labels": "labels_differ" in compared,
+        "an expected mask": "mask_differs" in compared,
+        "other expected arrays": "array_differs" in compared,
         "placeholders": has_ids and read.placeholders,
         "type ids": has_ids and takes_types,
         "a 2D mask": has_ids and read.mask.dimensions == 2,
@@ -182,7 +212,7 @@ def _what_it_has(read: Reading, expected: Source | None) -> set[str]:
     return {name for name, holds in facts.items() if holds}
 
 
-def _without_repeats(differences: list[Difference], found: Sequence[Any]) -> list[Difference]:
+def _without_repeats(differences: list[Explained], found: Sequence[Any]) -> list[Explained]:
     """One cause gives one finding: a doubled token, or a foreign id, also makes the ids differ."""
     findings = (x if isinstance(x, Finding) else x.finding for x in found)
     causes = ("double_bos", "double_stop", "id_out_of_vocabulary")
@@ -227,7 +257,7 @@ def _measured(
 
 
 def _unread_keys(read: Reading, trials: Trials | None) -> tuple[str, ...]:
-    used = {*_READ, *(ROLLOUT_KEYS + LOGPROBS) * (read.sampled_from is not None)}
+    used = {*READ_KEYS, *(ROLLOUT_KEYS + LOGPROBS) * (read.sampled_from is not None)}
     if read.labels is not None or (read.traits and read.traits.classes):
         used |= {"labels", "decoder_input_ids"}
     if {"start_positions", "end_positions"} <= read.inputs.keys():

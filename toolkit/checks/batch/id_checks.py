@@ -13,6 +13,7 @@ import torch
 from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
 from toolkit.checks.batch.spelled import Recut, spell
 from toolkit.checks.batch.template_text import Misfit
+from toolkit.comparing.expected import token_difference
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
@@ -222,16 +223,8 @@ def first_difference(
 ) -> tuple[Place, str]:
     """Where the ids in those columns first differ from the expected ones, and how."""
     _, i, j, k, m = next(block for block in blocks_of(fed, expected) if block[0] != "equal")
-    ours, theirs = (
-        " ".join(read.probe.labels(x[:_CONTEXT])) + " …" * (len(x) > _CONTEXT)
-        for x in (fed[i:j], expected[k:m])
-    )
-    column = int(columns[min(i, len(columns) - 1)]) if len(columns) else 0
-    if i == j:
-        said = f"{theirs} is missing {'before' if i < len(fed) else 'after'} token {column}."
-    else:
-        said = f"Token {column} is {ours}, where {theirs or 'nothing'} is expected."
-    return Place(row, tokens=(column, int(columns[j - 1]) + 1 if i < j else column + 1)), said
+    given = read.probe.labels(fed[i:j])
+    return token_difference(row, columns, i, given, read.probe.labels(expected[k:m]))
 
 
 def _expected(read: Reading, misfit: Misfit) -> Expected:

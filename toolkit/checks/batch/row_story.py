@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from toolkit.checks.batch.batch_arrays import USUAL_KEYS, numbers_of
 from toolkit.checks.batch.expectations import label_texts
 from toolkit.checks.batch.meaning import Difference, Reading
+from toolkit.comparing.difference_steps import fault_steps
+from toolkit.comparing.drawing import array_step
+from toolkit.comparing.expected import Fault
 from toolkit.core.errors import counted
 from toolkit.core.findings import KINDS, Finding, at_least
 from toolkit.core.places import NONE, Places, unit_ranges
+from toolkit.masks.arrays import MATRICES, Arrays
 from toolkit.masks.drawing import HIDDEN, LATER, OPEN
 from toolkit.models.token_loss import TokenLosses, loss_step
 from toolkit.reports.differences import difference_panel
@@ -99,6 +105,32 @@ def row_steps(
     return [replace(step, main=step.title == main) for step in steps]
 
 
+def with_own_arrays(
+    steps: list[Step], arrays: Arrays, row: int, faults: Sequence[Fault]
+) -> list[Step]:
+    """The steps, then the batch's own arrays, and then how it differs from the expected result."""
+
+    def may_be_drawn(name: str) -> bool:
+        """Beside a secret, any other values could be the ids of its tokens."""
+        is_safe = name in arrays.named and arrays.named[name].kind in ("positions", *MATRICES)
+        return is_safe or name == "word_ids" or not arrays.is_private
+
+    own = [
+        array_step(arrays, name, row)
+        for name, array in arrays.named.items()
+        if name not in USUAL_KEYS and array.kind != "whole" and may_be_drawn(name)
+    ]
+    differences = [
+        fault_steps(fault, ("fed", "expected"))
+        for fault in faults
+        if may_be_drawn("input_ids" if fault.compared is None else fault.compared.name)
+    ]
+    if differences:
+        steps = [replace(step, main=False) for step in steps]
+        differences[0][-1] = replace(differences[0][-1], main=True)
+    return [*steps, *own, *chain.from_iterable(differences)]
+
+
 def first_of(differences: Sequence[Difference], row: int) -> Difference | None:
     """A row's first difference that is more than an info, or else its first."""
     own = (x for x in differences if x.finding.example == row)
@@ -118,11 +150,6 @@ def difference_shown(read: Reading, difference: Difference) -> Stack:
         labels = np.append(used[0], labels[1:])
     both = label_texts(read, used.tolist(), names), label_texts(read, labels.tolist(), names)
     return difference_panel(fed, expected, {"label": both})
-
-
-def numbers_of(read: Reading) -> dict[str, np.ndarray]:
-    tables = {"position_ids": read.packing.positions, "token_type_ids": read.types}
-    return {name: table for name, table in tables.items() if table is not None}
 
 
 def mask_name(read: Reading) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 
 from toolkit.checks.batch.meaning import Reading
 from toolkit.core.places import NONE
-from toolkit.masks.feed import Source
 from toolkit.models.token_loss import TokenLosses
 from toolkit.records.secrets import may_hold_secret
 from toolkit.tokens.batch import SECRET
@@ -15,9 +14,9 @@ from toolkit.tokens.probe import Probe
 WITHHELD_ROW = "The row may hold a secret, so each token of its text is shown as *."
 
 
-def private_rows(read: Reading, expected: Source | None) -> np.ndarray:
+def private_rows(read: Reading, expects_secrets: bool) -> np.ndarray:
     """B flags. A row tells of a secret by a marker in its text, or by its mask."""
-    if SECRET in read.inputs or (expected is not None and _has_secrets(expected)):
+    if SECRET in read.inputs or expects_secrets:
         return np.ones(len(read.ids), bool)
     private = _marked_rows(read)
     if read.task == "target":
@@ -25,12 +24,6 @@ def private_rows(read: Reading, expected: Source | None) -> np.ndarray:
     if read.mask.cells is not None:
         private |= [*map(_hides_a_secret, read.mask.cells, read.real)]
     return private
-
-
-def _has_secrets(expected: Source) -> bool:
-    tokens = expected._feed_().tokens
-    examples = expected._inputs_.examples if hasattr(expected, "_inputs_") else ()
-    return SECRET in tokens.columns or may_hold_secret([*tokens.texts, *examples])
 
 
 def _marked_rows(read: Reading) -> np.ndarray:
