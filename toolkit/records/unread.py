@@ -39,7 +39,7 @@ _ABOUT = re.compile(
     r"(^|_)(id|idx|uid|uuid|url|uri|link|label|class|category|split|type|name|tag|size|shape"
     r"|score|vote|count|page|year|time)s?$"
 )
-_NOTE = re.compile(r"(^|_)(note|comment|title|source|author|file|url)s?$|(^|_)id$|^unnamed")
+_NOTE = re.compile(r"(^|_)(note|remark|comment|title|source|author|file|url)s?$|(^|_)id$|^unnamed")
 # Names of annotations, whatever their values.
 _SPANS = re.compile(
     r"(^|_)(spans|entities|mentions|clusters|privacy_mask|pii|offsets|secrets?)$"
