@@ -201,13 +201,19 @@ def test_a_private_ray_cluster_gives_the_same_audit(load, corpus, saved, monkeyp
     chats[17] = {"messages": []}
     audit = partial(tk.audit, load("uncased"), max_length=10, progress=False)
     audit_chats = partial(tk.audit, WORDS, max_length=24, progress=False)
-    with cluster._cluster():  # one for all three ways to share out the work, since it starts slowly
+    tagged = [corpus.with_name(name) for name in ("loose.conll", "bio.conll")]
+    tagged[0].write_text("a\tO\nb\tI-X\n\n" * 5)
+    tagged[1].write_text("a\tB-X\nb\tI-X\nc\tO\n\n" * 5)
+    with cluster._cluster():  # one for all the ways to share out the work, since it starts slowly
         on_ray = audit(watched(), engine="ray")
         with monkeypatch.context() as patch:
             patch.setattr(Converter, "records", lambda *_: pytest.fail("this process read one"))
             dataset = ray.data.from_items(chats, override_num_blocks=4)
             by_file, by_block = audit(files, engine="ray"), audit_chats(dataset, engine="ray")
+            by_tagged_file = audit(tagged, engine="ray")
         assert not dataset.context.execution_options.preserve_order
+    assert by_tagged_file.counts == {"illegal_tags": 5}
+    assert saved(by_tagged_file) == saved(audit(tagged))
     assert saved(by_file) == saved(audit(files))
     assert saved(by_block) == saved(audit_chats(chats))
     assert saved(on_ray) == saved(audit(records))

@@ -11,7 +11,7 @@ from typing import Any
 
 from toolkit.core.errors import InputError
 from toolkit.core.findings import named_kinds
-from toolkit.core.saving import write_file
+from toolkit.core.saving import is_same_file, write_file
 
 _FOLDER = "toolkit-notebooks"
 # Where a wheel holds the notebooks, and where a checkout does.
@@ -136,8 +136,7 @@ def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], options: Any)
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
         for other, what in inputs.items():
-            both = path.exists() and other.exists()
-            if path.samefile(other) if both else path.resolve() == other.resolve():
+            if is_same_file(path, other) or path.resolve() == other.resolve():
                 raise InputError(f"{path} is {what}. Name another file to write.")
         if path.is_file() or not path.exists():  # a pipe can take several
             inputs[path] = "named for two outputs"

@@ -53,7 +53,7 @@ def lookalikes(text: str, marker: str) -> Iterator[Span]:
     if (search := _search_for(marker)) is None:
         return
     word, signs, pattern = search
-    if not any(sign in text for sign in signs):
+    if not any(map(text.__contains__, signs)):
         return
     for match in pattern.finditer(text):
         typo = match["typo"]

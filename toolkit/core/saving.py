@@ -16,6 +16,14 @@ def checked_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
+def is_same_file(path: Path, other: Path) -> bool:
+    """Whether both exist and are one file, by whatever links and spellings they name it."""
+    try:
+        return Path(os.path.realpath(path)).samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
 def write_file(path: Any, content: bytes) -> None:
     """Write beside the file, then swap the two. A link and the old file's permissions are kept."""
     target = checked_path(path)

@@ -118,7 +118,7 @@ def _nested(value: object) -> Iterator[object]:
     opened: dict[int, object] = {}
     while waiting:
         yield (item := waiting.pop())
-        if isinstance(item, str | int) or id(item) in opened:
+        if item is None or isinstance(item, str | int) or id(item) in opened:
             continue
         opened[id(item)] = item
         if isinstance(item, Example):
@@ -126,7 +126,8 @@ def _nested(value: object) -> Iterator[object]:
         elif isinstance(item, Mapping):
             waiting += [*item.keys(), *item.values()]
         elif isinstance(item, list | tuple):
-            waiting += reversed(item)
+            are_words = set(map(type, item)) == {str}
+            waiting += [" ".join(item)] if are_words else reversed(item)
         elif isinstance(item, np.ndarray) and item.dtype.kind in "OU":
             waiting.append(item.tolist())
 

@@ -234,10 +234,7 @@ class Report(ABC):
         return self.view()
 
     def __repr__(self) -> str:
-        digests = [
-            f"{name} {'×'.join(map(str, array.shape))} #{digest(array)}"
-            for name, array in self._arrays_().items()
-        ]
+        digests = [f"{name} #{digest(array)}" for name, array in self._arrays_().items()]
         findings = summarize(self.findings, with_secrets=True) or ["no findings"]
         return "\n  ".join([*self._summary_(), *digests, *findings])
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool, ValidationError
@@ -20,11 +20,11 @@ from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import Finding, Severity, at_least, withheld_message
 from toolkit.core.places import Place
 from toolkit.core.saving import checked_path, write_file
-from toolkit.records.secrets import PrivateRecord
+from toolkit.records.secrets import PrivateRecord, may_hold_secret
 
 FORMAT, VERSION = "token-inspection-toolkit audit", 3
 _COUNTERS = ("transforms", "lengths", "document_lengths", "subwords")
-_NAME_SETS = ("formats", "fields", "unread", "checked", "gaps")
+_NAME_SETS = ("formats", "fields", "unread", "checked", "gaps", "files")
 _VERSION_1_KINDS = {
     *("bad_record", "erased_word", "label_lost", "mention_split", "near_miss_marker"),
     *("offsets_repaired", "relation_collision", "relation_lost", "shared_token", "stray_marker"),
@@ -104,12 +104,9 @@ class _SavedExample(BaseModel):
         return Audited(self.example, self.text, self.length, findings, private, self.record)
 
 
-class _SavedAudit(BaseModel):
-    """What has a default is missing from an earlier version."""
+class _SavedTally(BaseModel):
+    """What has a default is missing from the files of an earlier release."""
 
-    tokenizer: str
-    fingerprint: str
-    max_length: Count | None
     keep: Count
     interrupted: StrictBool
     counts: list[_SavedCount]
@@ -126,7 +123,9 @@ class _SavedAudit(BaseModel):
     checked: set[str] = set()
     chat_tokens: list[tuple[str, StrictBool, Count]] = []
     causes: list[_SavedCause] = []
-    options: dict[str, Any] = {}
+    files: set[str] = set()
+    strictness: Literal[0, 1, 2] = 0
+    stricter: "_SavedTally | None" = None
     size: Number = 0
     gaps: set[str] = {"The audit was saved by an earlier release, which did not number records"}
 
@@ -142,16 +141,27 @@ class _SavedAudit(BaseModel):
             listed=[saved.audited() for saved in self.worst + self.also_listed],
             flagged=[((x.severity, x.kind), np.array(x.indices, np.int64)) for x in self.counts],
             size=self.size or same["lengths"].total() + same["document_lengths"].total() + bad,
+            strictness=self.strictness,
+            stricter=self.stricter and self.stricter.tally(),
             **same,
             **{name: getattr(self, name) for name in (*_NAME_SETS, "bad_records", "interrupted")},
         )
 
 
+class _SavedAudit(_SavedTally):
+    tokenizer: str
+    fingerprint: str
+    max_length: Count | None
+    options: dict[str, Any] = {}
+
+
 def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
-    data = {
-        "format": FORMAT,
-        "version": VERSION,
-        **asdict(settings),
+    data = {"format": FORMAT, "version": VERSION, **asdict(settings), **_saved_tally(tally)}
+    write_file(path, f"{json.dumps(data, default=_as_json)}\n".encode())
+
+
+def _saved_tally(tally: Tally) -> dict[str, Any]:
+    return {
         **{name: getattr(tally, name) for name in ("keep", "interrupted", "examples", "size")},
         "counts": [
             {
@@ -176,8 +186,9 @@ def save_json(path: Any, settings: AuditSettings, tally: Tally) -> None:
             {"record": x.record, "source": x.source, "line": x.line, "message": x.message}
             for x in tally.bad_records
         ],
+        "strictness": tally.strictness,
+        "stricter": tally.stricter and _saved_tally(tally.stricter),
     }
-    write_file(path, f"{json.dumps(data, default=_as_json)}\n".encode())
 
 
 def _saved(audited: Audited) -> dict[str, Any]:
@@ -229,14 +240,7 @@ def load_json(path: Any) -> tuple[AuditSettings, Tally]:
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         raise InputError(f"{path} is damaged ({cause}). Save the audit again.") from None
     tally = saved.tally()
-    kinds = [graded_kind(finding) for audited in tally.listed for finding in audited.findings]
-    kinds_agree = {*kinds, *[BAD_RECORD] * len(tally.bad_records)} == set(tally.findings)
-    numbers_agree = tally.gaps or all(len(x) and x.max() < tally.size for _, x in tally.flagged)
-    if (
-        not (kinds_agree and numbers_agree)
-        or bool(tally.listed) != bool(tally.examples)
-        or BAD_RECORD in kinds
-    ):
+    if not _is_consistent(tally):
         raise InputError(
             f"{path} is damaged (its counts and lists disagree). Save the audit again."
         )
@@ -247,9 +251,23 @@ def load_json(path: Any) -> tuple[AuditSettings, Tally]:
     return settings, tally if data["version"] == VERSION else _screened(tally)
 
 
+def _is_consistent(tally: Tally) -> bool:
+    """Whether its counts and its lists agree."""
+    kinds = {graded_kind(finding) for audited in tally.listed for finding in audited.findings}
+    if BAD_RECORD in kinds or bool(tally.listed) != bool(tally.examples):
+        return False
+    if tally.bad_records:
+        kinds.add(BAD_RECORD)
+    numbers_agree = all(len(x) and x.max() < tally.size for _, x in tally.flagged)
+    if kinds != set(tally.findings) or not (numbers_agree or tally.gaps):
+        return False
+    stricter = tally.stricter
+    return stricter is None or (stricter.strictness > tally.strictness and _is_consistent(stricter))
+
+
 def _screened(old: Tally) -> Tally:
     """Versions 1 and 2 withheld nothing. A quotation from a record that is gone may be a secret."""
-    listed = [audited.screened() for audited in old.listed]
+    listed = [x.withheld() if may_hold_secret([x.example, x.text]) else x for x in old.listed]
     public = {finding.message for audited in listed for finding in audited.findings}
     bad = [*map(_screened_record, old.bad_records)]
     tally = replace(old, listed=listed, bad_records=bad, causes=Counter(), chat_tokens=Counter())

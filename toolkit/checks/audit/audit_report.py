@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,7 @@ from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
 from toolkit.core.places import Place
+from toolkit.core.saving import checked_path, is_same_file
 from toolkit.reports.report import Move, Step
 from toolkit.tokens.probe import Probe, probe_of
 
@@ -130,11 +132,25 @@ class Audit(TallyReport):
 
     def save_json(self, path: str | PathLike[str]) -> None:
         """Write the audit to `path`, for `load_audit`, with the listed examples but no secret."""
-        audit_file.save_json(path, self._settings, self._whole)
+        audit_file.save_json(self._not_the_corpus(path), self._settings, self._whole)
 
     def save_csv(self, path: str | PathLike[str]) -> None:
         """Write the rows of `to_frame` to `path`, in a form that is never a formula."""
-        audit_file.save_csv(path, self._table_())
+        audit_file.save_csv(self._not_the_corpus(path), self._table_())
+
+    def save_html(self, path: str | PathLike[str]) -> None:
+        """Write one offline page to `path`, which stays interactive with no kernel."""
+        super().save_html(self._not_the_corpus(path))
+
+    def _not_the_corpus(self, path: str | PathLike[str]) -> Path:
+        """A corpus that was moved with its audit is still known by its records' relative paths."""
+        tally = self._whole
+        records = [*(x.example for x in tally.listed), *tally.bad_records]
+        sources = {record.source for record in records if isinstance(record.source, str)}
+        target = checked_path(path)
+        if any(is_same_file(target, Path(file)) for file in tally.files | sources):
+            raise InputError(f"{target} is part of the corpus. Name another file to write.")
+        return target
 
     @cached_property
     def _settings(self) -> AuditSettings:

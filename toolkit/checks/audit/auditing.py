@@ -2,12 +2,12 @@
 
 import gc
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import chdir, closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain
-from typing import Any, Literal
+from io import IOBase
+from typing import Any, Literal, cast
 
 from toolkit.checks.audit.audit_file import load_json
 from toolkit.checks.audit.audit_report import Audit, fingerprint
@@ -17,7 +17,6 @@ from toolkit.checks.audit.tally import Tally
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.example import BadRecord, Example, Group, Record, as_group
 from toolkit.core.progress import progress_bar
-from toolkit.core.tags import LOOSE, are_tags, strictness_of
 from toolkit.core.types import CorpusLike, FilePath
 from toolkit.readers.read import Corpus, Part, one_of_many, read
 from toolkit.records.secrets import count_markers, is_marked
@@ -25,7 +24,6 @@ from toolkit.records.tables import Rows
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
-Chunk = tuple[list[Group], int]  # with how strictly the corpus's tags up to these must be read
 _MOST_RECORDS = 4096  # in a chunk
 _MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
 
@@ -66,6 +64,7 @@ def audit(
     keep = check_integer("keep", keep, 1)
     source = read([corpus] if isinstance(corpus, Example) else corpus)
     total = Tally(keep, formats={source.format or "records in memory"}, checked={"bad_record"})
+    total.files.update(map(os.path.realpath, [*source.paths, *_backing_files(corpus)]))
     tokenizer = load_tokenizer(tokenizer)
     probe = probe_of(tokenizer)
     limit = probe.max_length
@@ -99,7 +98,7 @@ def audit(
                 if callable(progress):
                     progress(total.size)
     except KeyboardInterrupt:
-        total = replace(total, interrupted=True)
+        total += Tally(keep, interrupted=True)
     return Audit(total, auditor)
 
 
@@ -117,6 +116,15 @@ def load_audit(path: FilePath, tokenizer: TokenizerLike | None = None) -> Audit:
     return Audit(tally, auditor, settings)
 
 
+def _backing_files(corpus: object) -> list[str]:
+    """The files that a Hugging Face data set, or an open file, reads its records from."""
+    if isinstance(corpus, IOBase) and isinstance(name := getattr(corpus, "name", None), str):
+        return [name]
+    if hasattr(type(corpus), "cache_files"):
+        return [entry["filename"] for entry in cast(Any, corpus).cache_files]
+    return []
+
+
 def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
     """Workers read a Ray dataset's blocks, or a file each, so that only tallies travel."""
     first, *others = corpus._parts_
@@ -131,7 +139,7 @@ def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
     elif others:
         yield from map_on_ray(partial(_whole, auditor, folder=os.getcwd()), iter(corpus._parts_))
     else:  # one file cannot be cut up without reading it, so its records are sent out
-        yield from map_on_ray(lambda chunk: auditor.tally(*chunk), _chunks(first))
+        yield from map_on_ray(auditor.tally, _chunks(first))
 
 
 def _whole(auditor: Auditor, part: Part, folder: str = ".") -> Tally:
@@ -150,10 +158,10 @@ def _tallies(auditor: Auditor, part: Part) -> Generator[Tally, None, None]:
         collecting = gc.isenabled()
         gc.disable()
         try:
-            records, strictness = next(chunks, ([], LOOSE))
+            records = next(chunks, [])
             if not records:
                 return
-            tally = auditor.tally(records, strictness)
+            tally = auditor.tally(records)
             records.clear()  # or the collector would walk through all of them
         finally:
             if collecting:
@@ -161,39 +169,26 @@ def _tallies(auditor: Auditor, part: Part) -> Generator[Tally, None, None]:
         yield tally
 
 
-def _chunks(part: Part) -> Iterator[Chunk]:
+def _chunks(part: Part) -> Iterator[list[Group]]:
     groups: list[Group] = []
-    count, longest, strictness = 0, 0, LOOSE
+    count = longest = 0
     try:
         for group in map(as_group, one_of_many(part)):
             size = max(map(_rough_size, group.records), default=0)
             longest = max(longest, size)
             if count >= _MOST_RECORDS or longest * count > _MOST_CHARACTERS:
-                yield groups, (strictness := max(strictness, _strictness(groups)))
-                groups, count, longest = [], 0, size
+                yield groups
+                groups = []
+                count = 0
+                longest = size
             groups.append(group)
             count += len(group.records) or 1
     except KeyboardInterrupt:  # What a slow source has given so far is still worth auditing.
         if groups:
-            yield groups, max(strictness, _strictness(groups))
+            yield groups
         raise
     if groups:
-        yield groups, max(strictness, _strictness(groups))
-
-
-def _strictness(groups: list[Group]) -> int:
-    records = chain.from_iterable(group.records for group in groups)
-    tagged = [x for x in records if isinstance(x, Example) and isinstance(x.labels, list)]
-    try:
-        rows = [_named(example) for example in tagged]
-        return strictness_of(rows) if are_tags({*chain.from_iterable(rows)}) else LOOSE
-    except TypeError:  # a label that is a list, which its record is refused for
-        return LOOSE
-
-
-def _named(example: Example) -> Sequence[Any]:
-    names, labels = dict(enumerate(example.label_names or ())), example.labels or ()
-    return [names.get(label, label) for label in labels] if names else labels  # type: ignore[arg-type]
+        yield groups
 
 
 def _rough_size(example: Record) -> int:

@@ -2,33 +2,25 @@
 
 import copy
 import inspect
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from toolkit.checks.audit.tally import (
-    BAD_RECORD,
-    BROKE_OFF,
-    Audited,
-    Tally,
-    cause_of,
-    shortest,
-    worst,
-)
+from toolkit.checks.audit.batch_tally import Flagged, MeasuredBatch, shifted
+from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
 from toolkit.checks.batch.checking import inspect_batch
 from toolkit.checks.batch.label_checks import row_without_loss
-from toolkit.checks.tally_report import GradedKind, graded_kind
 from toolkit.core.errors import InputError, brief, counted, shown_name
-from toolkit.core.example import BadRecord, Example, Group, Origin
+from toolkit.core.example import BadRecord, Example, Group
 from toolkit.core.findings import Finding
-from toolkit.core.places import Place, Span
+from toolkit.core.places import Place
+from toolkit.core.tags import CLOSED, LOOSE
 from toolkit.records.secrets import bad_record
 from toolkit.records.transform_input import left_out
-from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms import built_in
 
@@ -95,14 +87,14 @@ class Auditor:
         taken = options.keys() & inspect.signature(transform).parameters
         return transform(self.tokenizer, batch, **{name: options[name] for name in taken})
 
-    def tally(self, chunk: Sequence[Group], strictness: int) -> Tally:
-        """Its records are numbered from 0. `strictness` is that of the corpus's tags so far."""
+    def tally(self, chunk: Sequence[Group]) -> Tally:
+        """The tally of a chunk, whose records are numbered from 0."""
         bad: list[BadRecord] = []
         groups: dict[tuple[Plan, bool], list[Numbered]] = defaultdict(list)
-        rows: dict[int, int] = {}  # for each record's number, how many it takes
+        rows: dict[int, int] = {}  # for each record's number, how many numbers it takes
         size = 0
-        for records, rows[size] in chunk:
-            for record in records:
+        for group in chunk:
+            for record in group.records:
                 if isinstance(record, BadRecord):
                     bad.append(replace(record, record=size))
                     continue
@@ -111,58 +103,61 @@ class Auditor:
                 except TypeError:
                     message = "The example's sentences or relations have no length. Give lists."
                     bad.append(BadRecord(record.source, record.line, message, record=size))
-            size += rows[size]
-        batches = []
-        for (plan, _), group in groups.items():
+            rows[size] = group.rows
+            size += group.rows
+        measured: list[MeasuredBatch] = []
+        for (plan, _), numbered in groups.items():
             is_apart = any(transform.declaration.one_at_a_time for transform in plan)
-            batches += [(plan, [document]) for document in group] if is_apart else [(plan, group)]
-        total = Tally(self.keep)
-        flagged: dict[GradedKind, set[int]] = defaultdict(set)
-        while batches:
-            plan, batch = batches.pop()
-            try:
-                total += self._batch_tally(plan, batch, strictness, flagged)
-            except InputError as error:
-                if half := len(batch) // 2:  # Narrow it down to the examples at fault.
-                    batches += [(plan, batch[:half]), (plan, batch[half:])]
-                else:
-                    number, example = batch[0]
-                    cause = f"Given alone, it is refused: {error}"
-                    refused = bad_record(example, example.source, example.line, cause)
-                    bad.append(replace(refused, record=number))
-        for record in bad:
-            flagged[BAD_RECORD].add(record.record or 0)
-        return total + Tally(
+            for batch in [[document] for document in numbered] if is_apart else [numbered]:
+                measured += self._measured_or_refused(plan, batch, bad)
+        sources = {record.source for group in chunk for record in group.records}
+        rest = Tally(
             self.keep,
             findings=Counter({BAD_RECORD: len(bad)}),
-            affected=Counter({kind: len(numbers) for kind, numbers in flagged.items()}),
             causes=Counter((*BAD_RECORD, record.message) for record in bad),
             bad_records=bad,
-            flagged=[
-                (kind, np.array([n + row for n in numbers for row in range(rows[n])], np.int64))
-                for kind, numbers in flagged.items()
-            ],
             size=size,
-            gaps={BROKE_OFF for entry in chunk if not entry.rows},
+            files={os.path.realpath(source) for source in sources if _is_file(source)},
+            gaps={BROKE_OFF for group in chunk if not group.rows},
         )
+        # Another part of the corpus may show that its tags follow a stricter scheme than these do.
+        least = max((batch.strictness for batch in measured), default=LOOSE)
+        most = CLOSED if any(batch.tags for batch in measured) else least
+        tally = _chunk_tally(measured, rest, rows, most)
+        for strictness in reversed(range(least, most)):
+            tally = replace(_chunk_tally(measured, rest, rows, strictness), stricter=tally)
+        return tally
 
-    def _batch_tally(
-        self,
-        plan: Plan,
-        numbered: list[Numbered],
-        strictness: int,
-        flagged: dict[GradedKind, set[int]],
-    ) -> Tally:
-        """The numbers of the records with each kind of finding are added to `flagged`."""
-        numbers, batch = [number for number, _ in numbered], [example for _, example in numbered]
+    def _measured_or_refused(
+        self, plan: Plan, batch: list[Numbered], bad: list[BadRecord]
+    ) -> list[MeasuredBatch]:
+        """A batch that is refused is halved, down to the examples at fault, which go to `bad`."""
+        try:
+            return [self._measured(plan, batch)]
+        except InputError as error:
+            cause = f"Given alone, it is refused: {error}"
+        if half := len(batch) // 2:
+            parts = batch[:half], batch[half:]
+            return [x for part in parts for x in self._measured_or_refused(plan, part, bad)]
+        number, example = batch[0]
+        refused = bad_record(example, example.source, example.line, cause)
+        bad.append(replace(refused, record=number))
+        return []
+
+    def _measured(self, plan: Plan, numbered: list[Numbered]) -> MeasuredBatch:
+        numbers = [number for number, _ in numbered]
+        batch = [example for _, example in numbered]
         tally = Tally(self.keep, checked=kinds_checked(plan, self.limit))
         tally.transforms.update({transform.__name__: len(batch) for transform in plan})
         found: FindingsByRow = defaultdict(list)
-        decoded, begin = [""] * len(batch), np.zeros(1, np.int64)
+        decoded = [""] * len(batch)
+        tokens = None
         if plan:
-            first = self.run(plan[0], batch)._in_corpus_(strictness)
-            sizes, begin = first._sizes_(), first.tokens.layout.begin
-            texts, lengths = sizes.texts, sizes.lengths.tolist()
+            first = self.run(plan[0], batch)
+            tokens = first.tokens
+            sizes = first._sizes_()
+            texts = sizes.texts
+            lengths = sizes.lengths.tolist()
             tally.subwords.update(sizes.subwords)
             for (role, is_trained), count in sizes.by_role.items():
                 tally.chat_tokens[shown_name(role), is_trained] += count
@@ -180,42 +175,13 @@ class Auditor:
                     found[row].append(replace(finding, place=Place()) if plan else finding)
             decoded = [as_ids.text for as_ids, _ in rows]
             if not plan:
-                texts, lengths = decoded, [as_ids.length for as_ids, _ in rows]
-        are_documents = plan and plan[0].declaration.one_at_a_time
-        (tally.document_lengths if are_documents else tally.lengths).update(lengths)
-
-        def audited(row: int, is_final: bool = False) -> Audited:
-            """A record with no finding of its own is screened only once it is to be listed."""
-            findings = found.get(row, [])
-            findings = [_alone(x, begin) for x in findings] if is_final else findings
-            own = Audited(batch[row], texts[row], lengths[row], findings, record=numbers[row])
-            own = own.screened(decoded[row]) if findings or is_final else own
-            of_fields = unread[batch[row].origin]
-            return replace(own, findings=[*own.findings, *of_fields]) if of_fields else own
-
-        # Records of one origin share the findings on their fields. Of those that have no others,
-        # only the longest can be listed, and the rest are just counted.
-        alike: dict[Origin | None, list[int]] = defaultdict(list)
-        for row, example in enumerate(batch):
-            alike[example.origin].append(row)
-        unread = {origin: _note_fields(tally, origin) for origin in alike}
-        notable: dict[Audited, int] = {}
-        for origin, own in alike.items():
-            least = sorted(lengths[row] for row in own)[-self.keep :][0]
-            notable |= {audited(x): x for x in own if x in found or lengths[x] >= least}
-            rest = [numbers[x] for x in own if x not in found and lengths[x] < least]
-            for finding in unread[origin] if rest else ():
-                tally.causes[cause_of(finding)] += len(rest)
-                flagged[graded_kind(finding)].update(rest)
-        tally.causes.update(chain.from_iterable(each.causes for each in notable))
-        for (severity, kind, _), count in tally.causes.items():
-            tally.findings[severity, kind] += count
-        for each, row in notable.items():
-            for graded in each.kinds:
-                flagged[graded].add(numbers[row])
-        chosen = worst(notable, self.keep, shortest(tally.causes))
-        tally.listed.extend(audited(notable[each], is_final=True) for each in chosen)
-        return tally
+                texts = decoded
+                lengths = [as_ids.length for as_ids, _ in rows]
+        if plan and plan[0].declaration.one_at_a_time:
+            tally.document_lengths.update(lengths)
+        else:
+            tally.lengths.update(lengths)
+        return MeasuredBatch(batch, numbers, texts, decoded, lengths, found, tally, tokens)
 
     def _tokenized(self, example: Example) -> tuple[Audited, list[str]]:
         """A record with ids, checked as a batch of one row, and the kinds that were looked for."""
@@ -258,37 +224,39 @@ class Auditor:
                 found[row].append(replace(finding, place=place))
 
 
-def _note_fields(tally: Tally, origin: Origin | None) -> list[Finding]:
-    """Note what was read and what was not. The findings on the latter spell only its name."""
-    origin = origin or Origin()
-    unread = tuple((shown_name(name), holds) for name, holds in origin.unread)
-    tally.fields.update(f"{field} from {shown_name(name)!r}" for field, name in origin.fields)
-    tally.unread.update(name for name, _ in unread)
-    return list(unread_findings(replace(origin, unread=unread)))
+def _is_file(source: object) -> TypeGuard[str]:
+    return isinstance(source, str) and os.path.isfile(source)
+
+
+def _chunk_tally(
+    measured: Sequence[MeasuredBatch], rest: Tally, rows: Mapping[int, int], strictness: int
+) -> Tally:
+    """`rest` has the chunk's size and bad records, and `rows` each record's count of rows."""
+    flagged: Flagged = defaultdict(set)
+    for record in rest.bad_records:
+        flagged[BAD_RECORD].add(record.record or 0)
+    total = sum((batch.tally(strictness, flagged) for batch in measured), Tally(rest.keep))
+    indices = [
+        (kind, np.array([n + row for n in numbers for row in range(rows[n])], np.int64))
+        for kind, numbers in flagged.items()
+    ]
+    affected = Counter({kind: len(numbers) for kind, numbers in flagged.items()})
+    return total + replace(rest, affected=affected, flagged=indices, strictness=strictness)
 
 
 def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
-    """Each finding, with its example."""
+    """Each finding, with its example. Tags are judged apart, by the whole corpus's scheme."""
     starts, examples = result.tokens.text_starts, result.tokens.example_ids
     for finding in result._find_():
+        if finding.kind == "illegal_tags":
+            continue
         place = finding.place
         row = place.example
         if starts is not None:  # Its rows are the parts of one document.
-            chars = place.chars and _shifted(place.chars, int(starts[row]))
+            chars = place.chars and shifted(place.chars, int(starts[row]))
             yield 0, replace(finding, place=Place(0, chars, None, place.words))
         elif examples is None:
             yield row, finding
         else:
             is_first = row == 0 or examples[row - 1] != examples[row]  # whose text is shown
             yield int(examples[row]), finding if is_first else replace(finding, place=Place(row))
-
-
-def _alone(finding: Finding, begin: np.ndarray) -> Finding:
-    """The finding as it would be, were its example the whole batch and so not padded."""
-    place = finding.place
-    tokens = place.tokens and _shifted(place.tokens, -int(begin[place.example]))
-    return replace(finding, place=Place(0, place.chars, tokens, place.words))
-
-
-def _shifted(span: Span, by: int) -> Span:
-    return span[0] + by, span[1] + by

@@ -3,7 +3,8 @@
 Sums are of integers. Lists keep their first items in an order that depends only on the items, so
 the way a corpus was cut does not change the result. In `a + b`, b's records are numbered after a's.
 
-All that an audit shows or saves comes from its tally, and a record enters one only `screened`.
+All that an audit shows or saves comes from its tally, and a record enters one only `withheld` if
+it may hold a secret.
 """
 
 from collections import Counter
@@ -19,7 +20,7 @@ from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
 from toolkit.core.errors import WITHHELD
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity, withheld
-from toolkit.records.secrets import may_hold_secret
+from toolkit.core.tags import LOOSE
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
 BROKE_OFF = "A file could not be read to its end"
@@ -45,10 +46,8 @@ class Audited:
     private: Example | None = field(default=None, repr=False)
     record: int | None = None
 
-    def screened(self, other_text: str = "") -> "Audited":
-        """The same, withheld if it, or some other text of the record, may hold a secret."""
-        if not may_hold_secret([self.example, self.text, other_text]):
-            return self
+    def withheld(self) -> "Audited":
+        """The same with nothing of its text, for an example that may hold a secret."""
         place = Example(source=self.example.source, line=self.example.line)
         found = [*map(withheld, self.findings)]
         return Audited(place, WITHHELD, self.length, found, self.example, self.record)
@@ -67,12 +66,16 @@ class Audited:
         counts = dict.fromkeys(reversed(SEVERITIES), 0)
         for (severity, _), count in self.kinds.items():
             counts[severity] -= count
-        place = self.example.source or "", self.example.line or 0, self.record or 0
-        return *counts.values(), -self.length, *place
+        return *counts.values(), *rank_by_length(self.example, self.length, self.record)
 
     def __lt__(self, other: "Audited") -> bool:
         """Breaks the last ties, which is costly and rare."""
         return repr(self.private or self.example) < repr(other.private or other.example)
+
+
+def rank_by_length(example: Example, length: int, record: int | None) -> tuple[int, str, int, int]:
+    """Of examples with equal findings, the longest comes first, and then the earliest."""
+    return -length, example.source or "", example.line or 0, record or 0
 
 
 def cause_of(finding: Finding) -> Cause:
@@ -100,6 +103,10 @@ class Tally:
         size: how many numbers its records take. A table's row takes one, even if it is one word.
         gaps: the reasons, if any, why `flagged` and `size` do not cover the corpus.
         formats: those that were read. Likewise the `fields`, the `unread` and the kinds `checked`.
+        files: the full paths of the files that the records came from, which nothing may overwrite.
+        strictness: how strictly tags were read, which is as strictly as any of them calls for.
+        stricter: the tally of the same records with their tags read one step more strictly, in case
+            another part of the corpus calls for that. None if that would change nothing.
     """
 
     keep: int
@@ -120,7 +127,10 @@ class Tally:
     fields: set[str] = field(default_factory=set)
     unread: set[str] = field(default_factory=set)
     checked: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
     interrupted: bool = False
+    strictness: int = LOOSE
+    stricter: "Tally | None" = None
 
     @property
     def examples(self) -> int:
@@ -145,7 +155,9 @@ class Tally:
         listed = [
             replace(x, example=moved(x.example), private=moved(x.private)) for x in self.listed
         ]
-        return replace(self, listed=listed, bad_records=list(map(moved, self.bad_records)))
+        bad = [*map(moved, self.bad_records)]
+        stricter = self.stricter and self.stricter.after_rows(before)
+        return replace(self, listed=listed, bad_records=bad, stricter=stricter)
 
     def _numbered_from(self, first: int) -> "Tally":
         def moved(items: list[Any]) -> list[Any]:
@@ -159,12 +171,27 @@ class Tally:
         )
 
     def __add__(self, other: "Tally") -> "Tally":
-        other = other._numbered_from(self.size) if self.size else other
-        both: dict[str, Any] = {
-            name: ours | theirs if isinstance(ours, set | bool) else ours + theirs
-            for (name, ours), theirs in zip(vars(self).items(), vars(other).values(), strict=True)
-        }
-        both["keep"] = min(self.keep, other.keep)
+        return self._sum(other, max(self.strictness, other.strictness))
+
+    def _at(self, strictness: int) -> "Tally":
+        if self.stricter is None or self.strictness >= strictness:
+            return self
+        return self.stricter._at(strictness)
+
+    def _sum(self, other: "Tally", strictness: int) -> "Tally":
+        """The sum of the two, with the tags of both read so strictly."""
+        first = self._at(strictness)
+        second = other._at(strictness)
+        both: dict[str, Any] = {"keep": min(first.keep, second.keep), "strictness": strictness}
+        both["stricter"] = None
+        if first.stricter or second.stricter:
+            both["stricter"] = first._sum(second, strictness + 1)
+        if first.size:
+            second = second._numbered_from(first.size)
+        for name in vars(first).keys() - both.keys():
+            ours = getattr(first, name)
+            theirs = getattr(second, name)
+            both[name] = ours | theirs if isinstance(ours, set | bool) else ours + theirs
         both["causes"] = shortest(both["causes"])
         return Tally(**both).listing(both["causes"])
 
