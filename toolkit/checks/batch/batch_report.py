@@ -23,6 +23,8 @@ from toolkit.models.token_loss import TokenLosses
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
 
+# Beside a secret, the messages of these kinds give only the numbers of tokens.
+_SPELL_NO_SECRET = ("mask_differs", "not_compared")
 _LARGEST = 1e4  # every dtype's minimum, as an additive mask has it, digests alike
 
 
@@ -57,7 +59,9 @@ class BatchReport(Report):
         return self._read
 
     def _find_(self) -> Iterable[Finding]:
-        return (withheld(x) if self._private[x.example] else x for x in self._faults)
+        for finding in self._faults:
+            is_safe = finding.kind in _SPELL_NO_SECRET or not self._private[finding.example]
+            yield finding if is_safe else withheld(finding)
 
     @property
     def _private_rows_(self) -> np.ndarray:
