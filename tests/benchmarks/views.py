@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.browser.lab import Lab, find_chromium, open_lab
 from tests.browser.screen import Screen
 
-PRELUDE = """
+PRELUDE = '''
 import resource, sys, time
 import psutil, treescope
 from transformers import AutoTokenizer
@@ -29,10 +29,22 @@ def prompt(tokens):
 def masks(text, tokens):
     return tk.privacy_masks(tokenizer, text, max_length=tokens, overflow="truncate")
 
+def own_mask(tokens):
+    """A user's ids and dense mask with one wrong cell, and the result that it should equal."""
+    right = masks(prompt(tokens), tokens)
+    mask = right.dense()[0]
+    mask[tokens - 9, tokens // 3 + 2] ^= True
+    return right.input_ids[0], mask, right
+
+def seconds_to_compare(ids, mask, right):
+    began = time.process_time()
+    (finding,) = tk.show(tokenizer, ids, mask=mask, expected=right).findings
+    return time.process_time() - began
+
 def peak_memory():
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-"""
+'''
 TREESCOPE = "treescope.render_array(mask, truncate=False, pixels_per_cell=1)"
 OURS, THEIRS = ".tk-cells[data-window]", "canvas[width]"
 
@@ -52,10 +64,13 @@ def frames(screen: Screen, selector: str, gesture: str) -> str:
     )
 
 
-def measure(lab: Lab) -> None:
+def prepare(lab: Lab) -> None:
     lab.new_notebook()
     lab.page.add_script_tag(path=Path(__file__).with_suffix(".js"))
     lab.execute(PRELUDE + "text = prompt(16); mask = masks(text, 16).dense()[0].numpy()")
+
+
+def measure(lab: Lab) -> None:
     first, _ = painted(lab, "masks(text, 16)", OURS)
     painted(lab, TREESCOPE, THEIRS)
     notes = [f"The first view in a kernel, with its imports: {first:.2f} s"]
@@ -103,12 +118,31 @@ def measure(lab: Lab) -> None:
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 
+def measure_own_masks(lab: Lab) -> None:
+    """`tk.show` of a user's dense mask. Comparing includes reading it and looking for a slip."""
+    print(
+        "",
+        "| a user's mask of 4,096 tokens | painted | compared | compared and painted |",
+        sep="\n",
+    )
+    print("|---" + "|---:" * 3 + "|")
+    forms = {"bool": "mask", "int64": "mask.long()", "additive float32": "mask.float().log()"}
+    for form, written in forms.items():
+        lab.execute(f"ids, mask, right = own_mask(4096); mask = {written}")
+        alone, _ = painted(lab, "tk.show(tokenizer, ids, mask=mask)", OURS, 5)
+        compared = lab.value("sorted(seconds_to_compare(ids, mask, right) for _ in range(5))[2]")
+        both, _ = painted(lab, "tk.show(tokenizer, ids, mask=mask, expected=right)", OURS, 5)
+        print(f"| {form} | {alone:.2f} s | {compared:.2f} s | {both:.2f} s |")
+
+
 def main() -> None:
     if not find_chromium():
         print("The views' benchmark needs Chromium on PATH, so it was not run.")
         return
     with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
+        prepare(lab)
         measure(lab)
+        measure_own_masks(lab)
 
 
 if __name__ == "__main__":

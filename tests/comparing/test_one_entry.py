@@ -96,15 +96,15 @@ def test_one_changed_entry_is_found_at_its_place(load, name, side):
 
 def check_place(shown, key, index, changed, real):
     (finding,) = shown.findings
-    assert key == "input_ids" or " 1 " in finding.message.rpartition(", and")[2]
+    assert key == "input_ids" or "In all, 1 " in finding.message
     if key in ON_TOKENS:
         assert finding.example == index[0]
-        assert len(index) == 1 or f"at entry {index[1]}," in finding.message
+        assert len(index) == 1 or f"at entry {index[1]}." in finding.message
     elif changed.shape[:2] == real.shape:
         assert finding.place == tk.Place(index[0], tokens=(index[1], index[1] + 1))
         assert f"token {index[-1]} " in finding.message.lower()
     else:
-        assert f"at entry {index}," in finding.message
+        assert f"at entry {index}." in finding.message
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

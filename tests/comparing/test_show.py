@@ -69,7 +69,7 @@ def test_an_array_is_drawn_by_its_shape_and_type(load, tmp_path):
     shown = tk.show(
         load("cased"),
         "a b",
-        loss=[0.0, 2.0, 1.0, float("nan")],
+        loss=[0.0, 4.0, 1.0, float("nan")],
         tags=[None, "B-X", "O", None],
         relation_ids=np.eye(4, k=1, dtype=int),
         distances=np.subtract.outer(range(4), range(4)),
@@ -90,9 +90,9 @@ def test_an_array_is_drawn_by_its_shape_and_type(load, tmp_path):
         for width in None, 3.3:
             shown.plot(step=step, width=width).savefig(tmp_path / "step.png", dpi=30)
     shown.save_html(tmp_path / "shown.html")
-    tiled = shown.plot().axes[0].images[-1].get_array()
+    tiled = shown.plot().axes[0].images[-2].get_array()
     own = heads[1, 0, 2].numpy()
-    assert np.allclose(tiled[4:, 8:], own / own.max())
+    assert np.allclose(tiled[5:9, 10:14], own / own.max())
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -175,7 +175,7 @@ def test_the_usual_slips_in_relations_are_named(load):
 
     assert said(shown(right.T)) == (
         "relation_ids is transposed: makes expected, no relation found in the row of token 1 "
-        "(Honey) and the column of token 5 (honey), and 8 cells in all."
+        "(Honey) and the column of token 5 (honey). In all, 8 cells differ."
     )
     assert "shifted, because [CLS] was not counted" in said(shown(right.roll((-1, -1), (0, 1))))
     assert "indexed by word" in said(shown(by_word))
@@ -244,7 +244,7 @@ def test_two_of_ones_own_are_compared_in_every_head(load):
     assert not tk.diff(before, tk.show(load("gpt2"), "a b c", weights=heads))
     heads[1, 2, 2, 1] += 1e-3
     after = tk.show(load("gpt2"), "a b c", weights=heads, expected=before)
-    assert "token 2 (␣c) and the column of token 1 (␣b), and 1 cell" in said(after)
+    assert "token 2 (␣c) and the column of token 1 (␣b). In all, 1 cell" in said(after)
     assert "head 5" in last_panel(after).title and "in 1 place" in repr(tk.diff(after, before))
 
 

@@ -94,7 +94,7 @@ def value_strip(arrays: Arrays, name: str, row: int) -> Strip:
     values = array.rows[row]
     if values.dtype.kind == "f":
         sizes = np.abs(np.nan_to_num(values, posinf=0, neginf=0))
-        heat = sizes / (sizes.max(initial=0) or 1)
+        heat = np.sqrt(sizes / (sizes.max(initial=0) or 1))  # the scale of every heat map
         notes = [f"{value:.3g}" for value in values.tolist()]
         return replace(strip, notes=notes, tones=["heat"] * len(strip), heat=heat)
     notes = array.spelled(values, arrays.tokens.probe)

@@ -219,6 +219,7 @@ def finding_of(compared: Compared) -> Finding:
     if kind == compared.b.kind == "mask":
         may = "may" if entry.a else "may not"
         said = f"{tokens[0]} {may} attend to {tokens[1]}, unlike in the expected mask"
-    message = f"{slip_of(compared)}: {said}, and {count} in all."
+    verb = "differs" if compared.count == 1 else "differ"
+    message = f"{slip_of(compared)}: {said}. In all, {count} {verb}."
     place = Place(rows.row, tokens=(column, column + 1) if column >= 0 else None)
     return Finding(kind_of_finding(compared.name, compared.a), "warning", message, place)

@@ -155,10 +155,10 @@ def _id_rows(tokens: object) -> tuple[Ragged, bool]:
     advice = "Give a text, a list of texts, 1D or 2D ids, a mapping with input_ids, or a result."
     if not is_listlike(tokens):
         raise InputError(f"tokens is {described(tokens)}. {advice}")
-    items = list(tokens) if isinstance(tokens, list | tuple) else list(_numbers("tokens", tokens))
-    if items and isinstance(items[0], Mapping):
+    items = list(tokens) if isinstance(tokens, list | tuple) else _numbers("tokens", tokens)
+    if len(items) and isinstance(items[0], Mapping):
         raise InputError("tokens is a list of mappings. Give one, or what a collator makes of all.")
-    is_batch = bool(items) and is_listlike(items[0])
+    is_batch = len(items) > 0 and is_listlike(items[0])
     rows = [_numbers("tokens", row) for row in (items if is_batch else [items])]
     for row in rows:
         if row.ndim != 1 or (row.size and row.dtype.kind not in "iu"):
@@ -248,7 +248,7 @@ def _numbers(name: str, given: object) -> np.ndarray:
                 f"{name} cannot be read ({cause_of_error(error)}). Give a tensor that holds data."
             ) from None
     if isinstance(given, list | tuple):
-        given = [_entry(name, entry) for entry in given]
+        given = [x if type(x) is int else _entry(name, x) for x in given]
     try:
         array = np.asarray(given)
     except ValueError:

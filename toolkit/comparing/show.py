@@ -186,4 +186,4 @@ def _is_exact(array: Array, kind: str) -> bool:
 def _as_integers(row: np.ndarray) -> np.ndarray:
     if row.dtype == object:
         return np.frombuffer(repr(row.tolist()).encode(), np.uint8)
-    return np.ravel(row)
+    return np.packbits(row) if row.dtype == bool else np.ravel(row)

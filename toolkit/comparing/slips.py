@@ -19,28 +19,30 @@ _WORD_RULES = (r"\S+", r"\w+|[^\w\s]")
 
 def slip_of(compared: Compared) -> str:
     """The start of a sentence on what is wrong with the array."""
-    name = compared.name
-    slips: Slips
-    if compared.a.kind == "whole":
-        return f"{name} differs"
-    if compared.a.kind in MATRICES:
-        if len(compared.columns[0]) > _MOST_TOKENS:
-            return f"{name} differs"
-        everything = np.arange(len(compared.columns[0]))
-        whole, right = compared.cells(everything, everything)
-        given = whole[:, compared.queries]
-        slips = ((x, y[:, compared.queries]) for x, y in _matrix_slips(compared, right))
-    else:
+    kind = compared.a.kind
+    said = "differs"
+    if kind in MATRICES and len(compared.columns[0]) <= _MOST_TOKENS:
+        said = _matrix_slip(compared)
+    elif kind in ("values", "positions"):
         given, right = compared.both()
-        if name == "labels":
+        if compared.name == "labels":
             return _label_slip(compared, given, right)
-        slips = (_position_slips if compared.a.kind == "positions" else _value_slips)(
-            compared, given, right
-        )
-    for said, outcome in slips:
-        if outcome.shape == given.shape and not differ(given, outcome).any():
-            return f"{name} {said}"
-    return f"{name} differs"
+        slips = _value_slips if kind == "values" else _position_slips
+        outcomes = slips(compared, given, right)
+        said = next((said for said, outcome in outcomes if np.array_equal(given, outcome)), said)
+    return f"{compared.name} {said}"
+
+
+def _matrix_slip(compared: Compared) -> str:
+    everything = np.arange(len(compared.columns[0]))
+    given, right = compared.cells(everything, everything)
+    row = compared.columns[0].searchsorted(compared.entries[0].index[0])
+    for said, outcome in _matrix_slips(compared, given, right):
+        if differ(given[:, row], outcome[:, row]).any():  # one row rules most slips out
+            continue
+        if not differ(given, outcome).any(axis=(0, 2))[compared.queries].any():
+            return said
+    return "differs"
 
 
 def _shifts(rows: Rows) -> Iterator[tuple[str, int]]:
@@ -55,7 +57,7 @@ def _shifts(rows: Rows) -> Iterator[tuple[str, int]]:
         yield "is shifted, because the padding on the left was not counted", int(rows.columns[0])
 
 
-def _matrix_slips(compared: Compared, right: np.ndarray) -> Slips:
+def _matrix_slips(compared: Compared, given: np.ndarray, right: np.ndarray) -> Slips:
     is_mask = compared.b.kind == "mask"
     yield "is transposed", right.swapaxes(1, 2)
     if is_mask:
@@ -66,6 +68,8 @@ def _matrix_slips(compared: Compared, right: np.ndarray) -> Slips:
         shifted[:, :-count, :-count] = right[:, count:, count:]
         yield said, shifted
     for first, at in _by_word(compared):
+        if np.array_equal(first, at) or given[:, :, at[-1] + 1 :].any():
+            continue  # it would change nothing, or there are cells past the last word's number
         by_word = np.zeros_like(right)
         by_word[:, at[:, None], at] = right[:, first[:, None], first]
         yield "is indexed by word, and not by token", by_word

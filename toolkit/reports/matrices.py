@@ -150,9 +150,14 @@ class DenseMatrix(Matrix):
 
 def in_use(legend: Sequence[CellKind], values: np.ndarray) -> tuple[list[CellKind], np.ndarray]:
     """The legend without the kinds that no cell has, and the cells numbered to match."""
-    used = np.bincount(values.ravel(), minlength=len(legend)) > 0
-    kept = [kind for kind, flag in zip(legend, used, strict=True) if flag]
-    return kept, (used.cumsum() - 1).astype(np.uint8)[values]
+    kept: list[CellKind] = []
+    values = values.astype(np.uint8)
+    for kind in legend:  # several times as fast as a look-up for each of millions of cells
+        if (values == len(kept)).any():
+            kept.append(kind)
+        else:
+            values -= values > len(kept)
+    return kept, values
 
 
 def salience_order(legend: Sequence[CellKind]) -> np.ndarray:

@@ -85,47 +85,49 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
 def glance_drawing(matrix: DenseMatrix, style: Style) -> Drawing:
     """Every head as a small picture, with a row of them for each layer."""
     small = thumbnails(matrix, _THUMBNAIL)
-    layer_count, heads, tall, wide = small.shape
-    is_heat = is_heat_map(matrix)
-    legend = Legend(
-        [] if is_heat else _cell_entries(replace(matrix, overlay=None), style), style.width
-    )
-    bar = 0.85 if is_heat else 0.0
-    across = style.width - 0.45 - (bar or 0.2) if style.width else min(0.9 * heads, 6.5)
+    layer_count, heads = small.shape[:2]
+    title = f"{matrix.title}: every head, {matrix.rows.title} down, {matrix.columns.title} across"
+    legend = Legend(_cell_entries(replace(matrix, overlay=None), style), style.width)
+    if is_heat_map(matrix):
+        title += ", each scaled to its own largest value"
+        sizes = np.abs(np.nan_to_num(small, posinf=0, neginf=0)).max(axis=(2, 3), keepdims=True)
+        small = small / np.where(sizes > 0, sizes, 1)
 
     def draw(ax: Axes) -> None:
         image: dict[str, Any] = {"extent": (0, heads, layer_count, 0), "interpolation": "none"}
-        shown = small
-        if is_heat:
-            sizes = np.abs(np.nan_to_num(small, posinf=0, neginf=0)).max(axis=(2, 3), keepdims=True)
-            shown = small / np.where(sizes > 0, sizes, 1)
-        tiled = shown.swapaxes(1, 2).reshape(layer_count * tall, heads * wide)
-        if is_heat:
-            _heat_map(ax, tiled, image)
-            _colour_bar(ax, "share of its head's largest value")
+        if is_heat_map(matrix):
+            _heat_map(ax, _tiled(small), image)
         else:
-            ax.imshow(to_rgba_array(kind_colours(matrix.legend, style.categories))[tiled], **image)
+            colours = to_rgba_array(kind_colours(matrix.legend, style.categories))
+            ax.imshow(colours[_tiled(small)], **image)
+        is_gap = _tiled(np.ones_like(small)) == 0
+        ax.imshow(is_gap[..., None] * to_rgba_array(colour("paper")), **image)
         quiet_frame(ax)
-        ax.hlines(range(1, layer_count), 0, heads, colors=colour("paper"), lw=1.5)
-        ax.vlines(range(1, heads), 0, layer_count, colors=colour("paper"), lw=1.5)
+        ax.set(yticks=[], anchor="NW", frame_on=False)
+        every = -(-heads * 14 // int(room(ax)[0]))  # so that the numbers do not touch
         axes = zip((ax.xaxis, ax.yaxis), reversed(matrix.selectors.items()), strict=False)
-        ax.set(yticks=[], anchor="NW")
         for axis, (name, options) in axes:
-            every = -(-heads * 14 // int(room(ax)[0]))  # so that the numbers do not touch
             axis.set_ticks(np.arange(len(options))[::every] + 0.5, options[::every])
             axis.set_label_text(name, fontsize=FONT_SIZE, color=colour("faint"))
             axis.set_tick_params(length=0)
         legend.draw(ax)
 
-    title = (
-        f"{matrix.title}: every head, {matrix.rows.title} down and {matrix.columns.title} across"
-    )
+    across = style.width - 0.55 if style.width else min(0.9 * heads, 7.5)
     size = across, across * layer_count / heads
     if style.width:
-        return Drawing(title, draw, size, 0.45, bar or 0.2, 0.5 + legend.size[1])
-    return Drawing(
-        title, draw, size, 0.45, bar + legend.size[0], max(0.45, legend.size[1] - size[1])
-    )
+        return Drawing(title, draw, size, left=0.45, below=0.5 + legend.size[1])
+    below = max(0.45, legend.size[1] - size[1])
+    return Drawing(title, draw, size, left=0.45, right=legend.size[0], below=below)
+
+
+def _tiled(small: np.ndarray) -> np.ndarray:
+    """Layers × heads of small pictures as one, with zeros after each.
+
+    A line drawn between them would hide each first column, which many heads attend to most.
+    """
+    gap = max(small.shape[-1] // 12, 1)
+    spaced = np.pad(small, ((0, 0), (0, 0), (0, gap), (0, gap)))
+    return spaced.swapaxes(1, 2).reshape(len(spaced) * spaced.shape[2], -1)
 
 
 def _is_square(matrix: Matrix) -> bool:

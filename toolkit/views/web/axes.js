@@ -9,7 +9,7 @@ import { spelling } from "./strip.js";
 /** @import { Camera } from "./camera.js" */
 /** @import { Context, Span, StripData, Theme } from "./types.js" */
 
-export const LABELLED_CELL = 10; // pixels that a row needs for its token to be written
+export const LABELLED_CELL = 8; // pixels that a row needs for its token to be written
 const [BAND, LABEL_GAP, AXIS_TITLE, LONGEST_LABEL] = [5, 11, 18, 104];
 const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensitive", "alert"];
 
@@ -87,11 +87,11 @@ export function paintAxis(pen, strip, axis, gutter, camera, context) {
     pen.fillText(text, 0, 0);
     pen.restore();
   };
+  const labelled = cell >= LABELLED_CELL;
   Object.assign(pen, {
-    font: `${Math.min(11, Math.max(cell, 10))}px ${theme.font}`,
+    font: `${labelled ? Math.min(11, cell + 1) : 10}px ${theme.font}`,
     textBaseline: "middle",
   });
-  const labelled = cell >= LABELLED_CELL;
   const power = 10 ** Math.floor(Math.log10(50 / cell));
   const every = labelled ? 1 : ([1, 2, 5].find((n) => n * power * cell >= 50) ?? 10) * power;
   const numbered = Math.ceil((strip.first + first) / every) * every - strip.first;

@@ -6,7 +6,7 @@ import { rgb } from "./theme.js";
 
 /** @import { Context, GlanceData, LayerData } from "./types.js" */
 
-const [SMALLEST_THUMBNAIL, LARGEST_THUMBNAIL, GLANCE_MARGIN, GLANCE_GAP] = [12, 64, 34, 2];
+const [SMALLEST_THUMBNAIL, LARGEST_THUMBNAIL, GLANCE_MARGIN, GLANCE_GAP] = [12, 64, 40, 2];
 /** @type {Record<string, number[]>} */
 const GLANCE_MOVES = {
   ArrowUp: [-1, 0],
@@ -17,7 +17,7 @@ const GLANCE_MOVES = {
 
 /**
  * @type {(data: GlanceData, layer: LayerData, legend: any, context: Context) =>
- *   {node: HTMLElement, fit: (width: number) => number, paint: () => void}}
+ *   {place: (room: number, side: HTMLElement) => number, paint: () => void}}
  */
 export function glancePart({ shape, values }, layer, legend, context) {
   const [layers, heads, height, width] = shape;
@@ -79,16 +79,21 @@ export function glancePart({ shape, values }, layer, legend, context) {
 
   let paintedFor = "";
   return {
-    node,
-    /** Size the pictures for a panel that wide, and give the width that they take beside it. */
-    fit(room) {
-      const isBeside = room >= 640 && layers > 1;
+    /**
+     * Several layers lie at the top of the matrix's `side`, if the panel has the `room`. Otherwise
+     * the pictures lie above the matrix. Gives the width that the side then needs, or 0.
+     */
+    place(room, side) {
+      const isBeside = room >= 900 && layers > 1;
       const across = ((isBeside ? room * 0.42 : room) - GLANCE_MARGIN) / heads - GLANCE_GAP;
-      const fitting = Math.floor(Math.min(across, 540 / layers));
-      const side = clamp(fitting, SMALLEST_THUMBNAIL, LARGEST_THUMBNAIL);
-      node.style.setProperty("--tk-thumbnail", `${side}px`);
-      node.style.marginRight = isBeside ? "" : `${Math.max(room - node.offsetWidth - 1, 0)}px`;
-      return isBeside ? heads * (side + GLANCE_GAP) + GLANCE_MARGIN : 0;
+      const fitting = Math.floor(Math.min(across, (isBeside ? 440 : 220) / layers));
+      const size = clamp(fitting, SMALLEST_THUMBNAIL, LARGEST_THUMBNAIL);
+      node.style.setProperty("--tk-thumbnail", `${size}px`);
+      const needed = isBeside ? Math.max(heads * (size + GLANCE_GAP) + GLANCE_MARGIN, 264) : 0;
+      side.style.flexBasis = side.style.maxWidth = isBeside ? `${needed - 20}px` : "";
+      const parent = /** @type {HTMLElement} */ (isBeside ? side : side.parentElement);
+      if (node.parentElement !== parent) parent.prepend(node);
+      return needed;
     },
     paint() {
       const style = `${context.theme().dark} ${legend.scale()}`;

@@ -24,7 +24,7 @@ import { spelling, toneKey } from "./strip.js";
 
 /** @import { Context, MatrixData, Panel, Place } from "./types.js" */
 
-const [SIDE_WIDTH, OVERVIEW_SIDE, MARGIN] = [264, 120, 8];
+const [SIDE_WIDTH, OVERVIEW_SIDE, MARGIN, READABLE_CELL] = [264, 120, 8, 14];
 const MATRIX_HINT = "Point at a cell to see why it has its value.";
 const ZOOM_HINT = " Double-click or pinch to zoom, drag to move.";
 
@@ -73,7 +73,7 @@ export function matrixPanel(data, context) {
   const navigator = el("div.navigator", {}, overview, el("div.zooms", {}, ...zooms));
   const glance = data.glance && glancePart(data.glance, data.layers[0], legend, context);
   const side = el("div.side", {}, reading, legend.node, navigator);
-  node.append(el("div.matrix-body", {}, glance?.node, stage, side));
+  node.append(el("div.matrix-body", {}, stage, side));
 
   /** @type {number[] | null} */
   let pointed = null;
@@ -202,9 +202,9 @@ export function matrixPanel(data, context) {
 
   function draw() {
     gutters = strips.map((strip) => gutterOf(strip, context));
-    const beside = glance?.fit(node.clientWidth) ?? 0;
-    const room = node.clientWidth - beside - gutters[0] - MARGIN;
-    camera.resize(Math.max(room - SIDE_WIDTH >= 300 ? room - SIDE_WIDTH : room, 100));
+    const room = node.clientWidth - gutters[0] - MARGIN;
+    const sideWidth = glance?.place(node.clientWidth, side) || SIDE_WIDTH;
+    camera.resize(Math.max(room - sideWidth >= 300 ? room - sideWidth : room, 100));
     Object.assign(plot.style, { left: `${gutters[0]}px`, top: `${gutters[1]}px` });
     navigator.hidden = camera.deepest === 1;
     restyle();
@@ -296,8 +296,7 @@ export function matrixPanel(data, context) {
       if (!runs.some(Boolean)) return;
       // Close enough to read the tokens, but never so close that the place overflows the view.
       const cell = camera.cell;
-      const readable =
-        Math.min(...cell) < LABELLED_CELL ? (LABELLED_CELL * 1.4) / Math.min(...cell) : 1;
+      const readable = Math.min(...cell) < LABELLED_CELL ? READABLE_CELL / Math.min(...cell) : 1;
       const fitting = runs.map((run, axis) =>
         run ? (0.8 * camera.span[axis]) / (run[1] - run[0]) : Infinity,
       );
