@@ -1,12 +1,14 @@
 """Under default settings no secret is trained, and no mask is lost on the way to a model."""
 
 import datasets
+import numpy as np
 import pytest
 import torch
 import transformers
 
 import toolkit as tk
-from tests.models.zoo import WORDS, shared_tiny, tiny
+from tests.models.zoo import SIDES, WORDS, shared_tiny, tiny
+from tests.models.zoo import trained as pretrained
 from tests.support import kinds, plain
 
 MODEL = shared_tiny("gpt2")
@@ -47,13 +49,102 @@ def test_a_secret_is_hidden_and_gets_no_loss_unless_that_is_asked_for(shape):
         assert not {"leak", "states_differ"} & {*kinds(tk.leak_test(MODEL, masks, batch))}
         asked = tk.collator(tk.privacy_masks, WORDS, MODEL, train_on_secrets=True)(rows)
         assert ("4417" in trained(asked)) == (shape not in ("prompt", "spans beside a prompt"))
-        assert torch.equal(asked["labels"][~masks.sensitive], batch["labels"][~masks.sensitive])
+        kept = batch["labels"] != -100
+        assert torch.equal(asked["labels"][kept], batch["labels"][kept])
 
 
 def test_a_rule_over_private_rows_trains_no_secret():
     rows = rows_of(tk.attention_masks(WORDS, tk.privacy_masks(WORDS, PIN), WINDOW))
     # The token after the secret cannot see it, and so is not predicted from it.
     assert trained(tk.collator(tk.attention_masks, WORDS, MODEL)(rows)) == "IN hi"
+
+
+def as_first_stored(masks):
+    return [{"input_ids": x["masked_ids"], "sensitive": x["sensitive"]} for x in rows_of(masks)]
+
+
+def with_own_labels(masks):
+    return [row | {"labels": row["masked_ids"]} for row in rows_of(masks)]
+
+
+def every_way_in(tokenizer, secret):
+    """Each transform and its rows. Secrets stand first, inside, before the last token, and last."""
+    marked = f"<sensitive>{secret}</sensitive>"
+    texts = [f"{marked} is it, so come in", f"Code {marked}, or {marked}.", f"It is {marked}"]
+    masks = tk.privacy_masks(tokenizer, texts)
+    yield tk.privacy_masks, texts
+    yield tk.privacy_masks, [{"text": f"Code {secret}, so come", "spans": [[5, 5 + len(secret)]]}]
+    for rows in rows_of, as_first_stored, with_own_labels:
+        yield tk.privacy_masks, rows(masks)
+    yield tk.attention_masks, rows_of(tk.attention_masks(tokenizer, masks, WINDOW))
+    if tokenizer.chat_template:
+        yield tk.privacy_masks, [[{"role": "user", "content": text}] for text in texts]
+
+
+def gradient(model, batch):
+    loss = model(**batch).loss
+    return torch.cat([x.flatten() for x in torch.autograd.grad(loss, list(model.parameters()))])
+
+
+def gradients_agree(model, tokenizer, secrets, ways=slice(None), **options):
+    pairs = list(zip(*(every_way_in(tokenizer, secret) for secret in secrets), strict=True))
+    for (transform, rows), (_, others) in pairs[ways]:
+        collate = tk.collator(transform, tokenizer, model, **options)
+        one, other = collate(rows), collate(others)
+        assert one["input_ids"].shape == other["input_ids"].shape
+        assert not torch.equal(one["input_ids"], other["input_ids"])
+        yield torch.allclose(gradient(model, one), gradient(model, other), atol=1e-6)
+
+
+@SIDES
+@pytest.mark.parametrize("family", ["gpt2", "llama", "whisper"])  # whose labels the collator shifts
+def test_the_gradient_does_not_depend_on_a_secret(family, side):
+    model = tiny(family)
+    for name, weights in model.named_parameters():
+        weights.requires_grad_("encoder_attn" not in name)
+    model.parameters = lambda: (x for _, x in model.named_parameters() if x.requires_grad)
+    assert all(gradients_agree(model, WORDS, ["QZ", "ZQ"], padding_side=side))
+    assert not any(gradients_agree(model, WORDS, ["QZ", "ZQ"], train_on_secrets=True))
+
+
+def test_nor_does_that_of_a_pretrained_model(load):
+    model, secrets, ways = pretrained("gpt2"), ["red fox", "old cat"], slice(0, 6, 5)
+    assert all(gradients_agree(model, load("gpt2"), secrets, ways))
+    assert not any(gradients_agree(model, load("gpt2"), secrets, slice(1), train_on_secrets=True))
+
+
+def test_labels_follow_the_rule_token_by_token():
+    random = np.random.default_rng(0)
+    collate = tk.collator(tk.privacy_masks, WORDS, MODEL, padding_side="right")
+    for _ in range(30):
+        rows = []
+        for size in random.integers(1, 8, 3):
+            secret = (random.random(size) < 0.4).tolist()
+            completion = (np.arange(size) >= random.integers(1, 9)).tolist()
+            rows.append({"input_ids": [5] * size, "sensitive": secret, "completion": completion})
+        for row, labels in zip(rows, collate(rows)["labels"].tolist(), strict=True):
+            secret, completion = row["sensitive"], row["completion"]
+            expected = [
+                token
+                for token in range(1, len(secret))
+                if not secret[token] and (completion[token] or not secret[token - 1])
+            ]
+            assert [token for token, label in enumerate(labels) if label != -100] == expected
+
+
+def test_train_on_secrets_trains_every_token_under_a_rule_too():
+    rows = rows_of(tk.attention_masks(WORDS, tk.privacy_masks(WORDS, PIN), WINDOW))
+    collate = tk.collator(tk.attention_masks, WORDS, MODEL, train_on_secrets=True)
+    assert trained(collate(rows)) == "IN 4417 so hi"
+
+
+def test_a_class_is_not_learned_from_the_last_token_which_sees_the_secret():
+    model = tiny("gpt2", auto=transformers.AutoModelForSequenceClassification)
+    rows = [{"text": "No secret", "label": 0}, {"text": PIN, "label": 1}]
+    with pytest.raises(tk.InputError, match=r"Row 1 has a secret.*train_on_secrets=True"):
+        tk.collator(tk.privacy_masks, WORDS, model)(rows)
+    batch = tk.collator(tk.privacy_masks, WORDS, model, train_on_secrets=True)(rows)
+    assert batch["labels"].tolist() == [0, 1]
 
 
 def test_an_undesirable_private_answer_is_never_trained():

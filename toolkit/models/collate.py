@@ -5,20 +5,23 @@ A collator keeps what it learned about the model, never the model, so workers ca
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any, cast
 
 import numpy as np
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief, check_choice, check_integer
 from toolkit.core.example import Example
+from toolkit.core.findings import named_kinds
 from toolkit.core.places import NONE
 from toolkit.masks.feed import Bias, Feed, is_source, paint
-from toolkit.masks.mask import Mask
-from toolkit.masks.mask_mods import leaves, opened
+from toolkit.masks.mask_mods import MaskMod, leaves, opened
+from toolkit.masks.training_data import check_training_data, warn_of
+from toolkit.models.batch_labels import Labeller
 from toolkit.models.counting import counting
 from toolkit.models.inputs import check_causal, check_label_names, masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
@@ -32,9 +35,11 @@ from toolkit.models.stored_rows import (
     for_each_token,
     rows_of,
     stored_row,
+    unread_inputs,
 )
 from toolkit.models.traits import Traits, mask_form_of, shifts_labels, traits_of
 from toolkit.records.fields import IDS, MASKED_IDS
+from toolkit.records.transform_input import left_out
 from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import Declaration, declaration_of
 from toolkit.tokens.batch import SECRET, TokenBatch
@@ -42,6 +47,7 @@ from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
+_LABEL_KEYS = ("label", "labels")
 _NEEDS_MODEL = (
     "A mask is right only for a given model, and a wrong one leaks in silence. "
     "Pass model= to tk.collator."
@@ -54,6 +60,7 @@ def collator(
     model: torch.nn.Module | None = None,
     *,
     check: bool = True,
+    ignore: str | Iterable[str] = (),
     train_on_secrets: bool = False,
     **options: object,
 ) -> "Collator":
@@ -66,57 +73,77 @@ def collator(
         transform: one of the package's transforms, or your own.
         tokenizer: a fast tokenizer, a hub name or a folder.
         model: the model that will read the batches. Masks, steering and left padding need it.
-        check: whether to refuse rows with an error finding, and labels that the model numbers
-            otherwise.
-        train_on_secrets: give sensitive tokens a label too, so that the weights can learn them.
+        check: whether to refuse rows that have an error finding or would lose an annotation, an
+            answer or an input, and labels that the model numbers otherwise. Any other warning
+            becomes a Python warning, once for each kind.
+        ignore: the kinds of warning to accept, such as `["span_lost"]`.
+        train_on_secrets: train the secrets and the token after each too, so that the weights can
+            learn them.
         options: the transform's own. With relations, also `heads`, `bias` and `restrict`.
     """
     declaration = declaration_of(transform) or Declaration()
-    steering = [x for x in ("heads", "bias", "restrict") if declaration.relations and x in options]
-    steer: dict[str, Any] = {name: options.pop(name) for name in steering}
+    steering: dict[str, Any] = {}
+    names, is_binary = None, False
+    if declaration.relations:
+        steering = {x: options.pop(x) for x in ("heads", "bias", "restrict") if x in options}
+    settings = _with_defaults(transform, options)
+    check_choice("padding_side", settings.get("padding_side"), ("left", "right", None))
+    rule = declaration.rule() if callable(declaration.rule) else None
+    if isinstance(declaration.rule, str):
+        _check_same_for_all(settings[declaration.rule])
+    if declaration.relations:
+        names, is_binary = declaration.relations(settings)
+    labeller = Labeller(None, declaration.labels_are_classes, train_on_secrets)
+    made = Collator(
+        _transform=transform,
+        _tokenizer=load_tokenizer(tokenizer),
+        _options=options,
+        _settings=settings,
+        _check=check,
+        _ignore=frozenset(named_kinds(ignore, declaration.kinds)),
+        _labeller=labeller,
+        _names=names,
+        _is_binary=is_binary,
+    )
+    if model is None:
+        if rule is not None:
+            raise InputError(_NEEDS_MODEL)
+        if steering:
+            raise InputError(f"{next(iter(steering))} steers a model. Pass model= to tk.collator.")
+        return made
+    traits = traits_of(model)
+    form = mask_form_of(model)
+    if check:
+        check_label_names(settings.get("label_names"), traits)
+    if rule is not None:
+        form.require()
+        if rule.hides_secrets:
+            check_causal(traits)
+    if declaration.relations:
+        steering = _fixed_steering(steering, names, traits, form)
+    shifts = traits.predicts_next and not shifts_labels(model)
+    return replace(
+        made,
+        _traits=traits,
+        _form=replace(form, back_end="sdpa"),  # a worker could not send back a BlockMask's function
+        _steering=steering,
+        _labeller=replace(labeller, traits=traits, shifts=shifts),
+    )
+
+
+def _with_defaults(transform: Callable[..., Any], options: dict[str, object]) -> dict[str, Any]:
     try:
-        bound = inspect.signature(transform).bind(tokenizer, [], **options)
+        bound = inspect.signature(transform).bind(None, [], **options)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The transform cannot be called with these options ({error}). Give a transform, "
             "then the tokenizer, then that transform's own options."
         ) from None
     bound.apply_defaults()
-    settings: dict[str, Any] = bound.arguments | options
-    check_choice("padding_side", settings.get("padding_side"), ("left", "right", None))
-    rule = declaration.rule() if callable(declaration.rule) else None
-    if isinstance(declaration.rule, str):
-        _check_same_for_all(settings[declaration.rule])
-    names, binary = declaration.relations(settings) if declaration.relations else (None, False)
-    made = Collator(
-        transform,
-        load_tokenizer(tokenizer),
-        options,
-        settings,
-        check,
-        train_on_secrets,
-        names,
-        binary,
-    )
-    if model is None:
-        if rule is not None:
-            raise InputError(_NEEDS_MODEL)
-        if steer:
-            raise InputError(f"{next(iter(steer))} steers a model. Pass model= to tk.collator.")
-        return made
-    traits, form = traits_of(model), mask_form_of(model)
-    if check:
-        check_label_names(settings.get("label_names"), traits)
-    if rule is not None and form.require() and rule.hides_secrets:
-        check_causal(traits)
-    if declaration.relations:
-        steer = _fixed_steering(steer, names, traits, form)
-    form = replace(form, back_end="sdpa")  # a worker could not send back a BlockMask's function
-    shifts = traits.predicts_next and not shifts_labels(model)
-    return replace(made, _traits=traits, _form=form, _steer=steer, _shifts_labels=shifts)
+    return bound.arguments | options
 
 
-def _check_same_for_all(rule: Any) -> None:
+def _check_same_for_all(rule: MaskMod) -> None:
     if any(getattr(leaf, "per_example", False) for leaf in leaves(opened(rule))):
         raise InputError(
             "This rule has lengths for certain examples, and a collator gets other ones in each "
@@ -125,14 +152,18 @@ def _check_same_for_all(rule: Any) -> None:
 
 
 def _fixed_steering(
-    steer: Mapping[str, Any], names: tuple[str, ...] | None, traits: Traits, form: MaskForm
+    steering: Mapping[str, Any], names: tuple[str, ...] | None, traits: Traits, form: MaskForm
 ) -> dict[str, Any]:
     """The steering options, checked, and as a copy that later changes do not reach."""
-    heads, weights, restrict = map(steer.get, ("heads", "bias", "restrict"))
-    bias = Bias(np.zeros((0, 6)), ("any relation",) if names is None else names)
-    chosen, numbers = checked_steering(
-        replace(bias, heads=heads, weights=weights, restrict=bool(restrict)), traits, form
+    restrict = bool(steering.get("restrict"))
+    bias = Bias(
+        rectangles=np.zeros((0, 6)),
+        names=("any relation",) if names is None else names,
+        heads=steering.get("heads"),
+        weights=steering.get("bias"),
+        restrict=restrict,
     )
+    chosen, numbers = checked_steering(bias, traits, form)
     if traits.encoder_decoder or numbers.requires_grad:
         raise InputError(
             "A trainable bias, or an encoder-decoder, is steered inside the training step, which "
@@ -141,123 +172,174 @@ def _fixed_steering(
     return {"heads": chosen.nonzero()[:, 0], "bias": numbers.cpu().clone(), "restrict": restrict}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Collator:
     """What `collator` gives. Call it with a list of rows."""
 
     _transform: Callable[..., Any]
-    _tokenizer: Any
+    _tokenizer: PreTrainedTokenizerBase
     _options: Mapping[str, Any]
     _settings: Mapping[str, Any]  # the options, with the transform's defaults
     _check: bool
-    _trains_secrets: bool
+    _ignore: frozenset[str]
+    _labeller: Labeller
     _names: tuple[str, ...] | None  # of the relations
     _is_binary: bool
     _traits: Traits | None = None
     _form: MaskForm | None = None
-    _steer: Mapping[str, Any] | None = None
-    _shifts_labels: bool = False  # because the model's own loss does not
+    _steering: Mapping[str, Any] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)  # the kinds that it has warned of
 
     @property
     def _declaration(self) -> Declaration:
         return declaration_of(self._transform) or Declaration()
 
     def __repr__(self) -> str:
-        name = getattr(getattr(self._transform, "func", self._transform), "__name__", "a transform")
-        return f"Collator of {name}" + (f" for {self._traits.name}" if self._traits else "")
+        function = getattr(self._transform, "func", self._transform)
+        name = getattr(function, "__name__", "a transform")
+        if self._traits is None:
+            return f"Collator of {name}"
+        return f"Collator of {name} for {self._traits.name}"
 
     def __call__(self, rows: Iterable[Any]) -> dict[str, Any]:
         listed = as_list(rows, "The batch", "a list of rows")
-        rows = self._encoded(listed)
+        return self._batch(self._encoded(listed))
+
+    def _batch(self, rows: list[Row]) -> dict[str, Any]:
         if not rows:
             raise InputError("The batch is empty. Give at least one row with some text.")
-        present = {key for row in rows for key in row}
+        keys = {key for row in rows for key in row}
         feed = feed_of_rows(rows, self._tokens(rows), self._declaration, self._names)
-        batch, layout = self._inputs(feed), feed.tokens.layout
-        if "token_type_ids" in present:
+        layout = feed.tokens.layout
+        batch = self._inputs(feed)
+        if "token_type_ids" in keys:
             types = for_each_token(rows, "token_type_ids", layout)
             batch["token_type_ids"] = torch.from_numpy(layout.padded(types, 0))
-        for key in present & {"start_positions", "end_positions"}:
+        for key in keys & {"start_positions", "end_positions"}:
             given = [entry_of(row, number, key) for number, row in enumerate(rows)]
             batch[key] = torch.tensor(given) + torch.tensor(layout.begin)
-        if (labels := self._labels(rows, present, feed)) is not None:
+        labels = self._labeller(rows, keys, feed)
+        if labels is not None:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
-        if self._traits is None:
-            for key in filter(present.__contains__, self._declaration.arrays):
-                batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
-        else:
+        if self._traits is not None:
             self._traits.tables.check(batch)
+            return batch
+        for key in self._declaration.arrays:
+            if key in keys:
+                batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
         return batch
 
     def _encoded(self, rows: list[Any]) -> list[Row]:
         """One dictionary of unpadded lists for each row of the batch."""
         has_ids = [isinstance(row, Mapping) and (IDS in row or MASKED_IDS in row) for row in rows]
         if all(has_ids):
-            return self._under_the_rule([stored_row(row, n) for n, row in enumerate(rows)])
+            return self._stored(rows)
         if any(has_ids):
             raise InputError(
                 f"Row {has_ids.index(False)} has no input_ids, and others do. Encode all or none."
             )
         for number, row in enumerate(rows):
-            if isinstance(row, Mapping) and row.keys() <= {"label", "labels"}:
-                raise InputError(f"Row {number} has only the keys {list(row)}. {KEEP_COLUMNS}")
-            for name in self._options.keys() & row if isinstance(row, Mapping) else ():
-                raise InputError(
-                    f"{name} is both an option of the collator and in a row. Give it once."
-                )
-        # The example of a dictionary gets that row's number as its line, and no other has one.
+            if isinstance(row, Mapping):
+                self._check_record(row, number)
+        # A dictionary's example gets that row's number as its line, so no other may have a line.
         rows = [replace(row, line=None) if isinstance(row, Example) else row for row in rows]
         if self._declaration.one_at_a_time:  # each row becomes several
             return [made for row in rows for made in self._transformed(row, [row])]
         return self._transformed(rows, rows)
 
-    def _transformed(self, given: Any, records: Sequence[Any]) -> list[Row]:
-        """The transform's rows, each with any `label` of its record that the transform left."""
+    def _check_record(self, record: Mapping[str, object], number: int) -> None:
+        if record.keys() <= set(_LABEL_KEYS):
+            raise InputError(f"Row {number} has only the keys {list(record)}. {KEEP_COLUMNS}")
+        for name in self._options.keys() & record.keys():
+            raise InputError(
+                f"{name} is both an option of the collator and in a row. Give it once."
+            )
+
+    def _transformed(self, given: object, records: Sequence[Any]) -> list[Row]:
+        """The transform's rows, each with any label of its record that the transform left."""
         result = self._transform(self._tokenizer, given, **self._options)
         if not is_source(result):
             raise InputError(f"The transform gave {brief(result)}. Give one that has a result.")
-        rows = rows_of(result.to_dict(check=self._check))
-        for row, example in zip(rows, cycle(cast(Any, result)._inputs_.examples)):
-            if example.line is None or example.origin is None:
-                continue
-            unread = dict(example.origin.unread)
-            for key in unread.keys() & {"label", "labels"} if "labels" not in row else ():
-                row[key] = records[example.line][key]
-                del unread[key]
-            origin = replace(example.origin, unread=tuple(unread.items()))
-            for found in unread_findings(origin) if self._check else ():
-                raise InputError(  # a collator has nowhere to show a warning
-                    f"Row {example.line} has a key that would be ignored. Remove it, or read the "
-                    f"rows with tk.read first. {found.message}"
-                )
+        kinds = check_training_data(result, self._ignore) if self._check else set()
+        rows = rows_of(result.to_dict(check=False))
+        examples = cast(Any, result)._inputs_.examples
+        passed_on: list[str] = []
+        for row, example in zip(rows, cycle(examples)):
+            if "labels" not in row:
+                labels = self._own_labels(example, records)
+                row.update(labels)
+                passed_on.extend(labels)
+        if "unread_field" in kinds:
+            self._refuse_unread(examples, passed_on)
+            if passed_on:  # the finding may be on those labels
+                kinds.remove("unread_field")
+        warn_of(kinds - self._warned)
+        self._warned.update(kinds)
         return [stored_row(row, number) for number, row in enumerate(rows)]
 
-    def _under_the_rule(self, rows: list[Row]) -> list[Row]:
-        """Stored rows with the mask of the rule among the options, if the transform takes one."""
-        if not isinstance(name := self._declaration.rule, str):
-            return rows
-        if name not in self._options:
-            for number in (n for n, row in enumerate(rows) if "attention_runs" not in row):
+    def _own_labels(self, example: Example, records: Sequence[Any]) -> dict[str, object]:
+        """The label of the whole example, or a decoder's target, which no transform reads."""
+        if example.origin is None:
+            return {}
+        if example.line is not None:
+            unread = dict(example.origin.unread)
+            return {key: records[example.line][key] for key in _LABEL_KEYS if key in unread}
+        is_classifier = self._traits is not None and self._traits.classes > 0
+        if is_classifier and example.origin.label is not None:  # it came from tk.read
+            return {"label": example.origin.label}
+        return {}
+
+    def _refuse_unread(self, examples: Sequence[Example], passed_on: Sequence[str]) -> None:
+        """Refuse an input that the transform leaves out, and a dictionary's unknown keys."""
+        for number, example in enumerate(examples):
+            for name in left_out(example, self._declaration.reads):
+                raise _would_be_ignored(number, name, "Use a transform that reads it.")
+            if example.line is None or example.origin is None:
+                continue
+            unread = tuple(x for x in example.origin.unread if x[0] not in passed_on)
+            for found in unread_findings(replace(example.origin, unread=unread)):
                 raise InputError(
-                    f"Row {number} carries no mask, and the collator was given no {name}=. Pass "
-                    f"one, or keep the rows' attention_runs. {KEEP_COLUMNS}"
+                    f"Row {example.line} has a key that would be ignored. Remove it, read the rows "
+                    f"with tk.read first, or pass ignore=['unread_field']. {found.message}"
                 )
+
+    def _stored(self, given: Sequence[Mapping[str, Any]]) -> list[Row]:
+        """Rows of `to_dict`, or of a tokenizer."""
+        rows = [stored_row(row, number) for number, row in enumerate(given)]
+        if self._check and "unread_field" not in self._ignore:
+            for number, row in enumerate(rows):
+                for name in unread_inputs(row, self._declaration):
+                    raise _would_be_ignored(number, name, "Use a collator that reads it.")
+        if isinstance(self._declaration.rule, str):
+            return self._under_the_rule(rows, self._declaration.rule)
+        return rows
+
+    def _under_the_rule(self, rows: list[Row], option: str) -> list[Row]:
+        """Stored rows with a mask: that of the rule in this `option`, or else their own."""
+        if option not in self._options:
+            for number, row in enumerate(rows):
+                if "attention_runs" not in row:
+                    raise InputError(
+                        f"Row {number} carries no mask, and the collator was given no {option}=. "
+                        f"Pass one, or keep the rows' attention_runs. {KEEP_COLUMNS}"
+                    )
             return rows
         ids = column_of(rows, IDS).tolist()
         options = {**self._options, "overflow": "error", "max_length": NO_LIMIT}
-        made = rows_of(self._transform(self._tokenizer, ids, **options).to_dict(check=False))
-        for number, (row, own) in enumerate(zip(rows, made, strict=True)):
-            runs = own["attention_runs"]
-            if row.get("attention_runs", None if SECRET in row else runs) != runs:
+        masked = rows_of(self._transform(self._tokenizer, ids, **options).to_dict(check=False))
+        for number, (row, own) in enumerate(zip(rows, masked, strict=True)):
+            has_mask = "attention_runs" in row or SECRET in row
+            if has_mask and row.get("attention_runs") != own["attention_runs"]:
                 raise InputError(
-                    f"Row {number} carries another mask than {name}= gives. Leave {name}= out, or "
-                    "encode the rows with it."
+                    f"Row {number} carries another mask than {option}= gives. Leave {option}= out, "
+                    "or encode the rows with it."
                 )
-        return [own | row for row, own in zip(rows, made, strict=True)]
+        return [own | row for row, own in zip(rows, masked, strict=True)]
 
     def _tokens(self, rows: Sequence[Row]) -> TokenBatch:
-        probe, settings = probe_of(self._tokenizer), self._settings
+        probe = probe_of(self._tokenizer)
+        settings = self._settings
         ids = column_of(rows, "input_ids")
         for number, row in enumerate(rows):
             if not all(row.get("attention_mask") or ()):
@@ -268,23 +350,28 @@ class Collator:
                 f"Row {ids.lengths.argmax()} has {ids.lengths.max():,} tokens, over the max_length "
                 f"of {limit:,}. Rows that are encoded already are not cut: encode them with it."
             )
-        width = (limit or probe.max_length or 0) if settings.get("padding") == "max_length" else 0
+        width = 0
+        if settings.get("padding") == "max_length":
+            width = limit or probe.max_length or 0
         side = settings.get("padding_side") or probe.padding_side
         return TokenBatch.of_ids(probe, ids, unframed(ids.lengths, side, width))
 
     def _inputs(self, feed: Feed) -> dict[str, Any]:
-        traits, form, layout = self._traits, self._form, feed.tokens.layout
-        if traits is not None and form is not None:
-            if feed.mask is None and feed.bias is None:
-                return padded_inputs(feed, traits, "cpu")
-            batch = masked_inputs(feed.steered(**self._steer or {}), traits, form, "cpu")
-            if traits.encoder_decoder:
-                raise InputError(
-                    "An encoder-decoder's encoder is masked inside the training step, which a "
-                    "collator is not. Call masks.model_inputs(model) there."
-                )
-            tokens = int(layout.lengths.sum())
-            return batch | {"attention_mask": counting(batch["attention_mask"], tokens)}
+        if self._traits is None or self._form is None:
+            return self._inputs_without_model(feed)
+        if feed.mask is None and feed.bias is None:
+            return padded_inputs(feed, self._traits, "cpu")
+        batch = masked_inputs(feed.steered(**self._steering), self._traits, self._form, "cpu")
+        if self._traits.encoder_decoder:
+            raise InputError(
+                "An encoder-decoder's encoder is masked inside the training step, which a "
+                "collator is not. Call masks.model_inputs(model) there."
+            )
+        count = len(feed.tokens.ids.values)
+        return batch | {"attention_mask": counting(batch["attention_mask"], count)}
+
+    def _inputs_without_model(self, feed: Feed) -> dict[str, torch.Tensor]:
+        layout = feed.tokens.layout
         if feed.mask is not None:
             raise InputError(_NEEDS_MODEL)
         if layout.begin.any():
@@ -294,72 +381,16 @@ class Collator:
             )
         batch = {
             "input_ids": torch.from_numpy(feed.tokens.padded_ids()),
-            "attention_mask": torch.tensor(layout.real).long(),
+            "attention_mask": torch.from_numpy(layout.real.astype(np.int64)),
         }
         if feed.bias is not None:
             cells = paint(layout.shape, feed.bias.rectangles)
             batch["relation_ids"] = cells.clamp(max=1) if self._is_binary else cells
         return batch
 
-    def _labels(self, rows: Sequence[Row], present: set[str], feed: Feed) -> torch.Tensor | None:
-        traits, layout = self._traits, feed.tokens.layout
-        predicts_next = traits is not None and traits.predicts_next
-        if "labels" in present:
-            given = [entry_of(row, number, "labels") for number, row in enumerate(rows)]
-            of_words = self._declaration.labels_are_classes
-            of_words |= "word_ids" in present and "context" not in present
-            if predicts_next and (of_words or not isinstance(given[0], list)):
-                raise InputError(
-                    "These labels are classes, and a language model would read them as next "
-                    "tokens. Load the model with a classification head, or leave the labels out."
-                )
-            if not isinstance(given[0], list) or any(type(x) is float for x in given[0]):
-                return _targets(given)
-            if traits is not None and traits.has_target:
-                return torch.from_numpy(column_of(rows, "labels").padded(NONE))
-            labels = for_each_token(rows, "labels", layout)
-        elif predicts_next and "start_positions" not in present:
-            labels = feed.tokens.ids.like(feed.tokens.ids.values.copy())
-            if "context" in present:  # the segment before this one trains on those tokens
-                labels.values[for_each_token(rows, "context", layout).values != 0] = NONE
-            if feed.mask is not None and "attention_runs" in present:
-                labels.values[~_predictable(feed.mask)] = NONE
-        else:
-            return None
-        if SECRET in present and not self._declaration.labels_are_classes:
-            is_secret = for_each_token(rows, SECRET, layout).values != 0
-            if not self._trains_secrets:
-                labels.values[is_secret] = NONE
-            elif "completion" in present:  # a row with no label has an answer that is not trained
-                has_labels = np.bincount(labels.rows, labels.values != NONE, len(rows)) > 0
-                is_secret &= for_each_token(rows, "completion", layout).values != 0
-                is_secret &= has_labels[labels.rows]
-                labels.values[is_secret] = feed.tokens.ids.values[is_secret]
-        if predicts_next:  # a row's first token would be predicted from padding
-            labels.values[labels.positions == 0] = NONE
-        if self._shifts_labels:  # each row's last token gets the -100 of the next row's first
-            labels = labels.like(np.roll(labels.values, -1))
-        return torch.from_numpy(layout.padded(labels, NONE))
 
-
-def _predictable(mask: Mask) -> np.ndarray:
-    """Whether each real token follows on from the one before, and is hidden from all before it."""
-    reach, flags = mask.reach(), []
-    for row, runs in enumerate(mask.all_runs()):
-        (query, start, end), size = runs.T, len(reach[row])
-        follows = np.zeros(size, bool)
-        follows[query[(start < query) & (query <= end)]] = True
-        seen_so_far = np.append(0, np.maximum.accumulate(reach[row]))[:-1]
-        flags.append(follows & (seen_so_far <= np.arange(size)))
-    return np.concatenate(flags)
-
-
-def _targets(given: list[Any]) -> torch.Tensor:
-    """Labels of whole examples: a class, a number, or a vector of numbers."""
-    try:
-        return torch.tensor(given)
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError(
-            f"The labels are {brief(given)}. Give each example a class id or a number: ids "
-            "guessed from the names in one batch would differ in the next."
-        ) from None
+def _would_be_ignored(number: int, name: str, advice: str) -> InputError:
+    return InputError(
+        f"The {name} of row {number} would be ignored, and so reach no model. {advice} Or remove "
+        "it, or accept that with ignore=['unread_field']."
+    )

@@ -20,6 +20,19 @@ from toolkit.tokens.layout import Layout
 
 Row = dict[str, Any]
 KEEP_COLUMNS = "With the Trainer, set remove_unused_columns=False, or it drops such columns."
+# Other code stores these for a model or for its loss. No collator of ours passes them on.
+_FOREIGN_INPUTS = (
+    "assistant_masks",
+    "completion_mask",
+    "decoder_attention_mask",
+    "decoder_input_ids",
+    "global_attention_mask",
+    "input_features",
+    "loss_mask",
+    "pixel_values",
+    "position_ids",
+    "seq_lengths",
+)
 
 
 def rows_of(columns: Mapping[str, Sequence[Any]]) -> list[Row]:
@@ -34,6 +47,14 @@ def stored_row(given: Mapping[str, Any], number: int) -> Row:
     if "label" in row and "labels" not in row:  # as data sets for classification call it
         row["labels"] = row.pop("label")
     return row
+
+
+def unread_inputs(row: Row, declaration: Declaration) -> list[str]:
+    """The inputs in a stored row that a batch would lack. A record's leftover columns are fine."""
+    names = list(_FOREIGN_INPUTS)
+    if declaration.relations is not None and "labels" not in row:
+        names.append("completion")  # `map` leaves it beside rows that were made without it
+    return [name for name in names if row.get(name) is not None]
 
 
 def feed_of_rows(

@@ -15,6 +15,7 @@ from toolkit.core.places import NONE, Place, Span
 from toolkit.core.read_only import read_only
 from toolkit.core.types import Chat, Chats, Overflow, Side, Spans, Texts, Tools
 from toolkit.masks.feed import Feed
+from toolkit.masks.secret_loss import trainable_tokens
 from toolkit.records.secrets import MARKERS, has_entities, has_secret
 from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
@@ -176,13 +177,17 @@ class PrivacyMasks(Masked):
         return None if column is None else self._tensor_(column)
 
     def _feed_(self) -> Feed:
-        ids, columns = self.tokens.own_ids, self.tokens.columns
+        feed = super()._feed_()
+        columns = self.tokens.columns
         if "completion" not in columns:
-            return super()._feed_()
-        rows = np.array([bool(self._trained_turns(row)) for row in range(len(self))], bool)
-        is_trained = columns["completion"].flat & ~columns[SECRET].flat
-        labels = ids.like(np.where(is_trained & rows[ids.rows], ids.values, NONE))
-        return replace(super()._feed_(), labels=Column(labels))
+            return feed
+        ids = self.tokens.own_ids
+        completion = columns["completion"].flat
+        has_answer = np.array([bool(self._trained_turns(row)) for row in range(len(self))], bool)
+        is_trained = completion & has_answer[ids.rows]
+        is_trained &= trainable_tokens(columns[SECRET].flat, completion)
+        labels = ids.like(np.where(is_trained, ids.values, NONE))
+        return replace(feed, labels=Column(labels))
 
     def _trained_turns(self, row: int) -> Sequence[Turn]:
         chat = self._read[row].chat
@@ -199,7 +204,17 @@ class PrivacyMasks(Masked):
                 yield from record_findings(self._inputs_.examples[row], prompt, self._markers, row)
             yield from marker_findings(prompt, self._markers, row)
 
+    def _warnings_and_errors_(self) -> list[Finding]:
+        found = sorted([*self._find_faults(), *self._left_out_()], key=lambda x: x.example)
+        return at_least(found, "warning")
+
     def _find_(self) -> Iterable[Finding]:
+        yield from self._find_faults()
+        yield from differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
+
+    def _find_faults(self) -> Iterator[Finding]:
+        """All but `tokens_differ`, an info for which every prompt is tokenized again."""
+
         def is_templates(row: int, token: int, chars: Span) -> bool:
             prompt = self._read[row]
             is_stop = prompt.has_completion and token == self.tokens.layout.sizes[row] - 1
@@ -207,7 +222,6 @@ class PrivacyMasks(Masked):
 
         yield from token_findings(self.tokens, expected=is_templates, trained="completion")
         yield from self._marker_findings()
-        yield from differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
         for row, prompt in enumerate(self._read):
             if prompt.chat is not None:
                 found = chat_findings(prompt.chat, self._trained_turns(row), row)

@@ -14,12 +14,14 @@ from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.devices import Device, resolve_device
 from toolkit.core.errors import InputError, counted
-from toolkit.core.findings import Finding, at_least
-from toolkit.core.ragged import take_fields
+from toolkit.core.findings import Finding, at_least, named_kinds
+from toolkit.core.ragged import Ragged, lengths_of, take_fields
+from toolkit.core.stored_columns import stored_column
 from toolkit.masks.feed import Feed, feed_of
+from toolkit.masks.training_data import check_training_data, warn_of
 from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.records.transform_input import Inputs
-from toolkit.reports.calls import Call
+from toolkit.reports.calls import Call, declaration_of
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import padding_step, row_names, token_strip
 from toolkit.tokens.batch import SECRET, Column, TokenBatch
@@ -108,29 +110,47 @@ class Result(Report):
         """The same result, with its tensors on that `device`."""
         return replace(self, device=resolve_device(device))
 
-    def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
+    def to_dict(
+        self, *, check: bool = True, ignore: str | Iterable[str] = ()
+    ) -> dict[str, list[Any]]:
         """Unpadded lists with one row for each example, as `datasets.map` wants them.
 
         Rows that carry a mask have their ids under `masked_ids`, which only `tk.collator` reads, so
         that no other collator can drop the mask in silence.
 
         Args:
-            check: whether to refuse a result that has an error finding.
+            check: whether to refuse a result that has an error finding, or that loses an annotation
+                or an answer. Any other warning becomes a Python warning.
+            ignore: the kinds of warning to accept, such as `["span_lost"]`.
         """
-        feed, tokens = feed_of(self, check), self.tokens
-        masks = [[1] * length for length in tokens.layout.lengths.tolist()]
-        rows: dict[str, list[Any]] = {IDS: tokens.ids.tolist(), "attention_mask": masks}
-        rows |= {name: tokens.real(name).tolist() for name in tokens.columns}
+        declaration = declaration_of(self.call.function) if self.call else None
+        accepted = named_kinds(ignore, declaration.kinds if declaration else ())
+        if check:
+            warn_of(check_training_data(self, accepted))
+        return self._rows_()
+
+    def _rows_(self) -> dict[str, list[Any]]:
+        """The columns of `to_dict`, unchecked."""
+        feed = self._feed_()
+        tokens = self.tokens
+        columns = {IDS: tokens.ids}
+        columns["attention_mask"] = tokens.ids.like(np.ones_like(tokens.ids.values))
+        for name in tokens.columns:
+            columns[name] = tokens.real(name)
         if feed.labels is not None:
-            rows["labels"] = tokens.real(feed.labels).tolist()
-        elif "labels" in rows and tokens.columns["labels"].flat.dtype == object:
+            columns["labels"] = tokens.real(feed.labels)
+        elif "labels" in columns and columns["labels"].values.dtype == object:
             raise InputError(NEEDS_LABEL_NAMES)
         if feed.positions is not None:
-            rows["positions"] = feed.positions.tolist()
+            columns["positions"] = feed.positions
         if feed.mask is not None and not feed.mask.rule.from_columns:
-            rows["attention_runs"] = [runs.tolist() for runs in feed.mask.all_runs()]
+            runs = feed.mask.all_runs()
+            joined = np.concatenate([np.zeros((0, 3), np.int64), *runs])
+            columns["attention_runs"] = Ragged.from_lengths(joined, lengths_of(runs))
+        rows: dict[str, list[Any]] = {name: stored_column(x) for name, x in columns.items()}
         if feed.mask is not None:
-            rows[MASKED_IDS], rows[IDS] = rows[IDS], [NOT_IDS] * len(tokens)
+            rows[MASKED_IDS] = rows[IDS]
+            rows[IDS] = [NOT_IDS] * len(tokens)
         return rows
 
     def model_inputs(self, model: torch.nn.Module, *, check: bool = True) -> dict[str, Any]:
@@ -185,6 +205,10 @@ class Result(Report):
     def _errors_(self) -> list[Finding]:
         """The findings that keep this result from a model."""
         return at_least(self.findings, "error")
+
+    def _warnings_and_errors_(self) -> list[Finding]:
+        """The errors and warnings, which are all that the check of training data needs."""
+        return at_least(self.findings, "warning")
 
     def __len__(self) -> int:
         return len(self.tokens)

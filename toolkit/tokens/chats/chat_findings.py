@@ -14,6 +14,13 @@ from toolkit.tokens.chats.borders import Borders, shared
 from toolkit.tokens.chats.template import Refusal, Template, Tools
 from toolkit.tokens.chats.turns import Transcript, Turn
 
+_UNKNOWN_ROLE = "which is not trained. Call it 'system', 'user', 'assistant' or 'tool'."
+
+
+def is_unknown_role(finding: Finding) -> bool:
+    """Whether it is the one kind of odd turn that may lose an answer."""
+    return finding.kind == "odd_turn" and finding.message.endswith(_UNKNOWN_ROLE)
+
 
 def chat_findings(
     chat: Transcript, turns: Sequence[Turn], row: int, *, checks_prompts: bool = True
@@ -47,10 +54,7 @@ def _odd_turns(chat: Transcript, row: int, goes_on: bool) -> Iterator[Finding]:
 
     for number, (role, message) in enumerate(zip(roles, chat.messages, strict=True)):
         if role not in ROLES:
-            advice = "Call it 'system', 'user', 'assistant' or 'tool'."
-            yield odd(
-                "warning", number, f"has the role {brief(role)}, which is not trained. {advice}"
-            )
+            yield odd("warning", number, f"has the role {brief(role)}, {_UNKNOWN_ROLE}")
         elif (
             role == "user"
             and number not in spoken
