@@ -39,6 +39,7 @@ from toolkit.models.stored_rows import (
 )
 from toolkit.models.traits import Traits, mask_form_of, shifts_labels, traits_of
 from toolkit.records.fields import IDS, MASKED_IDS
+from toolkit.records.secrets import withhold
 from toolkit.records.transform_input import left_out
 from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import Declaration, declaration_of
@@ -203,7 +204,11 @@ class Collator:
 
     def __call__(self, rows: Iterable[Any]) -> dict[str, Any]:
         listed = as_list(rows, "The batch", "a list of rows")
-        return self._batch(self._encoded(listed))
+        try:
+            return self._batch(self._encoded(listed))
+        except InputError as error:
+            withhold(error, listed)
+            raise
 
     def _batch(self, rows: list[Row]) -> dict[str, Any]:
         if not rows:
@@ -301,7 +306,7 @@ class Collator:
             for found in unread_findings(replace(example.origin, unread=unread)):
                 raise InputError(
                     f"Row {example.line} has a key that would be ignored. Remove it, read the rows "
-                    f"with tk.read first, or pass ignore=['unread_field']. {found.message}"
+                    f"with tk.read first, or pass ignore=['unread_field']. {found}"
                 )
 
     def _stored(self, given: Sequence[Mapping[str, Any]]) -> list[Row]:

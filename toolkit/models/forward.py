@@ -171,10 +171,22 @@ def changes(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -> np
 
 def is_precise(model: Any) -> bool:
     """Whether it computes in float32 or better. Autocast and TensorFloat round as halves do."""
-    is_lowered = torch.is_autocast_enabled(device_of(model).type) or (
-        device_of(model).type == "cuda" and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    )
-    return embeddings_of(model).dtype.itemsize > 2 and not is_lowered
+    kind = device_of(model).type
+    if torch.is_autocast_enabled(kind) or (kind == "cuda" and uses_tensor_float()):
+        return False
+    return embeddings_of(model).dtype.itemsize > 2
+
+
+def uses_tensor_float() -> bool:
+    """Whether CUDA multiplies float32 matrices in TF32.
+
+    No setting tells that in every torch: 2.6 to 2.8 lack `fp32_precision`, and later ones raise on
+    `allow_tf32` once the newer setting was used.
+    """
+    matmul = torch.backends.cuda.matmul
+    if hasattr(matmul, "fp32_precision"):
+        return matmul.fp32_precision == "tf32"
+    return matmul.allow_tf32
 
 
 def tolerance(model: Any, shape: tuple[int, int]) -> float:

@@ -29,15 +29,13 @@ from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
-from toolkit.transforms.privacy_markers import (
+from toolkit.transforms.privacy_findings import (
     READS,
-    Markers,
-    Prompt,
-    checked_markers,
     marker_findings,
     may_be_marked,
     record_findings,
 )
+from toolkit.transforms.privacy_markers import Markers, Prompt, checked_markers
 from toolkit.transforms.privacy_prompts import (
     differing_tokens,
     listed_prompts,
@@ -196,17 +194,17 @@ class PrivacyMasks(Masked):
         return chat.turns[-1:] if chat.messages[-1].get("weight") != 0 else []
 
     def _errors_(self) -> list[Finding]:
-        return at_least(self._marker_findings(), "error")
+        return at_least(self._completed_(self._marker_findings()), "error")
 
     def _marker_findings(self) -> Iterator[Finding]:
         for row, prompt in enumerate(self._read):
-            if not self._has_given_spans[row]:
-                yield from record_findings(self._inputs_.examples[row], prompt, self._markers, row)
+            example = self._inputs_.examples[row]
+            has_spans = self._has_given_spans[row]
+            yield from record_findings(example, prompt, self._markers, row, has_spans)
             yield from marker_findings(prompt, self._markers, row)
 
     def _warnings_and_errors_(self) -> list[Finding]:
-        found = sorted([*self._find_faults(), *self._left_out_()], key=lambda x: x.example)
-        return at_least(found, "warning")
+        return at_least(self._completed_(self._find_faults()), "warning")
 
     def _find_(self) -> Iterable[Finding]:
         yield from self._find_faults()

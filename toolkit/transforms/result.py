@@ -18,6 +18,7 @@ from toolkit.core.findings import Finding, at_least, named_kinds
 from toolkit.core.ragged import Ragged, lengths_of, take_fields
 from toolkit.core.stored_columns import stored_column
 from toolkit.masks.feed import Feed, feed_of
+from toolkit.masks.text_form import feed_lines
 from toolkit.masks.training_data import check_training_data, warn_of
 from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.records.transform_input import Inputs
@@ -99,7 +100,12 @@ class Result(Report):
     @cached_property
     def findings(self) -> list[Finding]:
         """What is suspect, in the order of the examples."""
-        return sorted([*self._find_(), *self._left_out_()], key=lambda found: found.example)
+        return self._completed_(self._find_())
+
+    def _completed_(self, own: Iterable[Finding]) -> list[Finding]:
+        """These findings and those on the input, in order, marked where they may spell a secret."""
+        found = sorted([*own, *self._left_out_()], key=lambda finding: finding.example)
+        return self._inputs_.screened(found, self.texts, SECRET in self.tokens.columns)
 
     def _tensor_(self, values: np.ndarray | Column | str) -> torch.Tensor:
         """An array, or a column as B×T, on the result's device."""
@@ -258,9 +264,8 @@ class Result(Report):
         has_windows = self.call is not None and self.call.arguments.get("overflow") == "window"
         shape = f"{counted(count, 'row' if has_windows else 'example')} × {counted(width, 'token')}"
         lines = [f"{type(self).__name__}: {shape}, {name}"]
-        return lines + [
-            f"{row}: {self._row_text_(row)}" for row in range(min(count, _SHOWN_EXAMPLES))
-        ]
+        lines += [f"{row}: {self._row_text_(row)}" for row in range(min(count, _SHOWN_EXAMPLES))]
+        return lines + feed_lines(self._feed_())
 
     def _row_text_(self, row: int) -> str:
         """A row as one line of the text form."""
@@ -285,8 +290,11 @@ class Result(Report):
                 arrays[name] = _numbers(tokens.real(column).values)
         if feed.positions is not None:
             arrays["position_ids"] = feed.positions.values
-        if (mask := feed.mask) is not None:  # a table over the columns' flags, where that is all
-            arrays["mask"] = mask.survey.checksums if mask.classes is None else mask.classes[0]
+        if feed.mask is not None and feed.mask.classes is not None:
+            table, classes = feed.mask.classes
+            arrays["mask"] = np.append(table, classes.values)
+        elif feed.mask is not None:
+            arrays["mask"] = feed.mask.survey.checksums
         if feed.bias is not None:
             arrays["relations"] = feed.bias.rectangles
         return arrays

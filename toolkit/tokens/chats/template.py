@@ -91,7 +91,7 @@ class Template:
             number = self._first_refused(messages, tools, str(refusal))
             raise InputError(
                 f"The chat template refused {where.lower()} at message {number} "
-                f"({messages[number]['role']}): {refusal}. Change the messages to fit it."
+                f"({brief(messages[number]['role'])}): “{refusal}”. Change the messages to fit it."
             ) from refusal
 
     def _first_refused(self, messages: Sequence[Message], tools: Tools, cause: str) -> int:
