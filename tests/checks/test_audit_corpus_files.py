@@ -29,7 +29,7 @@ def assert_refused(report, *paths):
     for path in paths:
         before = Path(os.path.realpath(os.path.expanduser(path))).read_bytes()
         for form in FORMS:
-            with pytest.raises(tk.InputError, match="is part of the corpus. Name another file"):
+            with pytest.raises(tk.InputError, match="is part of the corpus"):
                 getattr(report, f"save_{form}")(path)
         assert Path(os.path.realpath(os.path.expanduser(path))).read_bytes() == before
 

@@ -234,3 +234,82 @@ def test_nor_does_an_error_about_a_prompt_in_the_wrong_place():
     with pytest.raises(tk.InputError) as caught:
         tk.leak_test(MODEL, f"pin {OPEN}4417{CLOSE}")
     assert "4417" not in str(caught.value)
+
+
+def ways_in(record):
+    """Each way from a record to a model's inputs, or to rows that are stored."""
+    collate = tk.collator(tk.privacy_masks, WORDS, MODEL)
+    yield lambda: collate([record])
+    yield lambda: collate(records(record))
+    yield lambda: tk.privacy_masks(WORDS, [record]).to_dict()
+    yield lambda: tk.privacy_masks(WORDS, records(record)).model_inputs(MODEL)
+    if record.keys() == {"text", "spans"}:
+        yield lambda: collate([tk.Example(**record)])
+        yield lambda: tk.privacy_masks(WORDS, [record["text"]], spans=[record["spans"]]).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("record", "kind"),
+    [
+        ({"text": "🦩🦩 my pin is 4417 so come in", "spans": [[15, 19]]}, "utf16_offsets"),
+        ({"text": "🦩 pin 4417 ok", "spans": [[7, 11]]}, "utf16_offsets"),
+        ({"text": "café für Zoë: 4417 so come in", "spans": [[17, 21]]}, "utf16_offsets"),
+        ({"text": f"pin 4417 for {OPEN}Bo{CLOSE}", "pii": [[4, 8]]}, "ignored_spans"),
+        ({"text": f"pin 4417 for {OPEN}Bo{CLOSE}", "meta": {"at": [[4, 8]]}}, "ignored_spans"),
+        ({"text": "pin 4417 for Bo", "spans": [[13, 15]], "more": [[4, 8]]}, "ignored_spans"),
+        ({"text": "pin 4417 ok", "pin_start": 4, "pin_end": 8}, "ignored_spans"),
+        ({"text": "pin 4417 ok", "secrets": ["4417"]}, "ignored_spans"),
+        ({"text": "pin 4417 ok", "copy": f"pin {OPEN}4417{CLOSE} ok"}, "ignored_spans"),
+        ({"text": f"pin {OPEN}4417{CLOSE} ok", "spans": []}, "ignored_marker"),
+        ({"text": f"pin {OPEN}4417{CLOSE} ok", "spans": [[0, 0]]}, "ignored_marker"),
+        ({"text": "pin <sensitve>4417</sensitve> ok", "spans": []}, "near_miss_marker"),
+    ],
+)
+def test_a_secret_that_may_be_public_stops_the_batch_by_every_way_in(record, kind):
+    for way in ways_in(record):
+        with pytest.raises(tk.InputError, match=f"error {kind}"):
+            way()
+
+
+def test_offsets_that_fit_both_counts_are_not_trained_on_unless_accepted():
+    masks = tk.privacy_masks(WORDS, "🦩我的密码是甲乙丙丁谢谢", spans=[(7, 11)])
+    with pytest.raises(tk.InputError, match="utf16_offsets"):
+        masks.to_dict()
+    assert masks.to_dict(ignore=["utf16_offsets", "unknown_token"])
+
+
+@pytest.mark.parametrize("text", ["🦩🦩 my pin is 4417 so", "Zoë's pin is 4417.", "pin 4417 🦩"])
+def test_offsets_in_characters_raise_no_alarm(text):
+    start = text.index("4417")
+    assert "utf16_offsets" not in kinds(tk.privacy_masks(WORDS, text, spans=[(start, start + 4)]))
+
+
+def test_a_misspelt_marker_in_a_completion_is_found_beside_given_spans():
+    masks = tk.privacy_masks(WORDS, "Bo is", spans=[(0, 2)], completions=" <Sensitive>4417")
+    assert "near_miss_marker" in kinds(masks)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Keep dose < sensitive threshold.",
+        "Type your name (case-sensitive).",
+        "If a < sensitive and b > 2, stop.",
+        "<p>sensitive skin</p> and <b>positive</b> results (sensitive) at 3c",
+        "<input case-sensitive> is time-sensitive/urgent; be sensitive*",
+    ],
+)
+def test_prose_is_no_marker(load, text):
+    assert "near_miss_marker" not in kinds(tk.privacy_masks(WORDS, text))
+    assert text[:20] in tk.audit(load("cased"), [f"{text} 🦩"]).to_frame().text[0]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        *("< sensitive >4417", "<sensitive 4417", "sensitive>4417", "4417< /sensitive"),
+        *("<snsitve>4417", "<sensitive_data>4417", "4417[/sensitive]", "\\\\u003csensitive>4417"),
+    ],
+)
+def test_a_misspelt_marker_is_caught(marked):
+    assert "near_miss_marker" in kinds(tk.privacy_masks(WORDS, f"pin {marked} ok"))
