@@ -26,7 +26,7 @@ WAYS = {
     "an example": lambda: tk.encode_pairs(WORDS, tk.Example(text=HALF, pair=HALF)),
     "a record": lambda: tk.encode_chats(WORDS, {"prompt": HALF, "completion": HALF}),
     "a collator": lambda: tk.collator(tk.encode_batches, WORDS)([HALF * 2]),
-    "relations": lambda: tk.find_relations(HALF * 2, [("dog", "R", "cat")]),
+    "relations": lambda: tk.relation_matrices(WORDS, HALF * 2, []),
 }
 
 

@@ -15,16 +15,19 @@ from toolkit.core.markers import MARKERS, resembles_marker
 WITHHELD = "(withheld: it may hold a secret)"
 _LONGEST = 60  # characters of one quotation
 _INVISIBLE = regex.compile(r"[\p{C}\p{Z}\p{M}\p{Default_Ignorable_Code_Point}\u2800]+")
-# The forms in which a message holds its input. Advice has double quotes, as in fields={"a": None}.
+# The forms in which a message holds its input: another library's words, a string, or a number of
+# several digits that is a value and not a count. An option stays, and so does advice, which has
+# double quotes as in fields={"notes": None}.
 _QUOTATION = re.compile(
     r"""
-      (?P<choices> Use\ one\ of:\ [^.]* )
+      (?P<option> \ is\ '?[-\w]*'?\.\ (?: Use\ one\ of:\ [^.]* | Give\ a\ whole\ number\ of )
+                | (?i: pass | use | with | or )\ \w+='\w+' )
     | “ (?P<foreign> .* ) ”
     | (?<!\w) ' (?P<string> (?:[^'\\]|\\.)* ) '
     | (?<![\w"]) " (?P<advice> [^"']* ) "
     | " (?:[^"\\]|\\.)* "
     | (?: (?<=[\[{]) | (?<=[,:]\ ) | (?<=\bis\ ) | (?<=\bare\ ) | (?<=\bhas\ ) )
-      -?\d+(?:\.\d+)? (?= [\]}] | ,(?!\d) | \.(?!\d) | \ for\  )
+      -?\d[\d.]*\d (?= [\]}] | ,(?!\d) | \.(?!\d) | \ for\  )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -98,7 +101,7 @@ def without_quotations(message: str, names: Collection[str], content: str) -> st
     def replacement(match: re.Match[str]) -> str:
         if match["foreign"] is not None:
             return f"“{_WORD.sub(word_or_gap, match['foreign'])}”"
-        if match["choices"] or match["advice"] is not None or match["string"] in names:
+        if match["option"] or match["advice"] is not None or match["string"] in names:
             return match[0]
         return "(withheld)"
 

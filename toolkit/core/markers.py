@@ -80,11 +80,11 @@ def _search_for(marker: str) -> tuple[str, str, re.Pattern[str]] | None:
     closing = bracket_spellings(right)
     slash = bracket_spellings("/")
     exact = rf"{re.escape(word)}(?![^\W\d_])"
-    typo = rf"(?P<typo>[^<>\n]{{{len(word) - 2},{len(word) + 2}}}?)"
+    typo = rf"(?P<typo>[^<>\n]{{{len(word) - 2},{len(word) + 1}}}?)"
     shapes = [
         rf"{opening}{_GAP}(?:{slash})?{exact}{_GAP}{closing}",
         # With no closing bracket, a space after the opening one makes it prose: "a < sensitive b".
-        rf"{opening}(?:{_NO_SPACE}|{_GAP}{slash}\s?){exact}",
+        rf"{opening}(?:{_NO_SPACE}|{_GAP}{slash}\s?){exact}(?:[^<>\n]{{0,40}}?{closing})?",
         rf"{opening}{_GAP}(?:{slash})?{typo}{_GAP}{closing}",
     ]
     if right:  # the opening bracket is lost, and the word is not the end of "case-sensitive"

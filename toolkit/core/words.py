@@ -1,6 +1,6 @@
 """Where words and spans lie in a text, counted in characters or, by mistake, in UTF-16 units."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -57,7 +57,7 @@ def from_utf16(text: str) -> Callable[[int], int] | None:
 def from_utf8(text: str) -> Callable[[int], int]:
     """From an offset in bytes, as Go and Rust count, to characters."""
     starts = list(accumulate((len(character.encode()) for character in text), initial=0))
-    return lambda offset: bisect_left(starts, offset)
+    return lambda offset: bisect_right(starts, offset) - 1
 
 
 def utf16_hint(text: str, start: int, end: int, quote: str | None = None) -> str:

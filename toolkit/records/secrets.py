@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ _OTHER_NUMBERS = re.compile(
 _OFFSET_NAME = re.compile(rf"(.*_)?({'|'.join(values.SPAN_STARTS)})s?")
 _NO_TEXT = {"word_spans", "mentions", "clusters", "source", "line", "origin"}
 _ROLES = ("system", "user", "assistant", "tool")
+_KNOWN_NAMES = {*_ROLES, *MARKERS, *ALL_NAMES, *chain.from_iterable(ALL_NAMES.values())}
 _DEEPEST = 8  # levels of nesting in which spans are looked for
 
 
@@ -192,13 +194,12 @@ def quotable(message: str, record: object, spans_key: object = None) -> str:
     >>> quotable("The 'pin' quotes 'Bo', not 'Al'.", {"pin": "Bo"}).split(" Quotations")[0]
     "The 'pin' quotes (withheld), not (withheld)."
     """
-    names = {*_ROLES, *ALL_NAMES, *(name for usual in ALL_NAMES.values() for name in usual)}
-    names.add(str(spans_key))
+    names = {*_KNOWN_NAMES, str(spans_key)}
     content = []
     for item in _nested(record):
         if isinstance(item, Mapping):
             names.update(key for key in item if isinstance(key, str) and key.isidentifier())
-        elif isinstance(item, str | int | float):
+        elif isinstance(item, str | int | float) and item not in names:
             content.append(str(item))
         elif hasattr(item, "tolist"):
             content.append(str(item.tolist()))

@@ -1,5 +1,6 @@
 """The ways in which a secret that was meant to be hidden may be left public."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from toolkit.core.errors import shown_name
@@ -14,6 +15,7 @@ from toolkit.tokens.edges import in_a_word
 from toolkit.transforms.privacy_markers import Prompt, from_markers
 
 READS = ("text", "messages", "completion")  # of an example's fields
+_AFTER_THE_WORD = re.compile(r"(?<=[^\W\d_]{3})[\W\d_].+")  # in <sensitive 4417>, it is a secret
 _BYTES_ADVICE = (
     "The offsets seem to count UTF-8 bytes. Convert each with len(text.encode()[:offset].decode())."
 )
@@ -26,7 +28,8 @@ def marker_findings(prompt: Prompt, markers: Markers, example: int) -> Iterator[
         severity: Severity = "error"
         end = min(position + 1, len(prompt.text))
         if kind == "unclosed_marker":
-            severity, end = "warning", len(prompt.text)
+            severity = "warning"
+            end = len(prompt.text)
             message = (
                 f"{opening} at character {position} is never closed, so the rest of the text is "
                 f"sensitive. Add {closing} where the secret ends."
@@ -97,8 +100,8 @@ def _lies_after(finding: Finding, edge: int) -> bool:
 def _miscounted(text: str, spans: Sequence[Span], example: int) -> Iterator[Finding]:
     """Spans that leave a secret public if they count UTF-16 units or bytes, and not characters.
 
-    The count whose edges fit the words better is taken to be meant. Where UTF-16 units fit as well
-    as characters, as they may in Chinese, the finding is a warning, which training also refuses.
+    It is an error if only the other count puts every edge between words. Where UTF-16 units just
+    fit no worse than characters, as in Chinese, it is a warning, which training also refuses.
     """
     if not spans or text.isascii():
         return
@@ -107,7 +110,7 @@ def _miscounted(text: str, spans: Sequence[Span], example: int) -> Iterator[Find
     if meant := _if_counted(text, spans, from_utf16(text)):
         advice = UTF16_ADVICE
         if (other := _misfits(text, meant)) <= own:
-            severity = "error" if other < own else "warning"
+            severity = "error" if other == 0 < own else "warning"
     if severity is None and own:
         meant = _if_counted(text, spans, from_utf8(text))
         if meant and not _misfits(text, meant):
@@ -125,9 +128,11 @@ def _miscounted(text: str, spans: Sequence[Span], example: int) -> Iterator[Find
 def _if_counted(
     text: str, spans: Sequence[Span], converted: Callable[[int], int] | None
 ) -> list[Span]:
-    """The spans under another count of units; none if all that they hold is hidden as it is."""
+    """The spans under another count of units; none if it is impossible, or hides no more."""
     if converted is None:
         return []
+    if any(converted(edge) == converted(edge - 1) for span in spans for edge in span if edge):
+        return []  # that edge would lie inside a character
     meant = [(converted(start), converted(end)) for start, end in spans]
     pairs = zip(spans, meant, strict=True)
     is_public = any(text[start : min(end, ours[0])].strip() for ours, (start, end) in pairs)
@@ -158,8 +163,9 @@ def near_misses(prompt: Prompt, markers: Markers, example: int) -> Iterator[Find
     covered = 0
     for start, end in sorted(ends.items()):
         if end > covered:
+            written = _AFTER_THE_WORD.sub("…", prompt.text[start:end])
             message = (
-                f"{prompt.text[start:end]!r} at character {start} looks like a marker but is not "
+                f"{written!r} at character {start} looks like a marker but is not "
                 f"one, so a secret may be left public. Write exactly {markers[0]} and "
                 f"{markers[1]}, or use spans=."
             )
