@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from toolkit.core.errors import InputError
 from toolkit.core.findings import named_kinds
@@ -29,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments[:1] == ["lab"] and arguments[1:] not in (["-h"], ["--help"]):
         # argparse would take the 8888 of `--port 8888` for the folder.
         own = 2 if arguments[1:] and not arguments[1].startswith("-") else 1
-        arguments, for_lab = arguments[:own], arguments[own:]
+        for_lab = arguments[own:]
+        arguments = arguments[:own]
     options = _parser().parse_args(arguments, argparse.Namespace(for_lab=for_lab))
     try:
         return options.run(options)
@@ -118,7 +118,10 @@ def _audit(options: argparse.Namespace) -> int:
         progress=sys.stderr.isatty(),
     )
     encoding = sys.stdout.encoding or "utf-8"
-    printed = "\n  ".join([repr(report), *report.coverage(), *[_AS_FLAGS] * bool(report.counts)])
+    lines = [repr(report), *report.coverage()]
+    if report.counts:
+        lines.append(_AS_FLAGS)
+    printed = "\n  ".join(lines)
     print(printed.encode(encoding, "backslashreplace").decode(encoding))
     for form, path in outputs.items():
         getattr(report, f"save_{form}")(path)
@@ -128,10 +131,13 @@ def _audit(options: argparse.Namespace) -> int:
     return 0
 
 
-def _check_outputs(outputs: Sequence[Path], corpus: Sequence[str], options: Any) -> None:
+def _check_outputs(
+    outputs: Sequence[Path], corpus: Sequence[str], options: argparse.Namespace
+) -> None:
     inputs = {Path(path): "part of the corpus" for path in corpus}
     inputs |= dict.fromkeys(Path(options.tokenizer).glob("tokenizer*"), "part of the tokenizer")
-    inputs |= {options.template: "the template"} if options.template else {}
+    if options.template:
+        inputs[options.template] = "the template"
     for path in (output.expanduser() for output in outputs):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")

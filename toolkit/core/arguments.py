@@ -147,9 +147,8 @@ def checked_spans(
     """
     flat = list(chain.from_iterable(rows))
     try:
-        if not set(map(type, flat)).isdisjoint({set, frozenset, dict, bytes}) or set(
-            map(len, flat)
-        ) - {2}:
+        has_no_order = set(map(type, flat)) & {set, frozenset, dict, bytes}
+        if has_no_order or set(map(len, flat)) - {2}:
             raise TypeError
         numbers = np.fromiter(map(index, chain.from_iterable(flat)), np.int64, 2 * len(flat))
     except (TypeError, OverflowError):
@@ -163,7 +162,8 @@ def checked_spans(
     spans = Ragged.from_lengths(numbers.reshape(-1, 2), lengths_of(rows))
     start, end = spans.values.T
     limit = np.repeat(np.asarray(sizes, np.int64), spans.lengths)
-    for example, position in spans.where((start < 0) | (start > end) | (end > limit)):
+    if (is_wrong := (start < 0) | (start > end) | (end > limit)).any():
+        example, position = next(iter(spans.where(is_wrong)))
         a, b = spans[example][position].tolist()
         fault = "is reversed" if a > b else f"lies outside its {counted(sizes[example], unit)}"
         raise InputError(
@@ -193,7 +193,7 @@ def checked_names(names: Any, argument: str) -> tuple[str, ...]:
 
 
 def plain(value: Any) -> Any:
-    """A copy in built-in types, such as a frame's arrays of messages are not."""
+    """A copy in built-in types. A frame, for one, holds a chat as a NumPy array."""
     if isinstance(value, str):
         return value
     if isinstance(value, dict | Mapping):

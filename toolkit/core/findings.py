@@ -156,7 +156,8 @@ def named_kinds(given: str | Iterable[str], own: Iterable[str] = ()) -> set[str]
     """One kind or several, each of which must be in the table or among a caller's `own`."""
     names = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     known = sorted({*KINDS, *own})
-    for name in (name for name in names if name not in known):
+    if unknown := [name for name in names if name not in known]:
+        name = unknown[0]
         nearest = get_close_matches(str(name), known, 1, cutoff=0)[0]
         raise InputError(
             f"There is no kind of finding {brief(name)}. The nearest is {nearest!r}, and "

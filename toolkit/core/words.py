@@ -18,7 +18,8 @@ def join_words(words: Sequence[str], space_after: Sequence[bool] | None = None) 
     """The text of the words. By default one space stands between them."""
     if space_after is None:
         return " ".join(words)
-    return "".join([x + " " * bool(space) for x, space in zip(words, space_after, strict=True)])
+    pairs = zip(words, space_after, strict=True)
+    return "".join([f"{word} " if space else word for word, space in pairs])
 
 
 def words_as_text(words: Sequence[str]) -> tuple[str, list[Span]]:
@@ -27,15 +28,19 @@ def words_as_text(words: Sequence[str]) -> tuple[str, list[Span]]:
     >>> words_as_text(["a", "heron"])
     ('a heron', [(0, 1), (2, 7)])
     """
-    spans, end = [], -1
+    spans = []
+    start = 0
     for word in words:
-        spans.append((end + 1, end := end + 1 + len(word)))
+        end = start + len(word)
+        spans.append((start, end))
+        start = end + 1
     return join_words(words), spans
 
 
 def locate_words(words: Sequence[str], text: str) -> list[Span] | None:
     """Each word's characters, or None unless the words and white space spell the whole text."""
-    spans, end = [], 0
+    spans = []
+    end = 0
     for word in words:
         start = text.find(word, end)
         if start != end and (start < 0 or not text[end:start].isspace()):
@@ -65,4 +70,4 @@ def utf16_hint(text: str, start: int, end: int, quote: str | None = None) -> str
     if (converted := from_utf16(text)) is None or not 0 <= start <= end:
         return ""
     fits = converted(end) <= len(text) and quote in (None, text[converted(start) : converted(end)])
-    return f" {UTF16_ADVICE}" * fits
+    return f" {UTF16_ADVICE}" if fits else ""

@@ -1,9 +1,9 @@
 """A transform's input as examples, and the findings on what the transform then leaves out."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from toolkit.core.arguments import as_list, check_length, check_text, is_listlike
 from toolkit.core.errors import InputError, described
@@ -20,6 +20,7 @@ from toolkit.records.secrets import fed_parts, has_secret, may_hold_secret, with
 from toolkit.records.tables import Rows, is_table
 from toolkit.records.unread import unread_findings
 
+Read = TypeVar("Read")
 _INPUTS = ("messages", "text", "pair", "completion", "rejected")
 
 
@@ -100,7 +101,8 @@ def _is_spacy_pair(item: Any) -> bool:
     )
 
 
-def _numbered(read: Any, value: Any, number: int) -> Any:
+def _numbered(read: Callable[[Any], Read], value: object, number: int) -> Read:
+    """`read(value)`, with the example's number in its error."""
     try:
         return read(value)
     except InputError as error:
@@ -141,7 +143,8 @@ def _is_a_copy(example: Example, is_chat: bool) -> bool:
     """Data sets often keep a chat's question, or its rendered text, beside its messages."""
     text = (example.text or "").strip()
     said = [str(x.get("content") or "").strip() for x in example.messages or ()]
-    ours, theirs = count_markers(said), count_markers(text)
+    ours = count_markers(said)
+    theirs = count_markers(text)
     if is_chat:
         return theirs <= ours and (any(text in x for x in said) or all(x in text for x in said))
     return ours <= theirs and all(x in text for x in said)
@@ -170,14 +173,15 @@ class Inputs(ByRow):
 
     def _exposes(self, example: Example, text: str) -> bool:
         """Only a tagger, which learns to find them, may read the spans of a `privacy_mask`."""
-        field = dict(example.origin.fields).get("spans") if example.origin and example.spans else ""
-        is_private = field == "privacy_mask" and not self.is_for_a_tagger
-        return is_private or count_markers(text) > 0 or has_secret(example)
+        fields = dict(example.origin.fields) if example.origin else {}
+        if example.spans and fields.get("spans") == "privacy_mask" and not self.is_for_a_tagger:
+            return True
+        return count_markers(text) > 0 or has_secret(example)
 
     def findings(self, texts: Sequence[str], hides_secrets: bool) -> Iterator[Finding]:
         """Secrets that nothing hides, and input that was not read, once for each field.
 
-        `texts` are the rows' own, which also hold what came through other arguments.
+        `texts` has each row's text, which includes what was given in other arguments.
         """
         unread: dict[str, Finding] = {}
         origin = None
@@ -189,7 +193,8 @@ class Inputs(ByRow):
             for name in left_out(example, self.reads):
                 found = Finding("unread_field", "warning", _LEFT_OUT.format(name), Place(row))
                 unread.setdefault(found.message, found)
-            if example.origin != origin and (origin := example.origin):
+            if example.origin is not None and example.origin != origin:
+                origin = example.origin
                 for found in unread_findings(origin):
                     unread.setdefault(found.message, replace(found, place=Place(row)))
         yield from unread.values()

@@ -94,7 +94,7 @@ class Report(ABC):
         ranks = {example: badness(own) for example, own in faults}
         return max(ranks, key=ranks.__getitem__, default=0)
 
-    def _figure_step_(self) -> int | None:
+    def _figure_step(self) -> int | None:
         """The step that `plot` draws by default, if not the main one."""
         return None
 
@@ -158,15 +158,20 @@ class Report(ABC):
             ignore: the kinds of finding to accept, such as `["truncated"]`.
         """
         check_choice("level", level, SEVERITIES)
-        if failure := self._failure_(level, named_kinds(ignore, self._own_kinds_())):
+        if failure := self._failure_(level, named_kinds(ignore, self._own_kinds())):
             raise AssertionError("\n  ".join(failure))
 
     def _failure_(self, level: Severity, ignored: set[str]) -> list[str]:
         """A headline, and a line for each kind at fault; nothing if the report is clean."""
         count, lines = self._faults_(level, ignored)
-        found = count and f"{counted(count, 'finding')} of severity {level} or worse"
-        headline = ". ".join(cause for cause in (self._unchecked_(), found) if cause)
-        return [f"{headline}{':' if lines else '.'}", *lines] if headline else []
+        causes = []
+        if unchecked := self._unchecked_():
+            causes.append(unchecked)
+        if count:
+            causes.append(f"{counted(count, 'finding')} of severity {level} or worse")
+        if not causes:
+            return []
+        return [". ".join(causes) + (":" if lines else "."), *lines]
 
     def _faults_(self, level: Severity, ignored: set[str]) -> tuple[int, list[str]]:
         """How many findings fail, and a line for each kind of them."""
@@ -174,11 +179,11 @@ class Report(ABC):
         return len(found), summarize(found)
 
     def _unchecked_(self) -> str | None:
-        """Why no findings would prove nothing, if that is so."""
+        """What could not be checked, if that makes `assert_clean` fail even with no findings."""
         return None
 
-    def _own_kinds_(self) -> Iterable[str]:
-        """The kinds that it may have, where a user's transform adds to the table of kinds."""
+    def _own_kinds(self) -> Iterable[str]:
+        """The kinds of finding that it may have, since a user's transform may add its own."""
         declaration = self.call and declaration_of(self.call.function)
         return [*(x.kind for x in self.findings), *(declaration.kinds if declaration else ())]
 
@@ -210,7 +215,7 @@ class Report(ABC):
         """
         from toolkit.views.figure import plot
 
-        step = self._figure_step_() if step is None else step
+        step = self._figure_step() if step is None else step
         return plot(self.steps(example), ax, step, panel, width)
 
     def view(self, *, example: int | None = None, step: int | str | None = None) -> "View":
@@ -245,14 +250,18 @@ def digest(array: np.ndarray) -> str:
     >>> digest(np.array([1, 0])) == digest(np.array([True, False]))
     True
     """
-    values, hashed = array.reshape(-1), hashlib.sha256()
-    for start in range(0, len(values), 2**20):  # in parts, since flags grow eightfold
+    values = array.reshape(-1)
+    hashed = hashlib.sha256()
+    for start in range(0, len(values), 2**20):  # in parts, since a bool takes 8 bytes here
         hashed.update(np.ascontiguousarray(values[start : start + 2**20], "<i8").data)
     return hashed.hexdigest()[:8]
 
 
 def unlinked(count: int, example: int | Sequence[int]) -> Places:
-    """Places that link to nothing. One with no range would stand for its whole example."""
+    """Places that link to nothing: their ranges lie past any real token.
+
+    A place with no range would not do, since it stands for its whole example.
+    """
     return Places.of(count, example, tokens=unit_ranges(_FAR + np.arange(count)))
 
 
@@ -262,7 +271,7 @@ def findings_table(
     """A table whose rows each open one of the `findings`."""
 
     def place(finding: Finding) -> Place:
-        """One with no range gets a made-up one, which only the rows of its message share."""
+        """A finding with no range is given a made-up one, so that it links to its own rows."""
         if finding.place != Place(finding.example):
             return finding.place
         token = _FAR + zlib.crc32(ascii(finding.message).encode()) % (_FAR // 2)

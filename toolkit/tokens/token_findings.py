@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def token_findings(
     special_advice: str = _SPLIT_THEM,
     cut_advice: str = "split the text with tk.segment_document",
     trained: str = "",
-    in_answer: Callable[[int], Any] = lambda row: True,
+    in_answer: Callable[[int], np.ndarray | bool] = lambda row: True,
 ) -> list[Finding]:
     """Odd tokens, repaired offsets and truncation.
 
@@ -46,13 +45,17 @@ def token_findings(
 
 def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[Finding]:
     """Unknown tokens, and text that spells a special token."""
-    ids, probe, layout = batch.own_ids, batch.probe, batch.layout
+    ids = batch.own_ids
+    probe = batch.probe
+    layout = batch.layout
     is_odd = ids.like(np.isin(ids.values, probe.special_ids))
     odd = np.unique(ids.rows[is_odd.values]).tolist() if is_odd.values.any() else []
     described = cache(partial(_described, probe, advice))  # the same few come again and again
     for example, offsets in zip(odd, batch.chars_of(odd), strict=True):
-        skipped, kept = int(layout.skipped[example]), int(layout.kept[example])
-        shift, text = int(layout.text_begin[example]) - skipped, batch.texts[example]
+        skipped = int(layout.skipped[example])
+        kept = int(layout.kept[example])
+        shift = int(layout.text_begin[example]) - skipped
+        text = batch.texts[example]
         tokens = np.flatnonzero(is_odd[example][skipped : skipped + kept]) + skipped
         hits = zip(
             tokens.tolist(), ids[example][tokens].tolist(), *offsets[tokens].T.tolist(), strict=True
@@ -60,13 +63,12 @@ def _odd_tokens(batch: TokenBatch, expected: Expected, advice: str) -> Iterator[
         for token, token_id, start, end in hits:
             if expected(example, token, (start, end)):
                 continue
-            chars, columns = (
-                (start, end) if start < end else None,
-                (token + shift, token + shift + 1),
-            )
+            chars = (start, end) if start < end else None
+            columns = (token + shift, token + shift + 1)
             kind, message, cause = described(token_id, text[start:end])
             # There may be millions, and a frozen class's __init__ takes nearly twice as long.
-            place, found = object.__new__(Place), object.__new__(Finding)
+            place = object.__new__(Place)
+            found = object.__new__(Finding)
             vars(place).update(example=example, chars=chars, tokens=columns, words=None)
             vars(found).update(
                 kind=kind, severity="warning", message=message, place=place, cause=cause
@@ -94,7 +96,9 @@ def _repairs(batch: TokenBatch) -> Iterator[Finding]:
         "The tokenizer's offsets for this text are wrong and were repaired here. Other code that "
         "reads them will pick the wrong tokens."
     )
-    for example in [] if batch.repaired is None else np.flatnonzero(batch.repaired).tolist():
+    if batch.repaired is None:
+        return
+    for example in np.flatnonzero(batch.repaired).tolist():
         place = place_of(example, (0, len(batch.texts[example])))
         yield Finding("offsets_repaired", "warning", message, place)
 
@@ -104,7 +108,7 @@ def _truncations(
     also_lost: Callable[[int], Sequence[str]],
     advice: str,
     trained: str,
-    in_answer: Callable[[int], Any],
+    in_answer: Callable[[int], np.ndarray | bool],
 ) -> Iterator[Finding]:
     """One finding for each row that is cut, of the kind that says most about the loss."""
     layout = batch.layout
@@ -112,7 +116,8 @@ def _truncations(
     for example, offsets in zip(examples, batch.chars_of(examples), strict=True):
         kept = layout.kept[example]
         cut = slice(len(offsets) - kept) if layout.skipped[example] else slice(kept, None)
-        kind, lost = "truncated", offsets[cut]
+        kind = "truncated"
+        lost = offsets[cut]
         counts = [counted(len(lost), "token"), *also_lost(example)]
         if trained in batch.columns:
             flags = batch.columns[trained].values[example]

@@ -83,7 +83,9 @@ def record_findings(
                 f'fields={{"{name}": None}}.'
             )
             yield Finding("ignored_marker", "error", message, Place(example))
-    for name in map(shown_name, () if has_given_spans else unread_spans(record)):
+    if has_given_spans:
+        return
+    for name in map(shown_name, unread_spans(record)):
         reading = f'Read it with fields={{"spans": "{name}"}}'
         advice = "Put markers in the chat's messages" if prompt.is_rendered else reading
         message = (

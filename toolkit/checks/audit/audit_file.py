@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -142,7 +142,7 @@ class _SavedTally(BaseModel):
             flagged=[((x.severity, x.kind), np.array(x.indices, np.int64)) for x in self.counts],
             size=self.size or same["lengths"].total() + same["document_lengths"].total() + bad,
             strictness=self.strictness,
-            stricter=self.stricter and self.stricter.tally(),
+            stricter=None if self.stricter is None else self.stricter.tally(),
             **same,
             **{name: getattr(self, name) for name in (*_NAME_SETS, "bad_records", "interrupted")},
         )
@@ -286,7 +286,7 @@ def _screened_record(bad: BadRecord) -> BadRecord:
     return PrivateRecord(bad.source, bad.line, message, bad.message, record=bad.record)
 
 
-def save_csv(path: Any, columns: Mapping[str, Sequence[Any]]) -> None:
+def save_csv(path: Any, columns: Mapping[str, np.ndarray]) -> None:
     stream = io.StringIO()
     rows = ([_as_text(cell) for cell in row] for row in zip(*columns.values(), strict=True))
     csv.writer(stream).writerows([list(columns), *rows])

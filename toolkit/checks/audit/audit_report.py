@@ -12,6 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.checks.audit import audit_file, overview
 from toolkit.checks.audit.audit_file import AuditSettings
@@ -19,29 +20,28 @@ from toolkit.checks.audit.measuring import Auditor
 from toolkit.checks.audit.overview import excerpt, short_location
 from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Tally
 from toolkit.checks.batch.checking import inspect_batch
-from toolkit.checks.tally_report import GradedKind, Mention, TallyReport, in_example
+from toolkit.checks.tally_report import GradedKind, Listing, Mention, TallyReport, in_example
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
 from toolkit.core.places import Place
 from toolkit.core.saving import checked_path, is_same_file
-from toolkit.reports.report import Move, Step
+from toolkit.reports.report import Move, Report, Step
 from toolkit.tokens.probe import Probe, probe_of
 
 _fingerprints: WeakKeyDictionary[Probe, str] = WeakKeyDictionary()
+_COLUMNS = ("record", "source", "line", "severity", "kind", "message", "text")
 
 
 class Audit(TallyReport):
     """What `audit` found. Only `worst` gives the text of a record that may hold a secret."""
 
-    _columns_ = ("record", "source", "line", "severity", "kind", "message", "text")
-    _how_to_list_ = "Raise keep to list them."
-
     def __init__(self, tally: Tally, auditor: Auditor, saved: AuditSettings | None = None) -> None:
-        super().__init__(tally.findings)
         # A rare cause may be common once parts are merged, so its example is kept, but not shown.
-        self._whole, self._tally = tally, tally.listing(tally.common_causes())
-        self._auditor, self._saved = auditor, saved
+        self._whole = tally
+        self._tally = tally.listing(tally.common_causes())
+        self._auditor = auditor
+        self._saved = saved
 
     @property
     def lengths(self) -> Counter[int]:
@@ -90,7 +90,7 @@ class Audit(TallyReport):
 
     def indices(self, *kinds: str) -> list[int]:
         """The number of every record with a finding of these `kinds`, or of any, listed or not."""
-        wanted = named_kinds(kinds, self._own_kinds_()) or self.counts
+        wanted = named_kinds(kinds, self._own_kinds()) or self.counts
         return self._numbers([x for x in self._tally.findings if x[1] in wanted]).tolist()
 
     def clean_indices(
@@ -103,11 +103,12 @@ class Audit(TallyReport):
             ignore: the kinds of finding to accept.
         """
         check_choice("level", level, SEVERITIES)
-        flagged = self._numbers(self._failing_(level, named_kinds(ignore, self._own_kinds_())))
+        ignored = named_kinds(ignore, self._own_kinds())
+        flagged = self._numbers(self._listing.failing(level, ignored))
         return np.delete(np.arange(self._tally.size), flagged).tolist()
 
     def _numbers(self, kinds: Sequence[GradedKind]) -> np.ndarray:
-        gap = "The audit was interrupted" * self.interrupted or min(self._tally.gaps, default="")
+        gap = "The audit was interrupted" if self.interrupted else min(self._tally.gaps, default="")
         if gap:
             raise InputError(
                 f"{gap}, so any list of records would be incomplete. Audit the whole corpus again."
@@ -116,11 +117,13 @@ class Audit(TallyReport):
 
     def merge(self, *others: "Audit") -> "Audit":
         """This audit and the `others`, exactly as if their corpora were joined in that order."""
-        tally, auditor = self._whole, self._auditor
+        tally = self._whole
+        auditor = self._auditor
         for other in others:
             if not isinstance(other, Audit):
                 raise InputError(f"Cannot merge {brief(other)}. Give audits, as in a.merge(b, c).")
-            ours, theirs = self._settings, other._settings
+            ours = self._settings
+            theirs = other._settings
             if not ours.agrees_with(theirs):
                 raise InputError(
                     f"One audit has {ours}, and another has {theirs}. Audit every part with the "
@@ -143,19 +146,22 @@ class Audit(TallyReport):
         super().save_html(self._not_the_corpus(path))
 
     def _not_the_corpus(self, path: str | PathLike[str]) -> Path:
-        """A corpus that was moved with its audit is still known by its records' relative paths."""
+        """The path, if it may be written. An older audit knows only its listed records' files."""
         tally = self._whole
-        records = [*(x.example for x in tally.listed), *tally.bad_records]
-        sources = {record.source for record in records if isinstance(record.source, str)}
+        sources = {x.example.source for x in tally.listed} | {x.source for x in tally.bad_records}
         target = checked_path(path)
-        if any(is_same_file(target, Path(file)) for file in tally.files | sources):
+        if any(is_same_file(target, Path(file)) for file in {*tally.files, *sources} if file):
             raise InputError(f"{target} is part of the corpus. Name another file to write.")
         return target
 
     @cached_property
     def _settings(self) -> AuditSettings:
-        auditor, tokenizer = self._auditor, self._auditor.tokenizer
-        return self._saved or AuditSettings(
+        if self._saved is not None:
+            return self._saved
+        auditor = self._auditor
+        tokenizer = auditor.tokenizer
+        assert tokenizer is not None  # only a loaded audit has none
+        return AuditSettings(
             tokenizer.name_or_path, fingerprint(tokenizer), auditor.limit, auditor.options
         )
 
@@ -166,16 +172,19 @@ class Audit(TallyReport):
             return f"{BROKE_OFF}, so part of the corpus is unchecked"
         return None if self._tally.examples else "The corpus has no examples"
 
-    def _own_kinds_(self) -> Iterable[str]:
+    def _own_kinds(self) -> Iterable[str]:
         declared = (kind for x in self._auditor.transforms for kind in x.declaration.kinds)
         return [*self.counts, *self.checked, *declared]
 
-    def _times_(self, kind: GradedKind) -> str:
-        records = f" in {counted(self._tally.affected[kind], 'record')}"
-        return super()._times_(kind) + ("" if kind == BAD_RECORD else records)
+    @cached_property
+    def _listing(self) -> Listing:
+        return Listing(self._tally.findings, self._mentions(), self._tally.affected)
 
-    def _mentions_(self) -> Iterator[Mention]:
-        """The bad records lead, though their numbers follow those of the examples."""
+    def _table_(self) -> Mapping[str, np.ndarray]:
+        return self._listing.table(_COLUMNS, "Raise keep to list them.")
+
+    def _mentions(self) -> Iterator[Mention]:
+        """Bad records are mentioned first, but are numbered after the listed examples."""
         severity, kind = BAD_RECORD
         for number, bad in enumerate(self._tally.bad_records, len(self._tally.listed)):
             finding = Finding(kind, severity, bad.message, Place(number), bad.record, bad.message)
@@ -199,16 +208,13 @@ class Audit(TallyReport):
         ]
         if tally.examples:
             fits = (f"{name} fits {count:,}" for name, count in sorted(tally.transforms.items()))
-            subwords = f"; {overview.mean(tally.subwords):.2f} subwords a word"
-            subwords *= bool(tally.subwords)
-            lines += [
-                f"{', '.join(fits)}.",
-                f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"
-                f"{subwords}.",
-                *([overview.chat_sentence(tally)] if tally.chat_tokens else []),
-                overview.cut_sentence(tally, self._auditor.limit),
-                overview.listing(tally),
-            ]
+            sizes = f"{counted(tokens, 'token')}, at most {max(self.lengths):,} in an example"
+            if tally.subwords:
+                sizes += f"; {overview.mean(tally.subwords):.2f} subwords a word"
+            lines += [f"{', '.join(fits)}.", f"{sizes}."]
+            if tally.chat_tokens:
+                lines.append(overview.chat_sentence(tally))
+            lines += [overview.cut_sentence(tally, self._auditor.limit), overview.listing(tally)]
         if bad > len(tally.bad_records):
             lines.append(f"Listed: {len(tally.bad_records):,} of {bad:,} bad records.")
         return lines
@@ -218,38 +224,42 @@ class Audit(TallyReport):
         return {name: np.array(sorted(each.items()), np.int64) for name, each in histograms.items()}
 
     def _find_(self) -> Iterator[Finding]:
-        return (x for x in super()._find_() if x.example < len(self._tally.listed))
+        return (x for x in self._listing.findings if x.example < len(self._tally.listed))
 
     def _shown_findings_(self) -> Sequence[Finding]:
-        return sorted(super()._find_(), key=lambda finding: finding.example)
+        return sorted(self._listing.findings, key=lambda finding: finding.example)
 
-    def _figure_step_(self) -> int:
-        return int(self._tally.examples > 0)  # the lengths
+    def _figure_step(self) -> int:
+        return 1 if self._tally.examples else 0  # step 1 has the lengths
 
     def _opening_example_(self) -> int:
         return len(self._tally.listed) if self._tally.bad_records and not self.worst else 0
 
     def _example_names_(self) -> Sequence[str]:
-        """The listed examples, then the bad records. With neither, one stands in for the counts."""
+        """The listed examples, then the bad records. A view needs one name, even with neither."""
         bad = [f"bad record at {short_location(x)}" for x in self._tally.bad_records]
         return [*(excerpt(audited, 60) for audited in self._tally.listed), *bad] or ["no example"]
 
     def _story_(self, example: int) -> list[Step]:
-        counts = self._counts_table_(records=self._tally.affected)
-        found, limit = self._shown_findings_(), self._auditor.limit
+        counts = self._listing.counts_table()
+        found = self._shown_findings_()
+        limit = self._auditor.limit
         return [
             *overview.corpus_steps(self._tally, counts, found, limit, example),
             *self._record_steps(example),
         ]
 
     def _record_steps(self, example: int) -> list[Step]:
-        listed, bad_records = self._tally.listed, self._tally.bad_records
+        listed = self._tally.listed
+        bad_records = self._tally.bad_records
         if example >= len(listed) + len(bad_records):
             return []
         if example >= len(listed):
             where = short_location(bad_records[example - len(listed)])
-            return [self._example_step_(example, f"The record at {where} could not be used.", [])]
-        chosen, steps = listed[example], []
+            sentence = f"The record at {where} could not be used."
+            return [self._listing.example_step(example, sentence, [])]
+        chosen = listed[example]
+        steps = []
         sentence = f"It has {counted(chosen.length, 'token')}."
         if chosen.private is not None:
             sentence += " A withheld example has no steps: find it in .worst, or by its line."
@@ -258,13 +268,15 @@ class Audit(TallyReport):
         else:
             steps = _example_steps(self._auditor, chosen.example, example)
         text = overview.marked_text(chosen, example)
-        return [self._example_step_(example, sentence, [text]), *steps]
+        return [self._listing.example_step(example, sentence, [text]), *steps]
 
 
 def _example_steps(auditor: Auditor, example: Example, number: int) -> list[Step]:
     """Each transform's own story of the example."""
-    results = [auditor.run(transform, [example]) for transform in auditor.plan_for(example)]
-    shapes = [(len(result.tokens), result.tokens.text_starts) for result in results]
+    assert auditor.tokenizer is not None
+    made = [auditor.run(transform, [example]) for transform in auditor.plan_for(example)]
+    shapes = [(len(result.tokens), result.tokens.text_starts) for result in made]
+    results: list[Report] = [*made]
     if example.tokenized is not None:
         results.append(inspect_batch(auditor.tokenizer, example.tokenized))
         shapes.append((1, None))
@@ -281,7 +293,7 @@ def _example_steps(auditor: Auditor, example: Example, number: int) -> list[Step
     return steps
 
 
-def fingerprint(tokenizer: Any) -> str:
+def fingerprint(tokenizer: PreTrainedTokenizerBase) -> str:
     """Equal for tokenizers of one vocabulary that encode a sample alike, under any name."""
     probe = probe_of(tokenizer)
     if probe not in _fingerprints:

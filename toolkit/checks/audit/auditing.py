@@ -25,7 +25,7 @@ from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
 
 _MOST_RECORDS = 4096  # in a chunk
-_MOST_CHARACTERS = 2**21  # in a chunk, were each record padded to the longest
+_MOST_CHARACTERS = 2**21  # in a chunk, counting each record as long as the longest
 
 
 def audit(
@@ -73,15 +73,17 @@ def audit(
         limit = check_integer("max_length, which counts the special tokens,", max_length, least)
     options = {"template": template, "template_options": template_options or None}
     options = {name: value for name, value in options.items() if value is not None}
-    options |= {} if train_on == "assistant" else {"train_on": train_on}
+    if train_on != "assistant":
+        options["train_on"] = train_on
     if count_markers(str(template)) or is_marked(template_options):
         raise InputError(
             "The template or its options seem to mark a secret, and they are saved with the audit. "
             "Put the secret in the records."
         )
     auditor = Auditor(tokenizer, limit, keep, candidates(transforms), options)
-    for transform in auditor.plan_for(Example(messages=[])) if options else ():
-        auditor.run(transform, [])  # Refuse a wrong option once, and not for each record.
+    if options:  # Refuse a wrong option once, and not for each record.
+        for transform in auditor.plan_for(Example(messages=[])):
+            auditor.run(transform, [])
     parts = _on_ray(auditor, source) if engine == "ray" else _tallies(auditor, source._entries_)
     # A path's length says nothing, and a Ray dataset refuses to give one.
     is_countable = (
@@ -129,7 +131,8 @@ def _on_ray(auditor: Auditor, corpus: Corpus) -> Generator[Tally, None, None]:
     """Workers read a Ray dataset's blocks, or a file each, so that only tallies travel."""
     first, *others = corpus._parts_
     if isinstance(first, Rows) and first.is_on_ray:
-        template, rows = replace(first, source=None), 0
+        template = replace(first, source=None)
+        rows = 0
         with closing(
             map_blocks(lambda block: _whole(auditor, replace(template, source=block)), first.source)
         ) as tallies:

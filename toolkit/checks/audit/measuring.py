@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.checks.audit.batch_tally import Flagged, MeasuredBatch, shifted
 from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
@@ -23,6 +24,7 @@ from toolkit.records.secrets import bad_record
 from toolkit.records.transform_input import left_out
 from toolkit.reports.calls import declaration_of
 from toolkit.transforms import built_in
+from toolkit.transforms.result import Result
 
 Transform = Callable[..., Any]
 Plan = tuple[Any, ...]  # declared transforms, in the order in which they run
@@ -57,23 +59,24 @@ def kinds_checked(plan: Iterable[Any], limit: int | None) -> set[str]:
 class Auditor:
     """An audit's settings. It can be sent to another process."""
 
-    tokenizer: Any
+    tokenizer: PreTrainedTokenizerBase | None  # a loaded audit may have none
     limit: int | None
     keep: int
     transforms: Plan
     options: Mapping[str, Any] = field(default_factory=dict)  # for the transforms that take them
 
     def __post_init__(self) -> None:
-        """Private chats and rows of ids are read with a tokenizer's own template, so set it."""
+        """Some checks take no `template`, so it is set on a copy of the tokenizer."""
         if self.tokenizer is not None and isinstance(template := self.options.get("template"), str):
-            self.tokenizer, named = copy.copy(self.tokenizer), self.tokenizer.chat_template
+            self.tokenizer = copy.copy(self.tokenizer)
+            named = self.tokenizer.chat_template
             if not (isinstance(named, dict) and template in named):
                 self.tokenizer.chat_template = template
 
     def plan_for(self, example: Example) -> Plan:
         """The transforms that fit the example. The first gives its length."""
         plan = [x for x in self.transforms if x.declaration.fits(example)]
-        if not plan and example.tokenized is None:  # so that one of them says what it lacks
+        if not plan and example.tokenized is None:  # the fallback's error says what is missing
             return tuple(x for x in self.transforms if x.declaration.is_fallback)
         chosen = [x for x in plan if not x.declaration.is_fallback]
         if len(chosen) in (0, len(plan)):
@@ -81,7 +84,7 @@ class Auditor:
         reads_text = any("text" not in left_out(example, x.declaration.reads) for x in chosen)
         return tuple(chosen if reads_text else plan)
 
-    def run(self, transform: Transform, batch: Sequence[Example]) -> Any:
+    def run(self, transform: Transform, batch: Sequence[Example]) -> Result:
         """The transform's result, cut to the limit where it can be."""
         options = {"max_length": self.limit, "overflow": "truncate", **self.options}
         taken = options.keys() & inspect.signature(transform).parameters
@@ -99,7 +102,8 @@ class Auditor:
                     bad.append(replace(record, record=size))
                     continue
                 try:
-                    groups[self.plan_for(record), record.tokenized is None].append((size, record))
+                    plan = self.plan_for(record)
+                    groups[plan, record.tokenized is None].append((size, record))
                 except TypeError:
                     message = "The example's sentences or relations have no length. Give lists."
                     bad.append(BadRecord(record.source, record.line, message, record=size))
@@ -107,9 +111,11 @@ class Auditor:
             size += group.rows
         measured: list[MeasuredBatch] = []
         for (plan, _), numbered in groups.items():
-            is_apart = any(transform.declaration.one_at_a_time for transform in plan)
-            for batch in [[document] for document in numbered] if is_apart else [numbered]:
-                measured += self._measured_or_refused(plan, batch, bad)
+            if any(transform.declaration.one_at_a_time for transform in plan):
+                for document in numbered:
+                    measured += self._measured_or_refused(plan, [document], bad)
+            else:
+                measured += self._measured_or_refused(plan, numbered, bad)
         sources = {record.source for group in chunk for record in group.records}
         rest = Tally(
             self.keep,
@@ -185,14 +191,15 @@ class Auditor:
 
     def _tokenized(self, example: Example) -> tuple[Audited, list[str]]:
         """A record with ids, checked as a batch of one row, and the kinds that were looked for."""
-        assert example.tokenized is not None
+        assert example.tokenized is not None and self.tokenizer is not None
         report = inspect_batch(self.tokenizer, example.tokenized)
         read = report._reading_
-        # One row with no loss is not a batch with none.
+        # The rest of its real batch may have a loss, so this is said of the row alone.
         findings = [
             row_without_loss(0) if x.kind == "no_trained_tokens" else x for x in report.findings
         ]
-        ids, limit = read.ids[read.real].tolist(), self.limit
+        ids = read.ids[read.real].tolist()
+        limit = self.limit
         if limit is not None and len(ids) > limit:
             message = (
                 f"The row has {counted(len(ids), 'token')}, and truncating it to {limit:,} would "
@@ -200,13 +207,13 @@ class Auditor:
             )
             findings.append(Finding("truncated", "warning", message, Place(0)))
         text = read.tokenizer.decode([x for x in ids if 0 <= x < read.probe.size])
-        kinds = [*report.checked, *["truncated"] * (limit is not None)]
+        kinds = report.checked if limit is None else [*report.checked, "truncated"]
         return Audited(example, text, len(ids), findings), kinds
 
     def _add_findings(
-        self, found: FindingsByRow, transform: Any, first: Any, batch: list[Example]
+        self, found: FindingsByRow, transform: Any, first: Result, batch: list[Example]
     ) -> None:
-        """Those of a further transform, placed in the first one's texts."""
+        """Add the findings of a further transform, placed in the first one's texts."""
         rows: Sequence[int] = range(len(batch))
         is_implied = transform.declaration.is_implied
         if is_implied and first.tokens.words is not None:  # the first one has placed each word
@@ -244,9 +251,10 @@ def _chunk_tally(
     return total + replace(rest, affected=affected, flagged=indices, strictness=strictness)
 
 
-def _findings(result: Any) -> Iterator[tuple[int, Finding]]:
+def _findings(result: Result) -> Iterator[tuple[int, Finding]]:
     """Each finding, with its example. Tags are judged apart, by the whole corpus's scheme."""
-    starts, examples = result.tokens.text_starts, result.tokens.example_ids
+    starts = result.tokens.text_starts
+    examples = result.tokens.example_ids
     for finding in result._find_():
         if finding.kind == "illegal_tags":
             continue

@@ -1,5 +1,6 @@
 """The steps and sentences of an audit: those about the whole corpus, and an example's text."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -110,7 +111,7 @@ def _listed_table(listed: Sequence[Audited]) -> Table:
 
 
 def _cause_table(tally: Tally, listed: Sequence[Finding]) -> Table:
-    """A row opens the first finding with its cause. An old file may have only one of its kind."""
+    """A row opens the first listed finding with its cause, or else another of its kind."""
     first: dict[Cause, Finding] = {cause_of(x): x for x in reversed(listed)}
     rows: list[tuple[str, int, str, Finding]] = []
     common = tally.common_causes()
@@ -133,13 +134,13 @@ def what_was_read(tally: Tally) -> list[str]:
         ", ".join(sorted(x)) for x in (tally.formats, tally.fields, tally.unread)
     )
     return [
-        f"Read as {formats}{fields and ': '}{fields}.",
+        f"Read as {formats}: {fields}." if fields else f"Read as {formats}.",
         f"Not read: {unread}." if unread else "No field was left unread.",
     ]
 
 
 def _coverage(tally: Tally, counts: Table, example: int) -> Step:
-    """A kind that was found opens what its row of `counts` does."""
+    """The kinds that were looked for. The row of one that was found opens its first finding."""
     kinds = sorted(tally.checked)
     totals = [sum(n for (_, found), n in tally.findings.items() if found == x) for x in kinds]
     opens = {kind: counts.places[row] for row, kind in enumerate(counts.columns["kind"])}
@@ -158,8 +159,9 @@ def short_location(listed: Audited | BadRecord) -> str:
 
 def _lengths(tally: Tally, limit: int | None, example: int) -> Step:
     longest = max(tally.lengths + tally.document_lengths)
-    width = 1 << max(-(-longest // _BARS) - 1, 0).bit_length()  # so that 512 ends a bar
-    count = max(-(-longest // width), 1)
+    # A bar's width is a power of two, so that a bar ends at a usual limit such as 512.
+    width = 2 ** max(math.ceil(longest / _BARS) - 1, 0).bit_length()
+    count = max(math.ceil(longest / width), 1)
 
     def binned(lengths: Counter[int]) -> np.ndarray:
         bars = np.zeros(count, np.int64)
@@ -256,7 +258,8 @@ def _roles(tally: Tally, example: int) -> Step:
 
 
 def _bad_records(tally: Tally) -> Step:
-    listed, total = tally.bad_records, tally.findings[BAD_RECORD]
+    listed = tally.bad_records
+    total = tally.findings[BAD_RECORD]
     columns = {
         "where": [short_location(record) for record in listed],
         "cause": [record.message for record in listed],

@@ -215,12 +215,12 @@ def worst(examples: Iterable[Audited], keep: int, causes: Collection[Cause]) -> 
 
 
 def _file_order(bad: BadRecord) -> tuple[str, int, int, str]:
-    """A fault of the whole file has no line, and leads."""
+    """A fault of the whole file has no line, and comes first."""
     return bad.source or "", -1 if bad.line is None else bad.line, bad.record or 0, bad.message
 
 
 def shortest(causes: Counter[Cause]) -> Counter[Cause]:
-    """Each kind's shortest causes. Keeping the commonest would make counts hang on the order."""
+    """Each kind's shortest causes. Which are the commonest so far would depend on the order."""
     return _first_of_each_kind(causes, MOST_CAUSES, lambda cause: len(cause[2]))
 
 

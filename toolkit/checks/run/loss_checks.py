@@ -17,8 +17,11 @@ from toolkit.core.places import NONE, Place
 from toolkit.masks.user_batch import LOSS_MASKS, read_batch
 from toolkit.masks.user_mask import after_last, following, previous
 from toolkit.proofs.loss import HeardCall, Tap, head_of, target_fits, trained_positions
+from toolkit.tokens.loading import TokenizerLike
 
-_GOOD_FIT, _EXACT_FIT, _CLEAR_LEAD = 0.9, 0.999, 0.2
+_GOOD_FIT = 0.9
+_EXACT_FIT = 0.999
+_CLEAR_LEAD = 0.2
 _UNDERFLOWS = 0.999  # a label this likely may get no gradient at all in float16
 
 
@@ -30,9 +33,14 @@ class LossMeter:
         calls_model: whether the checks may call the model themselves.
     """
 
-    def __init__(self, tokenizer: Any, trials: Trials, sample: int, *, calls_model: bool) -> None:
-        self.tokenizer, self.trials, self.sample = tokenizer, trials, sample
-        self.calls_model, self.head = calls_model, head_of(trials.model)
+    def __init__(
+        self, tokenizer: TokenizerLike, trials: Trials, sample: int, *, calls_model: bool
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.trials = trials
+        self.sample = sample
+        self.calls_model = calls_model
+        self.head = head_of(trials.model)
         self.batches = self.targets = 0
         self.obstacle = ""  # why a batch with token labels was not measured
 
@@ -77,12 +85,13 @@ class LossMeter:
         )
 
     def _taps(self, inputs: dict[str, Any], calls: Sequence[HeardCall]) -> list[Tap]:
-        """Those that have a state for each of the batch's positions."""
+        """The calls' taps that have a state for each of the batch's positions."""
         has_decoder = self.trials.traits is None or self.trials.traits.encoder_decoder
         table = inputs.get("labels" if has_decoder else "input_ids")
         if table is None or table.ndim != 2:
             return []
-        (rows, width), taps = table.shape, []
+        rows, width = table.shape
+        taps = []
         for tap in (tap for call in calls for tap in call.taps):
             if len(tap.states) == rows and tap.states.shape[1] >= width - 1:
                 # A tuned prompt's states come first, and a loss may leave out the last token.
@@ -99,7 +108,8 @@ class LossMeter:
 
     def _implied_labels(self, inputs: dict[str, Any], gradient: np.ndarray) -> dict[str, Any]:
         """A loss that is computed outside the model shows its labels only by its gradient."""
-        real, trained = read_batch(self.tokenizer, inputs).real, previous(gradient)
+        real = read_batch(self.tokenizer, inputs).real
+        trained = previous(gradient)
         if not (gradient & ~real).any():  # a row's last token may be trained on one that is not fed
             trained &= real
         ids = inputs["input_ids"]
@@ -117,7 +127,12 @@ class LossMeter:
         return found
 
     def _wrong_targets(
-        self, read: Reading, taps: list[Tap], gradient: np.ndarray, targets: Any, known: set[int]
+        self,
+        read: Reading,
+        taps: list[Tap],
+        gradient: np.ndarray,
+        targets: np.ndarray,
+        known: set[int],
     ) -> Iterator[Finding]:
         size = getattr(self.head, "out_features", 0)
         rows, columns = np.nonzero(gradient & (targets >= 0) & (targets < size))
@@ -133,34 +148,38 @@ class LossMeter:
             return
         fits = max(tables, key=lambda x: np.nan_to_num(x).max(axis=1).sum())
         own = fits[np.arange(len(chosen)), candidates.searchsorted(targets[cells])]
-        fits, is_read = np.nan_to_num(fits), ~np.isnan(own)
+        fits = np.nan_to_num(fits)
+        is_read = ~np.isnan(own)
         best = fits.max(axis=1)
         usual = np.median(best[is_read]) if is_read.any() else 0
         wrong = (best > _GOOD_FIT) & (best - own > _CLEAR_LEAD)
-        self.targets += int(is_read.sum()) * bool(usual > _GOOD_FIT)
+        if usual > _GOOD_FIT:
+            self.targets += int(is_read.sum())
         # Another loss, such as distillation, fits a wrong token here and there.
         if usual < _EXACT_FIT and 2 * wrong.sum() <= is_read.sum():
             return
         for n in np.flatnonzero(wrong):
             if (row := int(cells[0][n])) not in known:
                 known.add(row)
-                column, pair = int(cells[1][n]), [candidates[fits[n].argmax()], targets[cells][n]]
+                column = int(cells[1][n])
+                pair = [candidates[fits[n].argmax()], targets[cells][n]]
                 found, label = (label_texts(read, [int(x)], None)[0] for x in pair)
                 is_own = read.task == "next" and pair[0] == read.ids[row, column]
+                target = f"{found!r}, its own token" if is_own else repr(found)
                 message = (
-                    f"Measured: position {column} is trained toward {found!r}"
-                    f"{', its own token' * bool(is_own)}, and not toward its label {label!r}. "
-                    "Check how the loss shifts its logits and its labels."
+                    f"Measured: position {column} is trained toward {target}, and not toward its "
+                    f"label {label!r}. Check how the loss shifts its logits and its labels."
                 )
                 yield _finding(read, message, row, column)
 
 
 def _excused(read: Reading) -> np.ndarray:
     """Labelled positions that a right loss may skip."""
-    excused, half = np.zeros(read.trained.shape, bool), len(read.ids) // 2
-    if read.sampled_from is not None:  # no advantage, or a clipped ratio
+    excused = np.zeros(read.trained.shape, bool)
+    half = len(read.ids) // 2
+    if read.sampled_from is not None:  # a rollout may have no advantage, or a clipped ratio
         return ~excused
-    if read.task == "next" and read.shares_prompts:  # LD-DPO reads as much of each answer
+    if read.task == "next" and read.shares_prompts:  # LD-DPO stops at the shorter answer
         counts = following(read.trained).cumsum(axis=1)
         return counts > np.tile(np.minimum(counts[:half, -1:], counts[half:, -1:]), (2, 1))
     return excused
@@ -169,10 +188,12 @@ def _excused(read: Reading) -> np.ndarray:
 def _positions(read: Reading, gradient: np.ndarray, named: np.ndarray) -> Iterator[Finding]:
     differs = gradient != named
     if read.task == "next" and (read.shares_prompts or "label" in read.inputs):
-        differs &= gradient.any(axis=1, keepdims=True)  # an answer may be ranked well enough
+        # In preference training, a row may rightly get no gradient.
+        differs &= gradient.any(axis=1, keepdims=True)
     for place, first, _ in flagged(differs):
         row = place.example
-        extra, missing = int((differs & gradient)[row].sum()), int((differs & named)[row].sum())
+        extra = int((differs & gradient)[row].sum())
+        missing = int((differs & named)[row].sum())
         message = (
             f"Measured: the loss trains {counted(extra, 'position')} that the labels leave out, "
             f"and skips {missing:,} that they name, first at position {first}. Check how it shifts "
@@ -189,7 +210,7 @@ def _with_open_ends(report: BatchReport, gradient: np.ndarray) -> BatchReport:
 
 def _finding(read: Reading, message: str, row: int, position: int) -> Finding:
     """Placed at the label: a language model's position is trained on the next one."""
-    token = position + (read.task == "next")
+    token = position + 1 if read.task == "next" else position
     is_placed = read.task != "target" and token < read.ids.shape[1]
     place = Place(row, tokens=(token, token + 1) if is_placed else None)
     return Finding("loss_differs", "warning", message, place)

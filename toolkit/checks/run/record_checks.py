@@ -13,6 +13,7 @@ from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.checks.batch.chat_checks import free_tokens
 from toolkit.checks.batch.expectations import differing_answer, differing_labels
@@ -45,7 +46,7 @@ class Part(NamedTuple):
 
 
 def record_parts(read: Reading, items: int) -> list[list[Part]]:
-    """What one record each may fill: a document, or two rows if the `items` gave twice as many."""
+    """The parts of each record: a document, or two rows if there are twice as many as `items`."""
     rows = [Part(row, np.flatnonzero(real)) for row, real in enumerate(read.real)]
     if len(rows) == 2 * items:
         return [rows[number::items] for number in range(items)]
@@ -66,8 +67,12 @@ def own_example(item: Any) -> Example | None:
 class Comparer:
     """Compares parts of batches with examples. `template` is the trainer's own, if it has one."""
 
-    def __init__(self, tokenizer: Any, template: str | None, label_ids: Mapping[str, int]) -> None:
-        self.tokenizer, self.template, self.label_ids = tokenizer, template, label_ids
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, template: str | None, label_ids: Mapping[str, int]
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.template = template
+        self.label_ids = label_ids
         self.checked: set[str] = set()
         self.rows_are_ours: bool | None = None  # whether any had the ids that we give its record
         self._classes: dict[int | str, Counter[int]] = defaultdict(Counter)  # fed for each label
@@ -94,7 +99,11 @@ class Comparer:
     def differences(
         self, read: Reading, parts: list[Part], example: Example, *, is_source: bool
     ) -> Found:
-        """A data set's own columns may not be what was tokenized, so there a change is an info."""
+        """How a record's rows differ from it.
+
+        A data set's own columns may not be what was tokenized, so a change is only an info unless
+        the record is from a source that the user gave.
+        """
         result = None if has_secret(example) else self.encoded([example])
         feed: Any = result and result._feed_()
         self.checked |= {"truncated"}
@@ -125,7 +134,8 @@ class Comparer:
                 yield Finding(own.kind, severity, own.message, Place(parts[0].row))
 
     def _labels(self, read: Reading, part: Part, feed: Any, side: int, is_chat: bool) -> Found:
-        (row, columns), ids = part, feed.tokens.ids[side]
+        row, columns = part
+        ids = feed.tokens.ids[side]
         size = min(len(columns), len(ids)) - 1  # the last may be a stop token, or a cut
         columns = columns[:size]
         task = "tags" if feed.tokens.words is not None else "next"
@@ -135,7 +145,8 @@ class Comparer:
             return
         assert read.labels is not None
         self.checked.add("labels_differ")
-        fed, right = read.labels[row, columns], feed.tokens.real(feed.labels)[side][:size]
+        fed = read.labels[row, columns]
+        right = feed.tokens.real(feed.labels)[side][:size]
         free = np.zeros(read.ids.shape[1], bool)
         if task == "tags":
             free[columns] = right == NONE  # later subwords may be labelled too
@@ -190,12 +201,15 @@ class Comparer:
         self.checked.add("labels_differ")
         label, fed = found
         usual = {name: counts.most_common(1)[0][0] for name, counts in self._classes.items()}
-        right, why = usual[label], "most records with that label are fed as"
+        right = usual[label]
+        why = "most records with that label are fed as"
         if isinstance(label, str) and label in self.label_ids:
-            right, why = self.label_ids[label], "the model's label2id gives it"
+            right = self.label_ids[label]
+            why = "the model's label2id gives it"
         elif isinstance(label, int) and len({*usual.values()}) == 1 < len(usual):
-            right, why = label, "so are most records of every label. It should be"
-        # If the record has a right row too, this one is that of another record, much like it.
+            right = label
+            why = "so are most records of every label. It should be"
+        # If the record also has a row with the right class, this row is from a similar record.
         if fed != right and (id(example), right) not in self._rows:
             fault = f"The record's label {brief(label)} is fed as class {fed}, but {why} {right}."
             yield Finding("labels_differ", "warning", f"{fault} {_IN_STEP}", Place(part.row))
@@ -210,7 +224,8 @@ class Comparer:
         except InputError:  # a source's audit names the cause
             return
         row, columns = part
-        fed, whole = read.ids[row, columns].tolist(), result.input_ids[0].tolist()
+        fed = read.ids[row, columns].tolist()
+        whole = result.input_ids[0].tolist()
         if (skipped := _skipped(fed[: len(fed) - len(read.probe.suffix)], whole)) is None:
             return
         none, *edges = np.stack([result.start_positions, result.end_positions], axis=1).tolist()
@@ -225,7 +240,7 @@ class Comparer:
 
 
 def _is_made_a_chat(example: Example) -> bool:
-    """Whether we made its messages from an instruction or a question, as others may not."""
+    """Whether we made its messages from an instruction or a question. A user's may differ."""
     return bool(_fields(example) & {"instruction", "question"})
 
 
@@ -235,7 +250,8 @@ def _fields(example: Example) -> set[str]:
 
 def _label_and_class(read: Reading, part: Part, example: Example) -> tuple[int | str, int] | None:
     """A record's own label, and the class that its row is fed; None unless there are both."""
-    label, fed = (example.origin or Origin()).label, read.inputs.get("labels")
+    label = (example.origin or Origin()).label
+    fed = read.inputs.get("labels")
     if label is None or fed is None or fed.shape != (len(read.ids),) or fed.is_floating_point():
         return None
     # A table's cell holds a number as text.
@@ -259,7 +275,8 @@ def texts_of_record(example: Example, side: int = 0) -> list[str]:
     answer = example.rejected if side else example.messages or example.completion
     found = [example.text or " ".join(example.words or ()), example.pair]
     found += [answer] if isinstance(answer, str) else [x.get("content") for x in answer or ()]
-    texts, breaks = (x for x in found if isinstance(x, str)), [*MARKERS]
+    texts = [x for x in found if isinstance(x, str)]
+    breaks = [*MARKERS]
     if _is_made_a_chat(example):  # an instruction was joined to its input
         breaks.append("\n\n")
     return [part for text in texts for part in re.split("|".join(breaks), text) if part.strip()]
@@ -322,7 +339,8 @@ def _edge_of(part: Part) -> Place:
 
 
 def _chat_ids(read: Reading, part: Part, ids: np.ndarray, severity: Severity) -> Found:
-    (row, columns), right = part, ids.tolist()
+    row, columns = part
+    right = ids.tolist()
     fed = read.text_ids[row, columns].tolist()
     if fed == right[: len(fed)] and read.probe.blank(ids[len(fed) :]).all():
         return

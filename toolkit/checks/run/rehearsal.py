@@ -17,17 +17,18 @@ from toolkit.proofs.loss import HeardCall, listening
 from toolkit.tokens.loading import quiet_hub
 
 _SCALES = [2.0**power for power in range(16, -1, -4)]  # as a GradScaler backs off
-_SMALL_BUFFER = 2**20  # running statistics are, and quantized weights are not
+_SMALL_BUFFER = 2**20  # entries: running statistics have fewer, and quantized weights more
 
 
 class StepFails(Exception):
-    """Says why."""
+    """The trainer's step cannot run, and the message says why."""
 
 
 @contextmanager
 def aligned_special_tokens(trainer: Any) -> Iterator[None]:
     """`train` first copies the tokenizer's special tokens into the model's configuration."""
-    model, owner = trainer.model, trainer.processing_class
+    model = trainer.model
+    owner = trainer.processing_class
     has_tokens = hasattr(getattr(owner, "tokenizer", owner), "all_special_ids")
     with untouched(*(getattr(model, name, None) for name in ("config", "generation_config"))):
         if has_tokens and hasattr(model, "config"):
@@ -45,21 +46,22 @@ def checkpoints(trainer: Any) -> bool:
 def mixed_precision(trainer: Any, *, applies: bool = True) -> Iterator[None]:
     """What accelerate does to a model's `forward`, and only inside `train`."""
     model = unwrapped(trainer.model)
-    with evaluating(model):  # which puts it back
+    with evaluating(model):  # which restores `forward` afterwards
         if applies and trainer.accelerator.native_amp:
             model.forward = convert_outputs_to_fp32(trainer.accelerator.autocast()(model.forward))
         yield
 
 
 def has_own_step(trainer: Any) -> bool:
-    """Whether its `training_step` goes round both `compute_loss` and the step that it inherits."""
+    """Whether its `training_step` calls neither `compute_loss` nor the step that it inherits."""
     code = inspect.unwrap(trainer.training_step).__code__
     return not {"training_step", "compute_loss"} & {*code.co_names}
 
 
 def prepared(trainer: Any, batch: Any, *, is_training: bool) -> Any:
     """The batch as the step gets it. Anything but a mapping may set off a generation."""
-    model, was_training = trainer.model, trainer.model.training
+    model = trainer.model
+    was_training = model.training
     model.training = is_training
     try:
         return trainer._prepare_inputs(batch) if isinstance(batch, Mapping) else batch
@@ -78,7 +80,8 @@ def rehearse(trainer: Any, inputs: Any) -> list[HeardCall]:
     is_scaled = trainer.accelerator.scaler is not None
     if is_scaled and any(x.dtype == torch.float16 for x in weights):
         raise StepFails("fp16=True cannot train float16 weights. Load the model in float32.")
-    for scale in _SCALES if is_scaled else [1.0]:
+    scales = _SCALES if is_scaled else [1.0]
+    for scale in scales:
         calls: list[HeardCall] = []
         with mixed_precision(trainer), _training(trainer, model), listening(model, calls.append):
             sizes = _gradient_sizes(_loss(trainer, model, inputs) * scale, weights)
@@ -94,7 +97,7 @@ def rehearse(trainer: Any, inputs: Any) -> list[HeardCall]:
 
 @contextmanager
 def _training(trainer: Any, model: Any) -> Iterator[None]:
-    """Only for inside `evaluating`, which puts each module back."""
+    """Training mode. Use it only inside `evaluating`, which restores each module afterwards."""
     for module in model.modules():
         for name, buffer in list(module.named_buffers(recurse=False, remove_duplicate=False)):
             setattr(module, name, buffer.clone() if buffer.numel() < _SMALL_BUFFER else buffer)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.checks.batch.id_checks import placeholder_ids
 from toolkit.core.errors import InputError, brief
@@ -28,7 +29,8 @@ from toolkit.tokens.chats.template import MARKUP, Template
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer, quiet_hub
 from toolkit.tokens.probe import Probe, probe_of
 
-# Of the usual distance from the mean. In seven real checkpoints, no used token is within 0.1.
+# An embedding is blank if it lies this near to zero or to the mean, as a share of the median
+# distance from the mean. In seven real checkpoints, no used token comes within 0.1.
 _BLANK = 0.01
 _TEXTS = (
     "The ferry left at 10:45, and it's late.",
@@ -58,14 +60,14 @@ def inspect_model(
 
 def check_serving(
     model: Any,
-    tokenizer: Any,
+    tokenizer: TokenizerLike,
     *,
     stop_ids: Collection[int] | None = None,
     seen_ids: Collection[int] | None = None,
     texts: Sequence[str] = (),
     folder: str | None = None,
 ) -> "ModelReport":
-    """The same for a loaded model, and for a run that is about to train it.
+    """The checks of `inspect_model`, for a loaded model or for a run that is about to train it.
 
     Args:
         stop_ids: those that will stop `generate`. By default, those that stop it now.
@@ -74,8 +76,10 @@ def check_serving(
         texts: what should get the same ids from each form of the tokenizer; by default, samples.
         folder: where the model was loaded from, if the tokenizer there is the one that is served.
     """
-    model, loaded = unwrapped(model), load_tokenizer(tokenizer)
-    template, probe = Template(loaded), probe_of(loaded)
+    model = unwrapped(model)
+    loaded = load_tokenizer(tokenizer)
+    template = Template(loaded)
+    probe = probe_of(loaded)
     borders = Borders(template)
     written = borders.opening("system") + borders.sample() if template else ""
     stops = {borders.stop(role, None).text for role in ("assistant", "call") if template} - {""}
@@ -121,7 +125,8 @@ def _finding(kind: str, message: str, severity: Severity = "warning") -> Finding
 
 def _named(probe: Probe, ids: Sequence[int]) -> str:
     names = [f"{piece} ({x})" for piece, x in zip(probe.pieces(ids[:5]), ids, strict=False)]
-    return ", ".join(names) + f" and {len(ids) - 5:,} more" * (len(ids) > 5)
+    more = f" and {len(ids) - 5:,} more" if len(ids) > 5 else ""
+    return ", ".join(names) + more
 
 
 def _generates(model: Any) -> bool:
@@ -169,7 +174,8 @@ def _blank_tokens(
     model: Any, probe: Probe, used: set[int], ends: set[int], will_train: bool
 ) -> Iterator[Finding]:
     """Rows are read by calling the layers, so that what an adapter adds to them counts."""
-    layer, head = model.get_input_embeddings(), model.get_output_embeddings()
+    layer = model.get_input_embeddings()
+    head = model.get_output_embeddings()
     every = torch.arange(len(embeddings_of(model)), device=device_of(model))
     padding = {getattr(module, "padding_idx", None) for module in layer.modules()}  # meant to be 0
 
@@ -185,10 +191,12 @@ def _blank_tokens(
         # A few random directions keep the rows' distances, in a small part of their memory.
         draw = partial(torch.randn, generator=torch.Generator().manual_seed(0))
         weights = draw(layer(every[:1])[0].shape[-1], 32).to(every.device)
-        part, blank = "embedding", _blank(layer, embedded, used - padding, will_train)
+        part = "embedding"
+        blank = _blank(layer, embedded, used - padding, will_train)
         if not blank and ends and hasattr(head, "in_features"):
             states = draw(32, head.in_features).to(every.device, model.dtype)
-            part, blank = "row in the output layer", _blank(head, scored, ends, will_train)
+            part = "row in the output layer"
+            blank = _blank(head, scored, ends, will_train)
     if blank:
         effect = "this run cannot train it" if will_train else "the model has not learned it"
         message = (
@@ -228,10 +236,11 @@ def _other_vocabulary(model: Any, probe: Probe, texts: list[str]) -> Iterator[Fi
 
 
 def _other_ids(
-    model: Any, tokenizer: Any, texts: list[str], folder: str | None
+    model: Any, tokenizer: PreTrainedTokenizerBase, texts: list[str], folder: str | None
 ) -> Iterator[Finding]:
     """The first way in which a server would give the model other ids than `tokenizer` does."""
-    probe, name = probe_of(tokenizer), tokenizer.name_or_path
+    probe = probe_of(tokenizer)
+    name = tokenizer.name_or_path
     try:
         served = _as_served(model, tokenizer, folder)
     except Exception as error:  # saving and loading each fail in their own ways
@@ -251,7 +260,8 @@ def _other_ids(
         )
     elif path := saved_file(name, "tokenizer.json"):
         # What the user changed on purpose, such as new tokens or a prefix space, is no fault.
-        plain, own = probe_of(load_tokenizer(name)).steady, Tokenizer.from_file(path)
+        plain = probe_of(load_tokenizer(name)).steady
+        own = Tokenizer.from_file(path)
         own.no_padding()
         own.no_truncation()
         parts = (part for text in texts for part in re.split(MARKUP, text))
@@ -265,11 +275,13 @@ def _other_ids(
             yield _finding("tokenizer_differs", message)
 
 
-def _as_served(model: Any, tokenizer: Any, folder: str | None) -> Any:
+def _as_served(
+    model: Any, tokenizer: PreTrainedTokenizerBase, folder: str | None
+) -> PreTrainedTokenizerBase:
     if folder is not None and saved_file(folder, "tokenizer_config.json"):
         return load_tokenizer(saved_tokenizer(folder))
 
-    def reloaded() -> Any:
+    def reloaded() -> PreTrainedTokenizerBase:
         with TemporaryDirectory() as scratch, quiet_hub():
             deepcopy(model.config).save_pretrained(scratch)  # it may decide the tokenizer's class
             tokenizer.save_pretrained(scratch)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from toolkit.core.example import Example, as_group
 from toolkit.readers.read import Corpus
 from toolkit.tokens.probe import probe_of
 
-_CANDIDATES, _CHUNK = 32, 256
-_FEW_RUNS = 10  # with fewer, a prompt or another letter case can leave none of them
+_CANDIDATES = 32  # the most examples that one row is compared with
+_CHUNK = 256  # examples that are encoded at once
+_FEW_RUNS = 10  # a record with fewer may lose all its runs to a prompt or to another letter case
 
 
 class SourceIndex:
@@ -27,22 +27,25 @@ class SourceIndex:
     def __init__(self, corpus: Corpus, comparer: Comparer) -> None:
         records = enumerate(as_group(entry).records for entry in corpus._entries_())
         found = [(n, x) for n, own in records for x in own if isinstance(x, Example)]
-        self.numbers, self.examples = [n for n, _ in found], [x for _, x in found]
+        self.numbers = [number for number, _ in found]
+        self.examples = [example for _, example in found]
         self._probe = probe_of(comparer.tokenizer)
         chunks = (self.examples[n : n + _CHUNK] for n in range(0, len(found), _CHUNK))
         self._runs = [self._runs_of(x) for chunk in chunks for x in self._rows(comparer, chunk)]
         runs = np.concatenate([np.zeros(0, np.int64), *self._runs])
         order = runs.argsort(kind="stable")
         owners = np.repeat(np.arange(len(found), dtype=np.int32), [*map(len, self._runs)])
-        self._table, self._owners = runs[order], owners[order]
-        self._is_seen, self._is_found = np.zeros(len(runs), bool), np.zeros(len(found), bool)
+        self._table = runs[order]
+        self._owners = owners[order]
+        self._is_seen = np.zeros(len(runs), bool)
+        self._is_found = np.zeros(len(found), bool)
         self.pieces: dict[int, set[int]] = defaultdict(set)
         self._asked = self._looked_up = self._mixed = 0
 
-    def _rows(self, comparer: Comparer, examples: list[Example]) -> list[list[Any]]:
+    def _rows(self, comparer: Comparer, examples: list[Example]) -> list[list[list[int]]]:
         """The rows of ids that each example should give."""
         if all(x.messages for x in examples) and (result := comparer.encoded(examples)):
-            rows: list[list[Any]] = [[] for _ in examples]
+            rows: list[list[list[int]]] = [[] for _ in examples]
             for number, ids in zip(
                 result.tokens.example_ids, result.tokens.ids.tolist(), strict=True
             ):
@@ -54,13 +57,14 @@ class SourceIndex:
         given = [examples[0].tokenized["input_ids"]] if examples[0].tokenized and not texts else []
         return [[*given, *(self._probe.ids(x + text) for text in texts for x in ("", " "))]]
 
-    def _runs_of(self, rows: Sequence[Any]) -> np.ndarray:
+    def _runs_of(self, rows: Sequence[Sequence[int]]) -> np.ndarray:
+        """Each distinct run of three ids as one number. A special token or an edge counts as 0."""
         ids = np.concatenate([[0, 0], *(np.append(np.add(row, 1), [0, 0]) for row in rows)])
         ids = np.where(np.isin(ids - 1, self._probe.special_ids), 0, ids).astype(np.int64)
         return np.setdiff1d(ids[:-2] << 42 | ids[1:-1] << 21 | ids[2:], [0])
 
     def find(self, read: Reading, parts: list[Part]) -> list[int]:
-        """The examples that share the most runs. Of equal ones, each comes first in its turn."""
+        """The examples that share the most runs. Among equals, one not yet found comes first."""
         self._asked += 1
         runs = self._runs_of([row for part in parts for row in ids_of_part(read, part)])
         starts, ends = (self._table.searchsorted(runs, side) for side in ("left", "right"))
@@ -79,8 +83,10 @@ class SourceIndex:
         top = max(scores.values())
         equals = sorted((x for x in scores if scores[x] == top), key=self._is_found.__getitem__)
         best = equals[0]
-        self._is_found[best], self._looked_up = True, self._looked_up + 1
-        self._mixed += bool(read.real[parts[0].row].all() and shared[best] < 0.9 * len(known))
+        self._is_found[best] = True
+        self._looked_up += 1
+        if read.real[parts[0].row].all() and shared[best] < 0.9 * len(known):
+            self._mixed += 1
         self.pieces[best].add(hash(runs.tobytes()))
         return equals
 
@@ -105,7 +111,8 @@ class SourceIndex:
         is_short = np.array([len(x) < _FEW_RUNS for x in seen], bool)
         numbers = np.array(self.numbers, np.int64)[lost]
         if self.is_stream:
-            numbers, is_doubtful = numbers[~is_contained], is_short[~is_contained]
+            numbers = numbers[~is_contained]
+            is_doubtful = is_short[~is_contained]
         else:
             # A long system prompt makes most runs of every chat seen, so count its own ones too.
             has_own_text = np.array([(~x).sum() >= _FEW_RUNS for x in seen], bool)
@@ -114,6 +121,6 @@ class SourceIndex:
 
 
 def _inner(runs: np.ndarray) -> np.ndarray:
-    """The runs that hold no special token and no edge, and so do not hang on what is around."""
+    """The runs that hold no special token and no edge, and so depend on nothing around them."""
     tokens = runs[:, None] >> np.array([42, 21, 0]) & (2**21 - 1)
     return runs[tokens.all(axis=1)]

@@ -21,7 +21,8 @@ from toolkit.masks.user_batch import UserBatch, as_tensors, stop_ids
 from toolkit.records.secrets import withhold
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
-_MOST_REFUSED = 10  # batches with no meaning, before one that has
+Outcome = BatchReport | InputError
+_MOST_REFUSED = 10  # a run is given up if so many batches are refused before any is read
 
 
 def inspect_batches(
@@ -61,7 +62,7 @@ def inspect_batches(
 def survey(
     seen: BatchesTally, batches: Any, check: Callable[[Any], BatchReport], limit: int | None
 ) -> None:
-    """Add each batch to the tally. One with no meaning is counted, unless they all have none."""
+    """Add each batch to the tally. A refused batch is a finding, unless all are refused."""
     with suppress(TypeError):  # an iterable data set has no length
         seen.total = len(batches)
     most = None if limit is None else check_integer("limit", limit, 1)
@@ -89,9 +90,7 @@ def survey(
         raise InputError("There are no batches. If they come from a generator, it may be used up.")
 
 
-def _outcomes(
-    batches: Iterable[Any], check: Callable[[Any], BatchReport]
-) -> Iterator[BatchReport | InputError]:
+def _outcomes(batches: Iterable[Any], check: Callable[[Any], BatchReport]) -> Iterator[Outcome]:
     for batch in batches:
         try:
             yield check(batch)
@@ -100,16 +99,18 @@ def _outcomes(
             yield error
 
 
-def _with_missing_stops(outcomes: Iterator[Any]) -> Iterator[Any]:
-    """Texts of many lengths with no stop token at all show only in a whole run: at its last row."""
-    held: list[Any] = []
-    lengths, may_stop = set(), False
+def _with_missing_stops(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    """The same outcomes. If no text of the whole run has a stop token, the last one says so."""
+    held: list[Outcome] = []
+    lengths = set()
+    may_stop = False
     try:
         for outcome in outcomes:
             yield from held
             held = [outcome]
             if isinstance(outcome, BatchReport) and not may_stop:
-                read, stops = outcome._reading_, stop_ids(outcome._reading_.tokenizer)
+                read = outcome._reading_
+                stops = stop_ids(read.tokenizer)
                 lengths.update(read.text.ids.lengths.tolist())
                 may_stop = (
                     "eos_never_trained" in {x.kind for x in outcome.findings}

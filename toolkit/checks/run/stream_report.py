@@ -1,8 +1,9 @@
 """The report on a run of batches. Its examples are the worst rows; its counts cover all."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.row_story import LOOKED_FOR
 from toolkit.checks.tally_report import (
     GradedKind,
+    Listing,
     Mention,
     TallyReport,
     graded_kind,
     in_example,
+    listing_of,
     worst_first,
 )
 from toolkit.core.errors import counted
@@ -25,6 +28,7 @@ from toolkit.reports.panels import Table
 from toolkit.reports.report import Move, Step
 
 _KEPT = 20
+_COLUMNS = ("data", "record", "batch", "row", "severity", "kind", "message")
 
 
 class ListedRow(NamedTuple):
@@ -42,7 +46,7 @@ class BatchesTally:
     Attributes:
         data: what its batches are called, if they are not the training data's.
         general: the first findings of each kind that no row shows.
-        unchecked: why no findings would prove nothing, if that is so.
+        unchecked: what could not be checked, if that makes `assert_clean` fail.
         others: the tallies of a trainer's evaluation data.
     """
 
@@ -68,7 +72,7 @@ class BatchesTally:
             real=int(read.real.sum()),
             padding=int((~read.real).sum()),
             trained=int((read.trained & labelled).sum()),
-            could_be_trained=int(labelled.sum()) * (read.labels is not None),
+            could_be_trained=0 if read.labels is None else int(labelled.sum()),
         )
         self.findings.update(map(graded_kind, report.findings))
         self.checked.update(report.checked)
@@ -86,7 +90,8 @@ class BatchesTally:
             for findings, row in worst_first(ranked, _KEPT, lambda x: map(graded_kind, x[0]))
             if findings or len(ranked) == 1
         ]
-        self.batches, self.rows = self.batches + 1, self.rows + len(read.ids)
+        self.batches += 1
+        self.rows += len(read.ids)
 
     def add_refused(self, cause: str) -> None:
         finding = Finding("bad_batch", "error", cause, Place(0))
@@ -101,11 +106,10 @@ class BatchesTally:
                 self.general.append(self.mention(finding, batch))
 
     def add_counted(self, report: TallyReport, skipped: set[str]) -> None:
-        """Another report's findings, of all kinds but those."""
-        self.findings.update(
-            {x: n for x, n in report._graded_counts_().items() if x[1] not in skipped}
-        )
-        listed = (x.finding for x in report._mentions_() if x.finding.kind not in skipped)
+        """Add another report's findings, except those of the `skipped` kinds."""
+        listing = listing_of(report)
+        self.findings.update({x: n for x, n in listing.counts.items() if x[1] not in skipped})
+        listed = (finding for finding in listing.findings if finding.kind not in skipped)
         self.general += [self.mention(replace(x, place=Place(0)), None) for x in listed]
 
     def mention(self, finding: Finding, batch: int | None, row: int | None = None) -> Mention:
@@ -116,39 +120,40 @@ class BatchesTally:
         """In words, such as "record 7 (batch 0, row 1)"."""
         place = ", ".join(f"{k} {n}" for k, n in (("batch", batch), ("row", row)) if n is not None)
         if record is not None:
-            place = f"record {record}" + f" ({place})" * bool(place)
+            place = f"record {record} ({place})" if place else f"record {record}"
         return " of ".join(filter(None, [place, self.data])) or "the run"
 
     def extent(self) -> str:
         batches = counted(self.batches, "batch", "batches")
-        part = f"all {batches}" if self.batches == self.total else f"the first {batches}"
-        if self.batches != self.total:
-            part += " of an unknown number" if self.total is None else f" of {self.total:,}"
-        rest = " It was interrupted." if self.interrupted else " Pass limit=None for the rest."
-        return (
-            f"{f'Of {self.data}, saw' if self.data else 'Saw'} {part}, with "
-            f"{counted(self.rows, 'row')}.{rest * (self.batches != self.total)}"
-        )
+        saw = f"Of {self.data}, saw" if self.data else "Saw"
+        rows = counted(self.rows, "row")
+        if self.batches == self.total:
+            return f"{saw} all {batches}, with {rows}."
+        total = "an unknown number" if self.total is None else f"{self.total:,}"
+        rest = "It was interrupted." if self.interrupted else "Pass limit=None for the rest."
+        return f"{saw} the first {batches} of {total}, with {rows}. {rest}"
 
 
 class BatchesReport(TallyReport):
     """What a run of batches holds. `findings` and the steps are those of the `worst` rows."""
 
-    _columns_ = ("data", "record", "batch", "row", "severity", "kind", "message")
-
     def __init__(self, seen: BatchesTally) -> None:
         self._seen = seen
-        self._refresh_()
-
-    def _refresh_(self) -> None:
-        """Forget what was worked out from the tally, which grows while a run is watched."""
-        self.__dict__ = {"_seen": self._seen}
-        self._tallies = [self._seen, *self._seen.others]
-        super().__init__(sum((tally.findings for tally in self._tallies), Counter()))
+        self._tallies = [seen, *seen.others]
+        self._general = [mention for tally in self._tallies for mention in tally.general]
         rows = [(tally, row) for tally in self._tallies for row in tally.worst]
         rows.sort(key=lambda x: badness(x[1].report.findings), reverse=True)
-        self._general = [mention for tally in self._tallies for mention in tally.general]
-        self._rows = [x for x in rows if x[1].report.findings] or rows[: not self._general]
+        self._rows = [x for x in rows if x[1].report.findings]
+        if not self._rows and not self._general:  # a clean run shows one of its rows
+            self._rows = rows[:1]
+
+    @cached_property
+    def _listing(self) -> Listing:
+        counts = sum((tally.findings for tally in self._tallies), Counter())
+        return Listing(counts, self._mentions())
+
+    def _table_(self) -> Mapping[str, np.ndarray]:
+        return self._listing.table(_COLUMNS)
 
     @property
     def worst(self) -> list[ListedRow]:
@@ -183,20 +188,21 @@ class BatchesReport(TallyReport):
         """In sentences: how much was seen, what was measured, and what was not read."""
         group = torch.distributed
         processes = group.get_world_size() if group.is_available() and group.is_initialized() else 1
-        return [
-            *(tally.extent() for tally in self._tallies),
-            *[f"That is only what one of {processes} processes was given."] * (processes > 1),
-            *self._seen.notes,
-            *[f"{self._seen.unchecked}."] * bool(self._seen.unchecked),
-            f"Not read: {', '.join(self.unread)}." if self.unread else "Every key was read.",
-        ]
+        sentences = [tally.extent() for tally in self._tallies]
+        if processes > 1:
+            sentences.append(f"That is only what one of {processes} processes was given.")
+        sentences += self._seen.notes
+        if self._seen.unchecked:
+            sentences.append(f"{self._seen.unchecked}.")
+        unread = f"Not read: {', '.join(self.unread)}." if self.unread else "Every key was read."
+        return [*sentences, unread]
 
     def _unchecked_(self) -> str | None:
         if any(tally.interrupted for tally in self._tallies):
             return "The check was interrupted, so some batches are unchecked"
         return self._seen.unchecked or None
 
-    def _mentions_(self) -> Iterator[Mention]:
+    def _mentions(self) -> Iterator[Mention]:
         for number, (tally, (batch, row, report)) in enumerate(self._rows):
             for finding in report.findings:
                 numbered = replace(finding, record=report._record_at_(finding.place))
@@ -225,20 +231,27 @@ class BatchesReport(TallyReport):
         return [*names, *(x.where.removeprefix("in ") for x in self._general)]
 
     def _story_(self, example: int) -> list[Step]:
-        steps, main = [], Step("", "This finding is about no single row.", [])
+        steps = []
+        main = Step("", "This finding is about no single row.", [])
         if example < len(self._rows):
             move = Move(example, 0, np.zeros(1, np.int64))
             steps = self._rows[example][1].report.steps()
             steps = [replace(x, panels=[move(panel) for panel in x.panels]) for x in steps]
             main = next(step for step in steps if step.main)
-        summary, names = " ".join(self._summary_()[1:]), self._example_names_()
+        summary = " ".join(self._summary_()[1:])
+        names = self._example_names_()
         first = [Step("Findings", summary, main.panels, main=True)]
         if self.counts:
             own = ([x.kind for x in self.findings if x.example == n] for n in range(len(names)))
             rows = {"where": names, "findings": [*map(", ".join, own)]}
             places = Places.of(len(names), np.arange(len(names)))
-            tables = [self._counts_table_(), Table("Choose a row to open it", rows, places)]
+            tables = [self._listing.counts_table(), Table("Choose a row to open it", rows, places)]
             shown = [x for x in main.panels if x.title != LOOKED_FOR]
-            chosen = self._example_step_(example, main.sentence, shown)
+            chosen = self._listing.example_step(example, main.sentence, shown)
             first = [Step("Findings", summary, tables, main=True, overall=True), chosen]
         return [*first, *(replace(step, main=False) for step in steps)]
+
+
+def refresh(report: BatchesReport, seen: BatchesTally) -> None:
+    """Bring a report up to date with its tally, which grows while a run is watched."""
+    report.__dict__ = vars(BatchesReport(seen))

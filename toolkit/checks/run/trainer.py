@@ -35,15 +35,16 @@ from toolkit.core.types import CorpusLike
 from toolkit.masks.user_batch import LOSS_MASKS, as_tensors
 from toolkit.readers.read import Corpus
 from toolkit.readers.read import read as read_corpus
-from toolkit.records.secrets import may_hold_secret, quotable
+from toolkit.records.secrets import may_hold_secret, quotable, withhold
 from toolkit.tokens.layout import NO_LIMIT
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import Trainer
 
 Candidates = dict[int, Example | None]  # records by number; None where there is nothing to compare
-_REHEARSED, _SAMPLE = 3, 64  # batches, and the positions of each whose target is measured
+_REHEARSED = 3  # batches
+_SAMPLE = 64  # positions of a batch whose target is measured
 _WATCH = "To check it as it runs, call trainer.train() in `with tk.watch(model, tokenizer)`"
 _BARE_TEMPLATE = "{% for x in messages %}{{ x.role }}: {{ x.content }}\n{% endfor %}"
 _OF_OUR_ROWS = {"answer_merged", "content_dropped", "no_stop_token", "prompt_differs"}
@@ -77,14 +78,15 @@ def inspect_trainer(
     if trainer.train_dataset is None:
         raise InputError("The trainer has no train_dataset. Give it one.")
     limit = None if limit is None else check_integer("limit", limit, 1)
-    given = trainer.eval_dataset
-    evaluation = given if isinstance(given, dict) else {} if given is None else {None: given}
+    evaluation = trainer.eval_dataset
+    if not isinstance(evaluation, dict):
+        evaluation = {} if evaluation is None else {None: evaluation}
     _refuse_harm(trainer, [trainer.train_dataset, *evaluation.values()])
     states = trainer.state, trainer.control, trainer.accelerator, trainer.accelerator.gradient_state
     with untouched(trainer, *states), ExitStack() as stack:
         every = [TrainerData(trainer.get_train_dataloader(), trainer.train_dataset)]
         for key, dataset in evaluation.items():
-            name = "the evaluation data" + f" {key!r}" * (key is not None)
+            name = "the evaluation data" if key is None else f"the evaluation data {key!r}"
             every.append(TrainerData(trainer.get_eval_dataloader(key), dataset, name))
         _Run(trainer, every, stack).inspect(source, limit)
     return BatchesReport(every[0].seen)
@@ -107,7 +109,7 @@ def _refuse_harm(trainer: Any, datasets: list[Any]) -> None:
             )
 
 
-def _tokenizer_of(trainer: Any) -> Any:
+def _tokenizer_of(trainer: Any) -> TokenizerLike:
     owners = trainer.processing_class, trainer.data_collator
     for owner in owners:
         if hasattr(found := getattr(owner, "tokenizer", owner), "all_special_ids"):
@@ -119,8 +121,12 @@ class _Run:
     """One inspection. `every` holds the training data, and then each set of evaluation data."""
 
     def __init__(self, trainer: Any, every: list[TrainerData], stack: ExitStack) -> None:
-        self.trainer, self.every, self.stack = trainer, every, stack
-        self.tokenizer, self.train, self.seen = _tokenizer_of(trainer), every[0], every[0].seen
+        self.trainer = trainer
+        self.every = every
+        self.stack = stack
+        self.tokenizer = _tokenizer_of(trainer)
+        self.train = every[0]
+        self.seen = self.train.seen
         self.index: SourceIndex | None = None
         self.source_has_secrets = False
         self.keys: set[str] = set()
@@ -130,7 +136,7 @@ class _Run:
 
     @cached_property
     def meter(self) -> LossMeter:
-        """Made once a batch has been read, whose refusal says more than the model's would."""
+        """It is made late, so that a bad batch is reported before a model that cannot run."""
         trainer = self.trainer
         # Rows are compared in full precision where the weights allow it.
         has_halves = any(weight.dtype.itemsize < 4 for weight in trainer.model.parameters())
@@ -140,13 +146,15 @@ class _Run:
 
     @cached_property
     def comparer(self) -> Comparer:
-        template, traits = getattr(self.trainer, "chat_template", None), self.meter.trials.traits
+        template = getattr(self.trainer, "chat_template", None)
+        traits = self.meter.trials.traits
         return Comparer(
             load_tokenizer(self.tokenizer), template, traits.label_ids if traits else {}
         )
 
     def inspect(self, source: Any, limit: int | None) -> None:
-        seen, length = self.seen, getattr(self.trainer.args, "max_length", None)
+        seen = self.seen
+        length = getattr(self.trainer.args, "max_length", None)
         if source is not None:
             comparer = self.comparer
             try:
@@ -164,9 +172,10 @@ class _Run:
             try:
                 survey(data.seen, data, partial(self._check, data), limit)
             except InputError as error:
-                where = f"In {data.seen.data}: " * (data is not self.train)
+                where = "" if data is self.train else f"In {data.seen.data}: "
                 raise InputError(f"{where}{error} {_WATCH}.") from error
-            seen.others += [data.seen] * (data is not self.train)
+            if data is not self.train:
+                seen.others.append(data.seen)
             if data.seen.interrupted:
                 return
             data.seen.add_general(other_label_names(data, self.comparer.label_ids))
@@ -180,8 +189,9 @@ class _Run:
         self._add_notes()
 
     def _audit(self, source: Corpus) -> None:
-        """What hangs on how we would write a record holds only if the trainer writes it so too."""
-        template, seen = self.comparer.template, self.seen
+        """Audit the source. Findings on our rendering count only if the trainer's is the same."""
+        template = self.comparer.template
+        seen = self.seen
         if template is None and not self.comparer.tokenizer.chat_template:
             template = _BARE_TEMPLATE
         found = audit(self.tokenizer, source, max_length=NO_LIMIT, template=template)
@@ -192,27 +202,34 @@ class _Run:
         seen.checked |= {*found.checked} - {"truncated", *foreign}
 
     def _add_notes(self) -> None:
-        seen, meter = self.seen, self.meter
+        seen = self.seen
+        meter = self.meter
         columns = {*(getattr(self.train.dataset, "column_names", None) or ())}
         columns = columns.union(*self.train.first_rows(1)) - {"label", "label_ids"}  # made labels
         seen.unread |= {f"the column {name}" for name in columns - self.keys}
         if meter.obstacle and not meter.batches:
             seen.unchecked = f"The step could not be measured: {meter.obstacle}. {_WATCH}"
         elif not meter.trials.trainer_runs:
-            seen.unchecked, meter.obstacle = "The step did not run", "there is no gradient"
+            seen.unchecked = "The step did not run"
+            meter.obstacle = "there is no gradient"
         records = f"Rows were compared with {counted(self.compared, 'record')}."
-        records += " Pass source= to rule out that some were dropped." * (self.index is None)
+        if self.index is None:
+            records += " Pass source= to rule out that some were dropped."
         seen.notes += [records, model_note(meter.trials), meter.note()]
 
     def _check(self, data: TrainerData, items: Any) -> BatchReport:
         self.started += 1
         batch, numbers, bad = data.collated(items)
         data.seen.add_general(bad)
-        prepared = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
-        inputs = as_tensors(prepared, "The batch")
         records = data.records({n: items[n] for n in numbers})
         # A row may be packed from several records, or be traced to none, so all rows are withheld.
         is_private = self.source_has_secrets or may_hold_secret(records)
+        try:
+            prepared = rehearsal.prepared(self.trainer, batch, is_training=data is self.train)
+            inputs = as_tensors(prepared, "The batch")
+        except InputError as error:
+            withhold(error, records, self.index.examples if self.index and is_private else ())
+            raise
         if data is self.train:
             report = self._check_step(prepared, inputs, is_private)
         else:
@@ -234,7 +251,10 @@ class _Run:
 
     def _check_step(self, prepared: Any, inputs: dict[str, Any], is_private: bool) -> BatchReport:
         """A batch of the training data. The first few go through the trainer's own step."""
-        meter, trials, calls, failure = self.meter, self.meter.trials, [], ""
+        meter = self.meter
+        trials = meter.trials
+        calls = []
+        failure = ""
         if rehearsal.has_own_step(self.trainer):
             meter.obstacle = "the trainer has a training_step of its own"
         elif self.rehearsed < _REHEARSED and trials.can_take(inputs):
@@ -254,7 +274,7 @@ class _Run:
         if not self.keys:
             report = report._with_findings_(ignored_columns(self.trainer, self.train))
         self.keys.update(inputs)
-        if failure and not at_least(report.findings, "error"):  # or that is its cause
+        if failure and not at_least(report.findings, "error"):  # an error would be its cause
             if private.any():
                 failure = quotable(f"“{failure}”", inputs)
             if {"labels", "shift_labels", *LOSS_MASKS, *self.trainer.label_names}.isdisjoint(
@@ -266,7 +286,7 @@ class _Run:
                 )
             finding = Finding("loss_fails", "error", failure, Place(0))
             self.seen.add_general([finding], batch=self.started - 1)
-        return report._with_findings_((), *["loss_fails"] * trials.trainer_runs)
+        return report._with_findings_((), "loss_fails") if trials.trainer_runs else report
 
     def _note_tokens(self, read: Reading, private: np.ndarray) -> None:
         """Keep the ids and the texts that the checks of the served model use, and may quote."""
@@ -284,7 +304,9 @@ class _Run:
         """The parts that each record fills, which records it may be, and whether it is whole."""
         units = record_parts(read, len(numbers))
         if (index := self.index) is not None and data is self.train:
-            for parts in () if index.is_stream else units:
+            if index.is_stream:
+                return
+            for parts in units:
                 if found := index.find(read, parts):
                     own: Candidates = {index.numbers[x]: index.examples[x] for x in found}
                     yield parts, own, len(index.pieces[found[0]]) == 1
@@ -304,8 +326,9 @@ class _Run:
         data: TrainerData,
         is_whole: bool,
     ) -> tuple[int, list[Any]]:
-        """A record's number and differences. Records of one text may have other labels."""
-        is_source, found = self.index is not None and data is self.train, {}
+        """The candidate that differs least, and how. Records of one text may differ in labels."""
+        is_source = self.index is not None and data is self.train
+        found = {}
         for number, example in candidates.items():
             if example is None or not (is_whole or example.answers is not None):
                 return number, []
@@ -323,10 +346,13 @@ class _Run:
 
     def _find_dropped(self, index: SourceIndex, limit: int | None) -> None:
         """Collate all of the data, and look each row up in the source."""
-        tokenizer, traits, is_whole = self.comparer.tokenizer, self.meter.trials.traits, True
+        tokenizer = self.comparer.tokenizer
+        traits = self.meter.trials.traits
+        is_whole = True
         spare = 0
         for data in self.every:
-            groups, before = data.in_order(32), index.progress()
+            groups = data.in_order(32)
+            before = index.progress()
             for items in islice(groups, None if data.is_indexed else limit):
                 with suppress(InputError):
                     batch, numbers, _ = data.collated(items)
@@ -345,7 +371,8 @@ class _Run:
             self.seen.notes.append("To see whether a stream drops records, pass limit=None.")
 
     def _add_dropped(self, index: SourceIndex, spare_rows: int) -> None:
-        (sure, doubtful), fix = index.missing(spare_rows), "Check max_length, and each filter."
+        sure, doubtful = index.missing(spare_rows)
+        fix = "Check max_length, and each filter."
         self.seen.add_general(_dropped(sure, f"It is in no row of the data. {fix}"))
         if not doubtful:
             self.seen.checked.add("records_dropped")

@@ -36,7 +36,9 @@ class TrainerData:
     """Iterating gives `Items`; or the batches themselves, if the loader is of another kind."""
 
     def __init__(self, loader: Any, dataset: Any, name: str = "") -> None:
-        self.loader, self.dataset, self.seen = loader, dataset, BatchesTally(data=name)
+        self.loader = loader
+        self.dataset = dataset
+        self.seen = BatchesTally(data=name)
         self._base = getattr(loader, "base_dataloader", loader)
         self._is_plain = type(self._base) is DataLoader and self._base.batch_sampler is not None
         self.is_indexed = self._is_plain and not is_stream(self._base.dataset)
@@ -105,10 +107,12 @@ class TrainerData:
         return index if self._kept is None else self._kept[index]
 
     def first_rows(self, size: int) -> list[Mapping[str, Any]]:
-        """With all their columns. A stream gives none."""
+        """The data set's first rows, with all their columns. A stream gives none."""
+        if not self.is_indexed:
+            return []
         rows = []
         with suppress(Exception):  # a bad one is listed when its batch comes
-            rows = [self.dataset[n] for n in range(min(len(self.dataset), size) * self.is_indexed)]
+            rows = [self.dataset[n] for n in range(min(len(self.dataset), size))]
         return rows if all(isinstance(row, Mapping) for row in rows) else []
 
     def dropped_at(self, length: int | None) -> list[int]:
@@ -116,7 +120,8 @@ class TrainerData:
         indices = getattr(self.dataset, "_indices", None)
         if indices is None or not length:
             return []
-        table, kept = self.dataset.data.table, indices.column(0).to_pylist()
+        table = self.dataset.data.table
+        kept = indices.column(0).to_pylist()
         hidden = np.setdiff1d(np.arange(len(table)), kept)
         columns = (table[name].take(hidden) for name in table.column_names if name.endswith("_ids"))
         sizes = [[len(ids) for ids in column] for column in columns]
@@ -179,7 +184,8 @@ def _trained_counts(record: Mapping[str, Any]) -> dict[str, int]:
     names = [name for name in ("labels", *LOSS_MASKS) if name in record and "input_ids" in record]
     if not names:
         return {}
-    shape, mask = np.shape(record["input_ids"]), record.get("attention_mask", [])
+    shape = np.shape(record["input_ids"])
+    mask = record.get("attention_mask", [])
     is_real = np.array(plain(mask)) != 0 if np.shape(mask) == shape else True
     tables = {name: np.array(plain(record[name]), object) for name in names}
     return {

@@ -11,7 +11,7 @@ from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.meaning import Reading, flagged
 from toolkit.checks.batch.trials import Trials
 from toolkit.checks.run.loss_checks import LossMeter
-from toolkit.checks.run.stream_report import BatchesReport, BatchesTally
+from toolkit.checks.run.stream_report import BatchesReport, BatchesTally, refresh
 from toolkit.checks.run.untouched import untouched
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
@@ -57,7 +57,9 @@ def watch(
 
 class _Watcher:
     def __init__(self, meter: LossMeter, limit: int | None) -> None:
-        self.meter, self.limit, self.seen = meter, limit, BatchesTally()
+        self.meter = meter
+        self.limit = limit
+        self.seen = BatchesTally()
         self.waiting: list[tuple[HeardCall, bool]] = []  # with whether it starts a generation
         self.prompts: set[tuple[int, ...]] = set()
         self.saw_all = True
@@ -72,7 +74,7 @@ class _Watcher:
         generates = is_plain and (given.keys() & {*_CACHES} or _keeps_one(given))
         if is_plain and self._goes_on(given, bool(generates)):
             return
-        if self.calls == self.limit:  # only now, since the last call needed the hooks to its end
+        if self.calls == self.limit:  # the hooks stayed on for the last call's backward pass
             self.hooks.close()
             self.saw_all = False
             return
@@ -94,7 +96,8 @@ class _Watcher:
             return True
         cache = next((given[key] for key in _CACHES if key in given), None)
         width = given["input_ids"].shape[-1] if "input_ids" in given else 0
-        is_longer, self.generated_width = width == self.generated_width + 1, width * generates
+        is_longer = width == self.generated_width + 1
+        self.generated_width = width if generates else 0
         if cache is None:
             return generates and is_longer
         return width == 1 or (hasattr(cache, "get_seq_length") and cache.get_seq_length() > 0)
@@ -109,7 +112,7 @@ class _Watcher:
             seen.notes.append(f"{counted(self.tokenless, 'call')} had no token ids to check.")
         heard = "The model was not called with token ids, so nothing was checked"
         seen.unchecked = "" if seen.batches else heard
-        self.report._refresh_()
+        refresh(self.report, seen)
 
     def _check(self, call: HeardCall, generates: bool) -> None:
         given = call.arguments
@@ -141,13 +144,13 @@ class _Watcher:
             kinds = {(x.kind, x.example) for x in report.findings}
             found = (x for x in _prompt_faults(read) if (x.kind, x.example) not in kinds)
             return report._with_findings_(found, "prompt_padded_right")
-        if not is_finite and not call.in_float16:  # where the loss is scaled until it overflows
+        if not is_finite and not call.in_float16:  # a float16 loss is scaled up on purpose
             message = "The gradient is not finite. Look for a division by zero, or a log of zero."
             return report._with_findings_([Finding("loss_fails", "error", message, Place(0))])
         return report
 
     def _as_rollout(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Rows that go on from prompts that the model generated from are what it sampled."""
+        """A call is a rollout if its rows begin with prompts that the model generated from."""
         ids = given.get("input_ids")
         if not self.prompts or ids is None or ids.ndim != 2:
             return given
@@ -178,14 +181,15 @@ def _is_whole_numbers(value: Any) -> bool:
 
 
 def _prompt_faults(read: Reading) -> Iterator[Finding]:
-    """What shows only once rows are known to be prompts."""
+    """The faults that can be seen only where the rows are known to be prompts."""
     for place, _, count in flagged(read.trailing):
         message = (
             f"The prompt ends in {counted(count, 'padding token')}, so the model goes on from "
             "padding. Set tokenizer.padding_side = 'left'."
         )
         yield Finding("prompt_padded_right", "warning", message, place)
-    chats, text = read.chats, read.text
+    chats = read.chats
+    text = read.text
     for number in np.setdiff1d(np.flatnonzero(chats.is_chat), chats.document[chats.is_open]):
         row, last = text.cells[text.ids.bounds[number + 1] - 1].tolist()
         message = (
