@@ -290,7 +290,8 @@ class _Run:
 
     def _note_tokens(self, read: Reading, private: np.ndarray) -> None:
         """Keep the ids and the texts that the checks of the served model use, and may quote."""
-        for own in (read, read.target) if read.task == "target" else (read,):
+        readings = [read, read.target] if read.task == "target" else [read]
+        for own in readings:
             may_be_named = ~private[:, None] | np.isin(own.ids, [*own.probe.added_ids])
             self.ids.update(np.unique(own.ids[own.real & may_be_named]).tolist())
         if not self.texts:
