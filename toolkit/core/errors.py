@@ -22,7 +22,7 @@ _QUOTATION = re.compile(
     r"""
       (?P<option> \ is\ '?[-\w]*'?\.\ (?: Use\ one\ of:\ [^.]* | Give\ a\ whole\ number\ of )
                 | (?i: pass | use | with | or )\ \w+='\w+' )
-    | “ (?P<foreign> .* ) ”
+    | “ (?P<foreign> .* (?=”) | .* ) ”?
     | (?<!\w) ' (?P<string> (?:[^'\\]|\\.)* ) '
     | (?<![\w"]) " (?P<advice> [^"']* ) "
     | " (?:[^"\\]|\\.)* "
