@@ -50,13 +50,10 @@ def one_each(given: Any, count: int, name: str) -> list[Any]:
             f"{counted(count, 'example')}. Give one entry for each example."
         )
     for number, entry in enumerate(entries):
-        if isinstance(entry, str | dict) or _starts_with(entry, dict):  # a text, a chat or tools
+        first = entry[0] if isinstance(entry, list | tuple) and entry else None
+        if isinstance(entry, str | dict) or isinstance(first, dict):  # a text, a chat or tools
             check_length(entry, f"Entry {number} of {name}")
     return entries
-
-
-def _starts_with(value: object, kind: type) -> bool:
-    return isinstance(value, list | tuple) and len(value) > 0 and isinstance(value[0], kind)
 
 
 def check_length(value: object, where: str) -> None:
@@ -71,7 +68,7 @@ def check_length(value: object, where: str) -> None:
             size += len(item)
         elif isinstance(item, dict):
             waiting += item.values()
-        elif _starts_with(item, str) and set(map(type, item)) == {str}:  # words
+        elif isinstance(item, list | tuple) and set(map(type, item)) == {str}:  # words
             size += sum(map(len, item)) + len(item) - 1
         elif isinstance(item, list | tuple):
             waiting += item

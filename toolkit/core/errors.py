@@ -69,8 +69,9 @@ class InputError(ValueError):
 
 
 def brief(value: object) -> str:
-    """A value's repr, cut to fit in a message."""
-    return _SHORT.repr(value)
+    """A value's repr, cut to fit in a message. One that shows a secret's marker is withheld."""
+    shown = _SHORT.repr(value)
+    return WITHHELD if WITHHELD in shown else shown
 
 
 def legible(text: str) -> str:
