@@ -4,26 +4,28 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
 
 from toolkit.core.errors import InputError, cause_of_error
+from toolkit.models.types import Model
 from toolkit.tokens.loading import load_tokenizer, quiet_hub
 
 
 def saved_file(name: str, file: str) -> str | None:
     """The path of a file in a folder, or in what was already downloaded under a hub name."""
     if os.path.isdir(name):
-        return path if os.path.isfile(path := os.path.join(name, file)) else None
+        path = os.path.join(name, file)
+        return path if os.path.isfile(path) else None
     with suppress(ValueError):  # it is no hub name either
-        return found if isinstance(found := try_to_load_from_cache(name, file), str) else None
+        found = try_to_load_from_cache(name, file)
+        return found if isinstance(found, str) else None
     return None
 
 
-def load_model(name: str) -> Any:
+def load_model(name: str) -> Model:
     try:
         with quiet_hub(), torch.random.fork_rng(devices=[]):
             adapter = transformers.utils.find_adapter_config_file(name)
@@ -38,13 +40,13 @@ def load_model(name: str) -> Any:
         ) from error
 
 
-def _pretrained(name: str) -> Any:
+def _pretrained(name: str) -> Model:
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     kind = getattr(transformers, (config.architectures or ["AutoModel"])[0])
     return kind.from_pretrained(name, trust_remote_code=False)
 
 
-def _adapted(name: str, base_name: str) -> Any:
+def _adapted(name: str, base_name: str) -> Model:
     """The base gets as many embeddings as the adapter saved, or else as its tokenizer needs."""
     import peft
 
@@ -58,7 +60,9 @@ def _adapted(name: str, base_name: str) -> Any:
     return peft.PeftModel.from_pretrained(base, name, torch_device="cpu")
 
 
-def saved_tokenizer(*names: str | None) -> Any:
+def saved_tokenizer(
+    *names: str | None,
+) -> "transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin":
     """From the first of these that has one. A processor comes whole, with its chat template."""
     causes = []
     for name in filter(None, names):
@@ -67,11 +71,9 @@ def saved_tokenizer(*names: str | None) -> Any:
         except InputError as error:
             causes.append(str(error))
             continue
-        with suppress(Exception), quiet_hub():  # most have none, and some need other packages
-            if hasattr(
-                found := transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False),
-                "tokenizer",
-            ):
+        with suppress(Exception), quiet_hub():  # most models have no processor, or it may not load
+            found = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
+            if hasattr(found, "tokenizer"):
                 return found
         return tokenizer
     raise InputError(" ".join(["The model has no saved tokenizer. Give tokenizer=.", *causes[:1]]))

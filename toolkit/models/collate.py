@@ -84,7 +84,8 @@ def collator(
     """
     declaration = declaration_of(transform) or Declaration()
     steering: dict[str, Any] = {}
-    names, is_binary = None, False
+    names = None
+    is_binary = False
     if declaration.relations:
         steering = {x: options.pop(x) for x in ("heads", "bias", "restrict") if x in options}
     settings = _with_defaults(transform, options)
@@ -256,9 +257,9 @@ class Collator:
     def _check_record(self, record: Mapping[str, object], number: int) -> None:
         if record.keys() <= set(_LABEL_KEYS):
             raise InputError(f"Row {number} has only the keys {list(record)}. {KEEP_COLUMNS}")
-        for name in self._options.keys() & record.keys():
+        if twice := self._options.keys() & record.keys():
             raise InputError(
-                f"{name} is both an option of the collator and in a row. Give it once."
+                f"{min(twice)} is both an option of the collator and in a row. Give it once."
             )
 
     def _transformed(self, given: object, records: Sequence[Any]) -> list[Row]:
@@ -298,12 +299,12 @@ class Collator:
     def _refuse_unread(self, examples: Sequence[Example], passed_on: Sequence[str]) -> None:
         """Refuse an input that the transform leaves out, and a dictionary's unknown keys."""
         for number, example in enumerate(examples):
-            for name in left_out(example, self._declaration.reads):
-                raise _would_be_ignored(number, name, "Use a transform that reads it.")
+            if names := left_out(example, self._declaration.reads):
+                raise _would_be_ignored(number, names[0], "Use a transform that reads it.")
             if example.line is None or example.origin is None:
                 continue
             unread = tuple(x for x in example.origin.unread if x[0] not in passed_on)
-            for found in unread_findings(replace(example.origin, unread=unread)):
+            if found := next(unread_findings(replace(example.origin, unread=unread)), None):
                 raise InputError(
                     f"Row {example.line} has a key that would be ignored. Remove it, read the rows "
                     f"with tk.read first, or pass ignore=['unread_field']. {found}"
@@ -314,8 +315,8 @@ class Collator:
         rows = [stored_row(row, number) for number, row in enumerate(given)]
         if self._check and "unread_field" not in self._ignore:
             for number, row in enumerate(rows):
-                for name in unread_inputs(row, self._declaration):
-                    raise _would_be_ignored(number, name, "Use a collator that reads it.")
+                if names := unread_inputs(row, self._declaration):
+                    raise _would_be_ignored(number, names[0], "Use a collator that reads it.")
         if isinstance(self._declaration.rule, str):
             return self._under_the_rule(rows, self._declaration.rule)
         return rows

@@ -7,13 +7,13 @@ infinity, so here the bare call gives that number instead.
 
 from collections import OrderedDict
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, SupportsIndex
 
 import torch
 
 
 class CountingMask(torch.Tensor):
-    """A plain tensor in all else. Whatever is computed from it is a plain tensor too."""
+    """Only its bare `sum()` differs from a plain tensor's. What is computed from it is plain."""
 
     __torch_function__ = torch.nn.Parameter.__torch_function__  # which turns subclassing off
     tokens: int
@@ -29,10 +29,10 @@ class CountingMask(torch.Tensor):
     def pin_memory(self, *arguments: Any, **options: Any) -> torch.Tensor:
         return counting(super().pin_memory(*arguments, **options), self.tokens)
 
-    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+    def __deepcopy__(self, memo: object) -> torch.Tensor:
         return counting(self.clone(), self.tokens)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return self.detach().__reduce_ex__(protocol)
 
 
@@ -45,7 +45,7 @@ class CountingMasks(dict[str, torch.Tensor]):
     def __copy__(self) -> "CountingMasks":
         return CountingMasks(self)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return OrderedDict(self).__reduce_ex__(protocol)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask
+from tqdm import tqdm
 
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.progress import progress_bar
@@ -21,6 +22,7 @@ from toolkit.models.inputs import model_inputs
 from toolkit.models.mask_forms import CHUNKED
 from toolkit.models.table_sizes import base_of
 from toolkit.models.traits import mask_form_of, masks_its_cache, traits_of
+from toolkit.models.types import Model
 
 # These would read the prompt again without its mask, or replace the cache, or the ids returned.
 _REFUSED = (
@@ -45,8 +47,8 @@ def generate(
     return _generate(unwrapped(model), masks, check, options)
 
 
-def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
-    feed = private_feed(masks, check).padded_left()
+def _checked_mask(feed: Feed, masks: Source) -> Mask:
+    """The prompts' mask, if its rule also says what new tokens may see."""
     if feed.labels is not None:
         raise InputError(
             "These prompts have their completions already. Leave those out, and end each chat with "
@@ -58,12 +60,20 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
             "prompts themselves, with no other rule laid over them."
         )
     reach = feed.mask.reach()
-    for example, query in reach.where(reach.values > reach.positions + 1):
+    if ahead := list(reach.where(reach.values > reach.positions + 1)):
+        example, query = ahead[0]
         raise InputError(
             f"Under {feed.mask.rule.name}, token {query} of example {example} sees a later one, so "
             "each new token would change the prompt's states. Generate under a causal rule."
         )
-    traits, form = traits_of(model), mask_form_of(model)
+    return feed.mask
+
+
+def _generate(model: Model, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
+    feed = private_feed(masks, check).padded_left()
+    mask = _checked_mask(feed, masks)
+    traits = traits_of(model)
+    form = mask_form_of(model)
     # A model that cannot generate, or takes no mask at all, is refused further on.
     misreads_steps = traits.predicts_next and not form.fault and not masks_its_cache(model)
     misreads_padding = misreads_steps or (traits.causal and not traits.pads_left)
@@ -72,8 +82,10 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
             f"Generating a batch needs left padding, which changes what {traits.name} computes. "
             "Give one prompt at a time, as masks[i]."
         )
-    private, plain = model_inputs(feed, model), model_inputs(Feed(feed.tokens), model)
-    width, options = feed.tokens.layout.width, _checked_options(model, feed, options)
+    private = model_inputs(feed, model)
+    plain = model_inputs(Feed(feed.tokens), model)
+    width = feed.tokens.layout.width
+    options = _checked_options(model, feed, options)
     if _setting(model, options, "stop_strings"):
         options.setdefault("tokenizer", masks.tokenizer)
     if "position_ids" in private:  # generate counts them from 0, and only for some models
@@ -84,7 +96,7 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
         negative = options.get("negative_prompt_ids")
         # Chunks are counted from a 2D mask's first open column, so closing it would move them.
         takes_rows = not misreads_steps and CHUNKED not in dict(form.reaches)
-        watch = _Watch(traits.name, takes_rows, feed.mask, bar, negative)
+        watch = _Watch(traits.name, takes_rows, mask, bar, negative)
         if width > 1:
             output = run(model, _without_last(private), use_cache=True)
             if not (cache := cache_of(output)):
@@ -93,9 +105,10 @@ def _generate(model: Any, masks: Any, check: bool, options: dict[str, Any]) -> t
                     "prompt again without its mask. Use a model that keeps one."
                 )
             plain |= cache
-            for kept in cache.values() if copies > 1 else ():
-                kept.batch_repeat_interleave(copies)
-        if feed.mask.classes is None or feed.tokens.real("sensitive").values.any():
+            if copies > 1:
+                for kept in cache.values():
+                    kept.batch_repeat_interleave(copies)
+        if mask.classes is None or feed.tokens.real("sensitive").values.any():
             # `evaluating` takes these hooks off again. An adapter's `generate` calls its base.
             base_of(model).register_forward_pre_hook(watch.apply_rule, with_kwargs=True)
             for module in model, model.get_input_embeddings():
@@ -111,7 +124,7 @@ class _Watch:
     model_name: str
     takes_rows: bool  # whether a row of the rule can be given as a 2D mask
     mask: Mask
-    bar: Any
+    bar: tqdm
     negative_prompt: torch.Tensor | None  # guidance reads it in a pass of its own
     new: int = 0
     passes: int = 0
@@ -121,15 +134,19 @@ class _Watch:
         self.bar.update()
         return scores
 
-    def apply_rule(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        if self.passes > self.new:  # a logits processor's own pass, on another text
+    def apply_rule(
+        self, module: torch.nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
+        if self.passes > self.new:  # a logits processor runs the model on a text of its own
             return
         self.passes += 1
         seen, real = self.mask.next_row(self.new)
         if torch.equal(seen, real):
             return
-        ids, given = named["input_ids"], named.get("attention_mask")
-        given = ids.new_ones(len(ids), 1) if given is None else given  # nothing was padding
+        ids = named["input_ids"]
+        given = named.get("attention_mask")
+        if given is None:  # generate leaves the mask out where nothing is padding
+            given = ids.new_ones(len(ids), 1)
         if not self.takes_rows or not isinstance(given, torch.Tensor) or given.ndim != 2:
             raise InputError(
                 f"{self.model_name} makes its own mask while it generates, so new tokens would not "
@@ -139,7 +156,9 @@ class _Watch:
         seen = seen.repeat_interleave(len(given) // len(seen), 0).to(given)
         named["attention_mask"] = torch.cat([given[:, : -seen.shape[1]], seen], 1)
 
-    def check_pass(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def check_pass(
+        self, module: torch.nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
         ids = arguments[0] if arguments else named.get("input_ids")
         if ids is None or ids.shape[-1] <= self.new + 1:
             return
@@ -161,41 +180,46 @@ def _without_last(value: Any) -> Any:
         batch, _, width, _ = value.shape
         device = value.kv_indices.device
         return create_block_mask(value.mask_mod, batch, None, width - 1, width - 1, device)
-    return (value[:, :-1] if value.ndim == 2 else value[..., :-1, :-1]).contiguous()
+    if value.ndim == 2:
+        return value[:, :-1].contiguous()
+    return value[..., :-1, :-1].contiguous()
 
 
-def _setting(model: Any, options: dict[str, Any], name: str) -> Any:
+def _setting(model: Model, options: dict[str, Any], name: str) -> Any:
     """An option as given, else from the given generation_config, else from the model's."""
     configs = (options.get("generation_config"), model.generation_config)
     values = (options.get(name), *(getattr(config, name, None) for config in configs))
     return next((value for value in values if value is not None), None)
 
 
-def _checked_options(model: Any, feed: Feed, options: dict[str, Any]) -> dict[str, Any]:
-    traits, width = traits_of(model), feed.tokens.layout.width
+def _checked_options(model: Model, feed: Feed, options: dict[str, Any]) -> dict[str, Any]:
+    traits = traits_of(model)
+    width = feed.tokens.layout.width
     if not traits.predicts_next:
         raise InputError(f"{traits.name} cannot generate. Load it with AutoModelForCausalLM.")
-    for example in np.flatnonzero(feed.tokens.layout.lengths == 0):
-        raise InputError(f"Example {example} has no token to continue. Give it some text.")
+    empty = np.flatnonzero(feed.tokens.layout.lengths == 0)
+    if len(empty):
+        raise InputError(f"Example {empty[0]} has no token to continue. Give it some text.")
     values = {name: _setting(model, options, name) for name in _REFUSED}
-    values["cache_implementation"] = options.get("cache_implementation")  # a default is overruled
+    values["cache_implementation"] = options.get("cache_implementation")  # the model's is replaced
     refused = [name for name, value in values.items() if value is not None and value is not False]
-    refused += ["use_cache=False"] * (options.get("use_cache") is False)
+    if options.get("use_cache") is False:
+        refused.append("use_cache=False")
     if refused:
         raise InputError(
             f"tk.generate cannot take {refused[0]}: it reads the prompt once, under the mask, into "
             "its own cache, and returns only the new ids. Leave that option out."
         )
-    if (most := _setting(model, options, "max_new_tokens")) is not None:
+    most = _setting(model, options, "max_new_tokens")
+    longest = _setting(model, options, "max_length") or 0
+    if most is not None:
         room = np.inf if traits.capacity is None else traits.capacity - width + 1
         if check_integer("max_new_tokens", most, 1) > room:
             raise InputError(
                 f"{traits.name} holds {traits.capacity:,} positions and the prompt takes "
                 f"{width:,}, so {most:,} new tokens do not fit. Pass max_new_tokens={room}."
             )
-    elif (longest := _setting(model, options, "max_length") or 0) - 1 > traits.tables.widths.get(
-        "input_ids", np.inf
-    ):
+    elif longest - 1 > traits.tables.widths.get("input_ids", np.inf):  # the last is never fed
         raise InputError(
             f"{traits.name} holds {traits.capacity:,} positions, and max_length is {longest:,}. "
             "Pass a smaller one, or max_new_tokens."
@@ -206,7 +230,8 @@ def _checked_options(model: Any, feed: Feed, options: dict[str, Any]) -> dict[st
     options = options | own
     traits.tables.check({"input_ids": options.get("negative_prompt_ids")})
     padding = _setting(model, options, "pad_token_id")  # a row that has stopped is fed it
-    rows = len(feed.tokens) * (_setting(model, options, "num_return_sequences") or 1)
+    copies = _setting(model, options, "num_return_sequences") or 1
+    rows = len(feed.tokens) * copies
     if rows > 1 and not 0 <= (padding or 0) < traits.tables.sizes["input_ids"]:
         raise InputError(
             f"{traits.name} has no embedding for the padding id {padding}. Pass another "

@@ -1,6 +1,6 @@
 """From a feed to the keyword arguments that a model reads correctly. Collators add the labels.
 
-What a model cannot be given is refused here, before the model fails or, worse, does not.
+What a model cannot be given is refused here, since the model might misread it without any error.
 """
 
 from collections.abc import Sequence
@@ -17,11 +17,13 @@ from toolkit.models.forward import device_of, evaluating, reader_of, states
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.steering import steered_mask
 from toolkit.models.traits import Traits, mask_form_of, traits_of
+from toolkit.models.types import Model
 
 
-def model_inputs(feed: Feed, model: Any, *, check: bool = True) -> dict[str, Any]:
+def model_inputs(feed: Feed, model: Model, *, check: bool = True) -> dict[str, Any]:
     """With a mask and an encoder-decoder, this runs the encoder, so that nothing else is masked."""
-    traits, device = traits_of(model), device_of(model)
+    traits = traits_of(model)
+    device = device_of(model)
     if check:
         check_label_names(feed.label_names, traits)
     if feed.mask is None and feed.bias is None:
@@ -36,21 +38,25 @@ def model_inputs(feed: Feed, model: Any, *, check: bool = True) -> dict[str, Any
     return padded_inputs(Feed(feed.tokens), traits, device) | {"encoder_outputs": encoded}
 
 
-def reader_inputs(feed: Feed, model: Any, *, assume_looks_ahead: bool = False) -> dict[str, Any]:
+def reader_inputs(feed: Feed, model: Model, *, assume_looks_ahead: bool = False) -> dict[str, Any]:
     """The arguments of the part that reads `input_ids`: the encoder, if there is a decoder too.
 
-    `assume_looks_ahead` takes it that the model can look ahead, for a proof that will measure it.
+    `assume_looks_ahead` accepts a mask that shows later tokens, for a proof that will measure
+    whether the model honours it.
     """
-    traits, device = replace(traits_of(model), decoder_start=None), device_of(model)
+    traits = replace(traits_of(model), decoder_start=None)
+    device = device_of(model)
     if feed.mask is None and feed.bias is None:
         return padded_inputs(feed, traits, device)
     form = mask_form_of(model)
-    return masked_inputs(
-        feed, traits, replace(form, looks_ahead=True) if assume_looks_ahead else form, device
-    )
+    if assume_looks_ahead:
+        form = replace(form, looks_ahead=True)
+    return masked_inputs(feed, traits, form, device)
 
 
-def masked_inputs(feed: Feed, traits: Traits, form: MaskForm, device: Any) -> dict[str, Any]:
+def masked_inputs(
+    feed: Feed, traits: Traits, form: MaskForm, device: torch.device | str
+) -> dict[str, Any]:
     """Inputs with the feed's mask or bias, in the form that the model honours."""
     if feed.mask is not None:
         check_mask(feed.mask, traits, form)
@@ -70,38 +76,41 @@ def masked_inputs(feed: Feed, traits: Traits, form: MaskForm, device: Any) -> di
 
 
 def padded_inputs(
-    feed: Feed, traits: Traits, device: Any, *, always_number: bool = False
+    feed: Feed, traits: Traits, device: torch.device | str, *, always_number: bool = False
 ) -> dict[str, Any]:
     """Ids and a padding mask, with position ids and decoder inputs where they are needed."""
-    tokens, layout = feed.tokens, feed.tokens.layout
-    check_fit(ids := tokens.padded_ids(), traits)
+    tokens = feed.tokens
+    layout = feed.tokens.layout
+    ids = tokens.padded_ids()
+    check_fit(ids, traits)
     arrays = {"input_ids": ids, "attention_mask": layout.real}
-    left = np.flatnonzero(layout.real.argmax(axis=1))
-    if len(left) and not traits.pads_left:
+    padded_left = np.flatnonzero((layout.begin > 0) & (layout.lengths > 0))
+    if len(padded_left) and not traits.pads_left:
         raise InputError(
-            f"Example {left[0]} is padded on the left, which changes what {traits.name} computes "
-            "for its real tokens. Pad on the right, with padding_side='right'."
+            f"Example {padded_left[0]} is padded on the left, which changes what {traits.name} "
+            "computes for its real tokens. Pad on the right, with padding_side='right'."
         )
     positions = feed.positions or tokens.ids.like(tokens.ids.positions)
-    own = not np.array_equal(positions.values, tokens.ids.positions)
-    if own and traits.first_position is None:
+    has_own_positions = not np.array_equal(positions.values, tokens.ids.positions)
+    if has_own_positions and traits.first_position is None:
         raise InputError(
             f"{traits.name} takes no position ids, so it would ignore these. Use another model, or "
             "pass position_ids that count on from 0."
         )
-    if own and positions.values.max() >= (traits.capacity or np.inf):
+    if has_own_positions and positions.values.max() >= (traits.capacity or np.inf):
         raise InputError(
             f"One position is {positions.values.max():,}, and {traits.name} holds "
             f"{traits.capacity:,}. Count position_ids from 0."
         )
-    if traits.first_position is not None and (own or len(left) or always_number):
+    needs_positions = has_own_positions or len(padded_left) > 0 or always_number
+    if needs_positions and traits.first_position is not None:
         arrays["position_ids"] = layout.padded(positions, 0) + traits.first_position
     if "token_type_ids" in tokens.columns and traits.token_types:
         arrays["token_type_ids"] = tokens.padded("token_type_ids")
     if traits.decoder_start is not None:
         arrays["decoder_input_ids"] = np.full((len(ids), 1), traits.decoder_start)
     traits.tables.check(arrays)
-    return {name: torch.tensor(x, dtype=torch.long, device=device) for name, x in arrays.items()}
+    return {name: torch.from_numpy(x.astype(np.int64)).to(device) for name, x in arrays.items()}
 
 
 def check_mask(mask: Mask, traits: Traits, form: MaskForm) -> None:
@@ -112,7 +121,8 @@ def check_mask(mask: Mask, traits: Traits, form: MaskForm) -> None:
     if form.looks_ahead:
         return
     reach = mask.reach()
-    for example, query in reach.where(reach.values > reach.positions + 1):
+    if ahead := list(reach.where(reach.values > reach.positions + 1)):
+        example, query = ahead[0]
         first = int(mask.tokens.layout.begin[example])
         raise InputError(
             f"{traits.name} cannot honour this mask. It lets token {first + query} of example "
@@ -122,9 +132,12 @@ def check_mask(mask: Mask, traits: Traits, form: MaskForm) -> None:
 
 
 def check_label_names(names: Sequence[str] | None, traits: Traits) -> None:
-    ours, theirs = {name: n for n, name in enumerate(names or ())}, traits.label_ids
+    ours = {name: n for n, name in enumerate(names or ())}
+    theirs = traits.label_ids
     same_task = ours.keys() <= theirs.keys() or theirs.keys() <= ours.keys()
-    for name in (name for name in ours if same_task and ours[name] != theirs.get(name, ours[name])):
+    differing = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+    if same_task and differing:
+        name = differing[0]
         raise InputError(
             f"{name!r} is label {ours[name]} in label_names and {theirs[name]} in {traits.name}'s "
             f"label2id. Pass label_names={sorted(theirs, key=theirs.__getitem__)}, load the model "

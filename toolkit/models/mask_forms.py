@@ -7,15 +7,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import TypeVar
 
 import torch
+from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 
 from toolkit.core.errors import InputError
 from toolkit.core.limits import check_size
 from toolkit.masks.mask import additive
+from toolkit.models.types import AdditiveMask, FlexMask
 
-FULL, SLIDING, CHUNKED = "full_attention", "sliding_attention", "chunked_attention"
+FULL = "full_attention"
+SLIDING = "sliding_attention"
+CHUNKED = "chunked_attention"
+_Mask = TypeVar("_Mask")
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,13 @@ class MaskForm:
     looks_ahead: bool = False
     back_end: str = "eager"
 
-    def require(self) -> "MaskForm":
+    def require(self) -> None:
         if self.fault:
             raise InputError(self.fault)
-        return self
 
     def additive(
         self, allowed: torch.Tensor, begin: torch.Tensor, bias: torch.Tensor | None = None
-    ) -> Any:
+    ) -> AdditiveMask:
         """From B×H×T×T bool (H may be 1), and the column where each row's real tokens begin.
 
         A token that may see nothing sees itself. An empty row gives NaN in half precision, which
@@ -52,21 +56,22 @@ class MaskForm:
         def mask(kind: str, size: int) -> torch.Tensor:
             near = self._reaches(kind, size, columns[:, None], columns, begin[:, None, None, None])
             seen = allowed & near
-            seen.diagonal(dim1=-2, dim2=-1).logical_or_(seen.view(torch.uint8).amax(-1) == 0)
+            sees_nothing = seen.view(torch.uint8).amax(-1) == 0  # quicker than any()
+            seen.diagonal(dim1=-2, dim2=-1).logical_or_(sees_nothing)
             return additive(seen, self.dtype, bias)
 
         return self._for_each_kind(mask)
 
     def blocks(
         self, rule: Callable[..., torch.Tensor], begin: torch.Tensor, empty: torch.Tensor
-    ) -> Any:
+    ) -> FlexMask:
         """The same for FlexAttention, from a `mask_mod` and B×T flags on its empty rows."""
-        from torch.nn.attention.flex_attention import create_block_mask
-
         width = empty.shape[1]
 
-        def mask(kind: str, size: int) -> Any:
-            def within(b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
+        def mask(kind: str, size: int) -> BlockMask:
+            def within(
+                b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor
+            ) -> torch.Tensor:
                 alone = (q == k) & empty[b, q.clamp(max=width - 1)]
                 return rule(b, h, q, k) & self._reaches(kind, size, q, k, begin[b]) | alone
 
@@ -80,11 +85,18 @@ class MaskForm:
         each = (self._reaches(*reach, columns[:, None], columns, begin) for reach in self.reaches)
         return reduce(or_, each).expand(width, width)
 
-    def _reaches(self, kind: str, size: int, q: Any, k: Any, begin: Any) -> Any:
+    def _reaches(
+        self, kind: str, size: int, q: torch.Tensor, k: torch.Tensor, begin: torch.Tensor | int
+    ) -> torch.Tensor:
+        """Whether a layer of this kind lets the query at column `q` see the key at column `k`."""
+        if kind == SLIDING and self.causal:
+            return k > q - size
         if kind == SLIDING:
-            return k > q - size if self.causal else (k >= q - size) & (k <= q + size)
-        return (q - begin) // size == (k - begin) // size if kind == CHUNKED else k >= 0
+            return (k >= q - size) & (k <= q + size)
+        if kind == CHUNKED:
+            return (q - begin) // size == (k - begin) // size
+        return k >= 0
 
-    def _for_each_kind(self, mask: Callable[[str, int], Any]) -> Any:
+    def _for_each_kind(self, mask: Callable[[str, int], _Mask]) -> _Mask | dict[str, _Mask]:
         masks = {kind: mask(kind, size) for kind, size in self.reaches}
         return masks if len(masks) > 1 else masks[self.reaches[0][0]]

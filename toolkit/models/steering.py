@@ -10,17 +10,19 @@ from toolkit.core.limits import check_size
 from toolkit.masks.feed import Bias, on_heads, paint
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.traits import Traits
+from toolkit.models.types import AdditiveMask
 
 
 def steered_mask(
     bias: Bias, allowed: torch.Tensor, begin: torch.Tensor, traits: Traits, form: MaskForm
-) -> Any:
+) -> AdditiveMask:
     """The B×H×T×T additive mask. `allowed` is B×T×T, or B×1×T for a padding mask."""
-    chosen, weights = (x.to(allowed.device) for x in checked_steering(bias, traits, form))
+    chosen, weights = checked_steering(bias, traits, form)
+    chosen = chosen.to(allowed.device)[:, None, None]
     batch, _, width = allowed.shape
     check_size((batch, traits.heads, width, width), form.dtype.itemsize)
-    kinds, chosen = paint((batch, width), bias.rectangles, allowed.device), chosen[:, None, None]
-    table = torch.nn.functional.pad(weights, (1, 0))
+    kinds = paint((batch, width), bias.rectangles, allowed.device)
+    table = torch.nn.functional.pad(weights.to(allowed.device), (1, 0))  # id 0 is no relation
     added = torch.where(chosen, table[kinds].to(form.dtype)[:, None], 0)
     allowed = allowed[:, None].expand(added.shape)
     if bias.restrict:
@@ -46,7 +48,9 @@ def checked_steering(
         )
     flag = torch.ones((1, 1, 1), dtype=torch.bool)
     chosen = on_heads(flag, traits.heads, [0] if bias.heads is None else bias.heads).flatten()
-    weights = float(not bias.restrict) if bias.weights is None else bias.weights
+    weights = bias.weights
+    if weights is None:
+        weights = 0.0 if bias.restrict else 1.0
     return chosen, _biases(weights, bias.names, form.dtype)
 
 

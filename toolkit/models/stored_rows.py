@@ -1,7 +1,7 @@
 """Rows made by `to_dict`, as a feed again. They may have been stored by an earlier release."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,32 +61,41 @@ def feed_of_rows(
     rows: Sequence[Row], tokens: TokenBatch, declaration: Declaration, names: tuple[str, ...] | None
 ) -> Feed:
     """`tokens` holds the rows' ids, and `names` the relation names, if they are told apart."""
-    present, layout, mask = {key for row in rows for key in row}, tokens.layout, None
+    present = {key for row in rows for key in row}
+    layout = tokens.layout
     rule = declaration.rule() if callable(declaration.rule) else None
+    mask = None
     if "attention_runs" in present:
-        rule = replace(
-            MaskRule.of_cells(_cells(rows, layout), layout.begin), hides_secrets=SECRET in present
-        )
-    for name in _columns_read(rule, present) if rule is not None and rule.from_columns else ():
-        values = for_each_token(rows, name, layout).values
-        is_flag = all(type(value) is bool for row in rows for value in row[name][:1])
-        is_flag = is_flag or name in (SECRET, "completion")
-        tokens = tokens.with_column(name, values != 0 if is_flag else values, False)
-    if rule is not None:
+        mask = _stored_mask(rows, tokens, hides_secrets=SECRET in present)
+    elif rule is not None:
+        if rule.from_columns:
+            for name in _columns_read(rule, present):
+                tokens = tokens.with_column(name, _rule_column(rows, name, layout), False)
         mask = Mask(rule, tokens)
     has_bias = declaration.relations is not None
-    for key, is_used in (SECRET, mask), (MASKED_IDS, mask), ("relation_cells", has_bias):
+    used = {SECRET: mask is not None, MASKED_IDS: mask is not None, "relation_cells": has_bias}
+    for key, is_used in used.items():
         if key in present and not is_used:
             raise InputError(
                 f"These rows hold {key!r}, which this collator would ignore. Make it with the "
                 "transform that made the rows."
             )
     positions = for_each_token(rows, "positions", layout) if "positions" in present else None
-    return Feed(tokens, mask, _bias(rows, layout, names) if has_bias else None, positions=positions)
+    bias = _bias(rows, layout, names) if has_bias else None
+    return Feed(tokens, mask, bias, positions=positions)
+
+
+def _rule_column(rows: Sequence[Row], name: str, layout: Layout) -> np.ndarray:
+    """A column that a rule reads. Flags become bool again, even if they were stored as numbers."""
+    values = for_each_token(rows, name, layout).values
+    holds_bools = all(type(row[name][0]) is bool for row in rows if row[name])
+    if holds_bools or name in (SECRET, "completion"):
+        return values != 0
+    return values
 
 
 def _columns_read(rule: MaskRule, present: set[str]) -> list[str]:
-    """The columns that a rule asks its tokens for. `last` comes from any `completion`."""
+    """The columns that a rule asks its tokens for. `last` is worked out from `completion`."""
     asked = set()
 
     def note(name: str) -> torch.Tensor:
@@ -94,29 +103,62 @@ def _columns_read(rule: MaskRule, present: set[str]) -> list[str]:
         return torch.zeros((), dtype=torch.long)
 
     rule.allows(Token(note), Token(note))
-    return sorted(asked - {"row", "head", "position", "last"} | present & {"completion"})
+    if "completion" in present:
+        asked.add("completion")
+    return sorted(asked - {"row", "head", "position", "last"})
 
 
-def _cells(rows: Sequence[Row], layout: Layout) -> torch.Tensor:
+@dataclass(frozen=True, eq=False)
+class _StoredMask(Mask):
+    """A mask whose cells are known. Asking its rule for them takes many times as long."""
+
+    runs: list[np.ndarray]
+    allowed: torch.Tensor
+
+    def dense(self, device: torch.device | str = "cpu") -> torch.Tensor:
+        return self.allowed.to(device)
+
+    def all_runs(self) -> list[np.ndarray]:
+        return self.runs
+
+    def reach(self) -> Ragged:
+        reach = self.tokens.ids.like(np.zeros_like(self.tokens.ids.values))
+        for row, runs in enumerate(self.runs):
+            np.maximum.at(reach[row], runs[:, 0], runs[:, 2])
+        return reach
+
+    def check(self, heads: int = 0) -> None:
+        """Stored cells cannot fail, and are the same for every head."""
+
+
+def _stored_mask(rows: Sequence[Row], tokens: TokenBatch, hides_secrets: bool) -> Mask:
+    """From each row's `attention_runs`: (query, start, end) for each run of allowed keys."""
+    layout = tokens.layout
     check_size((*layout.shape, layout.width), 1)
     edges = np.zeros((*layout.shape, layout.width + 1), np.int8)
+    all_runs = []
     for number, row in enumerate(rows):
         runs = np.array(entry_of(row, number, "attention_runs"), np.int64).reshape(-1, 3)
-        if runs.min(initial=0) < 0 or (runs - [0, 1, 1]).max(initial=-1) >= layout.sizes[number]:
+        size = layout.sizes[number]
+        if (runs < 0).any() or (runs[:, 0] >= size).any() or (runs[:, 1:] > size).any():
             raise InputError(
-                f"The attention_runs of row {number} lie outside its {layout.sizes[number]:,} "
-                "tokens. Do not cut a row after encoding it: encode it with max_length."
+                f"The attention_runs of row {number} lie outside its {size:,} tokens. Do not cut "
+                "a row after encoding it: encode it with max_length."
             )
         query, start, end = (runs + layout.begin[number]).T
         edges[number, query, start] += 1
         edges[number, query, end] -= 1
-    return torch.from_numpy(edges.cumsum(axis=2, dtype=np.int8)[..., :-1] > 0)
+        all_runs.append(runs)
+    allowed = torch.from_numpy(edges.cumsum(axis=2, dtype=np.int8)[..., :-1] > 0)
+    rule = replace(MaskRule.of_cells(allowed, layout.begin), hides_secrets=hides_secrets)
+    return _StoredMask(rule, tokens, all_runs, allowed)
 
 
 def _bias(rows: Sequence[Row], layout: Layout, names: tuple[str, ...] | None) -> Bias:
     rectangles = []
     for number, row in enumerate(rows):
-        cells, used = (entry_of(row, number, key) for key in ("relation_cells", "relation_names"))
+        cells = entry_of(row, number, "relation_cells")
+        used = entry_of(row, number, "relation_names")
         for cell, name in zip(cells, used, strict=True):
             if names is not None and name not in names:
                 raise InputError(
@@ -146,7 +188,9 @@ def column_of(rows: Sequence[Row], key: str) -> Ragged:
 
 def for_each_token(rows: Sequence[Row], key: str, layout: Layout) -> Ragged:
     column = column_of(rows, key)
-    for number in np.flatnonzero(column.lengths != layout.sizes):
+    differs = column.lengths != layout.sizes
+    if differs.any():
+        number = differs.argmax()
         raise InputError(
             f"Row {number} has {counted(layout.sizes[number], 'token')} but "
             f"{counted(column.lengths[number], 'entry', 'entries')} in {key}. Give one for each "

@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE
+from toolkit.models.types import Config, Model
 
 _OWN_TOKENIZER = (
     "Use the model's own tokenizer, or call model.resize_token_embeddings(len(tokenizer)) after "
@@ -41,23 +44,24 @@ class TableSizes:
     def fault(self, inputs: Mapping[str, Any]) -> str:
         """The first index that is past its table, in words; empty if there is none."""
         for key, size in self.sizes.items():
-            if (
-                inputs.get(key) is None
-                or (table := torch.as_tensor(inputs[key])).is_floating_point()
-            ):
+            if inputs.get(key) is None:
                 continue
-            table = torch.atleast_1d(table).long()
-            table = table.reshape(len(table), -1)
-            outside = ((table < 0) | (table >= size)) & ((table != NONE) | ("labels" not in key))
-            for row, column in outside.nonzero()[:1].tolist():
+            table = _as_indices(inputs[key])
+            if table is None or (table.size and table.min() >= 0 and table.max() < size):
+                continue
+            outside = (table < 0) | (table >= size)
+            if "labels" in key:
+                outside &= table != NONE
+            if outside.any():
+                row, column = np.argwhere(outside)[0]
                 noun, fix = INDICES[key]
                 return (
-                    f"Token {column} of example {row} has the {noun} {table[row, column].item()}, "
+                    f"Token {column} of example {row} has the {noun} {table[row, column]}, "
                     f"and {self.name} takes only 0 to {size - 1}. {fix}"
                 )
         is_numbered = self.takes_positions and inputs.get("position_ids") is not None
         for key, most in self.widths.items():
-            shape: Any = getattr(inputs.get(key), "shape", ())
+            shape: tuple[int, ...] = getattr(inputs.get(key), "shape", ())
             if len(shape) > 1 and shape[-1] > most and not (is_numbered and key == "input_ids"):
                 return (
                     f"{key} is {shape[-1]:,} tokens wide, and {self.name} holds {most:,} "
@@ -70,38 +74,43 @@ class TableSizes:
             raise InputError(fault)
 
 
-def base_of(model: Any) -> Any:
+def _as_indices(values: ArrayLike) -> np.ndarray | None:
+    """The values with one row for each example; None if they are floats, which index nothing."""
+    tensor = torch.as_tensor(values)
+    if tensor.is_floating_point():
+        return None
+    indices = np.atleast_1d(tensor.cpu().numpy())
+    return indices.reshape(len(indices), -1)
+
+
+def base_of(model: Model) -> Model:
     """The model that a PEFT adapter wraps; any other is itself."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
-def tuned_prompt_length(model: Any) -> int:
+def tuned_prompt_length(model: Model) -> int:
     return getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", None) or 0
 
 
-def table_sizes(model: Any, vocabulary: int) -> TableSizes:
+def table_sizes(model: Model, vocabulary: int) -> TableSizes:
     """`vocabulary` is the number of its token embeddings."""
     sizes = {"input_ids": vocabulary}
     if not hasattr(getattr(model, "config", None), "get_text_config"):
         return TableSizes(type(model).__name__, sizes, {})
     base = base_of(model)
-    config, arguments = model.config.get_text_config(), inspect.signature(base.forward).parameters
+    config = model.config.get_text_config()
+    arguments = inspect.signature(base.forward).parameters
     head = getattr(base, "get_output_embeddings", lambda: None)()
     targets = getattr(head, "out_features", vocabulary)
     classes = config.num_labels if hasattr(base, "classification_head") else 0
     classes = getattr(base, "num_labels", classes)
     sizes |= {"decoder_input_ids": targets, "shift_labels": targets}
-    sizes |= {"labels": classes or targets} if classes != 1 else {}  # one class is a regression
+    if classes != 1:  # one class is a regression
+        sizes["labels"] = classes or targets
     sizes["token_type_ids"] = getattr(config, "type_vocab_size", None) or vocabulary
-    # Rotary and relative positions are worked out, and need no table.
-    is_looked_up = not getattr(config, "rope_parameters", None) and getattr(
-        config, "position_biased_input", True
-    )
-    positions = is_looked_up and (
-        getattr(config, "max_position_embeddings", 0) or getattr(config, "max_target_positions", 0)
-    )
+    positions = _rows_of_position_table(config)
     widths = {}
-    if positions and positions > 0:
+    if positions > 0:
         sizes["position_ids"] = positions
         # RoBERTa's positions start after its padding id, and a tuned prompt takes some too.
         tables = (x for x in base.modules() if getattr(x, "num_embeddings", 0) == positions)
@@ -110,3 +119,13 @@ def table_sizes(model: Any, vocabulary: int) -> TableSizes:
         if "decoder_input_ids" in arguments:
             widths |= dict.fromkeys(("decoder_input_ids", "labels"), positions)
     return TableSizes(type(model).__name__, sizes, widths, "position_ids" in arguments)
+
+
+def _rows_of_position_table(config: Config) -> int:
+    """0 for rotary and relative positions, which are worked out and need no table."""
+    if getattr(config, "rope_parameters", None):
+        return 0
+    if not getattr(config, "position_biased_input", True):
+        return 0
+    stated = getattr(config, "max_position_embeddings", 0)
+    return stated or getattr(config, "max_target_positions", 0) or 0

@@ -4,8 +4,9 @@
     step = loss_step(losses, row, strip, probe)  # for the row in view
 
 The logits of a whole batch are never made. The model is stopped where its head begins, and the
-states of trained tokens then go through the head in chunks. Each chunk takes the place of a
-one-token input's states, so whatever the model does to its logits, such as a cap, is done.
+states of trained tokens then go through the head in chunks. For each chunk the model is run on one
+token, and a hook gives the head that chunk instead. So the model still does whatever it does to its
+logits, such as capping them.
 """
 
 from collections.abc import Mapping
@@ -30,13 +31,15 @@ from toolkit.models.forward import (
     unwrapped,
 )
 from toolkit.models.traits import shifts_labels, traits_of
+from toolkit.models.types import Model
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Step
 from toolkit.reports.strips import folded
 from toolkit.tokens.probe import Probe
 
 _LOGITS_AT_ONCE = 2**24
-_WORST, _CONTEXT = 5, 32
+_WORST = 5
+_CONTEXT = 32
 _FOR_THE_LOSS = ("labels", "shift_labels", "logits_to_keep", "num_items_in_batch")
 
 
@@ -57,7 +60,7 @@ class TokenLosses:
     blind: float
 
 
-def token_losses(model: Any, inputs: Mapping[str, Any], labels: ArrayLike) -> TokenLosses:
+def token_losses(model: Model, inputs: Mapping[str, Any], labels: ArrayLike) -> TokenLosses:
     """The loss of each label, as the model's own loss reads it. The model is left as it was.
 
     Args:
@@ -67,8 +70,10 @@ def token_losses(model: Any, inputs: Mapping[str, Any], labels: ArrayLike) -> To
         labels: B×T ids as they are given to the model, so not shifted, with -100 for no loss.
             One that is not in the vocabulary has an infinite loss.
     """
-    model, labels = unwrapped(model), torch.as_tensor(labels).cpu().numpy().astype(np.int64)
-    has_decoder, device = is_encoder_decoder(model), device_of(model)
+    model = unwrapped(model)
+    labels = torch.as_tensor(labels).cpu().numpy().astype(np.int64)
+    has_decoder = is_encoder_decoder(model)
+    device = device_of(model)
     head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
     if head is None:
         raise InputError(
@@ -82,15 +87,18 @@ def token_losses(model: Any, inputs: Mapping[str, Any], labels: ArrayLike) -> To
     if has_decoder and "decoder_input_ids" not in inputs:
         inputs["labels"] = torch.from_numpy(labels)  # it makes its decoder's inputs from them
     tables_of(model).check(inputs)
-    losses, guesses = np.full(labels.shape, np.nan), np.full(labels.shape, NONE)
+    losses = np.full(labels.shape, np.nan)
+    guesses = np.full(labels.shape, NONE)
     with evaluating(model):
         # A tuned prompt adds states before the tokens'.
         states = _states_at(head, model, to_device(inputs, device))[:, -labels.shape[1] :]
         vocabulary = _logits(head, model, states[0, :1]).shape[1]
         size = max(_LOGITS_AT_ONCE // vocabulary, 1)
         for start in range(0, len(rows), size):
-            row, column = rows[start : start + size], columns[start : start + size]
-            logits, wanted = _logits(head, model, states[row, column - shift]), labels[row, column]
+            row = rows[start : start + size]
+            column = columns[start : start + size]
+            logits = _logits(head, model, states[row, column - shift])
+            wanted = labels[row, column]
             known = wanted.clip(0, vocabulary - 1)
             found = logits.logsumexp(1) - logits[np.arange(len(known)), known]
             losses[row, column] = np.where(known == wanted, found.cpu().numpy(), np.inf)
@@ -109,7 +117,9 @@ def loss_step(found: TokenLosses, row: int, strip: Strip, probe: Probe) -> Step:
         probe: that of the tokenizer, to spell ids with.
     """
     columns = strip.first_number + np.arange(len(strip))
-    labels, losses, guesses = (x[row, columns] for x in (found.labels, found.losses, found.guesses))
+    labels = found.labels[row, columns]
+    losses = found.losses[row, columns]
+    guesses = found.guesses[row, columns]
     trained = labels != NONE
     ranked = np.where(trained, np.nan_to_num(losses, nan=np.inf, posinf=np.inf), -1)
     heat = replace(
@@ -142,11 +152,11 @@ class _Reached(Exception):
     """Stops a model at its head."""
 
 
-def _states_at(head: Any, model: Any, inputs: Mapping[str, Any]) -> torch.Tensor:
+def _states_at(head: torch.nn.Module, model: Model, inputs: Mapping[str, Any]) -> torch.Tensor:
     """B×T×D: what the head would read."""
     read = []
 
-    def stop(_: Any, arguments: tuple[torch.Tensor, ...]) -> None:
+    def stop(_: torch.nn.Module, arguments: tuple[torch.Tensor, ...]) -> None:
         read.append(arguments[0])
         raise _Reached
 
@@ -160,7 +170,7 @@ def _states_at(head: Any, model: Any, inputs: Mapping[str, Any]) -> torch.Tensor
     return read[0]
 
 
-def _logits(head: Any, model: Any, states: torch.Tensor) -> torch.Tensor:
+def _logits(head: torch.nn.Module, model: Model, states: torch.Tensor) -> torch.Tensor:
     """N×V: the model's own logits for N×D states."""
     one = torch.as_tensor(other_ids(np.zeros((1, 1), np.int64), model), device=device_of(model))
     inputs: dict[str, Any] = {"decoder_input_ids": one} if is_encoder_decoder(model) else {}

@@ -35,9 +35,12 @@ from toolkit.models.forward import (
 )
 from toolkit.models.mask_forms import CHUNKED, FULL, SLIDING, MaskForm
 from toolkit.models.table_sizes import TableSizes, base_of, tuned_prompt_length
+from toolkit.models.types import Config, Model
 from toolkit.tokens.loading import quiet_hub
 
-_LENGTH, _SHORT_WINDOW, _PADDING = 8, 3, 2
+_LENGTH = 8
+_SHORT_WINDOW = 3
+_PADDING = 2
 _WINDOWS = {SLIDING: "sliding_window", CHUNKED: "attention_chunk_size"}
 _Answer = TypeVar("_Answer")
 
@@ -57,7 +60,7 @@ class Traits:
     label_ids: Mapping[str, int]  # empty without a classification head
     classes: int  # 0 without one
     token_types: int  # the size of its table of type ids; 0 if it has none
-    rebuilds_itself: bool  # for eight tokens, so the trial says little about longer texts
+    rebuilds_itself: bool  # it swaps its layers for a short text, so the trial tells little
 
     @property
     def has_target(self) -> bool:
@@ -65,12 +68,12 @@ class Traits:
         return self.encoder_decoder and not self.classes
 
 
-def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
+def _remembered(find: Callable[[Model], _Answer]) -> Callable[[Model], _Answer]:
     """Ask a model once, and again when its configuration, type or vocabulary changes."""
     answers: WeakKeyDictionary[Any, dict[Any, _Answer]] = WeakKeyDictionary()
 
     @wraps(find)
-    def ask(model: Any) -> _Answer:
+    def ask(model: Model) -> _Answer:
         model = unwrapped(model)
         if not hasattr(model, "config") or not hasattr(model, "get_input_embeddings"):
             raise InputError(
@@ -82,7 +85,7 @@ def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
             # FlexAttention would be compiled anew for these few tokens, and flash needs a GPU.
             plain = "flex" not in back_end(model) and "flash" not in back_end(model)
             eager = nullcontext() if plain else configured(model, _attn_implementation="eager")
-            # What a model says about these few tokens would mislead about the caller's own.
+            # The model's warnings on these few tokens would seem to be about the caller's input.
             quiet = warnings.catch_warnings(action="ignore")
             with evaluating(model), eager, quiet, quiet_hub(), torch.random.fork_rng(devices=[]):
                 known[state] = find(model)
@@ -91,7 +94,7 @@ def _remembered(find: Callable[[Any], _Answer]) -> Callable[[Any], _Answer]:
     return ask
 
 
-def back_end(model: Any) -> str:
+def back_end(model: Model) -> str:
     config = getattr(unwrapped(model), "config", None)
     return getattr(config, "_attn_implementation", None) or "eager"
 
@@ -101,7 +104,7 @@ def mean_change(before: Sequence[torch.Tensor], after: Sequence[torch.Tensor]) -
     return float(np.nan_to_num(changes(before, after), nan=np.inf).mean(axis=(0, 2)).max())
 
 
-def rounding(model: Any) -> float:
+def rounding(model: Model) -> float:
     """The mean_change that summing in another order can cause, with room for mixed precision."""
     return 0.03 if embeddings_of(model).dtype.itemsize > 2 else 0.1
 
@@ -109,12 +112,12 @@ def rounding(model: Any) -> float:
 class _Trial:
     """One row of ordinary tokens, and the model's own states for it."""
 
-    def __init__(self, model: Any) -> None:
-        self.model, self.device = reader_of(model), device_of(model)
+    def __init__(self, model: Model) -> None:
+        self.model = reader_of(model)
+        self.device = device_of(model)
         ids = other_ids(np.arange(_LENGTH), model)
-        self.ids, self.others = (
-            torch.as_tensor(row[None], device=self.device) for row in (ids, other_ids(ids, model))
-        )
+        self.ids = torch.as_tensor(ids[None], device=self.device)
+        self.others = torch.as_tensor(other_ids(ids, model)[None], device=self.device)
         self.columns = torch.arange(_LENGTH, device=self.device)
         self.stock = self.states()
         self.tolerance = tolerance(self.model, (_LENGTH, _LENGTH))
@@ -127,11 +130,10 @@ class _Trial:
     def mean_change(self, ids: torch.Tensor | None = None, **inputs: Any) -> float:
         """How far the last eight states are from the model's own; infinite if it fails."""
         try:
-            return mean_change(
-                self.stock, [layer[:, -_LENGTH:] for layer in self.states(ids, **inputs)]
-            )
+            layers = self.states(ids, **inputs)
         except InputError:
             return np.inf
+        return mean_change(self.stock, [layer[:, -_LENGTH:] for layer in layers])
 
     def moved_by(self, column: int, **inputs: Any) -> np.ndarray:
         """For each token, whether swapping the one at `column` changes it."""
@@ -142,9 +144,10 @@ class _Trial:
 
 
 @_remembered
-def traits_of(model: Any) -> Traits:
+def traits_of(model: Model) -> Traits:
     modules = list(model.modules())
-    trial, config = _Trial(model), model.config.get_text_config()
+    trial = _Trial(model)
+    config = model.config.get_text_config()
     first = _first_position(trial)
     padded = torch.cat([torch.full_like(trial.ids[:, :_PADDING], _pad_id(model)), trial.ids], 1)
     count = torch.arange(-_PADDING, _LENGTH, device=trial.device)[None]
@@ -153,19 +156,22 @@ def traits_of(model: Any) -> Traits:
         padded, attention_mask=(count >= 0).long(), position_ids=positions
     )
     stated = _stated_positions(config)
-    both = is_encoder_decoder(model)
+    capacity = None
+    if stated > 0:
+        capacity = stated - (first or 0) - tuned_prompt_length(model)
+    has_decoder = is_encoder_decoder(model)
     causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
     return Traits(
         name=type(model).__name__,
         tables=tables_of(model),
-        capacity=stated - (first or 0) - tuned_prompt_length(model) if stated > 0 else None,
+        capacity=capacity,
         heads=getattr(config, "num_attention_heads", 0),
         causal=causal,
-        predicts_next=causal and not both and model.can_generate(),
+        predicts_next=causal and not has_decoder and model.can_generate(),
         first_position=first,
         pads_left=padding_change <= rounding(model),
-        encoder_decoder=both,
-        decoder_start=_decoder_start(model, trial.ids) if both else None,
+        encoder_decoder=has_decoder,
+        decoder_start=_decoder_start(model, trial.ids) if has_decoder else None,
         label_ids=_label_ids(model),
         classes=getattr(model, "num_labels", 0),
         token_types=getattr(config, "type_vocab_size", None) or 0,
@@ -174,20 +180,20 @@ def traits_of(model: Any) -> Traits:
 
 
 @_remembered
-def shifts_labels(model: Any) -> bool:
+def shifts_labels(model: Model) -> bool:
     """Whether a language model's loss shifts the labels itself. Nearly all do; BART's does not."""
     # Under PEFT's tuned prompt, the first label is read although the loss shifts.
     model = base_of(model)
     ids = torch.as_tensor(other_ids(np.arange(_LENGTH), model)[None], device=device_of(model))
     labels = torch.where(torch.arange(_LENGTH, device=ids.device) == 0, ids, NONE)
-    try:  # a loss that shifts never reads the first label, and then has nothing to read
+    try:  # only the first label is set, and a loss that shifts never reads it
         return not model(input_ids=ids, labels=labels).loss > 0
     except Exception:  # it computes no loss of its own
         return True
 
 
 @_remembered
-def masks_its_cache(model: Any) -> bool:
+def masks_its_cache(model: Model) -> bool:
     """Whether a new token skips a cached one that the 2D mask closes. GIT's does not."""
     trial = _Trial(base_of(model))
     mask = (trial.columns != 1).long()[None]
@@ -202,16 +208,18 @@ def masks_its_cache(model: Any) -> bool:
     return mean_change(next_logits(trial.ids), next_logits(swapped)) <= trial.tolerance
 
 
-def _label_ids(model: Any) -> dict[str, int]:
+def _label_ids(model: Model) -> dict[str, int]:
     if not hasattr(model, "num_labels"):
         return {}
     by_name = {name: int(number) for name, number in (model.config.label2id or {}).items()}
     named = {name: int(number) for number, name in model.config.id2label.items()}
     # Often only one of the two was set, and the other still says LABEL_0.
-    return by_name if all(name.startswith("LABEL_") for name in named) and by_name else named
+    if by_name and all(name.startswith("LABEL_") for name in named):
+        return by_name
+    return named
 
 
-def _stated_positions(config: Any) -> int:
+def _stated_positions(config: Config) -> int:
     """The positions that a configuration claims, with its RoPE scaling; 0 for no limit."""
     stated = getattr(config, "max_position_embeddings", None) or 0
     rope = getattr(config, "rope_parameters", None) or {}
@@ -219,11 +227,12 @@ def _stated_positions(config: Any) -> int:
         return 0
     if rope.get("rope_type") in ("linear", "yarn"):  # often set with no change to the stated limit
         trained = rope.get("original_max_position_embeddings") or stated
-        return max(stated, int(trained * (rope.get("factor") or 1)))
+        factor = rope.get("factor") or 1
+        return max(stated, int(trained * factor))
     return stated
 
 
-def _pad_id(model: Any) -> int:
+def _pad_id(model: Model) -> int:
     pad_id = getattr(model.config, "pad_token_id", None) or 0
     return pad_id if 0 <= pad_id < len(embeddings_of(model)) else 0
 
@@ -232,18 +241,21 @@ def _first_position(trial: _Trial) -> int | None:
     """The first position id that gives the model's own states. RoBERTa's is 2."""
     count = trial.columns[None]
     named = takes(trial.model, "position_ids")
-    if not named and not trial.tolerance < trial.mean_change(position_ids=count.flip(1)) < np.inf:
-        return None
-    starts = (0, _pad_id(trial.model) + 1)
-    return next(
-        (x for x in starts if trial.mean_change(position_ids=count + x) <= trial.tolerance), None
-    )
+    if not named:  # it may still read them from its **kwargs
+        change = trial.mean_change(position_ids=count.flip(1))
+        if not trial.tolerance < change < np.inf:
+            return None
+    for first in 0, _pad_id(trial.model) + 1:
+        if trial.mean_change(position_ids=count + first) <= trial.tolerance:
+            return first
+    return None
 
 
-def _decoder_start(model: Any, ids: torch.Tensor) -> int | None:
+def _decoder_start(model: Model, ids: torch.Tensor) -> int | None:
     """BART makes its decoder's inputs from `input_ids`, and T5 fails without them."""
     end = getattr(model.config, "eos_token_id", None)
-    ids = torch.cat([ids[:, 1:], ids.new_full((1, 1), end)], 1) if isinstance(end, int) else ids
+    if isinstance(end, int):  # BART's classifier reads the end token
+        ids = torch.cat([ids[:, 1:], ids.new_full((1, 1), end)], 1)
     try:
         model(input_ids=ids, attention_mask=torch.ones_like(ids))
     except (ValueError, TypeError, AttributeError):
@@ -253,7 +265,7 @@ def _decoder_start(model: Any, ids: torch.Tensor) -> int | None:
     return None
 
 
-def mask_form_of(model: Any) -> MaskForm:
+def mask_form_of(model: Model) -> MaskForm:
     """The 4D mask that gives this model's own states back, and whose closed cells really close."""
     if "flash" in back_end(model):
         fault = (
@@ -265,17 +277,23 @@ def mask_form_of(model: Any) -> MaskForm:
 
 
 @_remembered
-def _mask_form(model: Any) -> MaskForm:
-    traits, config = traits_of(model), model.config.get_text_config()
+def _mask_form(model: Model) -> MaskForm:
+    traits = traits_of(model)
+    config = model.config.get_text_config()
     sizes = {kind: size for kind, name in _WINDOWS.items() if (size := getattr(config, name, 0))}
-    listed = [kind for kind in (FULL, *sizes) if kind in (getattr(config, "layer_types", ()) or ())]
-    choices = [(FULL,), *((kind,) for kind in sizes), *([tuple(listed)] if listed[1:] else [])]
+    layer_types = getattr(config, "layer_types", None) or ()
+    listed = tuple(kind for kind in (FULL, *sizes) if kind in layer_types)
+    # The model may take one mask for all its layers, or one for each kind of layer.
+    choices: list[tuple[str, ...]] = [(kind,) for kind in (FULL, *sizes)]
+    if len(listed) > 1:
+        choices.append(listed)
     base = MaskForm(model.dtype, traits.causal)
 
     # A real window is far longer than the trial, so shorten it to see which layers use it.
     with configured(model, **{_WINDOWS[kind]: _SHORT_WINDOW for kind in sizes}):
         trial = _Trial(model)
-        first, columns = traits.first_position, trial.columns
+        first = traits.first_position
+        columns = trial.columns
         positions = None if first is None else columns[None] + first
         own = (columns <= columns[:, None]) | (not traits.causal)
 

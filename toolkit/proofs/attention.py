@@ -20,6 +20,7 @@ from toolkit.masks.user_mask import read_mask
 from toolkit.models.forward import configured, device_of, evaluating, reader_of, run, unwrapped
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.traits import back_end, traits_of
+from toolkit.models.types import Model
 from toolkit.proofs.claims import subject_of
 from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Strip, Table
@@ -49,7 +50,8 @@ def attention(
         tokenizer: for a dictionary, so that its tokens can be read and its padding told.
         options: those of the result's `model_inputs`.
     """
-    model, source = unwrapped(model), result if is_source(result) else None
+    model = unwrapped(model)
+    source = result if is_source(result) else None
     if source is None and not isinstance(result, Mapping):
         raise InputError(
             f"result is {brief(result)}. Give the model first, then a transform's result, such "
@@ -57,10 +59,13 @@ def attention(
         )
     adds_bool_masks = back_end(model) == "eager"
     with evaluating(model), configured(model, _attn_implementation="eager"):
-        traits, unsteered = traits_of(model), None
-        if source is not None and (feed := feed_of(source, bool(options.get("check", True)))).bias:
+        traits = traits_of(model)
+        unsteered = None
+        feed = None if source is None else feed_of(source, bool(options.get("check", True)))
+        if feed is not None and feed.bias is not None:
             unsteered = _weights(model, feed, reader_inputs(Feed(feed.tokens), model))
-            if traits.causal and not options.keys() - {"check"}:  # it can be watched, not steered
+            # A causal model cannot be steered, but its weights on the relations can be shown.
+            if traits.causal and options.keys() <= {"check"}:
                 return Attention(source, feed, traits.name, unsteered, None)
         feed = subject_of(model, result, tokenizer, looks_ahead=False, **options)
         inputs = dict(feed.inputs or {})
@@ -71,7 +76,7 @@ def attention(
         return Attention(source, feed, traits.name, _weights(model, feed, inputs), unsteered)
 
 
-def _for_eager(mask: Any, feed: Feed, model: Any, adds_bool_masks: bool) -> Any:
+def _for_eager(mask: Any, feed: Feed, model: Model, adds_bool_masks: bool) -> Any:
     """The mask that means to eager attention what this one means to the model's own back end."""
     if isinstance(mask, Mapping):
         return {kind: _for_eager(x, feed, model, adds_bool_masks) for kind, x in mask.items()}
@@ -82,7 +87,7 @@ def _for_eager(mask: Any, feed: Feed, model: Any, adds_bool_masks: bool) -> Any:
     return additive(mask, model.dtype) if is_read else mask
 
 
-def _weights(model: Any, feed: Feed, inputs: Mapping[str, Any]) -> np.ndarray:
+def _weights(model: Model, feed: Feed, inputs: Mapping[str, Any]) -> np.ndarray:
     batch, width = feed.real.shape
     count = getattr(model.config.get_text_config(), "num_hidden_layers", 1)
     check_size((batch, count, traits_of(model).heads, width, width), 4)
@@ -158,7 +163,8 @@ class Attention(Report):
     @cached_property
     def _marked(self) -> tuple[str, np.ndarray] | None:
         """What the overlay marks, and its B×T×T cells."""
-        feed, shape = self._feed, self._feed.tokens.layout.shape
+        feed = self._feed
+        shape = self._feed.tokens.layout.shape
         if feed.bias is not None:
             return "related tokens", paint(shape, feed.bias.rectangles).numpy() > 0
         if feed.mask is not None:
@@ -181,26 +187,31 @@ class Attention(Report):
         return row_names(self._feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        tokens, (_, layers, heads, *_) = self._feed.tokens, self._weights.shape
-        strip, begin = token_strip(tokens, example), int(tokens.layout.begin[example])
+        tokens = self._feed.tokens
+        layers, heads = self._weights.shape[1:3]
+        strip = token_strip(tokens, example)
+        begin = int(tokens.layout.begin[example])
         real = slice(begin, begin + len(strip))
-        shown_layers, shown_heads = (
-            [[number] for number in self._plane] if self._plane else (range(layers), range(heads))
-        )
+        selectors = {"layer": [*map(str, range(layers))], "head": [*map(str, range(heads))]}
+        if self._plane:
+            selectors = {"layer": [str(self._plane[0])], "head": [str(self._plane[1])]}
 
-        def heat_map(title: str, values: np.ndarray, axis: Strip, over: Any = None) -> DenseMatrix:
+        def heat_map(
+            title: str, values: np.ndarray, axis: Strip, over: Matrix | None = None
+        ) -> DenseMatrix:
             return DenseMatrix(
                 title=title,
                 rows=replace(axis, title="query"),
                 columns=replace(axis, title="key"),
                 legend=[],
                 values=values[self._plane][None, None] if self._plane else values,
-                selectors={"layer": [*map(str, shown_layers)], "head": [*map(str, shown_heads)]},
+                selectors=selectors,
                 unit="attention weight",
                 overlay=over,
             )
 
-        overlay, steps = self._overlay(example, strip), []
+        overlay = self._overlay(example, strip)
+        steps = []
         panels: list[Panel] = [
             heat_map("Attention", self._weights[example, ..., real, real], strip, overlay)
         ]
@@ -228,14 +239,13 @@ class Attention(Report):
         if self._marked is None:
             return None
         hidden = self._marked[1][example]
-        values = hidden.astype(np.uint8) + np.triu(hidden, 1)
+        values = hidden.astype(np.uint8) + np.triu(hidden, 1)  # indices into _OVERLAY
         return DenseMatrix(title="Mask", rows=strip, columns=strip, legend=_OVERLAY, values=values)
 
     def _effect(self, example: int, unsteered: np.ndarray) -> Table:
-        before, after = (
-            self._shares(weights, slice(example, example + 1)).astype(float).round(3)
-            for weights in (unsteered, self._weights)
-        )
+        only = slice(example, example + 1)
+        before = self._shares(unsteered, only).astype(float).round(3)
+        after = self._shares(self._weights, only).astype(float).round(3)
         layer, head = np.indices(before.shape).reshape(2, -1)
         columns = {"layer": layer, "head": head, "stock": before.ravel(), "steered": after.ravel()}
         places = Places.of(len(layer), example)

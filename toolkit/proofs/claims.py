@@ -22,19 +22,25 @@ from toolkit.models.forward import device_of, tables_of
 from toolkit.models.inputs import reader_inputs
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.traits import mask_form_of, traits_of
+from toolkit.models.types import Model
 from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 _FAINT = 10  # a score this far below its row's best gets a weight that may round to nothing
 
 
 def subject_of(
-    model: Any, given: Any, tokenizer: Any, *, looks_ahead: bool = False, **options: Any
+    model: Model,
+    given: Any,
+    tokenizer: TokenizerLike | None,
+    *,
+    looks_ahead: bool = False,
+    **options: Any,
 ) -> Feed:
     """A result or a user's batch, as a feed whose `inputs` are for the reader of `input_ids`.
 
-    `options` are those of a result's `model_inputs`. `looks_ahead` takes it that the model can
-    see later tokens, for a proof that will measure it.
+    `options` are those of a result's `model_inputs`. `looks_ahead` accepts a mask that shows later
+    tokens, for a proof that will measure whether the model honours it.
     """
     known = list(inspect.signature(given.model_inputs).parameters)[1:] if is_source(given) else []
     if odd := [name for name in options if name not in known]:
@@ -42,11 +48,13 @@ def subject_of(
     if not is_source(given):
         tensors = as_tensors(given, "inputs")
         inputs = runnable(tensors, device_of(model))
-        fed = read_batch(None if tokenizer is None else load_tokenizer(tokenizer), tensors | inputs)
+        loaded = None if tokenizer is None else load_tokenizer(tokenizer)
+        fed = read_batch(loaded, tensors | inputs)
         tables_of(model).check(inputs)
         return replace(fed.feed, inputs=inputs)
     feed = feed_of(given, options.get("check", True))
-    if steering := {name: options[name] for name in options.keys() & {"heads", "bias", "restrict"}}:
+    steering = {name: options[name] for name in ("heads", "bias", "restrict") if name in options}
+    if steering:
         feed = feed.steered(**steering)
     return replace(feed, inputs=reader_inputs(feed, model, assume_looks_ahead=looks_ahead))
 
@@ -79,12 +87,13 @@ class Claim:
 
     @property
     def is_explicit(self) -> bool:
-        """Whether someone chose each cell, where a padding mask leaves that to the model."""
+        """Whether each cell was given. A padding mask leaves the cells to the model."""
         return self.allowed is not None or self.mask.cells is not None
 
     def cells(self, example: int, inputs: np.ndarray, hops: int) -> np.ndarray:
         """T×P `Cell`s for these input columns. Each of `hops` layers carries information a step."""
-        real, outputs = self.real[example], np.arange(self.real.shape[1])[:, None]
+        real = self.real[example]
+        outputs = np.arange(self.real.shape[1])[:, None]
         later = (outputs < outputs.T) & self.causal
         fed = None if self.mask.cells is None else self.mask.cells[example]
         apart = self.packing.apart(example, fed)
@@ -97,7 +106,8 @@ class Claim:
             if self.form is not None:
                 direct = direct & self.form.window(len(real), int(real.argmax())).numpy()
         direct = direct | (outputs == outputs.T)
-        reached, step = direct[:, inputs], direct.astype(np.float32)
+        reached = direct[:, inputs]
+        step = direct.astype(np.float32)
         for _ in range(hops - 1):
             further = step @ reached.astype(np.float32) > 0
             if np.array_equal(further, reached):
@@ -113,26 +123,27 @@ class Claim:
         return np.select(list(cases.values()), list(cases), Cell.MASKED).astype(np.uint8)
 
 
-def claim_of(feed: Feed, model: Any, allowed: Any) -> Claim:
+def claim_of(feed: Feed, model: Model, allowed: Any) -> Claim:
     assert feed.inputs is not None
-    given, real = feed.inputs.get("attention_mask"), feed.real
+    given = feed.inputs.get("attention_mask")
+    real = feed.real
     mask = read_mask(given, feed.tokens.layout.shape, device_of(model))
     if allowed is not None and not feed.tokens.probe.size:
         real = real & _between_first_and_last(real & ~mask.alone)
     traits = traits_of(model) if hasattr(model, "can_generate") else None
-    # A model that generates must not see later tokens, whether or not it does. XLM's one class
-    # also fills masks, and its configuration says which is meant.
+    # A model that generates is claimed to be causal, even if the trial found that it is not. XLM
+    # uses one class to generate and to fill masks, and its configuration says which is meant.
     generates = traits and model.can_generate() and getattr(model.config, "causal", True)
     causal = bool(traits and not traits.encoder_decoder and (traits.causal or generates))
     form = mask_form_of(model) if traits else None
     return Claim(
-        real,
-        mask,
-        None if allowed is None else _allowed_cells(allowed, feed.tokens, real),
-        _firm(given) if allowed is None and mask.cells is not None else None,
-        read_packing(feed.inputs, real, mask.cells),
-        causal,
-        None if form is None or form.fault else form,
+        real=real,
+        mask=mask,
+        allowed=None if allowed is None else _allowed_cells(allowed, feed.tokens, real),
+        firm=_firm(given) if allowed is None and mask.cells is not None else None,
+        packing=read_packing(feed.inputs, real, mask.cells),
+        causal=causal,
+        form=None if form is None or form.fault else form,
     )
 
 
@@ -142,7 +153,8 @@ def _between_first_and_last(flags: np.ndarray) -> np.ndarray:
     return within | ~flags.any(axis=1, keepdims=True)
 
 
-def _firm(mask: Any) -> np.ndarray | None:
+def _firm(mask: object) -> np.ndarray | None:
+    """B×T×T: the cells that an additive mask leaves clearly open. None for any other mask."""
     if isinstance(mask, Mapping):
         parts = [_firm(part) for part in mask.values()]
         return None if any(part is None for part in parts) else np.any(np.array(parts), axis=0)
@@ -152,13 +164,16 @@ def _firm(mask: Any) -> np.ndarray | None:
 
 
 def _allowed_cells(allowed: Any, tokens: TokenBatch, real: np.ndarray) -> np.ndarray:
-    (batch, width), shape = real.shape, (*real.shape, real.shape[1])
+    batch, width = real.shape
+    shape = (*real.shape, real.shape[1])
     check_size(shape, 1)
     if callable(getattr(allowed, "mask_mod", allowed)):
-        rule, ids = opened(allowed), Ragged.from_lengths(tokens.padded_ids()[real], real.sum(1))
+        rule = opened(allowed)
+        ids = Ragged.from_lengths(tokens.padded_ids()[real], real.sum(1))
         unpadded = TokenBatch.of_ids(tokens.probe, ids)
         check_lengths(rule, unpadded.layout)
-        mask, cells = Mask(as_mask_rule(rule), unpadded), np.zeros(shape, bool)
+        mask = Mask(as_mask_rule(rule), unpadded)
+        cells = np.zeros(shape, bool)
         mask.check()
         for row, flags in enumerate(real):
             positions = np.arange(flags.sum())

@@ -28,6 +28,7 @@ from toolkit.models.forward import (
     tolerance,
     unwrapped,
 )
+from toolkit.models.types import Model
 from toolkit.proofs.claims import Cell, Claim, claim_of, subject_of
 from toolkit.reports.matrices import CellKind, DenseMatrix, in_use
 from toolkit.reports.panels import Strip
@@ -111,15 +112,19 @@ def influence(
 
 
 def _measure(
-    model: Any, feed: Feed, real: np.ndarray, columns: np.ndarray
+    model: Model, feed: Feed, real: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, int, float]:
-    """B×T×P: the most that each swap moved each real output. Then layers, and tolerance."""
-    given, ids, probe = dict(feed.inputs or {}), feed.tokens.padded_ids(), feed.tokens.probe
-    others, device = other_ids(ids, model, probe.special_ids, probe.size), device_of(model)
+    """How far each swap moved each real output (B×T×P), the number of layers, and the tolerance."""
+    given = dict(feed.inputs or {})
+    ids = feed.tokens.padded_ids()
+    probe = feed.tokens.probe
+    others = other_ids(ids, model, probe.special_ids, probe.size)
+    device = device_of(model)
     # Offsets of packed documents describe one row, so such a batch cannot be repeated.
     copies = 1 if "cu_seq_lens_q" in given else max(_TOKENS_AT_ONCE // ids.shape[1], 1)
     copies = min(copies, len(columns))
-    moved, reader = np.zeros((*ids.shape, len(columns)), np.float32), reader_of(model)
+    moved = np.zeros((*ids.shape, len(columns)), np.float32)
+    reader = reader_of(model)
     with evaluating(model), progress_bar(len(ids) * len(columns), "Influence", "positions") as bar:
         least = tolerance(reader, (copies, ids.shape[1]))
         for example in range(len(ids)):
@@ -135,7 +140,10 @@ def _measure(
                 _check_finite(shares, example)
                 moved[example, real[example], start : start + copies] = shares.max(axis=1).T
                 bar.update(len(chunk))
-    return moved, len(before) - 1 or ids.shape[1], least
+    layers = len(before) - 1
+    if layers == 0:  # the model gives only its output, so a path may be of any length
+        layers = ids.shape[1]
+    return moved, layers, least
 
 
 def _ignored(
@@ -147,37 +155,40 @@ def _ignored(
     precise: bool,
 ) -> np.ndarray:
     """The allowed cells with no influence at all, where rounding cannot explain that."""
-    expected, distances = cells == Cell.DIRECT, columns - np.arange(cells.shape[1])[:, None]
+    expected = cells == Cell.DIRECT
+    distances = columns - np.arange(cells.shape[1])[:, None]
     if claim.firm is not None:
         expected &= claim.firm[..., columns]
     # A mixture of experts regroups its sums, so even what nothing reaches moves a little.
     noise = shares.max(initial=0, where=(cells < Cell.PADDING) & (shares <= least))
     felt = shares > noise
-    if not claim.is_explicit:  # then a window that the model does not state is no fault
+    if not claim.is_explicit:  # the model may have a window that its configuration omits
         farthest = np.abs(distances).max(initial=0, where=felt.any(axis=0))
         expected &= (np.abs(distances) <= farthest) & (claim.form is not None)
     if not precise:  # any one cell may round to nothing, but not a whole side of the diagonal
-        sides = [
-            side for side in (distances < 0, distances > 0) if not (expected & felt & side).any()
-        ]
-        expected &= np.any([np.zeros_like(distances, bool), *sides], axis=0)
+        unfelt = np.zeros_like(distances, bool)
+        for side in distances < 0, distances > 0:
+            if not (expected & felt & side).any():
+                unfelt |= side
+        expected &= unfelt
     return expected & ~felt
 
 
-def _shape_of(inputs: Any, model: Any) -> tuple[int, int]:
+def _shape_of(inputs: Source | UserBatch, model: Model) -> tuple[int, int]:
     if is_source(inputs):
         return inputs._feed_().tokens.layout.shape
     return runnable(as_tensors(inputs, "inputs"), device_of(model))["input_ids"].shape
 
 
-def _checked_positions(positions: Any, shape: tuple[int, int]) -> np.ndarray:
+def _checked_positions(positions: Iterable[int] | None, shape: tuple[int, int]) -> np.ndarray:
     batch, width = shape
     listed = range(width) if positions is None else as_list(positions, "positions")
     columns = sorted({check_integer("A position", position, 0) for position in listed})
     if not columns or columns[-1] >= width:
         fault = f"There is no position {columns[-1]}" if columns else "positions is empty"
         raise InputError(f"{fault}. Give columns of input_ids, from 0 to {width - 1}.")
-    if (cost := batch * len(columns) * width) > MOST_TOKENS:
+    cost = batch * len(columns) * width
+    if cost > MOST_TOKENS:
         most = MOST_TOKENS // (batch * width)
         advice = f"positions= with at most {most:,} columns, or " if most else ""
         raise InputError(
@@ -208,7 +219,9 @@ def _repeated(value: Any, example: int, copies: int, batch: int) -> Any:
     if hasattr(value, "mask_mod"):
         from torch.nn.attention.flex_attention import create_block_mask
 
-        def rule(b: Any, h: Any, q: Any, k: Any) -> Any:
+        def rule(
+            b: torch.Tensor, h: torch.Tensor, q: torch.Tensor, k: torch.Tensor
+        ) -> torch.Tensor:
             return value.mask_mod(b * 0 + example, h, q, k)
 
         _, heads, queries, keys = value.shape
@@ -264,13 +277,13 @@ class Influence(Report):
             "there could read its answer. If that is not meant, add & (k <= q) to the rule."
         )
         faults.append(("looks_ahead", ahead, "depends on a later token", fix))
-        for example in np.flatnonzero(
-            (self._unexpected | self._ignored | ahead).any((1, 2))
-        ).tolist():
+        has_findings = (self._unexpected | self._ignored | ahead).any(axis=(1, 2))
+        for example in np.flatnonzero(has_findings).tolist():
             strip = whole_strip(self._tokens, example)
             for kind, cells, fault, fix in faults:
                 if len(found := np.argwhere(cells[example])):
-                    output, source = found[0, 0], self._positions[found[0, 1]]
+                    output = found[0, 0]
+                    source = self._positions[found[0, 1]]
                     message = (
                         f"Token {output} ({strip.labels[output]}) {fault}, token {source} "
                         f"({strip.labels[source]}); {counted(len(found), 'such cell')} in all. "
@@ -301,15 +314,15 @@ class Influence(Report):
         }
 
     def _summary_(self) -> list[str]:
-        (batch, width), missing = self._tokens.layout.shape, int(self._ignored.sum())
+        batch, width = self._tokens.layout.shape
+        missing = int(self._ignored.sum())
+        also = f"; {missing:,} missing" if missing else ""
         return [
             f"Influence: {counted(batch, 'example')} × {counted(width, 'token')}, "
             f"{self._model_name}",
             f"{counted(len(self._positions), 'position')} measured; "
             f"{counted(int(self._moved.sum()), 'cell')} with influence, of which "
-            f"{int(self._unexpected.sum()):,} should not be there"
-            + f"; {missing:,} missing"
-            * (missing > 0),
+            f"{int(self._unexpected.sum()):,} should not be there{also}",
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
@@ -329,9 +342,10 @@ def _steps(
     allowed = matrix("What the mask allows", _RULES, rules)
     may = rules >= Cell.DIRECT
     wrong = moved & ~may
-    kinds = np.select(
-        [ignored, wrong, may & ~moved], len(_RULES) + np.array([2, 1, 0]), rules.astype(int)
-    )
+    kinds = rules.astype(int)  # indices into the legend: the rules, and then three more kinds
+    kinds[may & ~moved] = len(_RULES)
+    kinds[wrong] = len(_RULES) + 1
+    kinds[ignored] = len(_RULES) + 2
     legend = [
         replace(kind, name=f"changes {kind.name}", reason=f"It moved. {kind.reason}")
         if kind.value
@@ -339,7 +353,9 @@ def _steps(
         for kind in _RULES
     ]
     count = counted(int(wrong.sum()), "cell")
-    verdict = f"{count} should not be there" + f", {ignored.sum():,} missing" * ignored.any().item()
+    verdict = f"{count} should not be there"
+    if ignored.any():
+        verdict += f", {ignored.sum():,} missing"
     measured = matrix(
         f"Measured influence: {verdict}",
         [*legend, _QUIET, replace(_WRONG, changed=True), _MISSING],

@@ -31,13 +31,14 @@ from toolkit.models.forward import (
 )
 from toolkit.models.inputs import check_causal, model_inputs
 from toolkit.models.traits import back_end, mask_form_of, rounding, traits_of
+from toolkit.models.types import Model
 from toolkit.proofs.claims import subject_of
 from toolkit.reports.matrices import CellKind, DenseMatrix
 from toolkit.reports.panels import Strip
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names, token_strip, whole_strip
 
-_CLEAR = 10  # times the tolerance: a control that barely shows could hide a leak below it
+_CLEAR = 10  # the control must move this many times the tolerance, or a leak could go unseen
 _CELLS = [
     CellKind("no leak", "off", 0, ""),
     CellKind("leak", "alert", 1, "This token is public, so it should not have moved."),
@@ -56,8 +57,10 @@ def leak_test(
         masks: the result of `tk.privacy_masks`.
         inputs: a dictionary of model arguments, to test your own way of passing the mask.
     """
-    model, feed = unwrapped(model), private_feed(masks, check=False)
-    ids, probe = feed.tokens.padded_ids(), feed.tokens.probe
+    model = unwrapped(model)
+    feed = private_feed(masks, check=False)
+    ids = feed.tokens.padded_ids()
+    probe = feed.tokens.probe
     if inputs is None:
         tested = dict(subject_of(model, masks, None, check=False).inputs or {})
     else:
@@ -67,14 +70,15 @@ def leak_test(
     runs = [tested, model_inputs(Feed(feed.tokens), model)]
     if inputs is not None and traits_of(model).causal and not mask_form_of(model).fault:
         runs.append(model_inputs(feed, model))  # what the caller's inputs should amount to
-    shares, sizes, originals = [], [], []
+    device = device_of(model)
+    shares = []
+    sizes = []
+    originals = []
     with evaluating(model), progress_bar(len(runs), "Leak test", "swaps") as bar:
         least = tolerance(model, ids.shape)
         for arguments in runs:
-            before, after = (
-                states(model, arguments | {"input_ids": torch.tensor(x, device=device_of(model))})
-                for x in (ids, swapped)
-            )
+            before = states(model, arguments | {"input_ids": torch.tensor(ids, device=device)})
+            after = states(model, arguments | {"input_ids": torch.tensor(swapped, device=device)})
             moved = [
                 (b.float() - a).abs().amax(-1).cpu() for a, b in zip(before, after, strict=True)
             ]
@@ -113,7 +117,7 @@ def _misreadings(
             yield Finding("states_differ", "warning", message, Place(example))
 
 
-def _own_inputs(inputs: Any, ids: np.ndarray, model: Any) -> dict[str, Any]:
+def _own_inputs(inputs: object, ids: np.ndarray, model: Model) -> dict[str, Any]:
     if not isinstance(inputs, Mapping):
         raise InputError(
             f"inputs is {brief(inputs)}. Give a dictionary of model arguments, such as "
@@ -201,7 +205,8 @@ class LeakTest(Report):
         yield from (finding for finding in self._masks.findings if finding.severity != "info")
         for example in np.flatnonzero(self._leaks.any(axis=(1, 2))).tolist():
             columns = np.flatnonzero(self._leaks[example].any(axis=0))
-            strip, first = whole_strip(self._feed.tokens, example), int(columns[0])
+            strip = whole_strip(self._feed.tokens, example)
+            first = int(columns[0])
             message = (
                 f"The secret changes {counted(len(columns), 'public token')}, from token {first} "
                 f"({strip.labels[first]}) on. Pass the mask as masks.model_inputs(model) does."
@@ -217,10 +222,13 @@ class LeakTest(Report):
         return row_names(self._feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        tokens, real = self._feed.tokens, self._feed.real[example]
-        strip, secret = token_strip(tokens, example), tokens.row("sensitive", example)
+        tokens = self._feed.tokens
+        real = self._feed.real[example]
+        strip = token_strip(tokens, example)
+        secret = tokens.row("sensitive", example)
         ids = self._swapped[example, real]
-        labels, pieces = tokens.probe.labels(ids.tolist()), tokens.probe.pieces(ids.tolist())
+        labels = tokens.probe.labels(ids.tolist())
+        pieces = tokens.probe.pieces(ids.tolist())
         swapped = replace(
             strip, title="Swapped", labels=labels, pieces=pieces, ids=ids, changed=secret
         )
@@ -271,7 +279,8 @@ class LeakTest(Report):
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each real token and layer; layer 0 is the embeddings."""
-        real, layers = self._feed.real, self._shares.shape[2]
+        real = self._feed.real
+        layers = self._shares.shape[2]
         tokens = self._masks._table_()
         measured = {"change": self._sizes[0], "control_change": self._sizes[1], "leak": self._leaks}
         return {
@@ -288,14 +297,15 @@ class LeakTest(Report):
                 return "0 within tolerance"
             return f"about {float(f'{size:.1g}'):g}"
 
-        return [
+        lines = [
             f"LeakTest: {self._verdict}",
             f"{self._subject}, {counted(len(self._swapped), 'example')}",
             f"public change: {rounded(0, self.public_change)}; "
             f"control change: {rounded(1, self.control_change)}",
-            *[f"a change under {self._tolerance:.1%} of a state is lost in rounding"]
-            * (self._tolerance > TOLERANCE),
         ]
+        if self._tolerance > TOLERANCE:
+            lines.append(f"a change under {self._tolerance:.1%} of a state is lost in rounding")
+        return lines
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._feed.tokens.padded_ids(), "leaks": self._leaks.max(axis=1)}

@@ -18,6 +18,7 @@ import torch
 
 from toolkit.models.forward import is_encoder_decoder
 from toolkit.models.table_sizes import base_of
+from toolkit.models.types import Model
 
 _SURE = 0.95  # above this probability, a token's own part of the gradient is lost in rounding
 
@@ -41,21 +42,23 @@ class HeardCall:
 
 
 def listening(
-    model: Any,
+    model: Model,
     called: Callable[[HeardCall], None],
     after_backward: Callable[[], None] | None = None,
 ) -> ExitStack:
     """Hook a model, until the stack is closed. `called` hears of each call as it begins."""
     base = base_of(model)
-    body, head = _body_of(base), head_of(base)
-    # A wrapper may go round the outer model's hooks, and `generate` calls an encoder directly.
+    body = _body_of(base)
+    head = head_of(base)
+    # A wrapper may bypass the outer model's hooks, and `generate` calls an encoder directly.
     entries = {model, base, base.base_model}
-    entries |= {base.get_encoder()} if is_encoder_decoder(base) else set()
+    if is_encoder_decoder(base):
+        entries.add(base.get_encoder())
     open_calls: list[HeardCall] = []
-    last: list[tuple[int, Any]] = []  # the address and the shape of the body's output
+    last: list[tuple[int, torch.Size]] = []  # the address and the shape of the body's output
 
-    def enter(module: Any, positional: Any, named: dict[str, Any]) -> None:
-        if open_calls:
+    def enter(module: torch.nn.Module, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
+        if open_calls:  # an inner module's call belongs to the outer one's
             open_calls.append(open_calls[0])
             return
         names = inspect.signature(base.forward if module is model else module.forward).parameters
@@ -66,7 +69,9 @@ def listening(
     def tap(states: torch.Tensor) -> None:
         if not open_calls or states.ndim != 3:
             return
-        call, kept, device = open_calls[0], states.detach(), states.device.type
+        call = open_calls[0]
+        kept = states.detach()
+        device = states.device.type
         is_cast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
         dtype = torch.get_autocast_dtype(device) if is_cast else states.dtype
         call.in_float16 = dtype == torch.float16
@@ -80,18 +85,22 @@ def listening(
         if states.requires_grad:
             states.register_hook(heard)
 
-    def leave_body(module: Any, positional: Any, output: Any) -> None:
-        if torch.is_tensor(states := output if torch.is_tensor(output) else output[0]):
+    def leave_body(module: torch.nn.Module, positional: tuple[Any, ...], output: Any) -> None:
+        states = output if torch.is_tensor(output) else output[0]
+        if torch.is_tensor(states):
             tap(states)
             last[:] = [(states.data_ptr(), states.shape[:2])]
 
-    def enter_head(module: Any, positional: Any) -> Any:
+    def enter_head(module: torch.nn.Module, positional: tuple[Any, ...]) -> Any:
         if not (open_calls and positional and last):
             return None
-        open_calls[0].made_logits, (address, shape), (states, *rest) = True, last[0], positional
+        open_calls[0].made_logits = True
+        address, shape = last[0]
+        states, *rest = positional
         is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in module.parameters())
         if is_trained and not states.requires_grad:  # a frozen body would get no gradient to read
-            states, address = states.detach().requires_grad_(), 0
+            states = states.detach().requires_grad_()
+            address = 0
         # T5 and BERT change the states on their way to the head.
         if states.data_ptr() != address and states.shape[:2] == shape:
             tap(states)
@@ -101,40 +110,47 @@ def listening(
         del open_calls[-1:]
 
     def own(hook: Callable[..., Any]) -> Callable[..., Any]:
-        """A copy of the model, such as a reference model, takes the hooks along."""
+        """The hook for this model alone. A copy, such as a reference model, has its hooks too."""
         ours = {*entries, body, head}
         return torch.compiler.disable(
             lambda module, *x: hook(module, *x) if module in ours else None
         )
 
     hooks = [body.register_forward_hook(own(leave_body))]
-    hooks += [] if head is None else [head.register_forward_pre_hook(own(enter_head))]
+    if head is not None:
+        hooks.append(head.register_forward_pre_hook(own(enter_head)))
     for module in entries:
         hooks.append(module.register_forward_pre_hook(own(enter), with_kwargs=True))
         hooks.append(module.register_forward_hook(own(leave), always_call=True))
     stack = ExitStack()
     for hook in hooks:
         stack.enter_context(hook)
-    if body is base and "forward" not in vars(base):  # sentence-transformers goes round all hooks
+    if body is base and "forward" not in vars(base):  # sentence-transformers calls it directly
 
         @wraps(type(base).forward)
-        def forward(module: Any, *positional: Any, **named: Any) -> Any:
+        def forward(module: torch.nn.Module, *positional: Any, **named: Any) -> Any:
             own_forward = partial(type(module).forward, module, *positional, **named)
             if open_calls or module is not base or hooks[0].id not in base._forward_hooks:
                 return own_forward()
             try:
                 enter(module, positional, named)
-                leave_body(module, positional, output := own_forward())
+                output = own_forward()
+                leave_body(module, positional, output)
                 return output
             finally:
                 leave()
 
-        base.forward = stand_in = MethodType(forward, base)
-        stack.callback(lambda: base.forward is stand_in and vars(base).pop("forward"))
+        def restore() -> None:
+            if base.forward is stand_in:
+                del base.forward
+
+        stand_in = MethodType(forward, base)
+        base.forward = stand_in
+        stack.callback(restore)
     return stack
 
 
-def _body_of(base: Any) -> Any:
+def _body_of(base: Model) -> Model:
     """The part whose output the head reads."""
     # Llama 4's text model names neither its decoder nor its base model, but holds it.
     held = [x for x in base.children() if hasattr(x, "get_decoder")] if base.can_generate() else []
@@ -142,7 +158,7 @@ def _body_of(base: Any) -> Any:
     return next((x for x in parts if x is not base and hasattr(x, "config")), base)
 
 
-def head_of(model: Any) -> Any:
+def head_of(model: Model) -> Any:
     """The layer that scores tokens or tags, if there is one."""
     base = base_of(model)
     last = [x for x in base.children() if getattr(x, "out_features", None)][-1:]
@@ -156,7 +172,10 @@ def trained_positions(taps: Sequence[Tap]) -> np.ndarray:
 
 
 def target_fits(
-    head: Any, tap: Tap, cells: tuple[np.ndarray, np.ndarray], candidates: np.ndarray
+    head: torch.nn.Module | None,
+    tap: Tap,
+    cells: tuple[np.ndarray, np.ndarray],
+    candidates: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """For some positions and each candidate target: its fit from 0 to 1, and its probability.
 
@@ -164,18 +183,22 @@ def target_fits(
     It is NaN for a token that the model is sure of. A head that does not read these states, or
     whose weights are sharded or quantized, gives None.
     """
-    weight, bias = getattr(head, "weight", None), getattr(head, "bias", None)
+    weight = getattr(head, "weight", None)
+    bias = getattr(head, "bias", None)
     is_plain = type(weight) is torch.nn.Parameter and weight.is_floating_point()
     if weight is None or not is_plain or weight.shape[1:] != tap.states.shape[2:]:
         return None
     with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
-        states, gradient = (x[cells].to(weight.device) for x in tap)
+        states = tap.states[cells].to(weight.device)
+        gradient = tap.gradient[cells].to(weight.device)
         logits = torch.nn.functional.linear(states.to(weight.dtype), weight, bias)
         chances = logits.softmax(dim=1, dtype=torch.float32)
-        expected, rows = (chances.to(weight.dtype) @ weight).float(), weight[candidates].float()
+        expected = (chances.to(weight.dtype) @ weight).float()
+        rows = weight[candidates].float()
         gradient = gradient.float() / gradient.abs().amax(dim=1, keepdim=True).clamp(min=1e-37)
         gradient = torch.nn.functional.normalize(gradient, dim=1)
         along = (gradient * expected).sum(dim=1, keepdim=True) - gradient @ rows.T
-        fits, chances = along.abs() / torch.cdist(expected, rows), chances[:, candidates]
+        fits = along.abs() / torch.cdist(expected, rows)
+        chances = chances[:, candidates]
         fits = fits.nan_to_num().clamp(max=1).where(chances < _SURE, torch.nan)
     return fits.cpu().numpy(), chances.cpu().numpy()

@@ -1,4 +1,4 @@
-"""The story of a chat, and its text form."""
+"""The steps of a chat, its name in a list, and its text form."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,15 +17,10 @@ from toolkit.tokens.chats.turns import Transcript, Turn
 
 def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[Turn]) -> list[Step]:
     strip = token_strip(tokens, row)
-    owners, trained = tokens.row("message_ids", row), tokens.row("trained", row)
+    owners = tokens.row("message_ids", row)
+    trained = tokens.row("trained", row)
     roles = [message["role"] for message in chat.messages]
-    own = [
-        (span, x.message)
-        for x in chat.passages
-        for span in x.spans
-        if roles[x.message] != "assistant"
-    ]
-    own = sorted([*own, *(((x.start, x.end), x.message) for x in chat.turns if x.start < x.end)])
+    own = _message_spans(chat)
     rendered = Text(
         "Rendered text; what is not marked is the template's own",
         chat.text,
@@ -76,6 +71,15 @@ def chat_steps(tokens: TokenBatch, row: int, chat: Transcript, turns: Sequence[T
     ]
 
 
+def _message_spans(chat: Transcript) -> list[tuple[Span, int]]:
+    """The characters of each message, with its number. An assistant's are its whole turn."""
+    spans = [((turn.start, turn.end), turn.message) for turn in chat.turns if turn.start < turn.end]
+    for passage in chat.passages:
+        if chat.messages[passage.message]["role"] != "assistant":
+            spans += [(span, passage.message) for span in passage.spans]
+    return sorted(spans)
+
+
 def _message_table(
     chat: Transcript,
     row: int,
@@ -108,6 +112,14 @@ def _trained_chars(strip: Strip, trained: np.ndarray) -> list[Span]:
     return [(int(chars[a, 0]), int(chars[b - 1, 1])) for a, b in runs_of(flags)]
 
 
+def _kept_chars(strip: Strip) -> Span:
+    """The part of the text that truncation left."""
+    kept = strip.places.chars[strip.places.chars[:, 1] > 0]
+    if not len(kept):
+        return 0, 0
+    return int(kept[0, 0]), int(kept[-1, 1])
+
+
 def _transcript(
     text: str,
     row: int,
@@ -120,25 +132,33 @@ def _transcript(
     spans: list[tuple[Span, Tone, str]] = [
         (x, "accent", "") for x in _trained_chars(strip, trained)
     ]
-    kept = strip.places.chars[strip.places.chars[:, 1] > 0]
-    start, end = (int(kept[0, 0]), int(kept[-1, 1])) if len(kept) else (0, 0)
-    lit = strip.places.chars[trained, 1]
+    start, end = _kept_chars(strip)
+    trained_ends = strip.places.chars[trained, 1]
     for (a, b), role in zip(rendered.places.chars.tolist(), rendered.labels, strict=True):
-        if start <= a and b <= end and not ((a < lit) & (lit <= b)).any():
+        is_trained = ((a < trained_ends) & (trained_ends <= b)).any()
+        if start <= a and b <= end and not is_trained:
             spans.append(((a, b), "context", role))
     spans += [(stop, "special", "stop") for stop in stops if start <= stop[0] and stop[1] <= end]
     if tokens.layout.kept[row] < tokens.layout.sizes[row]:
         spans += [((a, b), "muted", "cut off") for a, b in ((0, start), (end, len(text))) if a < b]
     places = Places.of(len(spans), row, chars=[span for span, _, _ in spans])
-    return Text(
-        "Transcript", text, places, [x[1] for x in spans], [x[2] for x in spans], is_main=True
-    )
+    tones = [tone for _, tone, _ in spans]
+    labels = [label for _, _, label in spans]
+    return Text("Transcript", text, places, tones, labels, is_main=True)
+
+
+def chat_name(chat: Transcript, is_rejected: bool) -> str:
+    """The start of the user's first message."""
+    asked = (x.text for x in chat.passages if chat.messages[x.message]["role"] == "user")
+    name = next(asked, chat.text)
+    if is_rejected:
+        name = f"rejected: {name}"
+    return name if len(name) <= 60 else f"{name[:59]}…"
 
 
 def text_form(tokens: TokenBatch, row: int) -> str:
     """The row as `…assistant↵⟦Four.<|im_end|>⟧`."""
     strip = token_strip(tokens, row)
-    kept = strip.places.chars[strip.places.chars[:, 1] > 0]
-    start, end = (int(kept[0, 0]), int(kept[-1, 1])) if len(kept) else (0, 0)
+    start, end = _kept_chars(strip)
     spans = [(a - start, b - start) for a, b in _trained_chars(strip, tokens.row("trained", row))]
     return trained_text(tokens.texts[row][start:end], spans)

@@ -1,9 +1,9 @@
 """`encode_chats`: chats as their template renders them, with a label on each token to be learned.
 
-`tokens.chats` finds a chat's turns, and `chat_labels` labels the tokens.
+This file has the call and its result. `tokens.chats` finds a chat's turns, `chat_labels` labels the
+tokens, and `chat_steps` and `chat_row_findings` tell the story.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,32 +17,30 @@ from toolkit.core.arguments import given_or_own
 from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place
-from toolkit.core.ragged import lengths_of, running_total
+from toolkit.core.places import NONE
 from toolkit.core.types import Chats, Message, Overflow, Side, Tools
 from toolkit.masks.feed import Feed
 from toolkit.records.chats import as_context
 from toolkit.records.secrets import has_secret
+from toolkit.records.values import check_depth
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column, TokenBatch
-from toolkit.tokens.chats.chat_findings import RenderedText
 from toolkit.tokens.chats.template import Template
 from toolkit.tokens.chats.turns import Transcript, joined, transcribe
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import ids_and_offsets
-from toolkit.tokens.token_findings import token_findings
-from toolkit.transforms.chat_labels import (
-    TrainOn,
+from toolkit.transforms.chat_labels import TrainOn, count_by_role, label_tokens, trained_turns
+from toolkit.transforms.chat_row_findings import (
     identical_pairs,
-    label_tokens,
     merged_answers,
-    row_findings,
-    trained_turns,
+    odd_tokens,
+    turn_findings,
+    unanswered_prompts,
 )
-from toolkit.transforms.chat_steps import chat_steps, text_form
+from toolkit.transforms.chat_steps import chat_name, chat_steps, text_form
 from toolkit.transforms.result import Result, Sizes
 
 
@@ -92,14 +90,21 @@ def encode_chats(
         overflow: for a longer chat, "error" or "truncate".
     """
     check_choice("train_on", train_on, ("assistant", "last", "all"))
-    renderer, examples = Template(tokenizer, template, template_options), cast(list[Example], chats)
+    renderer = Template(tokenizer, template, template_options)
+    examples = cast(list[Example], chats)
     own_tools = given_or_own(tools, examples, "tools")
-    rows = [
-        _transcripts(renderer, example, own_tools[number], f"Example {number}")
-        for number, example in enumerate(examples)
-    ]
-    transcripts = [transcript for row in rows for transcript in row]
-    example_ids = np.repeat(np.arange(len(rows)), [len(row) for row in rows]).astype(np.int64)
+    if tools is not None:
+        check_depth(tools)
+    transcripts: list[Transcript] = []
+    numbers = []
+    is_rejected = []
+    for number, example in enumerate(examples):
+        made = _transcripts(renderer, example, own_tools[number], f"Example {number}")
+        for place, transcript in enumerate(made):
+            transcripts.append(transcript)
+            numbers.append(number)
+            is_rejected.append(place > 0)
+    example_ids = np.array(numbers, np.int64)
     texts = [transcript.text for transcript in transcripts]
     ids, offsets = ids_and_offsets(renderer.probe, texts)
     messages, trained = label_tokens(transcripts, offsets, train_on)
@@ -137,15 +142,19 @@ def encode_chats(
         tokens=tokens,
         _train_on=train_on,
         _transcripts=transcripts,
-        _is_rejected=np.diff(example_ids, prepend=-1) == 0,
+        _is_rejected=np.array(is_rejected, bool),
     )
 
 
-def _transcripts(template: Template, example: Example, tools: Any, where: str) -> list[Transcript]:
-    """Two for a preference record, the chosen one first."""
+def _transcripts(
+    template: Template, example: Example, tools: Tools | None, where: str
+) -> list[Transcript]:
+    """The example as rendered. A preference record gives two chats, the chosen one first."""
     others: list[Any] = [] if example.rejected is None else [example.rejected]
-    template, tools = template.with_options(example.template_options), list(tools or ()) or None
-    if (messages := cast(list[Message] | None, example.messages)) is not None:
+    template = template.with_options(example.template_options)
+    tools = list(tools or ()) or None
+    messages = cast(list[Message] | None, example.messages)
+    if messages is not None:
         if example.is_trained is False and messages and messages[-1]["role"] != "assistant":
             return [transcribe(template, messages, tools, where, is_prompt=True, prompting=True)]
         chats = [transcribe(template, chat, tools, where) for chat in (messages, *others)]
@@ -208,59 +217,29 @@ class EncodedChats(Result):
 
     @property
     def _labels(self) -> Column:
-        ids, trained = self.tokens.own_ids, self.tokens.columns["trained"].flat
+        ids = self.tokens.own_ids
+        trained = self.tokens.columns["trained"].flat
         return Column(ids.like(np.where(trained, ids.values, NONE)))
 
     def _feed_(self) -> Feed:
         return Feed(self.tokens, labels=self._labels)
 
     def _find_(self) -> Iterable[Finding]:
-        tokens, rendered = self.tokens, RenderedText(self.tokenizer, self.tokens)
-        owners = tokens.columns["message_ids"].values
-
-        def is_meant(row: int, token: int, chars: tuple[int, int]) -> bool:
-            chat = self._transcripts[row]
-            if chat.template is None and rendered.is_meant(row, token, chars):
-                return True
-            is_known = tokens.probe.byte_level or tokens.own_ids[row][token] != tokens.probe.unk_id
-            return is_known and not chat.is_own_text(chars, int(owners[row][token]))
-
-        def in_answer(row: int) -> np.ndarray:
-            return np.isin(owners[row], [turn.message for turn in self._transcripts[row].turns])
-
-        advice = "Remove it from the message, or the model learns that turns end or begin there."
-        yield from token_findings(
-            tokens,
-            expected=is_meant,
-            special_advice=advice,
-            cut_advice="shorten the chat",
-            trained="trained",
-            in_answer=in_answer,
-        )
-        for row, chat in enumerate(self._transcripts):
-            is_trained = self._inputs_.examples[row].is_trained is not False
-            for found in row_findings(tokens, row, chat, self._train_on, is_trained):
-                where = "In the rejected chat: " * bool(self._is_rejected[row])
-                yield replace(found, message=where + found.message)
-        yield from merged_answers(tokens, self._transcripts)
+        tokens = self.tokens
+        chats = self._transcripts
+        examples = self._inputs_.examples
+        yield from odd_tokens(self.tokenizer, tokens, chats)
+        yield from turn_findings(tokens, chats, examples, self._is_rejected, self._train_on)
+        yield from merged_answers(tokens, chats)
         yield from identical_pairs(tokens, self._is_rejected)
 
     def _left_out_(self) -> Iterable[Finding]:
         yield from super()._left_out_()
-        message = "No token of this chat is trained. It is a prompt with no answer: add one."
-        for row in (row for row, chat in enumerate(self._transcripts) if chat.is_prompt):
-            yield Finding("no_trained_tokens", "warning", message, Place(row))
+        yield from unanswered_prompts(self._transcripts)
 
     def _sizes_(self) -> Sizes:
-        owners, trained = self.tokens.real("message_ids"), self.tokens.real("trained").values
-        roles = ["template", *(role for row in self.roles for role in row)]
-        firsts = running_total(lengths_of(self.roles))[owners.rows] + 1
-        counts = np.bincount(
-            2 * np.where(owners.values == NONE, 0, firsts + owners.values) + trained
-        )
-        by_role: Counter[tuple[str, bool]] = Counter()
-        for code in np.flatnonzero(counts).tolist():
-            by_role[roles[code // 2], bool(code % 2)] += int(counts[code])
+        messages = self.tokens.real("message_ids")
+        by_role = count_by_role(self.roles, messages, self.tokens.real("trained").values)
         return Sizes(*self._texts_and_lengths_(), by_role=by_role)
 
     def _story_(self, example: int) -> list[Step]:
@@ -268,15 +247,11 @@ class EncodedChats(Result):
         return chat_steps(self.tokens, example, chat, trained_turns(chat, self._train_on))
 
     def _example_names_(self) -> Sequence[str]:
-        names = []
-        for chat, is_rejected in zip(self._transcripts, self._is_rejected.tolist(), strict=True):
-            asked = (x.text for x in chat.passages if chat.messages[x.message]["role"] == "user")
-            name = "rejected: " * is_rejected + next(asked, chat.text)
-            names.append(name if len(name) <= 60 else f"{name[:59]}…")
-        return names
+        return list(map(chat_name, self._transcripts, self._is_rejected.tolist()))
 
     def _table_(self) -> Mapping[str, Any]:
-        columns, roles = dict(super()._table_()), self.roles
+        columns = dict(super()._table_())
+        roles = self.roles
         owners = zip(columns["example"].tolist(), columns["message_ids"].tolist(), strict=True)
         return columns | {"role": [None if n == NONE else roles[row][n] for row, n in owners]}
 
@@ -284,5 +259,6 @@ class EncodedChats(Result):
         return text_form(self.tokens, row)
 
     def _summary_(self) -> list[str]:
-        trained, total = int(self.tokens.real("trained").values.sum()), len(self.tokens.ids.values)
+        trained = int(self.tokens.real("trained").values.sum())
+        total = len(self.tokens.ids.values)
         return [*super()._summary_(), f"{trained:,} of {counted(total, 'token')} trained"]

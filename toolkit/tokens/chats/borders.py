@@ -4,15 +4,15 @@ A chat is given by its roles, where "call" and "reasoner" are assistants that ca
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from operator import eq
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolkit.core.types import Message
 from toolkit.tokens.chats.passages import REASONING, Marks
-from toolkit.tokens.chats.template import MARKUP, Refusal, Template, Tools
+from toolkit.tokens.chats.template import MARKUP, Answer, Refusal, Template, Tools
 
 Roles = tuple[str, ...]
 Units = list[str]
@@ -26,7 +26,7 @@ class Header(NamedTuple):
     rest: Units
     ends_last_message: bool  # it is only how the message before ends, as "[/INST]" is
 
-    def find(self, text: str, start: int, end: int, fields: Iterable[Any] = ()) -> int | None:
+    def find(self, text: str, start: int, end: int, fields: Iterable[object] = ()) -> int | None:
         """Where `core` first ends in that part of a text, with a tool's `fields` filled in."""
         if FIELD not in self.core:
             at = text.find(self.core, start, end)
@@ -52,7 +52,9 @@ class Borders:
         tools: Tools = None,
         fields: tuple[str, ...] = ("name", "tool_call_id"),
     ) -> None:
-        self.template, self.tools, self.fields = template, tools, fields
+        self.template = template
+        self.tools = tools
+        self.fields = fields
 
     def header(self, before: Roles) -> Header | None:
         """What starts a turn after these roles; None if the template takes no such chat."""
@@ -60,11 +62,14 @@ class Borders:
 
     def stop(self, role: str, following: str | None) -> Stop:
         """What ends an "assistant" turn or a "call", before a role or at the end of the chat."""
-        usual = following and _next_role(role)
-        found = self._asked(self._stop, role, following) or self._asked(self._stop, role, usual)
-        return (
-            found or self._asked(self._stop, "assistant", following and "user") or Stop("", False)
-        )
+        # If the template refuses such a chat, a more usual one stands in for it.
+        chats = [(role, following), ("assistant", None)]
+        if following:
+            chats = [(role, following), (role, _next_role(role)), ("assistant", "user")]
+        for chat in chats:
+            if found := self._asked(self._stop, *chat):
+                return found
+        return Stop("", is_borrowed=False)
 
     def writes_calls(self) -> bool:
         return bool(self._asked(self._after, ("user", "call"), 1))
@@ -82,31 +87,37 @@ class Borders:
         """The template's own text before a first message with that role."""
         return self.gap((role, "user") if role == "system" else (role,), -1)
 
-    def _asked(self, method: Any, *question: Any) -> Any:
-        def answer() -> Any:
-            with suppress(Refusal):
-                return method(*question)
+    def _asked(self, method: Callable[..., Answer], *question: Hashable) -> Answer | None:
+        """The method's answer, which is remembered; None if the template refuses its chat."""
 
-        return self.template.remembered(
-            (method.__name__, question, bool(self.tools), self.fields), answer
-        )
+        def answer() -> Answer | None:
+            try:
+                return method(*question)
+            except Refusal:
+                return None
+
+        key = method.__name__, question, bool(self.tools), self.fields
+        return self.template.remembered(key, answer)
 
     def _header(self, before: Roles) -> Header:
         last = len(before) - 1
-        prompt, plain = (self._after(before, last, prompting) for prompting in (True, False))
+        prompt = self._after(before, last, prompting=True)
+        plain = self._after(before, last)
         gaps = [self._after((*before, "assistant"), last)]
         # A turn may start otherwise when it reasons, or when it is not the last.
         for roles in ("reasoner",), ("assistant", "user", "assistant"):
             with suppress(Refusal):
                 gaps.append(self._after((*before, *roles), last))
         added = prompt[shared(prompt, plain) :]
+        # The core is the longest start of the generation prompt that every gap holds somewhere.
         size = min(max(shared(added, gap[n:]) for n in range(len(gap) + 1)) for gap in gaps)
         if core := "".join(added[:size]).lstrip():
-            return Header(core, added[size:], False)
+            return Header(core, added[size:], ends_last_message=False)
         size = min(shared(prompt, gap) for gap in gaps)
-        return Header("".join(prompt[:size]).lstrip(), prompt[size:], True)
+        return Header("".join(prompt[:size]).lstrip(), prompt[size:], ends_last_message=True)
 
     def _stop(self, role: str, following: str | None) -> Stop:
+        """The stop is the last thing that a final turn and an earlier turn both end with."""
         at_end = self._after(("user", role), 1)
         try:
             going_on = self._after(("user", role, following or _next_role(role)), 1)
@@ -114,21 +125,24 @@ class Borders:
             if following:
                 raise
             going_on = at_end
-        size, written = shared(at_end, going_on), going_on if following else at_end
+        size = shared(at_end, going_on)
+        written = going_on if following else at_end
         closing = _solid(at_end[:size])
         if role == "call":
-            plain = [self.stop("assistant", after) for after in (following and "user", None)]
-            if not plain[1].text:  # what the two share only closes the call
+            plain = self.stop("assistant", "user" if following else None)
+            if not self.stop("assistant", None).text:  # then `closing` ends only the call's markup
                 closing = []
-            elif plain[0].text in written and not plain[0].is_borrowed:
-                return plain[0]
+            elif plain.text in written and not plain.is_borrowed:
+                return plain
         if len(closing) > 1 and size < min(len(at_end), len(going_on)):
-            # Both go on with a role's name, so the tag before it opens a header.
-            opens = re.fullmatch(MARKUP, at_end[size - 1]) and going_on[size].isalpha()
-            closing = closing[:-1] if opens else closing
+            # If a role's name comes next, the last tag opens a header and does not end the turn.
+            opens_header = re.fullmatch(MARKUP, at_end[size - 1]) and going_on[size].isalpha()
+            if opens_header:
+                closing.pop()
         if closing:
-            return Stop(closing[-1], False)
-        return Stop("".join(_solid(written[size:])[:1]), not _solid(at_end[size:]))
+            return Stop(closing[-1], is_borrowed=False)
+        next_unit = "".join(_solid(written[size:])[:1])
+        return Stop(next_unit, is_borrowed=not _solid(at_end[size:]))
 
     def _after(self, roles: Roles, number: int, prompting: bool = False) -> Units:
         """The template's text from the end of that message to the start of the next one's text."""
@@ -159,11 +173,9 @@ def _made_up(role: str, text: str, as_parts: bool, as_json: bool, fields: Sequen
     content = [{"type": "text", "text": text}] if as_parts else text
     if role == "reasoner":
         return {"role": "assistant", "content": content, **dict.fromkeys(REASONING, text)}
-    return {
-        "role": role,
-        "content": content,
-        **dict.fromkeys(fields if role == "tool" else (), FIELD),
-    }
+    if role == "tool":
+        return {"role": role, "content": content, **dict.fromkeys(fields, FIELD)}
+    return {"role": role, "content": content}
 
 
 def _next_role(role: str) -> str:
@@ -171,6 +183,7 @@ def _next_role(role: str) -> str:
 
 
 def _solid(units: Sequence[str]) -> Units:
+    """The units that are not white space."""
     return [unit for unit in units if unit.strip()]
 
 

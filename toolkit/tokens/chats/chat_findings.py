@@ -1,8 +1,10 @@
 """Findings that a rendered chat can have, whichever transform rendered it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
+
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding, Severity
@@ -35,7 +37,9 @@ def chat_findings(
     if chat.template is not None:
         yield from _odd_turns(chat, row, goes_on=not turns)
         yield from _dropped_content(chat.template, chat, row)
-        for turn in turns if checks_prompts else ():
+        yield from _dropped_tools(chat.template, chat, row)
+    if chat.template is not None and checks_prompts:
+        for turn in turns:
             yield from _prompt_differs(chat.template, chat, turn, row, is_last=turn is turns[-1])
     yield from _empty_answers(chat, turns, row)
     if turns:
@@ -48,9 +52,8 @@ def _odd_turns(chat: Transcript, row: int, goes_on: bool) -> Iterator[Finding]:
     spoken = {passage.message for passage in chat.passages}
 
     def odd(severity: Severity, number: int, what: str, kind: str = "odd_turn") -> Finding:
-        return Finding(
-            kind, severity, f"Message {number} {what}", Place(row), cause=f"A message {what}"
-        )
+        message = f"Message {number} {what}"
+        return Finding(kind, severity, message, Place(row), cause=f"A message {what}")
 
     for number, (role, message) in enumerate(zip(roles, chat.messages, strict=True)):
         if role not in ROLES:
@@ -65,12 +68,11 @@ def _odd_turns(chat: Transcript, row: int, goes_on: bool) -> Iterator[Finding]:
             yield odd("info", number, f"has the role {role!r}, as the one before it does.")
         elif number and role == "system":
             yield odd("info", number, "is a system message, and is not the first.")
-        for name in (x for x in message if len(message) > 2 and x != "weight"):
-            if sets_loss(str(name), message[name]):
+        for name, value in message.items():
+            if name not in ("role", "content", "weight") and sets_loss(str(name), value):
                 advice = 'To leave an answer untrained, give it "weight": 0.'
-                yield odd(
-                    "warning", number, f"has {name!r}, which is not read. {advice}", "unread_field"
-                )
+                what = f"has {name!r}, which is not read. {advice}"
+                yield odd("warning", number, what, "unread_field")
     if not goes_on and roles[-1] != "assistant":
         advice = "Nothing is learned from it: add its answer, or remove it."
         yield odd("warning", len(roles) - 1, f"comes after the last answer. {advice}")
@@ -93,18 +95,21 @@ def _dropped_content(template: Template, chat: Transcript, row: int) -> Iterator
     """One finding for each kind of thing that the template left out."""
     answers = [n for n, message in enumerate(chat.messages) if message["role"] == "assistant"]
     shown = {(x.message, x.text) for x in chat.passages if x.spans}
-    dropped: dict[tuple[Severity, str], dict[int, None]] = {}
-    for passage in (x for x in chat.passages if (x.message, x.text) not in shown):
+    dropped: dict[tuple[Severity, str], dict[int, None]] = {}  # the messages, in order
+    for passage in chat.passages:
+        if (passage.message, passage.text) in shown:
+            continue
         is_earlier = passage.is_reasoning and [passage.message] != answers[-1:]
         role = chat.messages[passage.message]["role"]
         what = "reasoning" if passage.is_reasoning else f"{role} text"
-        dropped.setdefault(("info" if is_earlier else "warning", what), {})[passage.message] = None
-    for number in (number for number in answers if chat.messages[number].get("tool_calls")):
-        if not _shows_calls(template, chat, number):
+        severity: Severity = "info" if is_earlier else "warning"
+        dropped.setdefault((severity, what), {})[passage.message] = None
+    for number in answers:
+        if chat.messages[number].get("tool_calls") and not _shows_calls(template, chat, number):
             dropped.setdefault(("warning", "tool call"), {})[number] = None
     for (severity, what), numbers in dropped.items():
         first, *others = numbers
-        more = f" and {len(others):,} more" * bool(others)
+        more = f" and {len(others):,} more" if others else ""
         advice = (
             "Templates do so for earlier turns, which the model does not see again when it serves."
             if severity == "info"
@@ -113,22 +118,23 @@ def _dropped_content(template: Template, chat: Transcript, row: int) -> Iterator
         message = f"The template left out the {what} of message {first}{more}. {advice}"
         cause = f"The template left out the {what} of a message. {advice}"
         yield Finding("content_dropped", severity, message, Place(row), cause=cause)
+
+
+def _dropped_tools(template: Template, chat: Transcript, row: int) -> Iterator[Finding]:
+    """Tools and documents were left out if the text is the same without them."""
     documents = template.options.get("documents")
     without: list[tuple[int, str, Template, Tools]] = []
     if chat.tools:
         without.append((len(chat.tools), "tool", template, None))
     if documents:
-        without.append(
-            (len(documents), "document", template.with_options({"documents": None}), chat.tools)
-        )
+        other = template.with_options({"documents": None})
+        without.append((len(documents), "document", other, chat.tools))
     for count, noun, other, tools in without:
         with suppress(Refusal):
             if other.render(chat.messages, tools, chat.is_prompt) == chat.text:
                 advice = f"so the model is not told of any. Use a template that writes {noun}s."
-                message, cause = (
-                    f"The template left out the {x}, {advice}"
-                    for x in (counted(count, noun), f"{noun}s")
-                )
+                message = f"The template left out the {counted(count, noun)}, {advice}"
+                cause = f"The template left out the {noun}s, {advice}"
                 yield Finding("content_dropped", "warning", message, Place(row), cause=cause)
 
 
@@ -154,7 +160,8 @@ def _prompt_differs(
     template: Template, chat: Transcript, turn: Turn, row: int, *, is_last: bool
 ) -> Iterator[Finding]:
     """Only the last turn's whole prompt is rendered, so that time stays linear in the turns."""
-    at, served = turn.start, turn.unwritten
+    at = turn.start
+    served = turn.unwritten
     if is_last and turn.message:
         with suppress(Refusal):
             prompt = template.render(chat.messages[: turn.message], chat.tools, prompting=True)
@@ -162,7 +169,8 @@ def _prompt_differs(
                 return
             units = template.units.findall(prompt)
             same = shared(units, template.units.findall(chat.text))
-            at, served = len("".join(units[:same])), "".join(units[same:])
+            at = len("".join(units[:same]))
+            served = "".join(units[same:])
     if not served:
         return
     probe = template.probe
@@ -179,30 +187,37 @@ def _prompt_differs(
 class RenderedText:
     """Plain texts that a chat template has rendered already, whose special tokens are meant."""
 
-    def __init__(self, tokenizer: object, tokens: TokenBatch) -> None:
-        self._template, self._tokens = Template(tokenizer), tokens
-        self._is_rendered: Callable[[int], bool] = cache(self._looks_rendered)
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, tokens: TokenBatch) -> None:
+        self._tokenizer = tokenizer
+        self._tokens = tokens
+        self._rendered_rows: dict[int, bool] = {}
 
-    def _looks_rendered(self, row: int) -> bool:
-        if not self._template or not (header := Borders(self._template).header(("user",))):
-            return False
-        return bool(header.core.strip()) and header.core.strip() in self._tokens.texts[row]
+    @cached_property
+    def _template(self) -> Template:
+        return Template(self._tokenizer)
+
+    def _is_rendered(self, row: int) -> bool:
+        """Whether the text holds the header of an assistant's turn."""
+        if row not in self._rendered_rows:
+            header = Borders(self._template).header(("user",)) if self._template else None
+            core = "" if header is None else header.core.strip()
+            self._rendered_rows[row] = bool(core) and core in self._tokens.texts[row]
+        return self._rendered_rows[row]
 
     def is_meant(self, row: int, token: int, chars: Span) -> bool:
         if not self._is_rendered(row):
             return False
-        tokenizer, written = (
-            self._template.tokenizer,
-            self._tokens.texts[row][slice(*chars)].strip(),
-        )
+        tokenizer = self._template.tokenizer
+        written = self._tokens.texts[row][slice(*chars)].strip()
         known = (tokenizer.bos_token, tokenizer.eos_token)
-        return written in known or written in Borders(self._template).sample() + str(
-            tokenizer.chat_template
-        )
+        if written in known:
+            return True
+        return written in Borders(self._template).sample() + str(tokenizer.chat_template)
 
     def findings(self) -> Iterator[Finding]:
-        ids, layout = self._tokens.own_ids, self._tokens.layout
-        if not (layout.prefix and self._template):
+        ids = self._tokens.own_ids
+        layout = self._tokens.layout
+        if not (layout.prefix and self._tokenizer.chat_template):
             return
         for row, _ in ids.where((ids.positions == 0) & (ids.values == layout.prefix[-1])):
             if layout.framed[row] and self._is_rendered(row):

@@ -15,6 +15,7 @@ from toolkit.core.types import Message
 from toolkit.tokens.chats.template import MARKUP, Refusal, Template, Tools
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
+_LONGEST_REMEMBERED = 64  # messages in a chat
 _TAGS = re.compile(f"({MARKUP})")
 
 
@@ -59,11 +60,14 @@ def passages_of(
         def frame() -> list[str]:
             return marks.split(template.render(marked, tools, prompting))
 
-        parts = [*(frame() if len(marked) > 64 else template.remembered(shape, frame))]
+        if len(marked) > _LONGEST_REMEMBERED:
+            parts = frame()
+        else:
+            parts = template.remembered(shape, frame).copy()
         parts[2::3] = [passages[int(number)].text for number in parts[1::3]]
         if _placed(parts, passages, text):
             return passages
-    for at_tags in False, True:  # some escape or rewrite it, and some cut it at </think>
+    for at_tags in False, True:  # some templates rewrite the text, or cut it at </think>
         marked, passages = _marked(messages, marks.around, at_tags)
         with suppress(Refusal):
             if _placed(marks.split(template.render(marked, tools, prompting)), passages, text):
@@ -72,7 +76,7 @@ def passages_of(
 
 
 def _placed(parts: Sequence[str], passages: Sequence[Passage], text: str) -> bool:
-    """Give the passages their spans, if `parts` spell the text: other text, number, passage, ..."""
+    """Give the passages their spans, if `parts`, as `Marks.split` gives them, spell the text."""
     spelled = [*parts]
     del spelled[1::3]
     if "".join(spelled) != text:
@@ -109,11 +113,12 @@ def rewritten(
     def runs(number: int, is_reasoning: bool, text: str) -> str:
         parts = _TAGS.split(text)
         # What an assistant writes before a closing tag, and a template drops, is its reasoning.
-        closed = max((n for n in range(1, len(parts), 2) if "/" in parts[n]), default=0)
-        closed *= messages[number]["role"] == "assistant"
-        return "".join(
-            x if n % 2 else run(number, is_reasoning or n < closed, x) for n, x in enumerate(parts)
-        )
+        closed = 0
+        if messages[number]["role"] == "assistant":
+            closed = max((n for n in range(1, len(parts), 2) if "/" in parts[n]), default=0)
+        for n in range(0, len(parts), 2):  # the parts between the tags
+            parts[n] = run(number, is_reasoning or n < closed, parts[n])
+        return "".join(parts)
 
     def within(number: int, key: str, value: Any) -> Any:
         if isinstance(value, str) and key != "type":

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from transformers import PreTrainedTokenizerBase
+
 from toolkit.core.errors import InputError, brief
 from toolkit.core.types import Message
 from toolkit.tokens.probe import Probe, probe_of
@@ -21,6 +23,7 @@ _NOT_VARIABLES = re.compile(
     "|padding|return_.*|sanitize_control_tokens|tokenize|tokenizer_kwargs|tools|truncation"
 )
 _MOST_REMEMBERED = 4096
+_UNKNOWN: Any = object()
 _memories: WeakKeyDictionary[Probe, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -31,7 +34,12 @@ class Refusal(InputError):
 class Template:
     """`source` is a template's text or the name of one of the tokenizer's; None for its default."""
 
-    def __init__(self, tokenizer: Any, source: Any = None, options: Any = None) -> None:
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        source: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         if not isinstance(source, str | None):
             raise InputError(f"template is {brief(source)}. Give a Jinja template's text.")
         named = isinstance(tokenizer.chat_template, dict) and source in tokenizer.chat_template
@@ -42,14 +50,15 @@ class Template:
             )
         if not isinstance(options, Mapping | None):
             raise InputError(f"template_options is {brief(options)}. Give a dictionary.")
-        for name in (
-            x for x in options or () if not isinstance(x, str) or _NOT_VARIABLES.fullmatch(x)
-        ):
-            raise InputError(
-                f"template_options has {name!r}, which is not a variable of the template. Leave it "
-                "out, and give only options such as enable_thinking."
-            )
-        self.tokenizer, self.source, self.options = tokenizer, source, dict(options or {})
+        for name in options or ():
+            if not isinstance(name, str) or _NOT_VARIABLES.fullmatch(name):
+                raise InputError(
+                    f"template_options has {name!r}, which is not a variable of the template. "
+                    "Leave it out, and give only options such as enable_thinking."
+                )
+        self.tokenizer = tokenizer
+        self.source = source
+        self.options = dict(options or {})
         self.probe = probe_of(tokenizer)
         self._key = source, str(tokenizer.chat_template), repr(self.options)
         self._memory = _memories.setdefault(self.probe, {})
@@ -57,9 +66,11 @@ class Template:
     def __bool__(self) -> bool:
         return bool(self.source or self.tokenizer.chat_template)
 
-    def with_options(self, options: Any) -> "Template":
+    def with_options(self, options: Mapping[str, Any] | None) -> "Template":
         """The same template for a record that has options of its own, which win."""
-        return Template(self.tokenizer, self.source, self.options | options) if options else self
+        if not options:
+            return self
+        return Template(self.tokenizer, self.source, {**self.options, **options})
 
     def apply(self, chats: Sequence[Any], tools: Tools, **how: Any) -> Any:
         try:
@@ -76,7 +87,7 @@ class Template:
     def rendered(
         self, messages: Sequence[Message], tools: Tools, prompting: bool, where: str
     ) -> str:
-        """The same, with an error that names the message at fault."""
+        """As `render`, with an error that names the message at fault."""
         if not self:
             raise InputError(
                 f"{where} is a chat, but this tokenizer has no chat template. Use a chat model's "
@@ -105,11 +116,14 @@ class Template:
         return bisect_left(range(len(messages) - 1), True, key=is_refused)
 
     def remembered(self, question: Hashable, find: Callable[[], Answer]) -> Answer:
+        """The answer to a question about this template, which `find` is asked for only once."""
         key = self._key, question
-        if (answer := self._memory.get(key, self)) is self:
+        answer = self._memory.get(key, _UNKNOWN)
+        if answer is _UNKNOWN:
             if len(self._memory) > _MOST_REMEMBERED:
                 self._memory.clear()
-            answer = self._memory[key] = find()
+            answer = find()
+            self._memory[key] = answer
         return answer
 
     @cached_property

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from transformers import PreTrainedTokenizerBase
+
 from toolkit.core.arguments import check_text
 from toolkit.core.errors import InputError
 from toolkit.core.places import NONE, Span
@@ -42,15 +44,14 @@ class Transcript:
     tools: Tools = None
     template: Template | None = None
     repairs: tuple[str, ...] = ()
-    is_prompt: bool = False  # it is for no training, so its turns were not looked for
+    is_prompt: bool = False  # it is not for training, so its turns were not looked for
 
     def is_own_text(self, chars: Span, message: int) -> bool:
         """Whether a message wrote these characters, and not the template around or within it."""
         if message == NONE:
             return False
-        first, end = (
-            bisect_left(self.passages, n, key=itemgetter(0)) for n in (message, message + 1)
-        )
+        first = bisect_left(self.passages, message, key=itemgetter(0))
+        end = bisect_left(self.passages, message + 1, key=itemgetter(0))
         spans = (span for passage in self.passages[first:end] for span in passage.spans)
         in_call = self.text[slice(*chars)] in str(self.messages[message].get("tool_calls"))
         return in_call or any(start < chars[1] and chars[0] < end for start, end in spans)
@@ -67,7 +68,7 @@ def transcribe(
 ) -> Transcript:
     """The chat as its template writes it. If `prompting`, the generation prompt follows."""
     messages, tools, text, repairs = repaired(template, messages, tools, prompting)
-    if text is None:  # this says why
+    if text is None:  # the template refused the chat, and this raises the error that says why
         text = template.rendered(messages, tools, prompting, where)
     if not text.isascii():
         check_text(text, where)
@@ -80,24 +81,30 @@ def transcribe(
     return Transcript(text, messages, passages, turns, tools, template, repairs)
 
 
-def joined(tokenizer: Any, prompt: Any, completion: Any, where: str) -> Transcript:
+def joined(
+    tokenizer: PreTrainedTokenizerBase, prompt: Any, completion: Any, where: str
+) -> Transcript:
     """A prompt, its completion, and end-of-text unless the completion ends with it."""
     check_text(prompt, f"The prompt of {where.lower()}")
     check_text(completion, f"The completion of {where.lower()}")
     stop = str(tokenizer.eos_token or tokenizer.sep_token or "")
     if tokenizer.split_special_tokens:  # it would be spelled out
         stop = ""
-    texts = prompt, completion.removesuffix(stop)
-    start, end = len(prompt), len(prompt) + len(texts[1])
-    spans = (0, start), (start, end)
+    completion = completion.removesuffix(stop)
+    start = len(prompt)
+    end = start + len(completion)
+    passages = [
+        Passage(0, False, prompt, [(0, start)]),
+        Passage(1, False, completion, [(start, end)]),
+    ]
     return Transcript(
-        "".join(texts) + stop,
-        [
-            {"role": role, "content": x}
-            for role, x in zip(("user", "assistant"), texts, strict=True)
+        text=prompt + completion + stop,
+        messages=[
+            {"role": "user", "content": prompt},
+            {"role": "assistant", "content": completion},
         ],
-        [Passage(n, False, text, [spans[n]]) for n, text in enumerate(texts) if text.strip()],
-        [Turn(1, start, end, end + len(stop))],
+        passages=[passage for passage in passages if passage.text.strip()],
+        turns=[Turn(1, start, end, end + len(stop))],
     )
 
 
@@ -119,9 +126,9 @@ def _lost(where: str, number: int, cause: str) -> InputError:
 
 
 def role_of(message: Message) -> str:
-    return (
-        "call" if message["role"] == "assistant" and message.get("tool_calls") else message["role"]
-    )
+    if message["role"] == "assistant" and message.get("tool_calls"):
+        return "call"
+    return message["role"]
 
 
 class _Walk:
@@ -135,9 +142,13 @@ class _Walk:
         text: str,
         where: str,
     ) -> None:
-        self.borders, self.messages, self.text, self.where = borders, messages, text, where
+        self.borders = borders
+        self.messages = messages
+        self.text = text
+        self.where = where
         self.roles = list(map(role_of, messages))
         placed = ((*span, passage.message) for passage in passages for span in passage.spans)
+        # The passages still to come, as (start, end, message), with the next one last.
         self.ahead = sorted(placed, reverse=True)
         self.has_text = {message for _, _, message in self.ahead}
         self.cursor = 0  # the end of the last passage, or the start of the last turn
@@ -154,10 +165,14 @@ class _Walk:
 
     @property
     def _limit(self) -> int:
+        """Where the next passage begins."""
         return self.ahead[-1][0] if self.ahead else len(self.text)
 
     def _pass_messages_before(self, number: int) -> bool:
-        """True if an earlier turn went on, as one does whose text follows its tool's result."""
+        """Move past them. True if the last was more text of an earlier turn.
+
+        Some templates write a turn's text after the result of the tool that it called.
+        """
         is_resumed = False
         while self.ahead and self.ahead[-1][2] < number:
             start, end, message = self.ahead[-1]
@@ -170,8 +185,10 @@ class _Walk:
         return is_resumed
 
     def _start(self, number: int, is_resumed: bool) -> tuple[int, str] | None:
+        """Where the turn begins, and the part of the generation prompt that it does not write."""
         last = self.found[-1] if self.found else Turn(0, 0, 0, 0)
-        borders, fields = self.borders, {}
+        borders = self.borders
+        fields = {}
         if number and self.roles[number - 1] == "tool":  # its other fields may lie in the header
             before = self.messages[number - 1]
             fields = {key: x for key, x in before.items() if key not in ("role", "content")}
@@ -190,12 +207,16 @@ class _Walk:
         return None
 
     def _headers(self, borders: Borders, number: int, is_resumed: bool) -> Iterator[Header]:
-        """The likeliest first. A turn's own text may stand in for the end of one, or replace it."""
+        """The headers that this turn may have, the likeliest first.
+
+        Ever shorter starts of the first come last, since a turn's text may replace a header's end.
+        """
         headers = []
         for header in filter(None, map(borders.header, self._contexts(number))):
             headers.append(header)
             yield header
-        for header in headers[:1] if number in self.has_text and not is_resumed else ():
+        if headers and number in self.has_text and not is_resumed:
+            header = headers[0]
             units = self.borders.template.units.findall(header.core)
             for size in range(len(units) - 1, 0, -1):
                 yield header._replace(core="".join(units[:size]), rest=units[size:] + header.rest)
@@ -227,18 +248,20 @@ class _Walk:
         if stop is None:
             if following and role == "call" and self.ahead:
                 raise _lost(self.where, number, "nothing shows where its tool call ends")
-            end = self.cursor + len(self.text[self.cursor : self._limit].rstrip()) * (
-                not self.ahead
-            )
+            end = self.cursor
+            if not self.ahead:  # the last turn takes in the rest of the text
+                end += len(self.text[self.cursor :].rstrip())
             stop = end, end
         self.found.append(Turn(number, start, *stop, unwritten))
 
     def _stop(self, number: int, role: str, following: str | None) -> Span | None:
         stop = self.borders.stop(role, following).text
+        if not stop:
+            return None
         at = self.cursor - len(stop)
         # A call's arguments may spell the stop too.
         spelled = str(self.messages[number]["tool_calls"]).count(stop) if role == "call" else 0
-        for _ in range(spelled + 1 if stop else 0):
+        for _ in range(spelled + 1):
             if (found := self.text.find(stop, at + len(stop), self._limit)) >= 0:
                 at = found
-        return (at, at + len(stop)) if stop and at >= self.cursor else None
+        return (at, at + len(stop)) if at >= self.cursor else None
