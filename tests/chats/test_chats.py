@@ -173,7 +173,7 @@ IMAGE = user([{"type": "image_url", "image_url": {"url": "a.png"}}])
         (
             [PLAIN, CHATS["call"]],
             {"template": REFUSING},
-            r"example 1 at message 2 \(tool\): No tools",
+            r"example 1 at message 2 \('tool'\): “No tools”",
         ),
         (
             PLAIN,

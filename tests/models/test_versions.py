@@ -23,9 +23,14 @@ def test_tensor_float_is_read_where_torch_has_no_fp32_precision(is_on, monkeypat
 
 @pytest.mark.skipif(torch.__version__ < "2.9", reason="this torch has no fp32_precision")
 @pytest.mark.parametrize("precision", ["ieee", "tf32"])
-def test_and_where_reading_the_older_setting_would_raise(precision, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
-    assert forward.uses_tensor_float() == (precision == "tf32")
+def test_and_where_reading_the_older_setting_would_raise(precision):
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.fp32_precision = precision
+    try:
+        assert forward.uses_tensor_float() == (precision == "tf32")
+    finally:
+        matmul.fp32_precision = before
 
 
 def test_transformers_4_is_called_too_old(tmp_path):
