@@ -158,6 +158,11 @@ def test_what_compat_returns_is_taken_as_it_is(load):
     shown = tk.show(bart, encoded, commonsense_mask=heads, expected=expected)
     assert not shown.findings and last_panel(shown).at_a_glance and shown.plot().axes
 
+    batches = compat.batch_encode_plus(load("cased"), WORDS, batch_size=2, max_length=12)
+    assert not tk.show(
+        load("cased"), batches, expected=tk.encode_batches(load("cased"), WORDS)
+    ).findings
+
     document = compat.tokenize_and_segment_doc([WORDS, WORDS[:2]], load("cased"), 12)
     expected = tk.segment_document(load("cased"), [WORDS, WORDS[:2]], max_length=12)
     shown = tk.show(load("cased"), document, expected=expected)
@@ -227,6 +232,19 @@ def test_an_array_that_was_not_compared_is_named(load):
     assert values_drawn(last_panel(report)).tolist() == related.dense()[0].tolist()
 
 
+def test_ids_are_compared_with_names_only_where_their_meaning_is_known(load):
+    tags = ["O", "B-X", "O", "O", "O"]
+    named = tk.align_words(load("cased"), WORDS, labels=tags)
+    numbered = tk.align_words(load("cased"), WORDS, labels=tags, label_names=["O", "B-X"])
+    by_name = named.tokens.padded("labels").tolist()
+    assert not tk.show(load("cased"), named, labels=by_name, expected=numbered).findings
+    shown = tk.show(load("cased"), named, labels=numbered.token_labels(), expected=named)
+    assert kinds(shown) == ["not_compared"] and "label_names=" in said(shown)
+    related = tk.relation_matrices(load("cased"), TEXT, RELATIONS)
+    options = {"relation_ids": related.dense(), "names": related.names[::-1], "expected": related}
+    assert "the id 1 for makes" in said(tk.show(load("cased"), related, **options))
+
+
 def test_a_stop_token_that_is_also_the_padding(load):
     gpt = load("gpt2")
     closed = tk.encode_batches(gpt, ["a b c<|endoftext|>", "a<|endoftext|>"])
@@ -269,6 +287,7 @@ def test_segments_with_other_cuts_are_compared(load):
         (["a b", "c"], {"x": [[1, 2], [1, 2, 3]]}, r"Row 1 of x has shape \(3,\), for 1 real"),
         ("a b", {"x": [[1, 2], [1]]}, "unequal length"),
         ("a b", {"x": None}, "eager"),
+        ("a b", {"x": torch.ones(0, 2, 2)}, r"shape \(0, 2, 2\)"),
         ("a b", {"x": {"a": 1}}, "x is of type dict"),
         ("a b", {"x": torch.ones(2, device="meta")}, "holds data"),
         ("a b", {"first_subword": [0.5]}, "one token's number for each word"),

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,7 +25,8 @@ from toolkit.transforms.result import Result
 _STAR = "*"  # stands for a token that may be a secret's
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
     """An entry that differs. In a matrix, it is the first of `count` such cells in its row.
 
     `index` is a column, a cell's row and column, a word's number, or an index in a whole array.
@@ -129,17 +129,24 @@ def partners(a: Arrays, b: Arrays) -> dict[str, Array]:
     for name, array in a.named.items():
         partner = by_name.get(usual_name(name, array))
         # A padding mask says which tokens are real, and so is compared with the tokens themselves.
-        if partner is not None and _shape(array) == _shape(partner) and not is_padding(name, array):
+        if partner is not None and not is_padding(name, array) and not obstacle(array, partner):
             found[name] = partner
     return found
 
 
+def obstacle(array: Array, partner: Array) -> str:
+    """Why two arrays of one name cannot be compared, and what to do; "" if they can."""
+    if (array.kind in MATRICES) != (partner.kind in MATRICES):
+        shape = "T×T" if partner.kind in MATRICES else "one value for each token"
+        return f"the expected one is {shape}. Give it in that shape."
+    dtypes = {side.dtype.kind for side in (array, partner)}
+    if "O" in dtypes and len(dtypes) > 1 and not (array.names or partner.names):
+        return "one side has names and the other has ids. Give the expected result label_names=."
+    return ""
+
+
 def is_padding(name: str, array: Array) -> bool:
     return usual_name(name, array) == "token_mask"
-
-
-def _shape(array: Array) -> str:
-    return "matrix" if array.kind in MATRICES else array.kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -304,7 +311,9 @@ class Compared:
 
         For two results these are found without a look at every cell, so long texts stay quick.
         """
-        a, b, rows = self.a, self.b, self.rows
+        a = self.a
+        b = self.b
+        rows = self.rows
         ours, theirs = self.columns
         everything = np.arange(len(ours))
         if isinstance(a, RectangleArray) and isinstance(b, RectangleArray):
@@ -340,16 +349,8 @@ def with_names(array: Array, other: Array) -> Array:
     """The array, whose ids stand for what the other's do unless it has names of its own."""
     if array.names:
         return array
-    is_whole_numbers = array.kind != "values" or _holds_integers(array)
-    return replace(
-        array,
-        names=other.names,
-        holds_tokens=array.holds_tokens or (other.holds_tokens and is_whole_numbers),
-    )
-
-
-def _holds_integers(array: Array) -> bool:
-    return len(array.rows) == 0 or array.rows[0].dtype.kind in "iu"
+    holds_tokens = array.holds_tokens or (other.holds_tokens and array.dtype.kind in "iu")
+    return replace(array, names=other.names, holds_tokens=holds_tokens)
 
 
 def differ(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -363,7 +364,7 @@ def differ(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def unequal(a: object, b: object, index: tuple[int, ...] = ()) -> Iterator[Entry]:
     """The entries in which two values, or two nested lists of any lengths, differ.
 
-    >>> [entry[:3] for entry in unequal([[1, 2], [3]], [[1, 5], [3, 4]])]
+    >>> [(x.index, x.a, x.b) for x in unequal([[1, 2], [3]], [[1, 5], [3, 4]])]
     [((0, 1), 2, 5), ((1, 1), None, 4)]
     """
     if a == b or (a != a and b != b):

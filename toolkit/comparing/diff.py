@@ -60,7 +60,7 @@ def _side(name: str, given: object, other: object) -> Side:
     added = [*probe.prefix, *probe.suffix]
     if added and not any(np.isin(segment, added).any() for segment in segments):
         segments = [np.array([*probe.prefix, *ids, *probe.suffix]) for ids in segments]
-    return show(other.tokenizer, segments)  # type: ignore[arg-type]
+    return show(other.tokenizer, segments)
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,8 @@ class Diff(Report):
     ) -> Iterator[_Change]:
         """A change for each value that differs. Of an array or a list, its first such entry."""
         for name in {**ours, **theirs}:
-            a, b = ours.get(name), theirs.get(name)
+            a = ours.get(name)
+            b = theirs.get(name)
             if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
                 if np.array_equal(a, b):
                     continue
@@ -215,8 +216,8 @@ class Diff(Report):
         theirs = rows.other_columns[other_start:other_end]
         first = int(np.append(rows.columns, rows.columns.max(initial=-1) + 1)[start])
         place = Place(rows.row, tokens=(first, int(ours[-1]) + 1) if len(ours) else None)
-        tokens = [" ".join(run) for run in rows.tokens_of(block)]
-        yield _Change("tokens", f"token {first}", *tokens, place)  # type: ignore[arg-type]
+        a, b = map(" ".join, rows.tokens_of(block))
+        yield _Change("tokens", f"token {first}", a, b, place)
         for name, partner in self._pairing.paired.items():
             a = _carried(name, rows.a.named[name], rows.a, rows.row, ours)
             b = _carried(name, partner, rows.b, rows.other_row, theirs)

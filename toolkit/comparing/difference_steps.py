@@ -1,7 +1,5 @@
 """Two sides of a comparison in one picture, in which only what differs has a colour."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from toolkit.comparing.comparison import Compared, Rows, differ, with_names
@@ -56,22 +54,23 @@ def panel_of(compared: Compared, sides: Sides) -> Panel:
     if compared.a.kind in MATRICES:
         return _cells_panel(compared, sides)
     if compared.a.kind == "whole":
-        index, given, right, _ = zip(*compared.entries, strict=True)
-        columns = {"entry": [*map(list, index)], sides[0]: given, sides[1]: right}
-        return Table(
-            f"Entries of {compared.name} that differ", columns, unlinked(len(index), rows.row)
-        )
+        columns = {
+            "entry": [str(list(entry.index)) for entry in compared.entries],
+            sides[0]: [str(entry.a) for entry in compared.entries],
+            sides[1]: [str(entry.b) for entry in compared.entries],
+        }
+        places = unlinked(len(compared.entries), rows.row)
+        return Table(f"Entries of {compared.name} that differ", columns, places)
     ours, theirs = compared.both()
     if compared.a.kind == "values":
-        strip = rows.a.strip(rows.row, compared.columns[0], "")
-        values = compared.spelled(ours, theirs)
-        return difference_panel(*(replace(strip, title=x) for x in sides), {compared.name: values})
+        upper, lower = (rows.a.strip(rows.row, compared.columns[0], side) for side in sides)
+        return difference_panel(upper, lower, {compared.name: compared.spelled(ours, theirs)})
     words = words_of_entries(rows.a, compared.name, rows.row)
     words += [f"#{number}" for number in range(len(words), len(ours))]
     places = Places.of(len(words), rows.row, tokens=unit_ranges(np.where(ours < 0, 2**30, ours)))
-    strips = [Strip(side, words, ["plain"] * len(words), places) for side in sides]
+    upper, lower = (Strip(side, words, ["plain"] * len(words), places) for side in sides)
     values = _pointers(rows, ours), _pointers(rows, theirs)
-    return difference_panel(*strips, {compared.name: values}, "word")
+    return difference_panel(upper, lower, {compared.name: values}, "word")
 
 
 def _pointers(rows: Rows, columns: np.ndarray) -> list[str]:
@@ -97,11 +96,13 @@ def _cells_panel(compared: Compared, sides: Sides) -> DenseMatrix:
     if len(columns) > _MOST_DRAWN:
         title += f". The {_MOST_DRAWN:,} tokens around the first are drawn"
 
-    ours, theirs = ours[head], theirs[head]
+    ours = ours[head]
+    theirs = theirs[head]
     wrong = differ(ours, theirs)
     wrong[~np.isin(queries, compared.queries)] = False
     kinds = ours.astype(bool).view(np.uint8)
-    given, right = ours[wrong], theirs[wrong]
+    given = ours[wrong]
+    right = theirs[wrong]
     kinds[wrong] = np.select([right == 0, given == 0], [2, 3], 4)
     legend, kinds = in_use(_legend(compared, *sides), kinds)
     is_mask = compared.b.kind == "mask"

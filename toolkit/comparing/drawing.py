@@ -1,5 +1,6 @@
 """The one way to draw an array on its tokens, by its kind. `difference_steps` draws two."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,8 +36,11 @@ def array_step(arrays: Arrays, name: str, row: int, before: str | None = None) -
     array = arrays.named[name]
     if array.kind == "whole":
         entries = np.asarray(array.rows)
-        columns = {"#": np.arange(len(entries)), name: [str(entry) for entry in entries.tolist()]}
-        table = Table(name, columns, unlinked(len(entries), row))
+        listed: dict[str, Sequence[object]] = {
+            "#": range(len(entries)),
+            name: [str(entry) for entry in entries.tolist()],
+        }
+        table = Table(name, listed, unlinked(len(entries), row))
         return Step(name, f"{name} has the shape {entries.shape}, for all examples.", [table])
     if array.kind == "positions":
         return _positions_step(arrays, name, row)
@@ -46,7 +50,7 @@ def array_step(arrays: Arrays, name: str, row: int, before: str | None = None) -
         columns = array.columns(row)
         matrix = matrix_panel(arrays, array, name, row, columns, array.cells(row, columns, columns))
         if changed is not None and changed.any():
-            planes = changed.reshape(-1, *changed.shape[-2:]).any(axis=0)
+            planes = changed.reshape(-1, *changed.shape[-2:]).max(axis=0)
             overlay = replace(
                 matrix,
                 legend=_CHANGES,
@@ -65,14 +69,15 @@ def array_step(arrays: Arrays, name: str, row: int, before: str | None = None) -
         panels = [replace(value_strip(arrays, name, row), changed=changed)]
     if changed is not None:
         unit = "cell" if array.kind in MATRICES else "value"
-        sentence += f" It differs from {before} in {counted(np.count_nonzero(changed), unit)}."
+        sentence += f" It differs from {before} in {counted(int(changed.sum()), unit)}."
     return Step(name, sentence, panels)
 
 
 def _changed(array: Array, before: Array, row: int) -> np.ndarray | None:
     if array.kind != before.kind or array.begin[row] != before.begin[row]:
         return None
-    new, old = array.rows[row], before.rows[row]
+    new = array.rows[row]
+    old = before.rows[row]
     is_alike = new.shape == old.shape and (new.dtype.kind == "f") == (old.dtype.kind == "f")
     return differ(new, old) if is_alike else None
 

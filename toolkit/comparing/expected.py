@@ -12,6 +12,7 @@ from toolkit.comparing.comparison import (
     Rows,
     differences,
     is_padding,
+    obstacle,
     partners,
     real_columns,
     with_attributes,
@@ -102,7 +103,8 @@ class Expectation:
         return [name for name, x in arrays if name not in self.paired and not is_padding(name, x)]
 
     def rows(self, number: int) -> Rows:
-        a, b = self.given, self.expected
+        a = self.given
+        b = self.expected
         if self.parts is None:
             row = number
             columns = real_columns(a, row, b, number)
@@ -120,7 +122,9 @@ class Expectation:
                 paired = {name: array for name, array in paired.items() if name == "labels"}
                 skipped = [name for name in self.paired if name not in paired]
                 faults.append(Fault(_differing_tokens(rows, skipped), rows, None))
-            faults += [Fault(finding_of(x), rows, x) for x in differences(rows, paired)]
+            for compared in differences(rows, paired):
+                if compared.name != "id" or not rows.unmatched:
+                    faults.append(Fault(finding_of(compared), rows, compared))
         return faults
 
     def not_compared(self) -> Iterator[Finding]:
@@ -138,15 +142,26 @@ class Expectation:
             yield from _unpaired(names, "a word map", " or ".join(sorted(word_maps & held.keys())))
         for name in self.unpaired:
             if (partner := held.get(usual_name(name, given[name]))) is not None:
-                shape = "T×T" if partner.kind in MATRICES else "a value for each token"
-                message = f"{name} was not compared: the expected one is {shape}. Give it so."
+                message = f"{name} was not compared: {obstacle(given[name], partner)}"
                 yield Finding("not_compared", "warning", message, Place(0))
+
+    def other_names(self) -> Iterator[Finding]:
+        """Equal ids are no proof where the two sides give them other names."""
+        for name, partner in self.paired.items():
+            names = self.given.named[name].names
+            odd = [n for n in names if partner.names.get(n, names[n]) != names[n]]
+            if odd:
+                message = (
+                    f"names gives {name} the id {odd[0]} for {names[odd[0]]}, and expected has it "
+                    f"for {partner.names[odd[0]]}. Give both the same names, in the same order."
+                )
+                yield Finding("array_differs", "warning", message, Place(0))
 
 
 def _may_map_words(name: str, array: Array) -> bool:
     if array.kind != "values" or name in _NO_WORD_MAPS:
         return array.kind == "positions"
-    return len(array.rows) > 0 and array.rows[0].dtype.kind in "iu"
+    return array.dtype.kind in "iu"
 
 
 def _unpaired(names: Sequence[str], what: str, right_name: str) -> Iterator[Finding]:
@@ -197,7 +212,8 @@ def token_difference(
 
 def finding_of(compared: Compared) -> Finding:
     """The first entry that differs, how many do, and the slip that explains them all."""
-    rows, kind = compared.rows, compared.a.kind
+    rows = compared.rows
+    kind = compared.a.kind
     entry = compared.entries[0]
     given, right = compared.texts(entry)
     tokens = [rows.token(column) for column in entry.index]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from toolkit.masks.arrays import (
 )
 from toolkit.masks.feed import Feed
 from toolkit.masks.user_mask import CLOSED, after_last
+from toolkit.records.fields import MASKED_IDS
 from toolkit.records.secrets import may_hold_secret
 from toolkit.tokens.batch import SECRET, TokenBatch, tokenize_texts
 from toolkit.tokens.layout import NO_LIMIT, unframed
@@ -63,6 +65,8 @@ def read_arrays(
     own: dict[str, object] = {}
     if isinstance(tokens, tuple) and len(tokens) == 2 and isinstance(tokens[0], Mapping):
         tokens = {**tokens[0], "token_mask": tokens[1]}  # generate_custom_mask_input_ids gives this
+    if isinstance(tokens, list) and tokens and all(isinstance(x, Mapping) for x in tokens):
+        tokens = _joined(tokens)
     if isinstance(tokens, Mapping) and "tensorized_sent" in tokens:
         words = tokens["orig_tokens"] if words is None else words
         tokens = _segments(probe, tokens)
@@ -71,13 +75,14 @@ def read_arrays(
         if "input_ids" not in own:
             raise InputError("tokens is a mapping without input_ids. Give the ids under that key.")
         tokens = own.pop("input_ids")
+        tokens = own.pop(MASKED_IDS, tokens)  # where `to_dict` keeps the ids of rows with a mask
 
     if isinstance(tokens, Result):
         is_batch = True
         arrays = replace(arrays_of_feed(Feed(tokens.tokens)), is_private=has_secrets(tokens))
     elif _are_texts(tokens):
         is_batch = not isinstance(tokens, str)
-        batch = tokenize_texts(tokenizer, tokens, max_length=NO_LIMIT)  # type: ignore[arg-type]
+        batch = tokenize_texts(tokenizer, tokens, max_length=NO_LIMIT)
         arrays = Arrays(tokens=batch, named={}, is_private=may_hold_secret(batch.texts))
     else:
         rows, is_batch = _id_rows(tokens)
@@ -118,6 +123,7 @@ def read_array(arrays: Arrays, name: str, given: object, is_batch: bool = True) 
     for number, row in enumerate(rows):
         real = arrays.real(number)
         is_square = row.ndim in (2, 3, 4) and row.shape[-1] == row.shape[-2]
+        is_square = is_square and all(row.shape[:-2])
         is_like_the_first = row.ndim == rows[0].ndim and row.shape[:-2] == rows[0].shape[:-2]
         is_unpadded = row.shape[-1:] == (len(real),) and not (np.diff(real) > 1).any()
         fits = row.shape[-1:] == (width,) or is_unpadded
@@ -130,9 +136,21 @@ def read_array(arrays: Arrays, name: str, given: object, is_batch: bool = True) 
     return _matrix(name, rows, begin)
 
 
-def _are_texts(tokens: object) -> bool:
-    is_list = isinstance(tokens, list | tuple) and len(tokens) > 0
-    return isinstance(tokens, str) or (is_list and isinstance(tokens[0], str))  # type: ignore[index]
+def _are_texts(tokens: object) -> TypeGuard[str | Sequence[str]]:
+    if isinstance(tokens, list | tuple) and tokens:
+        return isinstance(tokens[0], str)
+    return isinstance(tokens, str)
+
+
+def _joined(encodings: Sequence[Mapping[str, object]]) -> dict[str, list[object]]:
+    """Several rows or batches as one batch, such as `compat.batch_encode_plus` gives."""
+    joined: dict[str, list[object]] = {}
+    for encoding in encodings:
+        ids = as_list(encoding.get("input_ids"), "The input_ids of each mapping in tokens")
+        is_batch = len(ids) > 0 and is_listlike(ids[0])
+        for name, value in encoding.items():
+            joined.setdefault(name, []).extend(as_list(value, name) if is_batch else [value])
+    return joined
 
 
 def _segments(probe: Probe, document: Mapping[str, object]) -> dict[str, object]:
@@ -156,8 +174,6 @@ def _id_rows(tokens: object) -> tuple[Ragged, bool]:
     if not is_listlike(tokens):
         raise InputError(f"tokens is {described(tokens)}. {advice}")
     items = list(tokens) if isinstance(tokens, list | tuple) else _numbers("tokens", tokens)
-    if len(items) and isinstance(items[0], Mapping):
-        raise InputError("tokens is a list of mappings. Give one, or what a collator makes of all.")
     is_batch = len(items) > 0 and is_listlike(items[0])
     rows = [_numbers("tokens", row) for row in (items if is_batch else [items])]
     for row in rows:
@@ -273,13 +289,13 @@ def _entry(name: str, entry: object) -> object:
 
 def _rows(arrays: Arrays, name: str, given: object, is_batch: bool) -> list[np.ndarray]:
     """An array's part for each row of the tokens."""
-    is_tuple = isinstance(given, tuple)
-    if given is None or (is_tuple and all(layer is None for layer in given)):  # type: ignore[attr-defined]
+    layers = given if isinstance(given, tuple) else [given]
+    if all(layer is None for layer in layers):
         raise InputError(
             f"{name} holds nothing. A model gives its attention only if it was loaded with "
             'attn_implementation="eager" and is called with output_attentions=True.'
         )
-    if is_tuple and all(getattr(layer, "ndim", 0) == 4 for layer in given):  # type: ignore[attr-defined]
+    if isinstance(given, tuple) and all(getattr(layer, "ndim", 0) == 4 for layer in given):
         rows = list(_numbers(name, given).swapaxes(0, 1))  # output_attentions: L times B×H×T×T
     elif not is_batch:
         rows = [_numbers(name, given)]

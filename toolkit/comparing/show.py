@@ -21,6 +21,8 @@ from toolkit.reports.strips import row_names
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.transforms.result import Result
 
+_TOKEN_COLUMNS = ("example", "position", "token", "id")
+
 
 def show(
     tokenizer: TokenizerLike,
@@ -91,6 +93,7 @@ class Shown(Report):
         if self._expectation is not None:
             is_private = self._expectation.is_private
             yield from (replace(fault.finding, is_private=is_private) for fault in self._faults)
+            yield from self._expectation.other_names()
             yield from self._expectation.not_compared()
 
     def _faults_(self, level: Severity, ignored: set[str]) -> tuple[int, list[str]]:
@@ -98,7 +101,8 @@ class Shown(Report):
         if self._expectation is None or not self._expectation.is_private:
             return super()._faults_(level, ignored)
         hiding = replace(self._expectation, hides=True)
-        findings = [*(fault.finding for fault in hiding.faults), *hiding.not_compared()]
+        findings = [fault.finding for fault in hiding.faults]
+        findings += [finding for finding in self.findings if not finding.is_private]
         found = [x for x in at_least(findings, level) if x.kind not in ignored]
         return len(found), summarize(found)
 
@@ -140,7 +144,7 @@ class Shown(Report):
     def _table_(self) -> Mapping[str, list[object]]:
         """One row for each real token, with each array that has a value for it."""
         arrays = self._arrays
-        table: dict[str, list[object]] = {"example": [], "position": [], "token": [], "id": []}
+        table: dict[str, list[object]] = {name: [] for name in _TOKEN_COLUMNS}
         for row in range(len(arrays)):
             columns = arrays.real(row)
             table["example"] += [row] * len(columns)
@@ -149,7 +153,8 @@ class Shown(Report):
             table["id"] += arrays.ids.values(row, columns).tolist()
             for name, array in arrays.named.items():
                 if array.kind == "values":
-                    table.setdefault(name, []).extend(array.values(row, columns).tolist())
+                    title = f"{name} (given)" if name in _TOKEN_COLUMNS else name
+                    table.setdefault(title, []).extend(array.values(row, columns).tolist())
         return table
 
     def _summary_(self) -> list[str]:
@@ -175,12 +180,13 @@ class Shown(Report):
         digested = {"input_ids": np.append(ids.values, ids.lengths)}
         for name, array in self._arrays.named.items():
             if _is_exact(array, array.kind):
-                digested[name] = np.concatenate([_as_integers(row) for row in array.rows])
+                rows = (array.rows[row] for row in range(len(array.rows)))
+                digested[name] = np.concatenate([*map(_as_integers, rows)])
         return digested
 
 
 def _is_exact(array: Array, kind: str) -> bool:
-    return array.kind == kind and len(array.rows) > 0 and array.rows[0].dtype.kind != "f"
+    return array.kind == kind and len(array.rows) > 0 and array.dtype.kind != "f"
 
 
 def _as_integers(row: np.ndarray) -> np.ndarray:

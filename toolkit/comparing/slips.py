@@ -40,7 +40,7 @@ def _matrix_slip(compared: Compared) -> str:
     for said, outcome in _matrix_slips(compared, given, right):
         if differ(given[:, row], outcome[:, row]).any():  # one row rules most slips out
             continue
-        if not differ(given, outcome).any(axis=(0, 2))[compared.queries].any():
+        if not differ(given, outcome)[:, compared.queries].any():
             return said
     return "differs"
 
@@ -140,7 +140,8 @@ def _word_numbers(rows: Rows, columns: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _starts_in(text: str, words: Sequence[str]) -> list[int]:
-    starts, end = [], 0
+    starts = []
+    end = 0
     for word in words:
         starts.append(max(text.find(word, end), end))
         end = starts[-1] + len(word)

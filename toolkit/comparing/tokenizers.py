@@ -52,7 +52,7 @@ def compare_tokenizers(
     return Comparison(dict(zip(unique, results, strict=True)))
 
 
-def _sentences(given: Any) -> list[Any]:
+def _sentences(given: object) -> list[Example]:
     items, _ = as_examples(one_or_many(given, "text_or_words", ["words"])[0], ["words"])
     for number, item in enumerate(items):
         if example_words(item) is None:
@@ -98,17 +98,23 @@ class Comparison(Report):
                 yield replace(found, message=f"{name}: {found.message}", place=place)
 
     def _story_(self, example: int) -> list[Step]:
-        words, own = self._first.words[example], word_strip(self._first.tokens, example)
-        places, numbers = _without_tokens(own.places), np.arange(len(words))
+        words = self._first.words[example]
+        own = word_strip(self._first.tokens, example)
+        places = _without_tokens(own.places)
+        numbers = np.arange(len(words))
         text = Text("Text", self._first.texts[example], places, own.tones, [""] * len(words))
-        columns: dict[str, Any] = {"#": numbers, "word": [visible(word) for word in words]}
+        columns: dict[str, Sequence[object] | np.ndarray] = {
+            "#": numbers,
+            "word": [visible(word) for word in words],
+        }
         strips = []
         for name, result in self._results.items():
             strip = token_strip(result.tokens, example, name)
             strips.append(_with_findings(strip, result.findings, example))
             columns[name] = labels_in(strip, result.tokens.word_columns[example])
 
-        figures, names = self._table_(), list(self._results)
+        figures = self._table_()
+        names = list(self._results)
         nowhere = Places.of(len(names), example)
         per_word = Series("subwords per word", "accent", figures["subwords_per_word"].round(2))
         unknown = Series("unknown", "alert", (100 * figures["unknown_rate"]).round(1))

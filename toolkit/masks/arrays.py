@@ -55,6 +55,12 @@ class Array:
     form: str = ""
     free: np.ndarray | None = None
 
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """That of its first row with an entry, since an empty list has no type of its own."""
+        rows = (self.rows[row] for row in range(len(self.rows)))
+        return next((row.dtype for row in rows if row.size), np.dtype(np.int64))
+
     def columns(self, row: int) -> np.ndarray:
         """The columns that it has entries for."""
         return self.begin[row] + np.arange(self.rows[row].shape[-1])
@@ -65,7 +71,7 @@ class Array:
         has_entry = self._covers(row, columns)
         if has_entry.all():
             return entries[columns - self.begin[row]]
-        values = np.full(len(columns), blank, np.result_type(entries, np.min_scalar_type(blank)))
+        values = np.full(len(columns), blank, np.result_type(entries, np.array(blank)))
         values[has_entry] = entries[columns[has_entry] - self.begin[row]]
         return values
 
@@ -77,7 +83,7 @@ class Array:
         if down.all() and across.all():
             return own
         cells = np.zeros((*own.shape[:-2], len(queries), len(keys)), own.dtype)
-        cells[(..., *np.ix_(down, across))] = own
+        cells[..., np.flatnonzero(down)[:, None], np.flatnonzero(across)] = own
         return cells
 
     def _cells_(self, row: int, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -18,6 +17,7 @@ from toolkit.reports.panels import Stack, Strip, Tone
 from toolkit.reports.strips import aligned_lines, folded, picked
 
 Block = tuple[str, int, int, int, int]  # "equal" or not, a range in a, and a range in b
+Values = Sequence[object] | np.ndarray
 _SHORT = 512  # difflib keeps runs together, which reads best, but takes quadratic time
 _CONTEXT = 12  # tokens that are kept on each side of a difference
 _BEFORE, _AFTER = 3, 6  # tokens around the first difference, in the text form
@@ -53,7 +53,7 @@ def equal_items(blocks: Sequence[Block]) -> list[np.ndarray]:
 def difference_panel(
     fed: Strip,
     expected: Strip,
-    values: Mapping[str, tuple[Any, Any]] | None = None,
+    values: Mapping[str, tuple[Values, Values]] | None = None,
     unit: str = "token",
 ) -> Stack:
     """What was fed above what was expected. Long stretches that agree are folded away.
@@ -72,13 +72,16 @@ def difference_panel(
         for pair in zip_longest(range(i, j), range(k, m), fillvalue=-1)
     ]
     above, below, is_equal = np.array(columns, np.int64).reshape(-1, 3).T
-    matched, values = is_equal > 0, dict(values or {})
-    ids: tuple[Any, Any] = fed.ids, expected.ids
-    has_ids = fed.ids is not None and expected.ids is not None
-    if has_ids and (ids[0][above[matched]] != ids[1][below[matched]]).any():
-        values = {"id": ids} | values
-    tokens = picked(fed, above), picked(expected, below)
-    strips = [*_coloured(*tokens, ~matched)]
+    matched = is_equal > 0
+    values = dict(values or {})
+    if fed.ids is not None and expected.ids is not None:
+        has_other_ids = (fed.ids[above[matched]] != expected.ids[below[matched]]).any()
+        values = {"id": (fed.ids, expected.ids), **values} if has_other_ids else values
+
+    def coloured(upper: Strip, lower: Strip, differs: np.ndarray) -> list[Strip]:
+        return [_lit(upper, above, differs, "alert"), _lit(lower, below, differs, "expected")]
+
+    strips = coloured(picked(fed, above), picked(expected, below), ~matched)
     if values and matched.all():
         strips = [replace(strips[0], title=unit)]
     differs = ~matched
@@ -86,7 +89,7 @@ def difference_panel(
         upper = picked(_spelled(fed, name, ours), above)
         lower = picked(_spelled(expected, name, theirs), below)
         other = matched & (np.array(upper.labels, object) != np.array(lower.labels, object))
-        strips += _coloured(upper, lower, other)
+        strips += coloured(upper, lower, other)
         differs |= other
     title = f"Differences: {fed.title} in red, above {expected.title} in blue"
     return Stack(
@@ -100,30 +103,28 @@ def difference_lines(panel: Stack) -> list[str]:
     marked = np.array([np.isin(strip.tones, ("alert", "expected")) for strip in panel.strips])
     if not marked.any():
         return []
-    first, count = int(marked.any(axis=0).argmax()), marked.shape[1]
+    first = int(marked.any(axis=0).argmax())
+    count = marked.shape[1]
     shown = range(max(first - _BEFORE, 0), min(first + _AFTER + 1, count))
+    before = ["…"] if shown.start > 0 else []
+    after = ["…"] if shown.stop < count else []
     rows = [
         [
             f"{strip.title}:",
-            *["…"] * (shown.start > 0),
+            *before,
             *(f"⟦{strip.labels[n]}⟧" if flags[n] else strip.labels[n] for n in shown),
-            *["…"] * (shown.stop < count),
+            *after,
         ]
         for strip, flags in zip(panel.strips, marked, strict=True)
     ]
     return aligned_lines(rows)
 
 
-def _spelled(strip: Strip, name: str, values: Any) -> Strip:
+def _spelled(strip: Strip, name: str, values: Values) -> Strip:
     return Strip(f"{strip.title} {name}", [*map(str, values)], strip.tones, strip.places)
 
 
-def _coloured(upper: Strip, lower: Strip, differs: np.ndarray) -> tuple[Strip, Strip]:
-    """Only differences have a colour. A blank, where a row lacks a token, stays muted."""
-
-    def lit(strip: Strip, tone: Tone) -> Strip:
-        is_blank = (np.array(strip.tones) == "muted") & (np.array(strip.labels, object) == "")
-        tones = np.select([is_blank, differs], ["muted", tone], "plain").tolist()
-        return replace(strip, tones=tones, notes=None, changed=None)
-
-    return lit(upper, "alert"), lit(lower, "expected")
+def _lit(strip: Strip, items: np.ndarray, differs: np.ndarray, tone: Tone) -> Strip:
+    """Only differences have a colour. An item of -1 is a blank, where this row lacks a token."""
+    tones = np.select([items < 0, differs], ["muted", tone], "plain").tolist()
+    return replace(strip, tones=tones, notes=None, changed=None)

@@ -5,6 +5,7 @@ column among thousands, so a block keeps its most and its least salient kind. It
 they differ. Memory grows with the window's pixels, not its cells.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,8 @@ class ClassMatrix(Matrix):
     future: int | None = None
 
     def kinds(self, rows: range, columns: range) -> np.ndarray:
-        row, column = np.asarray(rows, np.int64)[:, None], np.asarray(columns, np.int64)
+        row = np.asarray(rows, np.int64)[:, None]
+        column = np.asarray(columns, np.int64)
         kinds = self.table[self.row_classes[row], self.column_classes[column]]
         return kinds if self.future is None else np.where(column > row, self.future, kinds)
 
@@ -86,12 +88,14 @@ class ClassMatrix(Matrix):
     ) -> tuple[np.ndarray, np.ndarray]:
         table = ranks[self.table[np.unique(self.row_classes[band.start : band.stop])]]
         classes = self.column_classes[columns.start : columns.stop]
-        most, least = table.max(0)[classes], table.min(0)[classes]
+        most = table.max(0)[classes]
+        least = table.min(0)[classes]
         if self.future is not None:
             # Only the columns that the diagonal crosses need their cells looked at.
             first, last = (max(edge - columns.start, 0) for edge in (band.start, band.stop))
             crossed = ranks[self.kinds(band, columns[first:last])]
-            most[first:last], least[first:last] = crossed.max(0), crossed.min(0)
+            most[first:last] = crossed.max(0)
+            least[first:last] = crossed.min(0)
             most[last:] = least[last:] = ranks[self.future]
         return most, least
 
@@ -179,7 +183,8 @@ def extremes(
     order = salience_order(matrix.legend) if order is None else order
     ranks = np.argsort(order).astype(np.int32)
     shape = _blocks(rows, columns, stride)
-    high, low = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
+    high = np.zeros(shape, np.int32)
+    low = np.zeros(shape, np.int32)
     if high.size and isinstance(matrix, RectangleMatrix):
         high, low = _rectangle_extremes(matrix, rows, columns, stride, ranks)
     elif high.size:
@@ -187,7 +192,8 @@ def extremes(
         for index, band in enumerate(_bands(rows, stride)):
             if isinstance(matrix, DenseMatrix):
                 cells = ranks[matrix.kinds(band, columns, choice).astype(np.intp)]
-                most, least = cells.max(0), cells.min(0)
+                most = cells.max(0)
+                least = cells.min(0)
             else:
                 most, least = matrix.band_extremes(band, columns, ranks)
             high[index] = np.maximum.reduceat(most, starts)
@@ -215,7 +221,7 @@ def thumbnails(matrix: DenseMatrix, side: int) -> np.ndarray:
     A block has the value furthest from zero in a heat map, and else the most salient kind.
     """
     rows, columns = map(range, matrix.shape)
-    stride = -(-len(rows) // side), -(-len(columns) // side)
+    stride = math.ceil(len(rows) / side), math.ceil(len(columns) / side)
     choices = list(np.ndindex(matrix.values.shape[:-2]))
     if is_heat_map(matrix):
         small = [peaks(matrix, rows, columns, stride, choice=choice) for choice in choices]
@@ -247,8 +253,10 @@ def _bands(rows: range, stride: Stride) -> Iterator[range]:
 def _rectangle_extremes(
     matrix: RectangleMatrix, rows: range, columns: range, stride: Stride, ranks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    shape, (tall, wide) = _blocks(rows, columns, stride), stride
-    high, low = np.zeros(shape, np.int32), np.full(shape, len(ranks), np.int32)
+    shape = _blocks(rows, columns, stride)
+    tall, wide = stride
+    high = np.zeros(shape, np.int32)
+    low = np.full(shape, len(ranks), np.int32)
     ys = np.minimum(np.arange(shape[0] + 1) * tall, len(rows))
     xs = np.minimum(np.arange(shape[1] + 1) * wide, len(columns))
     bare = np.outer(np.diff(ys), np.diff(xs))
@@ -259,7 +267,10 @@ def _rectangle_extremes(
     piece_ranks = ranks[matrix.rectangles[pieces[:, 4], 4]]
     for (top, bottom, left, right), rank in zip(boxes.tolist(), piece_ranks, strict=True):
         if top < bottom and left < right:
-            y0, y1, x0, x1 = top // tall, -(-bottom // tall), left // wide, -(-right // wide)
+            y0 = top // tall
+            y1 = math.ceil(bottom / tall)
+            x0 = left // wide
+            x1 = math.ceil(right / wide)
             blocks = np.s_[y0:y1, x0:x1]
             high[blocks] = np.maximum(high[blocks], rank)
             low[blocks] = np.minimum(low[blocks], rank)

@@ -114,7 +114,7 @@ class Arcs:
 
 
 @dataclass(frozen=True, eq=False)
-class Runs(Sequence[Any]):
+class Runs(Sequence[object]):
     """A column whose cells are `ranges` of `items`. A cell is made only when it is looked at.
 
     >>> ranges = np.array([[0, 1], [1, 3]])
@@ -128,7 +128,7 @@ class Runs(Sequence[Any]):
     def __len__(self) -> int:
         return len(self.ranges)
 
-    def __getitem__(self, row: Any) -> Any:
+    def __getitem__(self, row: int | slice) -> Any:
         if isinstance(row, slice):
             return Runs(self.items, self.ranges[row])
         run = self.items[slice(*self.ranges[row])]

@@ -26,8 +26,9 @@ def token_strip(
     tokens: TokenBatch, row: int, title: str = "Tokens", *, padding: int = 0, end: int | None = None
 ) -> Strip:
     """A row's real tokens, and that many tokens of its padding; or only those before `end`."""
-    layout, length = tokens.layout, int(tokens.layout.lengths[row])
-    before = padding * (layout.padding_side == "left")
+    layout = tokens.layout
+    length = int(tokens.layout.lengths[row])
+    before = padding if layout.padding_side == "left" else 0
     columns = (np.arange(length + padding) + layout.begin[row] - before)[:end]
     ids = np.full(length + padding, tokens.pad_id if padding else 0)
     ids[before : before + length] = tokens.ids[row]
@@ -43,7 +44,8 @@ def token_strip(
     ids = ids[:end]
     chars, words = (np.vstack([x, [0, 0]])[own] for x in (tokens.chars(row), _words(tokens, row)))
     places = Places.of(len(ids), row, chars=chars, tokens=unit_ranges(columns), words=words)
-    probe, listed = tokens.probe, ids.tolist()
+    probe = tokens.probe
+    listed = ids.tolist()
     return Strip(title, probe.labels(listed), tones.tolist(), places, ids, probe.pieces(listed))
 
 
@@ -57,14 +59,16 @@ def padded_strip(tokens: TokenBatch, row: int, width: int, real: Strip | None = 
 
     `real` is the row without padding, if that was made already.
     """
-    padding, title = width - int(tokens.layout.lengths[row]), "This row of the batch"
+    padding = width - int(tokens.layout.lengths[row])
+    title = "This row of the batch"
     if padding > _MOST_PADDING:
-        padding, title = (
-            _SOME_PADDING,
-            f"{title}, with {_SOME_PADDING} of its {padding:,} of padding",
-        )
+        title += f", with {_SOME_PADDING} of its {padding:,} of padding"
+        padding = _SOME_PADDING
     strip = real if real and not padding else token_strip(tokens, row, padding=padding)
-    return replace(strip, title=title, changed=np.array(strip.tones, object) == "padding")
+    is_padding = np.arange(len(strip)) < padding
+    if tokens.layout.padding_side == "right":
+        is_padding = is_padding[::-1]
+    return replace(strip, title=title, changed=is_padding)
 
 
 def id_strip(probe: Probe, ids: ArrayLike, title: str, row: int = 0, first: int = 0) -> Strip:
@@ -83,7 +87,7 @@ def labels_in(strip: Strip, columns: np.ndarray) -> Runs:
 def picked(strip: Strip, items: np.ndarray) -> Strip:
     """Those items of a strip. -1 gives a blank one, which links to nothing."""
 
-    def take(values: Any, blank: Any) -> Any:
+    def take(values: Sequence[object] | np.ndarray | None, blank: object) -> Any:
         if isinstance(values, np.ndarray):
             return np.append(values, np.array(blank, values.dtype))[items]
         return None if values is None else [values[n] if n >= 0 else blank for n in items.tolist()]
@@ -93,7 +97,8 @@ def picked(strip: Strip, items: np.ndarray) -> Strip:
     places = Places(np.full(len(items), own.example[0] if len(own) else 0), *ranges)
     blanks = {"ids": NONE, "pieces": "", "notes": "", "changed": False, "names": "", "heat": 0}
     more = {name: take(getattr(strip, name), blank) for name, blank in blanks.items()}
-    labels, tones = take(strip.labels, ""), take(strip.tones, "muted")
+    labels = take(strip.labels, "")
+    tones = take(strip.tones, "muted")
     return replace(strip, labels=labels, tones=tones, places=places, **more)
 
 
@@ -148,7 +153,8 @@ def type_of(label: str) -> str:
 
 def word_strip(tokens: TokenBatch, row: int) -> Strip:
     assert tokens.words is not None
-    words, chars = tokens.words.texts[row], tokens.words.chars[row]
+    words = tokens.words.texts[row]
+    chars = tokens.words.chars[row]
     numbers = unit_ranges(np.arange(len(words)))
     places = Places.of(len(words), row, chars=chars, tokens=tokens.word_columns[row], words=numbers)
     tones: list[Tone] = ["plain"] * len(words)
@@ -157,7 +163,8 @@ def word_strip(tokens: TokenBatch, row: int) -> Strip:
 
 def padding_step(tokens: TokenBatch, row: int, real: Strip | None = None) -> Step:
     """Its last panel is the padded row."""
-    layout, first = tokens.layout, row - row % _NEIGHBOURS
+    layout = tokens.layout
+    first = row - row % _NEIGHBOURS
     rows = np.arange(first, min(first + _NEIGHBOURS, len(tokens)))
     lengths = layout.lengths[rows]
     series = [
@@ -208,11 +215,16 @@ def trained_text(text: str, spans: Sequence[Span]) -> str:
     >>> trained_text("When? At dawn.", [(6, 14)])
     'When? ⟦At dawn.⟧'
     """
-    parts, end = [], 0
+    parts = []
+    end = 0
     for start, stop in spans[:_MOST_SPANS]:
-        before, trained, end = text[end:start], text[start:stop], stop
+        before = text[end:start]
+        trained = text[start:stop]
+        end = stop
         if len(trained) > _TRAINED:
             trained = f"{trained[: _TRAINED // 2]}…{trained[-_TRAINED // 2 :]}"
         parts += [before if len(before) <= _CONTEXT else f"…{before[-_CONTEXT:]}", f"⟦{trained}⟧"]
-    parts.append(text[end : end + _CONTEXT] + "…" * (len(text) - end > _CONTEXT))
+    parts.append(text[end : end + _CONTEXT])
+    if len(text) - end > _CONTEXT:
+        parts.append("…")
     return " ".join(map(visible, "".join(parts).split(" ")))

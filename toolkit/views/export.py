@@ -30,7 +30,8 @@ def save_html(report: Report, path: str | os.PathLike[str]) -> None:
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
         raise InputError(f"Cannot write {target}: {cause}. Name a file in a folder that exists.")
-    stored, size = [], 0
+    stored = []
+    size = 0
     for name, packet in _packets(report):
         text = base64.b64encode(packet).decode()
         stored.append(f'<script type="text/plain" id="{name}">{text}</script>')

@@ -59,7 +59,8 @@ def steps_in_view(steps: Sequence[Step], wanted: Sequence[int]) -> list[int]:
 def choose(what: str, wanted: int | str, titles: Sequence[str], owner: str) -> int:
     """The number of the step or panel with that number, that title, or else that start of one."""
     if isinstance(wanted, str):
-        folded, start = [title.casefold() for title in titles], wanted.casefold()
+        folded = [title.casefold() for title in titles]
+        start = wanted.casefold()
         starting = [n for n, title in enumerate(folded) if title.startswith(start)]
         if start in folded or len(starting) == 1:
             return folded.index(start) if start in folded else starting[0]
@@ -240,7 +241,8 @@ def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[
     if isinstance(column, np.ndarray) and column.dtype.kind == "i" and (abs(column) < 2**31).all():
         return data | {"numeric": True}
     cells: Any = column.tolist() if isinstance(column, np.ndarray) else column
-    types, data["numeric"] = set(map(type, cells)), is_numeric(cells)
+    types = set(map(type, cells))
+    data["numeric"] = is_numeric(cells)
     is_text = types == {str} and not _CONTROL.search("".join(cells))
     if not (is_text or (types <= {list, tuple} and set(map(type, chain(*cells))) <= {str})):
         cells = [list(map(str, x)) if isinstance(x, list | tuple) else cell_text(x) for x in cells]
@@ -327,7 +329,8 @@ def _candidates(
     """Pairs of indices in one example, among which are all the pairs whose ranges overlap."""
     ours = ours + our_examples[:, None] * _EXAMPLE
     theirs = theirs + their_examples[:, None] * _EXAMPLE
-    items, findings = np.flatnonzero(_applies(ours)), np.flatnonzero(_applies(theirs))
+    items = np.flatnonzero(_applies(ours))
+    findings = np.flatnonzero(_applies(theirs))
     items = items[np.argsort(ours[items, 0], kind="stable")]
     first = np.searchsorted(np.maximum.accumulate(ours[items, 1]), theirs[findings, 0], "right")
     counts = (np.searchsorted(ours[items, 0], theirs[findings, 1]) - first).clip(0)

@@ -46,7 +46,7 @@ def expectation_of(read: Reading, shown: Reading, expected: Result | OnTokens) -
 
 def missing_labels(expectation: Expectation) -> Found:
     labels = expectation.expected.named.get("labels")
-    has_ids = labels is not None and len(labels.rows) > 0 and labels.rows[0].dtype != object
+    has_ids = labels is not None and labels.dtype != object
     if has_ids and "labels" not in expectation.given.named:
         message = "The batch has no label for each token, and the expected result has."
         yield Finding("labels_differ", "warning", message, Place(0))
@@ -68,7 +68,7 @@ def _looks_ahead(mask: Array) -> bool:
     if isinstance(mask, RuleArray):
         reach = mask.mask.reach()
         return bool((reach.values > reach.positions + 1).any())
-    return any(np.triu(cells, 1).any() for cells in mask.rows)
+    return any(np.triu(mask.rows[row], 1).any() for row in range(len(mask.rows)))
 
 
 def _from_the_expected_start(

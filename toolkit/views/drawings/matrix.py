@@ -1,5 +1,6 @@
 """A matrix in a figure. A large one is drawn in blocks, which keep its marks in sight."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -104,8 +105,8 @@ def glance_drawing(matrix: DenseMatrix, style: Style) -> Drawing:
         ax.imshow(is_gap[..., None] * to_rgba_array(colour("paper")), **image)
         quiet_frame(ax)
         ax.set(yticks=[], anchor="NW", frame_on=False)
-        every = -(-heads * 14 // int(room(ax)[0]))  # so that the numbers do not touch
-        axes = zip((ax.xaxis, ax.yaxis), reversed(matrix.selectors.items()), strict=False)
+        every = math.ceil(heads * 14 / room(ax)[0])  # so that the numbers do not touch
+        axes = zip((ax.xaxis, ax.yaxis), [*matrix.selectors.items()][::-1], strict=False)
         for axis, (name, options) in axes:
             axis.set_ticks(np.arange(len(options))[::every] + 0.5, options[::every])
             axis.set_label_text(name, fontsize=FONT_SIZE, color=colour("faint"))
@@ -162,7 +163,8 @@ def _cell_entries(matrix: Matrix, style: Style) -> Entries:
     for depth, layer in enumerate(layers(matrix)):
         colours = kind_colours(layer.legend, style.categories)
         for index in visible_kinds(layer):
-            kind, name = layer.legend[index], layer.legend[index].name
+            kind = layer.legend[index]
+            name = kind.name
             if not depth:
                 swatch = Patch(fc=colours[index], ec=colour("line"), lw=0.4)
                 symbol = _symbol(kind, colours[index], style)
@@ -209,8 +211,9 @@ def _draw(ax: Axes, matrix: Matrix, style: Style) -> None:
             share = np.where(marks[high], MIXED_MARK, MIXED)[..., None]
             pixels = colours[high] + (colours[low] - colours[high]) * share
             ax.imshow((pixels * 255).round().astype(np.uint8), **image)
-            for index in np.unique(high).tolist() if cells.min() >= 3 else ():
-                if symbol := _symbol(layer.legend[index], shades[index], style):
+            for index in np.unique(high).tolist():
+                symbol = _symbol(layer.legend[index], shades[index], style)
+                if symbol and cells.min() >= 3:
                     y, x = np.nonzero(high == index)
                     ax.plot(x + 0.5, y + 0.5, ms=min(cells.min() * 0.7, 7), **symbol)
         if cells.min() < 3:
@@ -227,7 +230,8 @@ def _draw(ax: Axes, matrix: Matrix, style: Style) -> None:
 
 def _heat_map(ax: Axes, values: np.ndarray, image: dict[str, Any]) -> None:
     finite = values[np.isfinite(values)]
-    peak, signed = float(np.abs(finite).max(initial=0)) or 1.0, bool((finite < 0).any())
+    peak = float(np.abs(finite).max(initial=0)) or 1.0
+    signed = bool((finite < 0).any())
     stops = [*(RAMPS["negative"][0][::-1] if signed else ()), *RAMPS["positive"][0]]
     ramp = LinearSegmentedColormap.from_list("heat", stops).with_extremes(bad=(0, 0, 0, 0))
     roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
@@ -243,15 +247,18 @@ def _colour_bar(ax: Axes, unit: str) -> None:
     bar = ax.figure.colorbar(ax.images[-1], cax=ax.inset_axes((1 + step / 2, 0, step * 0.7, 1)))
     text, style = lettered(unit)
     bar.set_label(text, fontsize=FONT_SIZE, **style)
-    bar.locator, bar.formatter = MaxNLocator(4), StrMethodFormatter("{x:.2g}")
+    bar.locator = MaxNLocator(4)
+    bar.formatter = StrMethodFormatter("{x:.2g}")
     quiet_frame(bar.ax)
 
 
 def _outline(ax: Axes, kinds: np.ndarray, colours: np.ndarray, shape: tuple[int, int]) -> None:
     """Draw the border of each region of one kind; -1 is no kind."""
-    padded, scale = np.pad(kinds, 1, constant_values=-1), np.divide(shape, kinds.shape)[::-1]
+    padded = np.pad(kinds, 1, constant_values=-1)
+    scale = np.divide(shape, kinds.shape)[::-1]
     for step in ((1, 0), (0, 1)):
-        after, before = padded[1:, 1:], padded[1 - step[0] :, 1 - step[1] :]
+        after = padded[1:, 1:]
+        before = padded[1 - step[0] :, 1 - step[1] :]
         before = before[: after.shape[0], : after.shape[1]]
         y, x = np.nonzero(after != before)
         starts = np.column_stack([x, y])
@@ -291,17 +298,20 @@ def _axis(ax: Axes, strip: Strip, cell: float, style: Style, *, horizontal: bool
     axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **font)
     axis.set_tick_params(length=0, pad=7)
     if cell * 0.95 >= (_SMALLEST_IN_PRINT if style.width else _SMALLEST_FONT):
-        size, turn = min(cell * 0.95, FONT_SIZE), 90 if horizontal else 0
+        size = min(cell * 0.95, FONT_SIZE)
+        turn = 90 if horizontal else 0
         middles = [index + 0.5 for index in range(len(strip))]
         longest = int(_longest_label(style) * (FONT_SIZE / size if style.width else 1))
         label_ticks(axis, middles, strip.labels, longest, fontsize=size, rotation=turn)
     else:
-        first, last = strip.first_number, strip.first_number + len(strip) - 1
+        first = strip.first_number
+        last = strip.first_number + len(strip) - 1
         locator = MaxNLocator(4 if style.width else 6, integer=True, steps=[1, 2, 5, 10])
         numbers = [n for n in locator.tick_values(first, last) if first <= n <= last]
         axis.set_ticks([n - first + 0.5 for n in numbers], [f"{n:,.0f}" for n in numbers])
 
-    runs, start = [], 0
+    runs = []
+    start = 0
     for tone, group in groupby(strip.tones):
         length = len(list(group))
         if tone in _AXIS_TONES:
