@@ -35,3 +35,15 @@ def test_a_changed_token_label_and_mask_cell_are_each_shown(tmp_path):
     assert ["2", "saw", "1486", "7", "0-6"] in new
     assert ["3", "a", "170", "0", "0-1,", "3-6"] in new
     assert not any("heron" in words for words in new)
+
+
+def test_a_changed_mask_fails_on_the_line_of_its_token(tmp_path):
+    notebook = nbformat.read(ROOT / "notebooks/12_check_your_own_code.ipynb", as_version=4)
+    (cell,) = (cell for cell in notebook.cells if cell.source.startswith("print(tk.show"))
+    cell.source = cell.source.replace("last=4", "last=3")
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    command = [sys.executable, "-m", "pytest", "--nbval", "-vv", "--nbval-current-env"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert "- 6 ␣so 1 1 1 . 1 1 1 . . ." in lines, done.stdout
+    assert "+ 6 ␣so 1 1 1 . . 1 1 . . ." in lines

@@ -166,7 +166,10 @@ class Compared:
         if self.a.kind in MATRICES:
             return sorted(self._differing_cells(), key=lambda entry: entry.index)
         ours, theirs = self.both()
-        at = np.flatnonzero(differ(ours, theirs))
+        wrong = differ(ours, theirs)
+        if self.a.free is not None:
+            wrong &= ~self.a.free[self.rows.row, self.columns[0]]
+        at = np.flatnonzero(wrong)
         places = at if self.a.kind == "positions" else self.columns[0][at]
         found = zip(places.tolist(), ours[at].tolist(), theirs[at].tolist(), strict=True)
         return [Entry((place,), a, b) for place, a, b in found]
@@ -188,19 +191,16 @@ class Compared:
         """
         rows = self.rows
         ours, theirs = rows.matched
-        if self.blank is not None:
-            covered = self.a.columns(rows.row)
-            is_alike = np.array_equal(rows.columns, rows.other_columns)
-            if is_alike and self.a.free is None:
-                covered = np.union1d(covered, self.b.columns(rows.other_row))
-            padding = np.setdiff1d(covered, np.union1d(rows.columns, rows.a.real(rows.row)))
-            order = np.argsort(np.append(ours, padding))
-            theirs = np.append(theirs, padding if is_alike else np.full(len(padding), -1))[order]
-            ours = np.append(ours, padding)[order]
-        if self.a.free is None:
+        if self.blank is None or self.a.free is not None:
             return ours, theirs
-        is_bound = ~self.a.free[rows.row, ours]
-        return ours[is_bound], theirs[is_bound]
+        covered = self.a.columns(rows.row)
+        is_alike = np.array_equal(rows.columns, rows.other_columns)
+        if is_alike:
+            covered = np.union1d(covered, self.b.columns(rows.other_row))
+        padding = np.setdiff1d(covered, np.union1d(rows.columns, rows.a.real(rows.row)))
+        beside_padding = padding if is_alike else np.full(len(padding), -1)
+        order = np.argsort(np.append(ours, padding))
+        return np.append(ours, padding)[order], np.append(theirs, beside_padding)[order]
 
     def both(self) -> tuple[np.ndarray, np.ndarray]:
         """Both sides' values at the compared columns, or their positions as columns of `a`."""

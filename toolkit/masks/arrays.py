@@ -43,7 +43,7 @@ class Array:
         names: what ids stand for.
         holds_tokens: whether its entries are token ids, as a language model's labels are.
         form: how a mask was written, such as "additive".
-        free: B×T, true where an entry may be anything.
+        free: B×T, true where a token's value may be anything. With it, padding is not compared.
     """
 
     kind: Kind

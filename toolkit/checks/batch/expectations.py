@@ -90,7 +90,7 @@ def _parts(read: Reading, count: int) -> list[tuple[int, np.ndarray]]:
         return rows
     documents = read.documents()
     if count != len(documents):
-        packed = f" that hold {len(documents):,} documents" * (len(documents) > len(rows))
+        packed = f" that hold {len(documents):,} documents" if len(documents) > len(rows) else ""
         raise InputError(
             f"expected has {counted(count, 'row')}, and the batch has {len(rows):,}{packed}. "
             "Make both from the same examples, in the same order."
