@@ -25,6 +25,7 @@ from toolkit.transforms import built_in
 
 _BASE = {"core", "records", "tokens", "reports", "masks"}
 MAY_IMPORT = {
+    "algorithms": set(),
     "core": set(),
     "records": {"core"},
     "tokens": {"core", "records"},
@@ -35,9 +36,10 @@ MAY_IMPORT = {
     "transforms": _BASE,
     "models": _BASE,
     "proofs": _BASE | {"models"},
+    "comparing": _BASE | {"transforms"},
     "compat": _BASE | {"transforms"},
-    "checks": _BASE | {"transforms", "models", "proofs", "readers"},
-    "app": _BASE | {"transforms", "models", "checks", "readers", "views"},
+    "checks": _BASE | {"transforms", "models", "proofs", "readers", "comparing"},
+    "app": _BASE | {"transforms", "models", "checks", "readers", "views", "comparing"},
 }
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
 REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "_display_", "model_inputs"}
@@ -69,7 +71,7 @@ def test_imports_point_down(layer):
     assert {p.parent.name for p in ROOT.glob("toolkit/*/__init__.py")} == set(MAY_IMPORT)
     for path in ROOT.glob(f"toolkit/{layer}/**/*.py"):
         imported = set(layers_imported(ast.parse(path.read_text(encoding="utf-8"))))
-        assert imported <= MAY_IMPORT[layer] | {layer}, path.name
+        assert imported <= MAY_IMPORT[layer] | {layer, "algorithms"}, path.name
 
 
 def private_names(path):
@@ -181,7 +183,7 @@ def test_only_a_transform_knows_a_transform():
     names = [transform.__name__ for transform in built_in()]
     results = (get_type_hints(transform)["return"].__name__ for transform in built_in())
     pattern = re.compile(rf"\b({'|'.join([*names, *results])})\b|toolkit\.transforms\.(?!result)")
-    folders = ("checks/audit/*", "models/*", "app/*", "checks/diff")
+    folders = ("checks/audit/*", "models/*", "app/*", "comparing/diff")
     paths = [path for folder in folders for path in ROOT.glob(f"toolkit/{folder}.py")]
     found = {path.name: pattern.search(path.read_text(encoding="utf-8")) for path in paths}
     assert len(names) == 9 and {name: x[0] for name, x in found.items() if x} == {}

@@ -28,7 +28,7 @@ import toolkit as tk
 from tests.benchmarks import recipes
 from tests.support import DATA, TOKENIZERS
 from toolkit.masks.mask_mods import opened
-from toolkit.transforms.privacy_markers import with_markers
+from toolkit.transforms.inputs.markers import with_markers
 
 MARKERS = ("<sensitive>", "</sensitive>")
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolkit.core.rectangles import contest
+from toolkit.algorithms.rectangles import contest
 
 SIDE = st.tuples(st.integers(0, 9), st.integers(0, 9)).map(sorted)
 

@@ -14,8 +14,8 @@ from torch.nn.attention.flex_attention import and_masks, create_mask, or_masks
 import toolkit as tk
 from tests.models.zoo import PROMPTS, SIDES, WORDS, shared_tiny
 from tests.support import kinds
+from toolkit.algorithms import privacy
 from toolkit.reports.matrices import extremes, salience_order
-from toolkit.transforms import privacy_rule as privacy
 
 ROWS = [[5, 6, 7, 8, 9, 10, 11], [12, 13, 14, 15]]
 
@@ -146,7 +146,7 @@ def test_another_results_labels_are_kept_and_its_secrets_stay_hidden():
 def test_a_changed_privacy_rule_changes_every_form(monkeypatch):
     written, before = privacy.may_attend, tk.privacy_masks(WORDS, PROMPTS[0]).dense()
     monkeypatch.setattr(
-        privacy, "may_attend", lambda q, k: written(q, k) & (q.position - k.position < 4)
+        privacy, "may_attend", lambda q, k, *flags: written(q, k, *flags) & (q - k < 4)
     )
     masks, expected = tk.privacy_masks(WORDS, PROMPTS[0]), before.triu(-3)
     width = expected.shape[1]
@@ -162,8 +162,8 @@ def test_a_changed_privacy_rule_changes_every_form(monkeypatch):
 @pytest.mark.parametrize(
     "rule",
     [
-        lambda q, k: (k.position <= q.position) & (q.position - k.position < 4),
-        lambda q, k: (k.position <= q.position) & (~k.sensitive | q.sensitive),
+        lambda q, k, *flags: (k <= q) & (q - k < 4),
+        lambda q, k, of_q, of_k, last: (k <= q) & (~of_k | of_q),
     ],
 )
 def test_the_steps_tell_no_story_that_a_changed_privacy_rule_makes_false(monkeypatch, rule):

@@ -1,7 +1,5 @@
 """Cached generation equals a slow rerun of the whole sequence under the whole mask."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
@@ -21,12 +19,12 @@ from tests.models.zoo import (
     tiny,
     trained,
 )
-from toolkit.transforms import privacy_rule as privacy
+from toolkit.algorithms import privacy
 
 STOCK = privacy.may_attend
 CHANGED = {
-    "window": lambda q, k: STOCK(q, k) & (q.position - k.position < 4),
-    "answer sees no secret": lambda q, k: (k.position <= q.position) & (~k.sensitive | q.sensitive),
+    "window": lambda q, k, *flags: STOCK(q, k, *flags) & (q - k < 4),
+    "answer sees no secret": lambda q, k, of_q, of_k, last: (k <= q) & (~of_k | of_q),
 }
 
 
@@ -193,11 +191,10 @@ def slowly_under_the_rule(model, prompt, steps):
     )
 
     def rule(b, h, q, k):
-        def token(at):
-            secret = sensitive[at.clamp(max=width - 1)] & (at < width)
-            return SimpleNamespace(position=at, sensitive=secret, last=at >= width - 1)
+        def is_secret(at):
+            return sensitive[at.clamp(max=width - 1)] & (at < width)
 
-        return privacy.may_attend(token(q), token(k))
+        return privacy.may_attend(q, k, is_secret(q), is_secret(k), q >= width - 1)
 
     for _ in range(steps):
         inputs = tk.attention_masks(WORDS, ids + new, rule).model_inputs(model)
@@ -244,6 +241,6 @@ def test_positions_skip_padding_in_a_model_whose_call_does_not_name_them():
 
 
 def test_a_rule_that_looks_ahead_cannot_generate(monkeypatch):
-    monkeypatch.setattr(privacy, "may_attend", lambda q, k: ~k.sensitive | q.sensitive | q.last)
+    monkeypatch.setattr(privacy, "may_attend", lambda q, k, of_q, of_k, last: ~of_k | of_q | last)
     with pytest.raises(tk.InputError, match="token 0 of example 0 sees a later one"):
         tk.generate(shared_tiny("gpt2"), tk.privacy_masks(WORDS, PROMPTS))

@@ -13,7 +13,6 @@ from transformers import AutoModelForTokenClassification
 import toolkit as tk
 from tests import slow_rules as slow
 from tests.support import kinds, rerun
-from toolkit.core.tags import LETTERS
 
 SCHEMES = ["BIO", "BIOES", "BILOU", "IO"]
 FAMILIES = ["cased", "roberta", "xlmr", "t5"]
@@ -169,7 +168,8 @@ def test_taggers_of_first_subwords_and_of_all_are_read_by_default(load, family, 
     bare = tk.align_spans(load(family), TEXT, scheme=scheme, label_names=gold.label_names)
     spans = [word.span() for word in re.finditer(r"\w+|\S", TEXT)]
     words = tk.align_words(load(family), [TEXT[a:b] for a, b in spans], text=TEXT, word_spans=spans)
-    first, inner, last, lone = LETTERS[scheme]
+    letters = {"BIO": "BIIB", "BIOES": "BIES", "BILOU": "BILU", "IO": "IIII"}
+    first, inner, last, lone = letters[scheme]
     tags = dict.fromkeys(words.first_subword[0].tolist(), "O")
     for start, end, name in SPANS:
         own = [x for x, (a, _) in zip(tags, spans, strict=True) if start <= a < end]

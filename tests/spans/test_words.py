@@ -162,3 +162,23 @@ def test_an_edit_keeps_the_words_of_a_relation_matrix(load):
     edited = result.edit("add_relation", 0, [(2, 5), (0, 2)], "back")
     assert "span_cuts_token" not in kinds(edited)
     assert edited.steps()[-1].title == "By word"
+
+
+@pytest.mark.parametrize("how", ["first", "last", "all"])
+@pytest.mark.parametrize(("max_length", "overlap"), [(4, 0), (4, 1), (5, 0), (5, 2), (6, 3)])
+def test_a_word_that_a_window_cuts_keeps_its_labels(load, how, max_length, overlap):
+    words = ["was", "unscathed", "a", "Wojciechowski"]
+    names = ["O", "B-X", "I-X", "E-X", "S-X"]
+    options = {"labels": ["O", "S-X", "O", "S-X"], "label_names": names}
+    whole = tk.align_words(load("cased"), words, **options)
+    cut = tk.align_words(
+        load("cased"), words, overflow="window", max_length=max_length, overlap=overlap, **options
+    )
+    labels, expected = cut.token_labels(how), whole.token_labels(how)
+    assert labels[labels != -100].tolist() == expected[expected != -100].tolist()
+    assert cut.word_labels(labels, how) == [options["labels"]]
+    assert "word_cut" in {finding.kind for finding in cut.findings}
+
+    pooling = "mean" if how == "all" else how
+    vectors = cut.pool(cut.input_ids[..., None].float(), pooling)[cut.first_subword != -100]
+    assert vectors.tolist() == whole.pool(whole.input_ids[..., None].float(), pooling)[0].tolist()

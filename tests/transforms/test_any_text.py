@@ -126,6 +126,6 @@ def test_plain_words_keep_their_own_tokens_whatever_surrounds_them(tokenizer, be
 def test_counted_offsets_are_those_that_the_tokenizer_reports(load, name, before, after):
     text = f"{before}  a b {after}".encode(errors="replace").decode()
     reported = load(name)(text, add_special_tokens=False, return_offsets_mapping=True)
-    ours, _ = tokenize(probe_of(load(name)), [text])
+    ours = tokenize(probe_of(load(name)), [text])
     assert ours.ids[0].tolist() == reported.input_ids
     assert list(map(tuple, ours.offsets[0].tolist())) == reported.offset_mapping

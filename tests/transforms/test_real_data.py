@@ -17,7 +17,7 @@ def read(path):
 def assert_aligned(tokenizer, examples):
     rows = tk.align_words(
         tokenizer, examples, labels=[[0] * len(e.words) for e in examples], max_length=4096
-    ).to_dict()
+    ).to_dict(check=False)
     for number, example in enumerate(examples):
         expected = slow.alignment(tokenizer, example.text, example.word_spans)
         assert {name: rows[name][number] for name in expected} == expected, example.line

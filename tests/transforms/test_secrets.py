@@ -313,3 +313,13 @@ def test_prose_is_no_marker(load, text):
 )
 def test_a_misspelt_marker_is_caught(marked):
     assert "near_miss_marker" in kinds(tk.privacy_masks(WORDS, f"pin {marked} ok"))
+
+
+def test_offsets_that_may_count_utf16_units_reach_no_model():
+    masks = tk.privacy_masks(
+        tk.samples.tokenizer(), "🦩🦩我的密码是四四一七请进来", spans=[(9, 13)]
+    )
+    assert [x.severity for x in masks.findings if x.kind == "utf16_offsets"] == ["warning"]
+    with pytest.raises(tk.InputError, match="utf16_offsets"):
+        masks.model_inputs(tk.samples.model())
+    assert masks.to_dict(ignore=["utf16_offsets"])["sensitive"]

@@ -94,11 +94,32 @@ def test_mentions_map_to_subwords_and_back(load):
     ]
 
 
-def test_examples_join_into_one_document(load):
-    examples = [tk.Example(words=["a", "b"]), tk.Example(words=["c", "d"], mentions=[(1, 2)])]
-    result = tk.segment_document(load("cased"), examples)
+def test_examples_that_are_sentences_join_into_one_document(load):
+    examples = [tk.Example(words=["a", "b"]), tk.Example(words=["c", "d"])]
+    result = tk.segment_document(load("cased"), examples, mentions=[(3, 4)])
     assert result.sentence_map.tolist() == [0, 0, 1, 1]
     assert result.mention_spans.tolist() == [[3, 4]]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [tk.Example(words=["c", "d"], mentions=[(1, 2)]), tk.Example(sentences=[["c"], ["d"]])],
+)
+def test_a_document_never_shares_a_segment_with_another(load, document):
+    with pytest.raises(tk.InputError, match=r"Example 1 .* one document at a time"):
+        tk.segment_document(load("cased"), [tk.Example(words=["a", "b"]), document])
+
+
+@pytest.mark.parametrize(
+    "sentence", ["今天天气很好。", 'She said "Go. Now." to Dr. Lee. ', "a" * 9000 + ". B c. "]
+)
+def test_a_long_text_has_the_sentences_that_its_parts_have(load, sentence):
+    def sentences(text):
+        return tk.segment_document(load("cased"), text).sentence_map.max().item()
+
+    count = 40_000 // len(sentence)
+    each = sentences(sentence * 2) - sentences(sentence)
+    assert sentences(sentence * count) == sentences(sentence) + (count - 1) * each
 
 
 def test_each_cut_gives_its_reason(load):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.views import made
-from toolkit.core.rectangles import visible_pieces
+from toolkit.algorithms.rectangles import visible_pieces
 from toolkit.reports.matrices import (
     ClassMatrix,
     DenseMatrix,

@@ -21,7 +21,7 @@ from toolkit.tokens.layout import NO_LIMIT
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.pieces import visible
 from toolkit.transforms.align_words import Alignment, align_words
-from toolkit.transforms.document_cuts import WORD
+from toolkit.transforms.inputs.documents import WORD
 
 
 def compare_tokenizers(

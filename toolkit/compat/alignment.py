@@ -9,27 +9,30 @@ import numpy as np
 import torch
 from tokenizers.processors import Sequence as InTurn
 from tokenizers.processors import TemplateProcessing
+from transformers import BatchEncoding, PreTrainedTokenizerBase
 
-from toolkit.core.arguments import as_list
+from toolkit.algorithms import alignment, padding
+from toolkit.core.arguments import as_list, check_text
 from toolkit.core.errors import InputError, check_choice
-from toolkit.core.example import Example
+from toolkit.core.example import example_of
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
 from toolkit.tokens.loading import checked_tokenizer, fresh_tokenizer
+from toolkit.tokens.offsets import as_encoded
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.align_words import align_words
-from toolkit.transforms.sentences import read_sentences
+from toolkit.transforms.align_words import stand_in_suffix
+from toolkit.transforms.inputs.sentences import read_sentences
 
 
 def retokenize(
-    tokenizer: Any,
+    tokenizer: PreTrainedTokenizerBase,
     words: Sequence[str],
     space_after: Sequence[bool],
     return_attention_mask: bool = True,
     return_offsets_mapping: bool = False,
     return_tensors: str | None = None,
     **kwargs: Any,
-) -> Any:
+) -> BatchEncoding:
     """The tokenizer's output for the joined text, plus each word's last subword, or -100."""
     encoded, positions = _encode(
         checked_tokenizer(tokenizer),
@@ -46,31 +49,36 @@ def retokenize(
 
 
 def _encode(
-    tokenizer: Any, words: Any, space_after: Any, start_stop: bool, **options: Any
-) -> tuple[Any, np.ndarray]:
-    """The tokenizer takes the caller's options; the alignment then follows what it kept."""
+    tokenizer: PreTrainedTokenizerBase,
+    words: Sequence[str],
+    space_after: Sequence[bool],
+    start_stop: bool,
+    **options: Any,
+) -> tuple[BatchEncoding, np.ndarray]:
+    """The tokenizer takes the caller's options, and the words are found in what it kept."""
     check_choice("return_tensors", options.get("return_tensors"), (None, "np", "pt"))
-    framed = options.get("add_special_tokens", True)
-    if start_stop and not framed:
+    if start_stop and not options.get("add_special_tokens", True):
         raise InputError("retain_start_stop needs special tokens. Leave add_special_tokens on.")
-    words, space_after = [as_list(words, "words")], [as_list(space_after, "space_after")]
-    (text,) = read_sentences([Example(words=words[0])], space_after, None, None, None, None).texts
-    encoded, probe = tokenizer(text, **options), probe_of(tokenizer)
-    real = np.flatnonzero(encoded.encodings[0].attention_mask)
-    length = len(real) + (0 if framed else len(probe.prefix + probe.suffix))
-    aligned = align_words(
-        tokenizer,
-        words,
-        space_after=space_after,
-        start_stop=start_stop,
-        max_length=max(length, 1),
-        overflow="truncate",
-    )
-    shift = (real[0] if len(real) else 0) - (0 if framed else len(probe.prefix))
-    return encoded, _shifted(aligned.last_subword[0].numpy(), shift)
+    example = example_of({"words": as_list(words, "words")})
+    sentence = read_sentences([example], [as_list(space_after, "space_after")])
+    (text,) = sentence.texts
+    check_text(text, "The sentence")
+    encoded = tokenizer(text, **options)
+    encoding = encoded.encodings[0]
+    probe = probe_of(tokenizer)
+    ranges = as_encoded(probe, text, encoding).tokens_at(sentence.spans.values)
+    positions = alignment.edge_subwords(ranges, "last")
+    if not start_stop:
+        return encoded, positions
+    stand_in_suffix(probe)  # it refuses a tokenizer that has no token for them
+    is_real = encoding.attention_mask
+    begin = is_real.index(1)
+    added = len(probe.prefix), len(probe.suffix)
+    start, stop = alignment.start_and_stop(begin, begin + sum(is_real), *added)
+    return encoded, np.concatenate([[start], positions, [stop]])
 
 
-def _shifted(positions: np.ndarray, shift: Any) -> np.ndarray:
+def _shifted(positions: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
     return np.where(positions == NONE, NONE, positions + shift)
 
 
@@ -104,7 +112,8 @@ class Retokenizer:
         encoded, positions = _encode(
             self._encoder(), words, space_after, self.retain_start_stop, **options
         )
-        length, limit = len(encoded.encodings[0]), self.tokenizer.model_max_length
+        length = len(encoded.encodings[0])
+        limit = self.tokenizer.model_max_length
         if length > limit:
             raise InputError(
                 f"This sentence has {length:,} tokens, over the model's limit of {limit:,}. "
@@ -146,8 +155,8 @@ class Retokenizer:
         lengths = np.array([len(row["input_ids"]) for row in rows])
         batch = self.tokenizer.pad(rows, return_tensors="np", **kwargs)
         ids = batch["input_ids"]
-        left = (kwargs.get("padding_side") or self.tokenizer.padding_side) == "left"
-        shift = (ids.shape[1] - lengths) * left
+        side = kwargs.get("padding_side") or self.tokenizer.padding_side
+        shift = padding.first_columns(lengths, ids.shape[1], side)
         positions = _shifted(positions, shift[:, None])
         if offsets:  # the tokenizer does not pad these
             batch["offset_mapping"] = np.zeros((*ids.shape, 2), np.int64)
@@ -161,7 +170,8 @@ class Retokenizer:
             batch["decoder_input_ids"] = np.insert(ids, 0, start_id, axis=1)
             if "attention_mask" in batch:
                 batch["decoder_attention_mask"] = np.insert(batch["attention_mask"], 0, 1, axis=1)
-        batch["words_from_tokens"], batch["valid_token_mask"] = positions, positions != NONE
+        batch["words_from_tokens"] = positions
+        batch["valid_token_mask"] = positions != NONE
         for name in list(batch):
             batch[name] = _as_type(batch[name], return_tensors)
         return batch

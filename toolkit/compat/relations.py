@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from transformers import BartTokenizer
 
+from toolkit.algorithms.relations import first_match, token_word_spans
 from toolkit.core.arguments import as_list, checked_names, one_each
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
 from toolkit.masks.feed import on_heads, paint
 from toolkit.tokens.layout import NO_LIMIT
-from toolkit.transforms.relation_cells import first_match, word_spans
-from toolkit.transforms.relation_inputs import checked_relations, listed_relations
+from toolkit.transforms.inputs.relations import checked_relations, listed_relations
 from toolkit.transforms.tokenizer_utilities import with_special_tokens
 
 _MATRIX = "input_commonsense_relations"
@@ -117,18 +117,18 @@ class BartCustomTokenizerFast(BartTokenizer):
 
         rectangles = []
         for example, encoding in enumerate(encodings):
-            own = [token for token, sequence in enumerate(encoding.sequence_ids) if sequence == 0]
-            text = texts[example] if texts else None
-            tokens = slice(own[0], own[-1] + 1) if own else slice(0, 0)
-            offsets = np.array(encoding.offsets[tokens], np.int64).reshape(-1, 2)
-            found = first_match(
-                word_spans(offsets, encoding.word_ids[tokens], text), chars[example]
-            )
-            ids = np.where(binary, 1, kinds[example][found[:, 4]] + 1)
-            rectangles.append(
-                np.column_stack([np.full_like(ids, example), found[:, :4] + tokens.start, ids])
-            )
-            if lost := sorted(set(range(len(listed[example]))) - set(found[:, 4].tolist())):
+            sequences = encoding.sequence_ids
+            first = sequences.index(0) if 0 in sequences else 0
+            own = slice(first, first + sequences.count(0))
+            text = texts[example] if texts else ""
+            words = token_word_spans(encoding.offsets[own], encoding.word_ids[own], text)
+            ids = (kinds[example] + 1).tolist()
+            placed = set()
+            for *cells, relation in first_match(words, chars[example]).tolist():
+                columns = [edge + first for edge in cells]
+                rectangles.append([example, *columns, 1 if binary else ids[relation]])
+                placed.add(relation)
+            if lost := [number for number in range(len(ids)) if number not in placed]:
                 warnings.warn(
                     f"In example {example}, these relations got no cell: "
                     f"{brief([listed[example][number] for number in lost])}. "
@@ -137,7 +137,7 @@ class BartCustomTokenizerFast(BartTokenizer):
                 )
         shape = len(encodings), max(map(len, encodings))
         check_size((*shape, shape[1]), 8)
-        return paint(shape, np.concatenate(rectangles))
+        return paint(shape, np.array(rectangles, np.int64))
 
 
 def _text_size(encoding: Any) -> int:

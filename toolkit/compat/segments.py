@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.algorithms.ranges import running_total
+from toolkit.algorithms.segments import cut_points
 from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, check_integer
-from toolkit.core.ragged import running_total
-from toolkit.tokens.loading import load_tokenizer
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.document_cuts import cut_points, from_words
+from toolkit.transforms.inputs.documents import from_words
 
 
 class DocumentState:
@@ -45,7 +46,7 @@ class DocumentState:
             "sentences": self.segments,
             "sent_len_list": self.sent_len_list,
             "tensorized_sent": self.tensorized_sent,
-            "sentence_map": torch.tensor(sentences, dtype=torch.int64),
+            "sentence_map": _tensor(sentences),
             "subtoken_map": words,
         }
 
@@ -66,18 +67,21 @@ def basic_tokenize_doc(doc_str: str, basic_tokenizer: Any) -> list[list[str]]:
     return [[getattr(word, "text", word) for word in sentence] for sentence in sentences]
 
 
-def get_tokenized_doc(doc: Sequence[Sequence[str]], subword_tokenizer: Any) -> DocumentState:
+def get_tokenized_doc(
+    doc: Sequence[Sequence[str]], subword_tokenizer: TokenizerLike
+) -> DocumentState:
     if isinstance(doc, str):
         raise InputError("doc is a string. Split it into sentences of words: basic_tokenize_doc.")
     listed = enumerate(as_list(doc, "doc", "a list of sentences"))
     sentences = [as_list(words, f"Sentence {n}", "a list of words") for n, words in listed]
     document = from_words(probe_of(load_tokenizer(subword_tokenizer)), sentences)
     state = DocumentState()
-    state.orig_tokens, state.tokens = document.words, list(document.words)
+    state.orig_tokens = document.words
+    state.tokens = list(document.words)
     state.subtokens = document.ids.tolist()
     state.subtoken_map = document.subword_words.tolist()
     state.token_end = document.word_ends.tolist()
-    state.sentence_end = document.sentence_ends().tolist()
+    state.sentence_end = document.sentence_ends.tolist()
     state._word_sentences = document.word_sentences
     return state
 
@@ -89,7 +93,8 @@ def split_into_segments(
     constraints2: Sequence[bool],
 ) -> None:
     """Fill the segments. Each ends on the last `constraints1` flag that fits, else the other's."""
-    state, room = document_state, check_integer("max_segment_len", max_segment_len, 3) - 2
+    state = document_state
+    room = check_integer("max_segment_len", max_segment_len, 3) - 2
     _check_flags("constraints1", constraints1, len(state.subtokens))
     _check_flags("constraints2", constraints2, len(state.subtokens))
     cuts = cut_points(np.array(constraints1, bool), np.array(constraints2, bool), room)
@@ -108,24 +113,29 @@ def split_into_segments(
 
 
 def post_tokenization_processing(
-    document_state: Any, subword_tokenizer: Any, max_segment_len: int = 4096
+    document_state: Any, subword_tokenizer: TokenizerLike, max_segment_len: int = 4096
 ) -> dict[str, Any]:
-    state, probe = document_state, probe_of(load_tokenizer(subword_tokenizer))
+    state = document_state
+    probe = probe_of(load_tokenizer(subword_tokenizer))
     split_into_segments(state, max_segment_len, state.sentence_end, state.token_end)
     state.sent_len_list = [len(segment) for segment in state.segments]
     state.tensorized_sent = [
-        torch.tensor([[*probe.prefix, *segment, *probe.suffix]]) for segment in state.segments
+        _tensor([[*probe.prefix, *segment, *probe.suffix]]) for segment in state.segments
     ]
     return state.finalize()
 
 
 def tokenize_and_segment_doc(
     basic_tokenized_doc: Sequence[Sequence[str]],
-    subword_tokenizer: Any,
+    subword_tokenizer: TokenizerLike,
     max_segment_len: int = 4096,
 ) -> dict[str, Any]:
     state = get_tokenized_doc(basic_tokenized_doc, subword_tokenizer)
     return post_tokenization_processing(state, subword_tokenizer, max_segment_len)
+
+
+def _tensor(numbers: Sequence[Any]) -> torch.Tensor:
+    return torch.from_numpy(np.array(numbers, np.int64))  # a few times quicker than torch.tensor
 
 
 def _check_flags(name: str, flags: Sequence[bool], size: int) -> None:

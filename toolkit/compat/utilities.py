@@ -50,7 +50,8 @@ def batch_encode_plus(
 ) -> list[Any]:
     """The tokenizer's own encodings, truncated and padded to `max_length`; `kwargs` go to it."""
     check_integer("batch_size", batch_size, 1)
-    tokenizer, plain = load_tokenizer(tokenizer), texts_of(as_batch(texts, "texts")[0])
+    tokenizer = load_tokenizer(tokenizer)
+    plain = texts_of(as_batch(texts, "texts")[0])
     if tokenizer.pad_token is None:
         tokenizer = copy.deepcopy(tokenizer)
         tokenizer.pad_token = tokenizer.eos_token

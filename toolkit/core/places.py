@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from toolkit.algorithms.ranges import NONE as NONE
+
 Span = tuple[int, int]
-NONE = -100  # "none" in an index array
+Range = Sequence[int] | np.ndarray  # a start and an end, of any integer type
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Place:
     words: Span | None = None
 
 
-def place_of(example: int, chars: Any = (0, 0), tokens: Any = (0, 0), words: Any = (0, 0)) -> Place:
+def place_of(
+    example: int, chars: Range = (0, 0), tokens: Range = (0, 0), words: Range = (0, 0)
+) -> Place:
     """A place from plain ranges; an empty range does not apply."""
     ranges = ((int(a), int(b)) if a < b else None for a, b in (chars, tokens, words))
     return Place(example, *ranges)
@@ -95,5 +98,6 @@ def unit_ranges(indices: ArrayLike) -> np.ndarray:
 
 def inclusive_ranges(first: ArrayLike, last: ArrayLike) -> np.ndarray:
     """End-exclusive ranges from first and last indices; empty where `first` is negative."""
-    first, last = np.asarray(first, np.int64), np.asarray(last, np.int64)
+    first = np.asarray(first, np.int64)
+    last = np.asarray(last, np.int64)
     return np.where((first >= 0)[:, None], np.stack([first, last + 1], axis=1), 0)

@@ -15,6 +15,7 @@ Chats = Chat | Mapping[str, Any] | Example | Iterable[Chat | Mapping[str, Any] |
 Tools = Iterable[Mapping[str, Any] | Callable[..., Any]]
 Spans = Iterable[Sequence[int]]  # pairs of (start, end), end exclusive
 Side = Literal["left", "right", None]
+Scheme = Literal["BIO", "BIOES", "BILOU", "IO"]
 Overflow = Literal["error", "truncate"]
 CorpusLike = FilePath | Example | Iterable[Any]  # a frame and a data set are iterable
 Windows = Literal["error", "truncate", "window"]

@@ -41,16 +41,20 @@ class Packing(ByRow):
         others = self.branches[row, :, None] != self.branches[row]
         if cells is None or self.positions is None or not others.any():
             return others
-        positions, documents = self.positions[row], self.starts["position_ids"][row].cumsum()
+        positions = self.positions[row]
+        documents = self.starts["position_ids"][row].cumsum()
         on_its_path = cells & (documents[:, None] == documents) & (positions < positions[:, None])
-        first, later = documents == 0, cells.any(axis=1) & (documents > 0)
+        first = documents == 0
+        later = cells.any(axis=1) & (documents > 0)
         if documents.max() > 1 and cells[np.ix_(later, first)].all():  # a prefix that all share
             on_its_path |= cells & first
         return others & ~on_its_path
 
 
 def read_packing(inputs: Mapping[str, Any], real: np.ndarray, cells: np.ndarray | None) -> Packing:
-    positions, mask, starts = _positions_of(inputs), inputs.get("attention_mask"), {}
+    positions = _positions_of(inputs)
+    mask = inputs.get("attention_mask")
+    starts = {}
     branches = np.zeros(real.shape, bool)
     if positions is not None:
         branches = steps_of(positions, real) <= 0
@@ -63,7 +67,8 @@ def read_packing(inputs: Mapping[str, Any], real: np.ndarray, cells: np.ndarray 
         branches = branches | starts["attention_mask"]
     for key in ("cu_seq_lens_q", "cu_seq_lens_k"):
         if key in inputs:
-            edges, flags = inputs[key].flatten().cpu().numpy(), np.zeros(real.size, bool)
+            edges = inputs[key].flatten().cpu().numpy()
+            flags = np.zeros(real.size, bool)
             # They count the batch's tokens from end to end, with its padding or without.
             unpadded = edges.max(initial=0) == real.sum()
             counted = np.flatnonzero(real) if unpadded else np.arange(real.size)
@@ -85,7 +90,8 @@ def steps_of(values: np.ndarray, real: np.ndarray, first: int = 1) -> np.ndarray
 
 
 def _positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
-    positions, shape = inputs.get("position_ids"), tuple(inputs["input_ids"].shape)
+    positions = inputs.get("position_ids")
+    shape = tuple(inputs["input_ids"].shape)
     if positions is None or positions.ndim > 2:  # more dimensions number images and video
         return None
     try:
@@ -99,7 +105,8 @@ def _positions_of(inputs: Mapping[str, Any]) -> np.ndarray | None:
 
 def _block_starts(cells: np.ndarray, real: np.ndarray) -> np.ndarray:
     """Where no token from here on sees an earlier one."""
-    columns, seen = np.arange(len(real)), cells & real
+    columns = np.arange(len(real))
+    seen = cells & real
     earliest = np.where(real & seen.any(axis=1), seen.argmax(axis=1), len(real))
     starts = (np.minimum.accumulate(earliest[::-1])[::-1] >= columns) & (earliest < len(real))
     return starts & ~starts[real].all()  # tokens that each see only themselves are no documents

@@ -36,14 +36,16 @@ def mask_matrix(mask: Mask, row: int, strip: Strip, title: str) -> Matrix:
     matrix = _RuleMatrix(legend=legend, mask=mask, row=row, first=first, **shown)
     if len(strip) > _MOST_EXPLAINED:
         return matrix
-    everything, rule = range(len(strip)), mask.rule
+    everything = range(len(strip))
+    rule = mask.rule
     kinds = matrix.kinds(everything, everything)
     # One part is enough to hide a cell of an "and", or to open a cell of an "or".
     undecided = kinds == _HIDDEN if rule.needs_all else (kinds == _OPEN) | (kinds == _AHEAD)
     for part in rule.parts[:200]:
         own = replace(matrix, mask=Mask(part, mask.tokens)).kinds(everything, everything)
         decided = undecided & (own == kinds)
-        kinds[decided], undecided = len(legend), undecided & ~decided
+        kinds[decided] = len(legend)
+        undecided &= ~decided
         legend = [*legend, _decided_by(part, rule.needs_all, len(legend))]
     legend, values = in_use(legend, kinds)
     return DenseMatrix(legend=legend, values=values, **shown)
@@ -51,7 +53,8 @@ def mask_matrix(mask: Mask, row: int, strip: Strip, title: str) -> Matrix:
 
 def mask_steps(mask: Mask, row: int, strip: Strip) -> list[Step]:
     """Each part of the rule, the whole rule, and the padded batch."""
-    rule, padding = mask.rule, padding_step(mask.tokens, row)
+    rule = mask.rule
+    padding = padding_step(mask.tokens, row)
     steps = [
         Step(
             f"Part {number}",
@@ -83,7 +86,7 @@ def _reason(rule: MaskRule, kind: CellKind) -> str:
     return f"The key {where} the query, and {_verdict(rule, kind.value)}"
 
 
-def _verdict(rule: MaskRule, allows: int) -> str:
+def _verdict(rule: MaskRule, allows: int | None) -> str:
     return f"{rule.name} {'allows' if allows else 'hides'} it. {rule.meaning}".strip()
 
 
@@ -104,12 +107,14 @@ class _RuleMatrix(Matrix):
 
     def _real(self, shown: range) -> tuple[np.ndarray, slice]:
         """The positions of the real tokens among these, and where they lie among them."""
-        start, length = shown.start + self.first, int(self.mask.tokens.layout.lengths[self.row])
+        start = shown.start + self.first
+        length = int(self.mask.tokens.layout.lengths[self.row])
         positions = np.arange(max(start, 0), min(start + len(shown), length))
         return positions, slice(max(-start, 0), max(-start, 0) + len(positions))
 
     def kinds(self, rows: range, columns: range) -> np.ndarray:
-        (queries, down), (keys, across) = self._real(rows), self._real(columns)
+        queries, down = self._real(rows)
+        keys, across = self._real(columns)
         kinds = np.full((len(rows), len(columns)), _PADDING, np.uint8)
         later = (keys > queries[:, None]).view(np.uint8)
         kinds[down, across] = 2 * later + self.mask.cells(self.row, queries, keys)
@@ -119,7 +124,8 @@ class _RuleMatrix(Matrix):
         self, band: range, columns: range, ranks: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Counted from the runs of allowed keys, so that zooming asks the rule nothing more."""
-        (queries, _), (keys, across) = self._real(band), self._real(columns)
+        queries, _ = self._real(band)
+        keys, across = self._real(columns)
         if self.mask.survey.runs is None or not len(queries) or not len(keys):
             return super().band_extremes(band, columns, ranks)
         runs = self.mask.survey.runs[self.row]
@@ -137,7 +143,10 @@ class _RuleMatrix(Matrix):
         ahead = covering(np.maximum(start, query + 1), end)
         later = (keys - queries[0]).clip(0, len(queries))
         present = np.zeros((len(self.legend), len(columns)), bool)
-        present[:_PADDING, across] = behind < len(queries) - later, behind, ahead < later, ahead
+        present[_HIDDEN, across] = behind < len(queries) - later
+        present[_OPEN, across] = behind > 0
+        present[_LATER, across] = ahead < later
+        present[_AHEAD, across] = ahead > 0
         present[_PADDING] = ~present.any(0) | (len(queries) < len(band))
         most = np.where(present, ranks[:, None], 0).max(0)
         return most, np.where(present, ranks[:, None], len(ranks)).min(0)

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 import torch
 
+from toolkit.algorithms import relations
 from toolkit.core.arguments import as_list
+from toolkit.core.devices import Device
 from toolkit.core.errors import InputError, check_integer, described
-from toolkit.core.findings import Finding, refuse_errors
+from toolkit.core.findings import Finding, Severity, refuse_errors
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
 from toolkit.masks.mask import Mask
@@ -80,8 +82,7 @@ class Source(Protocol):
     def findings(self) -> list[Finding]: ...
     @property
     def call(self) -> Call | None: ...
-    def _errors_(self) -> list[Finding]: ...
-    def _warnings_and_errors_(self) -> list[Finding]: ...
+    def _at_least_(self, level: Severity) -> list[Finding]: ...
     def _feed_(self) -> Feed: ...
     def model_inputs(self, model: Any) -> dict[str, Any]: ...
     def steps(self, example: int) -> Sequence[Step]: ...
@@ -90,12 +91,12 @@ class Source(Protocol):
 
 
 def is_source(value: Any) -> TypeGuard[Source]:
-    return all(hasattr(type(value), name) for name in ("_feed_", "_errors_", "model_inputs"))
+    return all(hasattr(type(value), name) for name in ("_feed_", "_at_least_", "model_inputs"))
 
 
 def feed_of(source: Source, check: bool = True) -> Feed:
     if check:
-        refuse_errors(source._errors_())
+        refuse_errors(source._at_least_("error"))
     return source._feed_()
 
 
@@ -109,19 +110,15 @@ def private_feed(masks: Any, check: bool) -> Feed:
     return feed_of(masks, check)
 
 
-def paint(shape: tuple[int, int], rectangles: np.ndarray, device: Any = "cpu") -> torch.Tensor:
-    """B×T×T int64, from rows of (example, top, bottom, left, right, value) painted in order."""
-    size = (*shape, shape[1])
-    on_cpu = torch.device(device).type == "cpu"  # where NumPy's zeros and slices are far cheaper
-    canvas: Any = (
-        np.zeros(size, np.int64) if on_cpu else torch.zeros(size, dtype=torch.int64, device=device)
-    )
-    for example, top, bottom, left, right, value in rectangles.tolist():
-        canvas[example, top:bottom, left:right] = value
-    return torch.as_tensor(canvas)
+def paint(shape: tuple[int, int], rectangles: np.ndarray, device: Device = "cpu") -> torch.Tensor:
+    """B×T×T int64 on that device, from rows of (example, top, bottom, left, right, value)."""
+    if str(device) == "cpu":  # where NumPy's zeros and slices are far cheaper
+        return torch.from_numpy(relations.paint(rectangles, shape))
+    zeros = partial(torch.zeros, dtype=torch.int64, device=device)
+    return relations.paint(rectangles, shape, zeros)
 
 
-def on_heads(matrix: torch.Tensor, num_heads: int, heads: Any) -> torch.Tensor:
+def on_heads(matrix: torch.Tensor, num_heads: int, heads: Sequence[int]) -> torch.Tensor:
     """B×H×T×T: each example's matrix on the chosen heads, and zeros on the others."""
     check_integer("num_heads", num_heads, 1)
     chosen = [check_integer("A head", h, 0) for h in as_list(heads, "heads", "a list, such as [0]")]
@@ -129,8 +126,5 @@ def on_heads(matrix: torch.Tensor, num_heads: int, heads: Any) -> torch.Tensor:
         raise InputError(
             f"There is no head {max(chosen)} among {num_heads}. Give 0 to {num_heads - 1}."
         )
-    shape = (len(matrix), num_heads, *matrix.shape[1:])
-    check_size(shape, matrix.element_size())
-    mask = matrix.new_zeros(shape)
-    mask[:, chosen] = matrix[:, None]
-    return mask
+    check_size((len(matrix), num_heads, *matrix.shape[1:]), matrix.element_size())
+    return relations.head_mask(matrix, num_heads, chosen, matrix.new_zeros)

@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.attention.flex_attention import create_mask
 
-from toolkit.core.devices import available_devices
+from toolkit.algorithms import mask_rules, privacy
+from toolkit.core.devices import Device, available_devices
 from toolkit.core.errors import InputError, cause_of_error, counted
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
@@ -51,27 +53,29 @@ class Mask:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_home"}
 
-    def dense(self, device: Any = "cpu") -> torch.Tensor:
+    def dense(self, device: Device = "cpu") -> torch.Tensor:
         """B×T×T bool, `[row, query, key]`."""
         layout = self.tokens.layout
         check_size((*layout.shape, layout.width), 1)
         if self.classes is not None:
             return self._dense_from_classes(device)
-        cells, begin = np.zeros((*layout.shape, layout.width), bool), layout.begin.tolist()
+        cells = np.zeros((*layout.shape, layout.width), bool)
         for row, top, band in self._bands():
-            first, (height, width) = begin[row], band.shape
+            first = layout.begin.item(row)
+            height, width = band.shape
             cells[row, first + top : first + top + height, first : first + width] = band
         return torch.from_numpy(cells).to(device)
 
-    def mask_mod(self, device: Any = "cpu") -> Callable[..., torch.Tensor]:
+    def mask_mod(self, device: Device = "cpu") -> Callable[..., torch.Tensor]:
         """FlexAttention's `mask_mod(batch, head, query, key)`. It is false past a row's end."""
-        allows, layout = self._asker(device), self.tokens.layout
-        begin, last = (torch.tensor(x, device=device) for x in (layout.begin, layout.lengths - 1))
+        allows = self._asker(device)
+        begin = torch.tensor(self.tokens.layout.begin, device=device)
+        last = torch.tensor(self.tokens.layout.lengths - 1, device=device)
 
-        def mask_mod(b: Any, h: Any, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+        def mask_mod(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
             return _within_row(allows, last[b], b, last.new_zeros(()), q - begin[b], k - begin[b])
 
-        def on_real_tokens(b: Any, h: Any, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+        def on_real_tokens(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
             return mask_mod(b, h, q + begin[b], k + begin[b])
 
         vars(mask_mod)["on_real_tokens"] = on_real_tokens  # for when it comes back as a rule
@@ -80,9 +84,11 @@ class Mask:
     def cells(self, row: int, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Whether each of these queries may attend to each of these keys."""
         if self.classes is not None:
-            table, classes = self.classes[0], self.classes[1][row]
-            return table[classes[queries]][:, classes[keys]] & (keys <= queries[:, None])
-        cells, height = np.empty((len(queries), len(keys)), bool), BAND // max(len(keys), 1) + 1
+            table, classes = self.classes
+            by_class = table[:, classes[row][keys]][classes[row][queries]]
+            return by_class & mask_rules.causal(queries[:, None], keys)
+        cells = np.empty((len(queries), len(keys)), bool)
+        height = BAND // max(len(keys), 1) + 1
         for top in range(0, len(queries) if len(keys) else 0, height):
             band = slice(top, top + height)
             cells[band] = self._evaluate(np.array([row]), queries[band], keys)[0, 0].cpu().numpy()
@@ -93,7 +99,8 @@ class Mask:
 
         The rows are padded on the left. A new token has each column's fill, and is `last`.
         """
-        tokens, layout = self.tokens, self.tokens.layout
+        tokens = self.tokens
+        layout = tokens.layout
         columns = np.arange(layout.width + new)
         position = torch.tensor(columns - layout.begin[:, None])
         known = {"position": position, "last": torch.tensor(columns >= layout.width - 1)[None]}
@@ -115,20 +122,20 @@ class Mask:
     @cached_property
     def classes(self) -> tuple[np.ndarray, Ragged] | None:
         """For a causal rule that reads only flags: a table over classes, and each token's class."""
-        flags = {name: x for name, x in self._columns.items() if x.dtype == bool}
-        if len(flags) > _MOST_FLAGS:
+        tokens = self.tokens
+        names = [name for name, column in tokens.columns.items() if column.flat.dtype == bool]
+        if len(names) >= _MOST_FLAGS or (table := self.rule.flag_table(("last", *names))) is None:
             return None
-        every = np.arange(2 ** len(flags))
-        table = self.rule.causal_table({name: every >> n & 1 > 0 for n, name in enumerate(flags)})
-        if table is None or not table.diagonal().all():
-            return None
-        bits: Any = sum(x[:-1] << n for n, x in enumerate(flags.values()))
-        return table, self.tokens.ids.like(bits)
+        classes = last_tokens(tokens).astype(np.uint8)
+        for bit, name in enumerate(names, 1):
+            classes[tokens.real(name).values] += 2**bit
+        return table, Ragged(classes, tokens.layout.bounds)
 
     @cached_property
     def survey(self) -> Survey:
         ids = self.tokens.ids
-        reach, checksums = ids.like(np.zeros(len(ids.values), np.int64)), [0] * len(ids)
+        reach = ids.like(np.zeros(len(ids.values), np.int64))
+        checksums = [0] * len(ids)
         parts: list[list[np.ndarray]] = [[np.zeros((0, 3), np.int32)] for _ in range(len(ids))]
         count = 0
         for row, runs in self._runs():
@@ -142,11 +149,9 @@ class Mask:
     def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
         """A row, and (query, start, end) for the runs of allowed keys in a part of it."""
         for row, top, band in self._bands():
-            framed = np.zeros((len(band), band.shape[1] + 2), bool)
-            framed[:, 1:-1] = band
-            flat = framed.ravel()
-            query, edge = np.divmod(np.flatnonzero(flat[1:] != flat[:-1]), framed.shape[1])
-            yield row, np.column_stack([query[::2] + top, edge.reshape(-1, 2)]).astype(np.int32)
+            runs = mask_rules.open_runs(band).astype(np.int32)
+            runs[:, 0] += top
+            yield row, runs
 
     def all_runs(self) -> list[np.ndarray]:
         """For each row, (query, start, end) for each run of allowed keys."""
@@ -164,7 +169,7 @@ class Mask:
 
     def check(self, heads: int = _HEADS_TRIED) -> None:
         """Refuse a rule that fails at a row's ends, or is not the same for that many heads."""
-        if self.classes is not None:
+        if self.rule.is_built_in or self.classes is not None:
             return
         if len(rows := np.flatnonzero(self.tokens.layout.lengths)):
             ends = np.array([0, self.tokens.layout.width - 1])
@@ -172,7 +177,8 @@ class Mask:
         if not self._reads("head"):
             return
         for row, top, band in self._bands():
-            queries, keys = np.arange(len(band)) + top, np.arange(band.shape[1])
+            queries = np.arange(len(band)) + top
+            keys = np.arange(band.shape[1])
             for head in range(1, heads):
                 try:
                     other = self._evaluate(np.array([row]), queries, keys, [head])[0, 0]
@@ -192,14 +198,15 @@ class Mask:
         columns = {"last": last_tokens(tokens)} | columns
         return {name: np.pad(x, (0, 1)) for name, x in columns.items() if x.dtype != object}
 
-    def _asker(self, device: Any) -> Callable[..., torch.Tensor]:
+    def _asker(self, device: Device) -> Callable[..., torch.Tensor]:
         """The rule as a function of row, head and two positions."""
         allows = self.rule.on(device)
-        names, starts = list(self._columns), torch.tensor(self.tokens.ids.bounds, device=device)
-        columns = [torch.tensor(x, device=device) for x in self._columns.values()]
+        starts = torch.tensor(self.tokens.ids.bounds, device=device)
+        names = [] if self.rule.is_built_in else list(self._columns)
+        columns = [torch.tensor(self._columns[name], device=device) for name in names]
 
-        def ask(row: Any, head: Any, query: Any, key: Any) -> torch.Tensor:
-            def token(position: Any) -> Token:
+        def ask(row: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+            def token(position: Tensor) -> Token:
                 known = {"row": row, "head": head, "position": position}
                 return Token(
                     lambda name: (
@@ -217,8 +224,11 @@ class Mask:
     def _home(self) -> tuple[str, Callable[..., torch.Tensor]]:
         """The first device that the rule runs on. It may read global tensors, which cannot move."""
         first, *others = available_devices()
-        row, start = np.array([self.tokens.layout.lengths.argmax()]), np.zeros(1, np.int64)
-        for device in (first, *others) if others else ():
+        if self.rule.is_built_in or not others:
+            return first, self._asker(first)
+        row = np.array([self.tokens.layout.lengths.argmax()])
+        start = np.zeros(1, np.int64)
+        for device in first, *others:
             try:
                 self._run(device, self._asker(device), row, start, start, [0])
             except InputError:
@@ -226,18 +236,31 @@ class Mask:
             return device, self._asker(device)
         return first, self._asker(first)
 
-    def _evaluate(self, rows: np.ndarray, queries: Any, keys: Any, heads: Any = (0,)) -> Any:
+    def _evaluate(
+        self, rows: np.ndarray, queries: np.ndarray, keys: np.ndarray, heads: Sequence[int] = (0,)
+    ) -> Tensor:
         return self._run(*self._home, rows, queries, keys, heads)
 
-    def _run(self, device: str, ask: Any, rows: Any, queries: Any, keys: Any, heads: Any) -> Any:
+    def _run(
+        self,
+        device: str,
+        ask: Callable[..., Tensor],
+        rows: np.ndarray,
+        queries: np.ndarray,
+        keys: np.ndarray,
+        heads: Sequence[int],
+    ) -> Tensor:
         """Rows × heads × queries × keys. The rule is asked about no token past a row's end."""
+        if self.rule.is_built_in:
+            grid = map(torch.from_numpy, np.ix_(rows, np.array(heads), queries, keys))
+            return ask(*grid).expand(len(rows), len(heads), len(queries), len(keys))
         lengths = self.tokens.layout.lengths
         inside = max(queries.max(), keys.max()) < lengths[rows].min()
         last, *axes = (
             torch.tensor(x, device=device) for x in (lengths[rows] - 1, rows, heads, queries, keys)
         )
 
-        def mask_mod(b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
+        def mask_mod(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
             place = map(_entry, axes, (b, h, q, k))
             return ask(*place) if inside else _within_row(ask, _entry(last, b), *place)
 
@@ -254,46 +277,52 @@ class Mask:
 
     def _reads(self, what: str) -> bool:
         """Whether the rule may depend on the "row" or the "head". vmap expands what does not."""
-        lengths, start = self.tokens.layout.lengths, np.zeros(1, np.int64)
+        lengths = self.tokens.layout.lengths
         if not lengths.any():
             return False
+        start = np.zeros(1, np.int64)
         cells = self._evaluate(np.full(2, lengths.argmax()), start, start, [0, 0])
         return bool(cells.stride(("row", "head").index(what)))
 
     def _bands(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """A row, a first query, and the cells of some queries from there on, for every key."""
         lengths = self.tokens.layout.lengths
-        order, shared = np.argsort(-lengths, kind="stable"), not self._reads("row")
+        shared = len(lengths) == 1 or not self._reads("row")
+        order = np.argsort(-lengths, kind="stable")
         order = order[lengths[order] > 0]
         while len(order):
             width = int(lengths[order[0]])
             count = len(order) if shared else max(BAND // width**2, 1)
-            rows, order, height = order[:count], order[count:], max(BAND // width, 1)
+            rows = order[:count]
+            order = order[count:]
+            height = max(BAND // width, 1)
             for top in range(0, width, height):
-                queries, rows = np.arange(top, min(top + height, width)), rows[lengths[rows] > top]
+                queries = np.arange(top, min(top + height, width))
+                rows = rows[lengths[rows] > top]
                 asked = rows[:1] if shared else rows
                 cells = self._evaluate(asked, queries, np.arange(width))[:, 0].cpu().numpy()
                 for number, row in enumerate(rows.tolist()):
                     yield row, top, cells[number % len(cells), : lengths[row] - top, : lengths[row]]
 
-    def _dense_from_classes(self, device: Any) -> torch.Tensor:
-        """Queries of one class share a row up to the diagonal, so rows are copied, then cut."""
+    def _dense_from_classes(self, device: Device) -> torch.Tensor:
         assert self.classes is not None
-        table, (batch, width) = np.pad(self.classes[0], (0, 1)), self.tokens.layout.shape
-        classes = self.tokens.layout.padded(self.classes[1], len(table) - 1)
-        rows = torch.from_numpy(table[:, classes].reshape(len(table) * batch, width)).to(device)
-        chosen = torch.from_numpy(classes * batch + np.arange(batch)[:, None]).to(device)
-        return rows.index_select(0, chosen.flatten()).view(batch, width, width).tril_()
+        table, real_classes = self.classes
+        layout = self.tokens.layout
+        classes = layout.padded(real_classes, len(table) - 1).astype(np.int64)
+        positions = np.arange(layout.width, dtype=np.int32)
+        arrays = table.take(classes, axis=1), classes, np.arange(len(classes)), positions
+        if str(device) == "cpu":
+            return torch.from_numpy(mask_rules.mask_by_class(*arrays))
+        return mask_rules.mask_by_class(*(torch.from_numpy(x).to(device) for x in arrays))
 
 
 def last_tokens(tokens: TokenBatch) -> np.ndarray:
     """For each real token, whether it is its prompt's last or belongs to a completion."""
-    last = np.zeros(len(tokens.ids.values), bool)
-    last[tokens.ids.bounds[1:][tokens.ids.lengths > 0] - 1] = True
+    bounds = tokens.layout.bounds
+    is_completion = np.zeros(bounds[-1], bool)
     if "completion" in tokens.columns:
-        completion = tokens.real("completion").values
-        last[:-1] |= completion[:-1] | completion[1:]
-    return last
+        is_completion = tokens.real("completion").values
+    return privacy.last_tokens(bounds[1:], is_completion)
 
 
 def _failure(name: str, lengths: np.ndarray, error: Exception) -> str:
@@ -314,13 +343,16 @@ def _entry(values: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
     return values.gather(0, index.unsqueeze(0)).squeeze(0)
 
 
-def _within_row(ask: Any, last: Any, row: Any, head: Any, query: Any, key: Any) -> torch.Tensor:
+def _within_row(
+    ask: Callable[..., Tensor], last: Tensor, row: Tensor, head: Tensor, query: Tensor, key: Tensor
+) -> Tensor:
+    """The rule's answer for real tokens, and false for any other, which it is not asked about."""
     nearest = [torch.minimum(position, last).clamp(min=0) for position in (query, key)]
     is_real = [(position >= 0) & (position <= last) for position in (query, key)]
     return ask(row, head, *nearest) & is_real[0] & is_real[1]
 
 
-def additive(allowed: torch.Tensor, dtype: torch.dtype, bias: Any = None) -> torch.Tensor:
+def additive(allowed: torch.Tensor, dtype: torch.dtype, bias: Tensor | None = None) -> torch.Tensor:
     """The form that is added to attention scores: 0 or the bias if allowed, else the minimum.
 
     >>> additive(torch.tensor([True, False]), torch.float16).tolist()

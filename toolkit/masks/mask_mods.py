@@ -9,15 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.attention.flex_attention import and_masks, or_masks
 
+from toolkit.algorithms.mask_rules import document_positions
+from toolkit.algorithms.ranges import running_total
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.ragged import Ragged, expand
 from toolkit.masks.rule import MaskRule
 from toolkit.tokens.layout import Layout
 
-MaskMod = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+MaskMod = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+_COMBINATIONS = {True: and_masks().__code__, False: or_masks().__code__}  # by `needs_all`
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +36,7 @@ class BuiltIn:
     argument: Any
     per_example: bool = False
 
-    def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
+    def __call__(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         return self.formula(b, h, q, k)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,7 +45,7 @@ class BuiltIn:
     def __repr__(self) -> str:
         return f"tk.rules.{self.maker.__name__}({self.argument})"
 
-    def to(self, device: Any) -> Self:
+    def to(self, device: torch.device) -> Self:
         return replace(self, formula=to_device(self.formula, device))
 
     def each(self, count: int) -> list[Any]:
@@ -71,7 +75,8 @@ class Prefix(BuiltIn):
 class Documents(BuiltIn):
     def check(self, layout: Layout) -> None:
         for example, lengths in enumerate(self.each(len(layout.sizes))):
-            real, whole = layout.lengths[example], (layout.sizes + layout.added)[example]
+            real = layout.lengths[example]
+            whole = layout.sizes[example] + layout.added[example]
             if sum(lengths) != real and (sum(lengths) != whole or layout.skipped[example]):
                 raise InputError(
                     f"Example {example} has {counted(real, 'token')}, and its documents add up to "
@@ -82,10 +87,9 @@ class Documents(BuiltIn):
     def positions(self, layout: Layout) -> Ragged:
         """Each real token's position in its own document."""
         lengths = Ragged.from_lists(self.each(len(layout.sizes)))
-        counts = expand(np.zeros_like(lengths.values), lengths.values)
-        starts = counts.bounds[lengths.bounds[:-1]]
+        starts = running_total(lengths.values)[lengths.bounds[:-1]]
         kept = expand(starts, starts + layout.lengths)
-        return kept.like(counts.values[kept.values])
+        return kept.like(document_positions(lengths.values)[kept.values])
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,10 +99,10 @@ class Combined:
     needs_all: bool
     parts: tuple[Any, ...]
 
-    def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
+    def __call__(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         return reduce(and_ if self.needs_all else or_, [part(b, h, q, k) for part in self.parts])
 
-    def to(self, device: Any) -> Self:
+    def to(self, device: torch.device) -> Self:
         return replace(self, parts=to_device(self.parts, device))
 
     def __repr__(self) -> str:
@@ -112,10 +116,10 @@ class OnRows:
     rule: Any
     rows: torch.Tensor
 
-    def __call__(self, b: Any, h: Any, q: Any, k: Any) -> torch.Tensor:
+    def __call__(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         return self.rule(self.rows[b], h, q, k)
 
-    def to(self, device: Any) -> "OnRows":
+    def to(self, device: torch.device) -> "OnRows":
         return OnRows(*to_device((self.rule, self.rows), device))
 
     def __repr__(self) -> str:
@@ -132,8 +136,8 @@ def opened(rule: Any) -> Any:
             f"rule is {brief(rule)}. Give a function of (b, h, q, k), such as tk.rules.causal or "
             "tk.rules.sliding_window(4)."
         )
-    for needs_all, combine in (True, and_masks), (False, or_masks):
-        if getattr(rule, "__code__", None) is combine().__code__:
+    for needs_all, code in _COMBINATIONS.items():
+        if getattr(rule, "__code__", None) is code:
             parts = inspect.getclosurevars(rule).nonlocals.get("mask_mods")
             return Combined(needs_all, tuple(map(opened, parts))) if parts else rule
     return rule
@@ -175,7 +179,9 @@ def code_of(rule: Any) -> str:
     if isinstance(rule, BuiltIn | Combined | OnRows):
         return repr(rule)
     name = getattr(rule, "__name__", "")
-    return f"tk.rules.{name}" if _is_built_in(rule) else name if name.isidentifier() else "rule"
+    if _is_built_in(rule):
+        return f"tk.rules.{name}"
+    return name if name.isidentifier() else "rule"
 
 
 def name_of(rule: Any) -> str:
@@ -201,8 +207,16 @@ def as_mask_rule(rule: Any) -> MaskRule:
     """The contract, from an `opened` function. Its docstring's first line says what it means."""
     if isinstance(rule, Combined):
         parts = tuple(map(as_mask_rule, rule.parts))
-        return MaskRule.of_mask_mod(rule, name_of(rule), parts=parts, needs_all=rule.needs_all)
+        return MaskRule.of_mask_mod(
+            rule,
+            name_of(rule),
+            parts=parts,
+            needs_all=rule.needs_all,
+            is_built_in=all(part.is_built_in for part in parts),
+        )
     source = rule.rule if isinstance(rule, OnRows) else rule
     source = source.formula if isinstance(source, BuiltIn) else getattr(source, "func", source)
-    meaning = inspect.getdoc(source) or ""
-    return MaskRule.of_mask_mod(rule, name_of(rule), meaning=meaning.partition("\n")[0])
+    meaning = (source.__doc__ or "").strip().partition("\n")[0]
+    return MaskRule.of_mask_mod(
+        rule, name_of(rule), meaning=meaning, is_built_in=_is_built_in(rule)
+    )

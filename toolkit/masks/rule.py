@@ -5,13 +5,13 @@ The dense mask, FlexAttention's form, the picture and the model's mask all deriv
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from toolkit.core.devices import to_device
+from toolkit.core.devices import Device, to_device
 
 
 class Token:
@@ -25,7 +25,7 @@ class Token:
     def __init__(self, read: Callable[[str], Any]) -> None:
         self._read = read
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> torch.Tensor:
         return self._read(name)
 
 
@@ -41,15 +41,17 @@ class MaskRule:
         needs_all: whether all of the parts must allow a cell, or any one.
         hides_secrets: it is a privacy mask, which holds only in a causal model.
         from_columns: its transform declares it, so stored rows need only their columns.
+        is_built_in: it is one of `tk.rules`, so it needs no trial run, and takes whole arrays.
     """
 
-    allows: Callable[[Token, Token], Any]
+    allows: Callable[[Token, Token], torch.Tensor]
     name: str = "the rule"
     meaning: str = ""
     parts: tuple["MaskRule", ...] = ()
     needs_all: bool = True
     hides_secrets: bool = False
     from_columns: bool = False
+    is_built_in: bool = False
 
     @classmethod
     def of_mask_mod(cls, mask_mod: Any, name: str = "the rule", **more: Any) -> Self:
@@ -68,9 +70,26 @@ class MaskRule:
             hides_secrets=self.hides_secrets or other.hides_secrets,
         )
 
-    def on(self, device: torch.device) -> Callable[[Token, Token], Any]:
+    def on(self, device: Device) -> Callable[[Token, Token], torch.Tensor]:
         """`allows`, with the tensors that it closes over on that device."""
         return to_device(self.allows, device)
+
+    def flag_table(self, names: tuple[str, ...]) -> np.ndarray | None:
+        """`causal_table` for each mix of those flags, with one more class, for padding.
+
+        Flag `n` is bit `n` of a class. None too if some token could not see itself.
+        """
+        if names not in self._flag_tables:
+            classes = np.arange(2 ** len(names))
+            table = self.causal_table({x: classes >> n & 1 > 0 for n, x in enumerate(names)})
+            if table is not None:
+                table = np.pad(table, (0, 1)) if table.diagonal().all() else None
+            self._flag_tables[names] = table
+        return self._flag_tables[names]
+
+    @cached_property
+    def _flag_tables(self) -> dict[tuple[str, ...], np.ndarray | None]:
+        return {}
 
     def causal_table(self, classes: Mapping[str, np.ndarray]) -> np.ndarray | None:
         """Which of some classes of token may attend to which, for a key not after the query.
@@ -88,22 +107,22 @@ class MaskRule:
             return allowed.bool().expand(size, size)
 
         try:
-            before, same, after = table(-1), table(0), table(1)
+            before, same, after = map(table, (-1, 0, 1))
         except Exception:  # it asked for more, which the general forms answer or report
             return None
         return before.numpy() if torch.equal(before, same) and not after.any() else None
 
 
-def _ask_mask_mod(mask_mod: Any, query: Token, key: Token) -> Any:
+def _ask_mask_mod(mask_mod: Any, query: Token, key: Token) -> torch.Tensor:
     return mask_mod(query.row, query.head, query.position, key.position)
 
 
-def _look_up(cells: torch.Tensor, begin: torch.Tensor, query: Token, key: Token) -> Any:
+def _look_up(cells: torch.Tensor, begin: torch.Tensor, query: Token, key: Token) -> torch.Tensor:
     first = begin[query.row]
     return cells[query.row, first + query.position, first + key.position]
 
 
-def _both(one: Any, other: Any, query: Token, key: Token) -> Any:
+def _both(one: Any, other: Any, query: Token, key: Token) -> torch.Tensor:
     return one(query, key) & other(query, key)
 
 

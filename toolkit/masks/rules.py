@@ -2,6 +2,7 @@
 
 A rule is FlexAttention's `mask_mod(b, h, q, k)`: whether, in example `b` and head `h`, query `q`
 may attend to key `k`. These combine with your own through torch's `and_masks` and `or_masks`.
+Their formulas are in `toolkit.algorithms.mask_rules`.
 """
 
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from toolkit.algorithms import mask_rules
 from toolkit.core.arguments import as_list, is_listlike
 from toolkit.core.errors import check_integer
 from toolkit.core.ragged import Ragged
@@ -28,7 +30,7 @@ def causal(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         q: the query's position among the example's real tokens.
         k: the key's.
     """
-    return k <= q
+    return mask_rules.causal(q, k)
 
 
 def full(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
@@ -36,7 +38,7 @@ def full(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
 
     `b`, `h`, `q` and `k` are as in `causal`.
     """
-    return k >= 0
+    return mask_rules.full(q, k)
 
 
 def sliding_window(size: int) -> MaskMod:
@@ -50,7 +52,7 @@ def sliding_window(size: int) -> MaskMod:
 
     def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         """Each token sees itself and the few before it."""
-        return (k <= q) & (k > q - size)
+        return mask_rules.sliding_window(q, k, size)
 
     return BuiltIn(rule, sliding_window, size)
 
@@ -67,7 +69,7 @@ def prefix(lengths: int | Iterable[int]) -> MaskMod:
 
     def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         """The first tokens are seen by all, and the others are causal."""
-        return (k <= q) | (k < ends[b if each else 0])
+        return mask_rules.prefix(q, k, ends[b if each else 0])
 
     return Prefix(rule, prefix, listed if each else listed[0], each)
 
@@ -81,13 +83,13 @@ def documents(lengths: Iterable[int] | Iterable[Iterable[int]]) -> MaskMod:
     listed = as_list(lengths, "lengths", "the length of each document")
     each = any(map(is_listlike, listed))
     rows = [_checked(row, 1) for row in (listed if each else [listed])]
-    firsts = [np.repeat(np.cumsum(row, dtype=np.int64) - row, row).tolist() for row in rows]
+    firsts = [mask_rules.document_starts(np.array(row, np.int64)).tolist() for row in rows]
     starts = torch.from_numpy(np.pad(Ragged.from_lists(firsts).padded(0), ((0, 0), (0, 1))))
 
     def rule(b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         """Each token sees itself and the earlier tokens of its own document."""
         query = q.clamp(max=starts.shape[1] - 1)  # FlexAttention may ask past the end of a block
-        return (k <= q) & (k >= (starts[b, query] if each else starts[0][query]))
+        return mask_rules.documents(q, k, starts[b, query] if each else starts[0][query])
 
     return Documents(rule, documents, rows if each else rows[0], each)
 

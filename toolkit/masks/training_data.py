@@ -26,11 +26,11 @@ _LOSSES = {
 
 def check_training_data(result: Source, ignore: Collection[str]) -> set[str]:
     """Refuse what must not be trained on, and give the kinds of warning that are left to tell."""
-    faults = result._warnings_and_errors_()
+    faults = result._at_least_("warning")
     refuse_errors([found for found in faults if found.severity == "error"])
     faults = [found for found in faults if found.kind not in ignore]
     if any(map(_is_loss, faults)):
-        losses = filter(_is_loss, _without_truncation(result)._warnings_and_errors_())
+        losses = filter(_is_loss, _without_truncation(result)._at_least_("warning"))
         _refuse_losses([found for found in losses if found.kind not in ignore], ignore)
     return {found.kind for found in faults} - {"truncated"}
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.devices import to_device
 from toolkit.core.errors import InputError, brief
@@ -54,7 +55,8 @@ class FedBatch(ByRow):
     @cached_property
     def feed(self) -> Feed:
         """The ids as they are. Padding may be anywhere in such a batch, so a column marks it."""
-        probe, ids = self.probe, self.ids
+        probe = self.probe
+        ids = self.ids
         rows = Ragged.from_lengths(ids.ravel(), np.full(len(ids), ids.shape[1]))
         names = [
             "".join(probe.labels(row[flags][:12].tolist())).replace("␣", " ")
@@ -70,14 +72,16 @@ class FedBatch(ByRow):
         return Feed(tokens, inputs=self.inputs)
 
 
-def read_batch(tokenizer: Any, inputs: Mapping[str, Any]) -> FedBatch:
+def read_batch(tokenizer: PreTrainedTokenizerBase | None, inputs: Mapping[str, Any]) -> FedBatch:
     """`inputs` are those of `as_tensors`. With no tokenizer, only the mask shows the padding."""
     ids = inputs["input_ids"].long().cpu().numpy().copy()
     mask = read_mask(inputs.get("attention_mask"), ids.shape, inputs["input_ids"].device)
     probe = NoTokenizer() if tokenizer is None else probe_of(tokenizer)
-    real, masked_text = mask.keys, np.zeros(ids.shape, bool)
+    real = mask.keys
+    masked_text = np.zeros(ids.shape, bool)
     if tokenizer is not None:
-        stops, given = stop_ids(tokenizer), inputs.get("labels")
+        stops = stop_ids(tokenizer)
+        given = inputs.get("labels")
         fits = given is not None and given.shape == ids.shape
         labels = table_of(inputs, "labels") if fits else None
         masks = [x for key in LOSS_MASKS if (x := table_of(inputs, key)) is not None]
@@ -103,7 +107,7 @@ def read_batch(tokenizer: Any, inputs: Mapping[str, Any]) -> FedBatch:
     )
 
 
-def stop_ids(tokenizer: Any) -> set[int]:
+def stop_ids(tokenizer: PreTrainedTokenizerBase) -> set[int]:
     """End-of-text, and the tokens with which the chat template ends an assistant's turn."""
     template = Template(tokenizer)
     ends = ("assistant", None), ("assistant", "user"), ("call", None), ("call", "tool")
@@ -140,7 +144,9 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
     items = batch.items() if isinstance(batch, Mapping) else ()
     tensors = {key: value for key, value in items if value is not None}
     is_rollout = "input_ids" not in tensors and {"prompt_ids", "completion_ids"} <= tensors.keys()
-    main = "labels" if is_speech(tensors) else "prompt_ids" if is_rollout else "input_ids"
+    main = "prompt_ids" if is_rollout else "input_ids"
+    if is_speech(tensors):
+        main = "labels"
     if main not in tensors:
         raise InputError(f"{name} is {brief(batch)}. Give a dictionary that holds {main}.")
     for key in *_FOR_EACH_TOKEN, *_OTHER_NUMBERS, *SOUNDS:
@@ -158,10 +164,10 @@ def as_tensors(batch: Any, name: str) -> dict[str, Any]:
             ) from None
     ids = tensors[main]
     if ids.ndim not in (1, 2) or not ids.numel() or ids.is_floating_point():
-        choices = " For multiple choice, give each choice a row, and no model." * (ids.ndim == 3)
+        choices = " For multiple choice, give each choice a row, and no model."
         raise InputError(
             f"{main} has shape {tuple(ids.shape)} and type {ids.dtype}. Give B×T whole "
-            f"numbers, with at least one token.{choices}"
+            f"numbers, with at least one token.{choices if ids.ndim == 3 else ''}"
         )
     if ids.long().max() >= 2**32:
         raise InputError(f"{main} holds {ids.max().item()}, which is no token's id. Give ids.")
@@ -177,7 +183,8 @@ def is_speech(inputs: Mapping[str, Any]) -> bool:
 
 def _joined(rollout: dict[str, Any]) -> dict[str, Any]:
     """TRL's keys for a rollout, with the model's arguments that it makes of them."""
-    prompt, completion = rollout["prompt_ids"], rollout["completion_ids"]
+    prompt = rollout["prompt_ids"]
+    completion = rollout["completion_ids"]
     owners = {"prompt_mask": prompt, "completion_mask": completion, "tool_mask": completion}
     masks = [rollout.get(key, torch.ones_like(ids)) != 0 for key, ids in owners.items()]
     for (key, ids), mask in zip(owners.items(), masks, strict=True):

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 from torch.nn.attention.flex_attention import create_mask
 
 from toolkit.core.errors import InputError, brief
@@ -98,10 +100,11 @@ def _cells_of_rule(rule: Any, shape: tuple[int, int], device: torch.device) -> n
     batch, width = shape
     check_size((batch, width, width), 1)
     check_size((width, width), 8)  # the checks keep several tables of this size
-    cells, height = np.empty((*shape, width), bool), max(BAND // (batch * width), 1)
+    cells = np.empty((*shape, width), bool)
+    height = max(BAND // (batch * width), 1)
     for top in range(0, width, height):
 
-        def band(b: Any, h: Any, q: Any, k: Any, top: int = top) -> Any:
+        def band(b: Tensor, h: Tensor, q: Tensor, k: Tensor, top: int = top) -> Tensor:
             return rule(b, h, q + top, k)
 
         try:
@@ -115,7 +118,7 @@ def _cells_of_rule(rule: Any, shape: tuple[int, int], device: torch.device) -> n
     return cells
 
 
-def previous(flags: Any) -> np.ndarray:
+def previous(flags: ArrayLike) -> np.ndarray:
     """The value of the token before each one.
 
     >>> previous([[5, 6, 7]]).tolist()
@@ -156,14 +159,15 @@ def _real(
     text = np.flatnonzero(ids != pad)
     if not len(text):
         return real & (starts or stops) & seen & (seen.sum() == 1)
-    start, end = text[0], text[-1] + 1
+    start = text[0]
+    end = text[-1] + 1
 
     # Where padding is also the start or the stop token, the one next to the text may be meant.
     def joined(query: int, key: int, column: int) -> bool:
         cells = mask.of(example)
         return bool(cells[query, key] and cells[column, column])
 
-    # Two that are seen, in a row that cannot be padded or whose padding is hidden, are doubled.
+    # Two of them are a doubled token, and not padding, where the mask hides the real padding.
     hides_padding = not mask.keys.all()
     if stops and end < len(ids) and joined(end, end - 1, end):
         end += 2 if seen[end:].sum() == 2 and hides_padding and mask.cells is None else 1

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from toolkit.algorithms.privacy import trainable_tokens
 from toolkit.core.errors import InputError, brief
 from toolkit.core.places import NONE
 from toolkit.core.ragged import Ragged
 from toolkit.masks.feed import Feed
 from toolkit.masks.mask import Mask
-from toolkit.masks.secret_loss import trainable_tokens
 from toolkit.models.stored_rows import Row, column_of, entry_of, for_each_token
 from toolkit.models.traits import Traits
 from toolkit.tokens.batch import SECRET

@@ -195,7 +195,7 @@ class LeakTest(Report):
     def _verdict(self) -> str:
         if self._leaks.any():
             return "LEAKS"
-        if self._masks._errors_():
+        if self._masks._at_least_("error"):
             return "FAILED, the masks have an error"
         if any(finding.severity == "error" for finding in self._misread):
             return "FAILED, the mask is misread"

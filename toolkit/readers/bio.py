@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from toolkit.algorithms.tags import entity_type
+from toolkit.algorithms.tags import is_tag as is_tag
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin, Record, example_of
-from toolkit.core.tags import entity_type
-from toolkit.core.tags import is_tag as is_tag
 from toolkit.core.words import words_as_text
 from toolkit.readers.files import File, LineError, attempt, check_raw
 

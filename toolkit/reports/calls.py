@@ -8,17 +8,19 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from types import FunctionType
+from types import FunctionType, NoneType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from toolkit.core.arguments import as_list, is_listlike, one_each
+from toolkit.core.errors import InputError
 from toolkit.core.example import Example
 from toolkit.core.findings import kinds_of
 from toolkit.core.ragged import take_rows
 from toolkit.records.converter import named_record
 from toolkit.records.fields import ALL_NAMES
+from toolkit.records.secrets import withhold
 from toolkit.records.transform_input import Inputs, as_examples, one_or_many
 from toolkit.reports.notations import Notation
 from toolkit.tokens.loading import load_tokenizer, tokenizer_code
@@ -75,6 +77,25 @@ class Declaration:
     restated: Callable[[Any, Arguments, Arguments], Any] | None = None
 
 
+class _Parameters:
+    """A function's parameters. `Signature.bind` alone takes a fifth of a tokenizer's call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._signature = inspect.signature(function)
+        listed = self._signature.parameters.values()
+        self.defaults = {parameter.name: parameter.default for parameter in listed}
+        self._positional = [x.name for x in listed if x.kind is x.POSITIONAL_OR_KEYWORD]
+        self._required = {x.name for x in listed if x.default is x.empty}
+
+    def by_name(self, positional: Sequence[Any], named: Arguments) -> Arguments:
+        """The arguments that a call gave."""
+        given = dict(zip(self._positional, positional, strict=False), **named)
+        is_each_once = len(given) == len(positional) + len(named)
+        if is_each_once and self._required <= given.keys() <= self.defaults.keys():
+            return given
+        return self._signature.bind(*positional, **named).arguments  # it raises the TypeError
+
+
 def declared(**facts: Any) -> Callable[[Function], Function]:
     """A decorator that makes a transform of `function(tokenizer, input, ...)`.
 
@@ -83,20 +104,29 @@ def declared(**facts: Any) -> Callable[[Function], Function]:
     """
 
     def declare(function: Function) -> Function:
-        signature, declaration = inspect.signature(function), Declaration(**facts)
+        declaration = Declaration(**facts)
         declaration = replace(declaration, kinds=declaration.kinds + kinds_of(function.__name__))
-        tokenizer_name, input_name, *_ = signature.parameters
+        parameters = _Parameters(function)
+        tokenizer_name, input_name, *_ = parameters.defaults
 
         @wraps(function)
         def transform(*positional: Any, **named: Any) -> Any:
-            bound = signature.bind(*positional, **named)
-            bound.apply_defaults()
-            arguments = dict(bound.arguments)
+            given = parameters.by_name(positional, named)
+            arguments = parameters.defaults | given
             tokenizer = arguments.pop(tokenizer_name)
-            loaded, examples = load_tokenizer(tokenizer), _read(declaration, input_name, arguments)
-            given = arguments if examples is None else arguments | {input_name: examples}
-            result = function(loaded, **given)
-            if result.call is None:  # else it is another transform's, which it was made by
+            loaded = load_tokenizer(tokenizer)
+            try:
+                examples = _read(declaration, input_name, arguments)
+                for key in given.keys() - {tokenizer_name, input_name, *declaration.per_example}:
+                    arguments[key] = declaration.copied.get(key, _copy)(arguments[key])
+                read = arguments if examples is None else arguments | {input_name: examples}
+                result = function(loaded, **read)
+            except InputError as error:
+                # A tagger's spans are entities. Any other argument called spans holds secrets.
+                is_tagger = declaration.labels_are_classes
+                withhold(error, [*arguments.values()] if is_tagger else arguments)
+                raise
+            if result.call is None:  # else another transform made it, and gave it its own call
                 call = Call(transform, tokenizer, arguments)
                 inputs = _inputs(declaration, examples or [], result.tokens.example_ids)
                 vars(result).update(call=call, _inputs_=inputs)
@@ -114,9 +144,12 @@ def declaration_of(transform: Any) -> Declaration | None:
 
 def _read(declaration: Declaration, name: str, arguments: Arguments) -> list[Example] | None:
     """The examples; None if the input is another result. `arguments` become those of the call."""
-    given, examples = arguments[name], None
-    if hasattr(given, "_feed_") and "tokenized" in declaration.reads:
-        count, single, own = len(given.tokens), False, {}
+    given = arguments[name]
+    examples = None
+    if "tokenized" in declaration.reads and hasattr(given, "_feed_"):
+        count = len(given.tokens)
+        single = False
+        own = {}
     else:
         listed = declaration.listed
         items, single = listed(arguments) if listed else one_or_many(given, name, declaration.reads)
@@ -124,15 +157,13 @@ def _read(declaration: Declaration, name: str, arguments: Arguments) -> list[Exa
         examples, kept = as_examples(items, declaration.reads)
         count = len(examples)
         arguments[name] = kept[0] if single and declaration.one_at_a_time else kept
-    for key, value in arguments.items():
-        if key in declaration.per_example and (value := own.get(key, value)) is not None:
+    for key in declaration.per_example:
+        if (value := own.get(key, arguments[key])) is not None:
             if key in declaration.for_all:
                 value = _for_each(as_list(value, key), count)
             elif single and key not in own:
                 value = [value]
             arguments[key] = [_copy(entry) for entry in one_each(value, count, key)]
-        elif key != name:
-            arguments[key] = declaration.copied.get(key, _copy)(value)
     return examples
 
 
@@ -161,7 +192,9 @@ def _copy(value: Any) -> Any:
     """So that a generator can be read again, and a later change does not reach the call."""
     if type(value) in (list, dict):
         return value.copy()
-    return as_list(value, "") if is_listlike(value) and not isinstance(value, tuple) else value
+    if isinstance(value, (str, int, tuple, NoneType)) or not is_listlike(value):
+        return value
+    return as_list(value, "")
 
 
 def _inputs(declaration: Declaration, examples: list[Example], numbers: Any) -> Inputs:
@@ -199,7 +232,8 @@ class Call:
 
     def _take_(self, examples: np.ndarray) -> "Call | None":
         """The call that gives only these examples; None if no call does."""
-        declaration, (first, *_) = declaration_of(self.function), self.arguments
+        declaration = declaration_of(self.function)
+        first, *_ = self.arguments
         if declaration is None or declaration.one_at_a_time:
             return None
         kept = self.arguments.keys() & {first, *declaration.per_example}

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from toolkit.core.rectangles import visible_pieces
+from toolkit.algorithms.rectangles import visible_pieces
 from toolkit.reports.panels import Strip, Tone
 
 Stride = tuple[int, int]  # rows and columns in one block

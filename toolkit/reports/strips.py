@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from toolkit.algorithms.tags import entity_type
 from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, Span, unit_ranges
 from toolkit.core.ragged import expand
-from toolkit.core.tags import entity_type
 from toolkit.reports.panels import Bars, Runs, Series, Strip, Tone
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch

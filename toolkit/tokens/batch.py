@@ -8,7 +8,7 @@ so one long text among many short ones costs no more than its tokens.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from toolkit.core.ragged import ByRow, Ragged
 from toolkit.core.types import Overflow, Side, Texts
 from toolkit.tokens.layout import Layout, lay_out, unframed
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import CHUNK, tokenize, tokenize_ids
 from toolkit.tokens.probe import Probe, probe_of
 
@@ -33,8 +34,8 @@ class Column(ByRow):
     """
 
     values: Ragged
-    fill: Any = NONE
-    tone: Any = None
+    fill: int = NONE
+    tone: str | None = None
 
     @property
     def flat(self) -> np.ndarray:
@@ -90,11 +91,32 @@ class TokenBatch(ByRow):
             offsets=ids.like(np.broadcast_to(np.int64(0), (len(ids.values), 2))),
         )
 
+    @classmethod
+    def of_tokenized(cls, found: Tokenized, layout: Layout, words: Words | None = None) -> Self:
+        """One row for each of those texts."""
+        return cls(
+            probe=found.probe,
+            own_ids=found.ids,
+            layout=layout,
+            texts=found.texts,
+            words=words,
+            offsets=found.offsets,
+            repaired=found.repaired,
+        )
+
     def __len__(self) -> int:
         return len(self.texts)
 
+    @cached_property
+    def example_rows(self) -> list[range]:
+        """The rows of each example that the batch holds."""
+        if self.example_ids is None:
+            return [range(row, row + 1) for row in range(len(self))]
+        firsts = np.flatnonzero(np.diff(self.example_ids, prepend=-1)).tolist()
+        return list(map(range, firsts, [*firsts[1:], len(self)]))
+
     def with_column(
-        self, name: str, values: np.ndarray, fill: Any = NONE, tone: Any = None
+        self, name: str, values: np.ndarray, fill: int = NONE, tone: str | None = None
     ) -> Self:
         """The same, and one more value for each own token, in the order of `own_ids.values`."""
         if len(values) != len(self.own_ids.values):
@@ -117,17 +139,18 @@ class TokenBatch(ByRow):
 
     def row(self, name: str, row: int) -> np.ndarray:
         """A column's value for each real token of one row."""
-        column, rows = self.columns[name], np.array([row])
+        column = self.columns[name]
+        rows = np.array([row])
         return self.layout.take(rows).real_values(column.values.take(rows), column.fill).values
 
     def padded(self, column: str | Column) -> np.ndarray:
         """A column as a new B×T table."""
         column = self.columns[column] if isinstance(column, str) else column
-        return self.layout.padded(self.real(column), column.fill)
+        return self.layout.padded_own(column.values, column.fill)
 
     def padded_ids(self) -> np.ndarray:
         """The ids as a new B×T table."""
-        return self.layout.padded(self.ids, self.pad_id)
+        return self.layout.padded_ids(self.own_ids, self.pad_id)
 
     @property
     def pad_id(self) -> int:
@@ -145,6 +168,16 @@ class TokenBatch(ByRow):
         ranges = self.words.tokens
         return ranges.like(self.layout.columns(ranges.rows, ranges.values))
 
+    def kept_word_tokens(self) -> np.ndarray:
+        """Each word's range of the own tokens that are kept, numbered through all rows."""
+        assert self.words is not None
+        ranges = self.words.tokens
+        if self.layout.is_cut:
+            first = self.layout.skipped[ranges.rows, None]
+            end = first + self.layout.kept[ranges.rows, None]
+            ranges = ranges.like(ranges.values.clip(first, end))
+        return ranges.end_to_end(self.own_ids.bounds)
+
     def chars_of(self, rows: Sequence[int]) -> Iterator[np.ndarray]:
         """For each of these rows, the characters of its own tokens."""
         if isinstance(self.offsets, Ragged):
@@ -154,7 +187,7 @@ class TokenBatch(ByRow):
         else:
             for first in range(0, len(rows), CHUNK):
                 texts = [self.texts[row] for row in rows[first : first + CHUNK]]
-                offsets = tokenize(self.probe, texts, refuse=False)[0].offsets
+                offsets = tokenize(self.probe, texts, refuse=False).offsets
                 yield from (offsets[row] for row in range(len(texts)))
 
     def chars(self, row: int) -> np.ndarray:
@@ -170,13 +203,16 @@ def tokenize_texts(
     overflow: Overflow = "error",
 ) -> TokenBatch:
     """The token batch of plain texts, under the options that the transforms share."""
-    probe, plain = probe_of(load_tokenizer(tokenizer)), texts_of(as_batch(texts, "texts")[0])
+    probe = probe_of(load_tokenizer(tokenizer))
+    plain = texts_of(as_batch(texts, "texts")[0])
     # A random tokenizer's offsets cannot be worked out later, and unknown tokens need theirs.
     if probe.is_random or _is_mostly_odd(probe, plain):
-        tokens, _ = tokenize(probe, plain, refuse=False)
-        ids, offsets = tokens.ids, tokens.offsets
+        found = tokenize(probe, plain, refuse=False)
+        ids = found.ids
+        offsets = found.offsets
     else:
-        ids, offsets = tokenize_ids(probe, plain), None
+        ids = tokenize_ids(probe, plain)
+        offsets = None
     layout = lay_out(
         probe, ids.lengths, padding_side=padding_side, max_length=max_length, overflow=overflow
     )
@@ -185,5 +221,7 @@ def tokenize_texts(
 
 def _is_mostly_odd(probe: Probe, texts: Sequence[str]) -> bool:
     """Whether a sample of many texts says that most have an unknown token."""
-    sample = texts[::100] if len(texts) >= 1000 and probe.unk_id is not None else ()
+    if len(texts) < 1000 or probe.unk_id is None:
+        return False
+    sample = texts[::100]
     return 2 * sum(probe.unk_id in probe.ids(text) for text in sample) > len(sample)

@@ -13,13 +13,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
+from toolkit.algorithms.ranges import running_total
 from toolkit.core.errors import InputError
-from toolkit.core.ragged import Ragged, running_total
-from toolkit.tokens.lookup import Characters
+from toolkit.core.ragged import Ragged, bounds_of
+from toolkit.tokens.offsets import read_encodings
 from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe
 
-_UNASSIGNED, _RARE_LETTERS = range(0x10FFFF, 0x3FFFF, -1), range(0x2A6D6, 0x1FFFF, -1)
+_UNASSIGNED = range(0x10FFFF, 0x3FFFF, -1)
+_RARE_LETTERS = range(0x2A6D6, 0x1FFFF, -1)
 _WORDS_A_TEXT = 128
 _cutters: WeakKeyDictionary[Probe, dict[str, "Cutter"]] = WeakKeyDictionary()
 
@@ -37,7 +39,8 @@ class Cutter:
         """Pieces that spell the text with no added space. None depends on a secret neighbour."""
         if not self.glue:
             return pieces
-        marked, filled = list(pieces), [n for n, piece in enumerate(pieces) if piece]
+        marked = list(pieces)
+        filled = [number for number, piece in enumerate(pieces) if piece]
         for before, after in pairwise(filled):
             loses_space = bool(self.guard) and pieces[before][-1].isspace()
             if loses_space and secret[before]:
@@ -51,40 +54,47 @@ class Cutter:
     ) -> tuple[Ragged, np.ndarray | None]:
         """A row of ids for every piece, and each token's characters in its group's text."""
         texts = [self.separator.join(pieces) + self.separator for pieces in groups]
-        encode = self.backend.encode_batch if with_offsets else self.backend.encode_batch_fast
-        encodings = encode(texts, add_special_tokens=False)
-        ids = Ragged.from_lists([encoding.ids for encoding in encodings])
-        is_end = ids.values == self.backend.token_to_id(self.separator)
-        ends = np.flatnonzero(is_end)
-        if len(ends) != sum(map(len, groups)):
+        if with_offsets:
+            encodings = self.backend.encode_batch(texts, add_special_tokens=False)
+            ids, offsets = read_encodings(encodings)
+        else:
+            encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+            ids = Ragged.from_lists([encoding.ids for encoding in encodings])
+        is_text = ids.values != self.backend.token_to_id(self.separator)
+        separators = (~is_text).nonzero()[0]
+        if len(separators) != sum(map(len, groups)):
             raise InputError(
                 "This tokenizer cannot be made to cut a text at given places. "
                 "Use another tokenizer."
             )
-        pieces = Ragged(ids.values[~is_end], np.append(0, ends - np.arange(len(ends))))
-        if not with_offsets:
-            return pieces, None
-        characters = Characters(texts)
-        pairs = np.array([pair for each in encodings for pair in each.offsets], np.int64)
+        bounds = np.zeros(len(separators) + 1, np.int64)
+        bounds[1:] = separators - np.arange(len(separators))
+        pieces = Ragged(ids.values[is_text], bounds)
+        return pieces, self._unmarked(texts, offsets)[is_text] if with_offsets else None
+
+    def _unmarked(self, texts: Sequence[str], offsets: Ragged) -> np.ndarray:
+        """The offsets as they are once the marks are taken out of those texts."""
+        codes = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32)
         marks = [ord(mark) for mark in self.separator + self.glue + self.guard]
-        before = running_total(~np.isin(characters.codes.values, marks))
-        starts = before[characters.codes.bounds[ids.rows], None]
-        offsets = before[characters.absolute(ids.like(pairs.reshape(-1, 2)))] - starts
-        return pieces, offsets[~is_end]
+        before = running_total(~np.isin(codes, marks))
+        bounds = bounds_of(texts)
+        return offsets.like(before[offsets.end_to_end(bounds)]).by_row(before[bounds]).values
 
 
 def cutter_for(probe: Probe, text: str) -> Cutter:
     """A cutter whose marks are in neither the text nor the vocabulary."""
+    known = _cutters.setdefault(probe, {})
+    for marks, cutter in known.items():
+        if not any(map(text.__contains__, marks)):
+            return cutter
 
     def unused(codes: range, count: int) -> str:
-        free = (
-            c for c in map(chr, codes) if c not in text and probe.backend.token_to_id(c) is None
-        )
+        letters = (letter for letter in map(chr, codes) if letter not in text)
+        free = (letter for letter in letters if probe.backend.token_to_id(letter) is None)
         return "".join(islice(free, count))
 
-    marks, known = unused(_UNASSIGNED, 1) + unused(_RARE_LETTERS, 2), _cutters.setdefault(probe, {})
-    if marks not in known:
-        known[marks] = _cutter(probe, *marks)
+    marks = unused(_UNASSIGNED, 1) + unused(_RARE_LETTERS, 2)
+    known[marks] = _cutter(probe, *marks)
     return known[marks]
 
 
@@ -100,23 +110,26 @@ def _cutter(probe: Probe, separator: str, glue: str, guard: str) -> Cutter:
 
     def spelled(mark: str) -> str:
         """The mark as the vocabulary would meet it, after the added space."""
-        text, splitter = probe.normalized(mark), probe.backend.pre_tokenizer
+        text = probe.normalized(mark)
+        splitter = probe.backend.pre_tokenizer
         return text if splitter is None else "".join(x for x, _ in splitter.pre_tokenize_str(text))
 
     if adds_space(plain := cutting(), ","):
-        glued, pattern = cutting(), Regex(f"{spelled(glue)}|{spelled(guard)[1:]}")
+        glued = cutting()
+        pattern = Regex(f"{spelled(glue)}|{spelled(guard)[1:]}")
         own = [] if glued.pre_tokenizer is None else [glued.pre_tokenizer]
         removal = pre_tokenizers.Split(pattern, "removed")
         glued.pre_tokenizer = pre_tokenizers.Sequence([*own, removal])
         if not adds_space(glued, f"{glue},"):
-            return Cutter(glued, separator, glue, guard * (probe.ids("a ") == probe.ids("a")))
+            drops_last_space = probe.ids("a ") == probe.ids("a")
+            return Cutter(glued, separator, glue, guard if drops_last_space else "")
     return Cutter(plain, separator)
 
 
 def tokenize_words(probe: Probe, words: Sequence[str]) -> Ragged:
     """Each word's ids, as they would be after a space."""
     # Some tokenizers put the space there themselves, and would then have two.
-    space = " " if probe.ids("a b") == probe.ids("a") + probe.ids(" b") else ""
+    space = " " if probe.keeps_spaces else ""
     spaced = [word and space + word for word in words]
     size = _WORDS_A_TEXT if space else 1  # the tokenizer's own space may need a text's start
     groups = [spaced[first : first + size] for first in range(0, len(spaced), size)]

@@ -8,7 +8,6 @@ import regex
 from toolkit.core.errors import brief
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span
-from toolkit.core.ragged import Ragged
 from toolkit.core.words import UNSPACED, UTF16_ADVICE, from_utf16
 
 # Korean has spaces, but writes particles on to a name.
@@ -27,15 +26,10 @@ def trimmed(text: str, start: int, end: int) -> Span:
     return start, start + len(written.strip())
 
 
-def covered_chars(offsets: Ragged, texts: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """The characters of ranges of tokens, each in the text with that number."""
-    at = (offsets.bounds[texts, None] + ranges - [0, 1]).clip(0, len(offsets.values))
-    return np.vstack([offsets.values, [0, 0]])[at, [0, 1]]
-
-
 def cut_token(text: str, span: Span, covered: Span, word_edges: Collection[int] = ()) -> str:
     """A message if the span's tokens, whose characters are `covered`, hold more than it does."""
-    (start, end), (first, last) = trimmed(text, *span), trimmed(text, *covered)
+    start, end = trimmed(text, *span)
+    first, last = trimmed(text, *covered)
     if (first < start and start not in word_edges) or (last > end and end not in word_edges):
         return (
             f"{brief(text[start:end])} ({span[0]} to {span[1]}) has an edge inside a token, so it "

@@ -20,8 +20,10 @@ _MADE_BY: WeakKeyDictionary[Any, tuple[str, list[Any]]] = WeakKeyDictionary()
 _WITH_TEMPLATE: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def load_tokenizer(tokenizer: Any) -> Any:
+def load_tokenizer(tokenizer: TokenizerLike) -> PreTrainedTokenizerBase:
     """The fast tokenizer that was meant. One loaded by name is shared, so never change it."""
+    if hasattr(type(tokenizer), "backend_tokenizer"):
+        return tokenizer
     if isinstance(tokenizer, str | os.PathLike):
         name = os.fspath(tokenizer)
         # A folder that was saved again must be read again.
@@ -34,7 +36,8 @@ def load_tokenizer(tokenizer: Any) -> Any:
 
 def _of_processor(processor: Any) -> Any:
     """Its tokenizer, or a shallow copy with the processor's chat template if that is another."""
-    own, template = checked_tokenizer(processor.tokenizer), getattr(processor, "chat_template", "")
+    own = checked_tokenizer(processor.tokenizer)
+    template = getattr(processor, "chat_template", "")
     if not template or template == own.chat_template:
         return own
     # The same copy each time, since what is learned about a tokenizer is kept by its identity.
@@ -48,7 +51,7 @@ def _cached(name: str, _version: tuple[Any, ...]) -> Any:
     return fresh_tokenizer(name)
 
 
-def fresh_tokenizer(name: str) -> Any:
+def fresh_tokenizer(name: str) -> PreTrainedTokenizerBase:
     from transformers import AutoTokenizer
 
     advice = (
@@ -85,7 +88,7 @@ def quiet_hub() -> Iterator[None]:
         yield
 
 
-def checked_tokenizer(tokenizer: Any) -> Any:
+def checked_tokenizer(tokenizer: object) -> PreTrainedTokenizerBase:
     if hasattr(tokenizer, "backend_tokenizer"):
         return tokenizer
     if hasattr(tokenizer, "all_special_ids"):
@@ -99,18 +102,18 @@ def checked_tokenizer(tokenizer: Any) -> Any:
     )
 
 
-def note_code(tokenizer: Any, code: str) -> None:
+def note_code(tokenizer: PreTrainedTokenizerBase, code: str) -> None:
     """Remember the Python that makes this tokenizer, for as long as it stays as it is."""
     _MADE_BY[tokenizer] = code, _settings(tokenizer)
 
 
-def tokenizer_code(tokenizer: Any) -> str:
+def tokenizer_code(tokenizer: TokenizerLike) -> str:
     if isinstance(tokenizer, str | os.PathLike):
         return repr(os.fspath(tokenizer))
     code, settings = _MADE_BY.get(tokenizer, ("", None))
     return code if code and settings == _settings(tokenizer) else "tokenizer"
 
 
-def _settings(tokenizer: Any) -> list[Any]:
+def _settings(tokenizer: PreTrainedTokenizerBase) -> list[Any]:
     own = [getattr(tokenizer, name) for name in (*_SETTINGS, "split_special_tokens")]
     return [*own, dict(tokenizer.special_tokens_map), tokenizer.backend_tokenizer.get_vocab_size()]

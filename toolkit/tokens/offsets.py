@@ -13,13 +13,16 @@ the same; otherwise the text is refused.
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import chain
 
 import numpy as np
+from tokenizers import Encoding
 
-from toolkit.core.errors import InputError, brief
-from toolkit.core.ragged import Ragged, expand, lengths_of, running_total
-from toolkit.tokens.lookup import Characters, Tokenized
+from toolkit.algorithms import spans
+from toolkit.algorithms.ranges import as_ranges, running_total
+from toolkit.core.errors import InputError
+from toolkit.core.ragged import Ragged, bounds_of
+from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.probe import Probe
 
 CHUNK = 8192  # texts for each tokenizer call, whose own output is many times the size of the ids
@@ -30,75 +33,145 @@ _IS_CONTROL = np.array(
 
 def tokenize_ids(probe: Probe, texts: Sequence[str]) -> Ragged:
     """Each text's own tokens, where no offsets are needed."""
-    chunks = []
-    for first in range(0, len(texts) or 1, CHUNK):
-        part = texts[first : first + CHUNK]
-        encodings = probe.backend.encode_batch_fast(part, add_special_tokens=False)
-        chunks.append(Ragged.from_lists([encoding.ids for encoding in encodings]))
-    values, lengths = zip(*((chunk.values, chunk.lengths) for chunk in chunks), strict=True)
-    return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
+    if len(texts) <= CHUNK:
+        encodings = probe.backend.encode_batch_fast(texts, add_special_tokens=False)
+        return Ragged.from_lists([encoding.ids for encoding in encodings])
+    chunks = [tokenize_ids(probe, texts[at : at + CHUNK]) for at in range(0, len(texts), CHUNK)]
+    ids = np.concatenate([chunk.values for chunk in chunks])
+    return Ragged.from_lengths(ids, np.concatenate([chunk.lengths for chunk in chunks]))
 
 
 def tokenize(
-    probe: Probe, texts: Sequence[str], *, refuse: bool = True, with_words: bool = False
-) -> tuple[Tokenized, np.ndarray]:
-    """The texts' tokens, and a flag for each text whose offsets were repaired.
+    probe: Probe, texts: list[str], *, refuse: bool = True, with_words: bool = False
+) -> Tokenized:
+    """The texts' tokens with their offsets.
 
     `refuse=False` keeps offsets that are past repair, for when they only serve a picture.
     `with_words` keeps the tokenizer's own word numbers.
     """
     if not with_words and (counted := _counted(probe, texts, probe.trims_offsets)):
-        return Tokenized(probe, Characters(texts), *counted), np.zeros(len(texts), bool)
+        return Tokenized(probe, texts, *counted)
     return _reported(probe, texts, refuse, with_words)
 
 
-def _reported(
-    probe: Probe, texts: Sequence[str], refuse: bool, with_words: bool
-) -> tuple[Tokenized, np.ndarray]:
+def ids_and_offsets(probe: Probe, texts: list[str]) -> tuple[Ragged, Ragged]:
+    """Each text's own tokens and their characters, for texts that are never refused."""
+    if counted := _counted(probe, texts):
+        return counted
+    tokens = _reported(probe, texts, refuse=False, with_words=False)
+    return tokens.ids, tokens.offsets
+
+
+def as_encoded(probe: Probe, text: str, encoding: Encoding) -> Tokenized:
+    """The tokens of a call that someone else made, with any that were added, cut or padded."""
+    ids, offsets = read_encodings([encoding])
+    tokens = Tokenized(probe, [text], ids, offsets)
+    if not any(_signs(tokens)):
+        return tokens
+    own = [token for token, sequence in enumerate(encoding.sequence_ids) if sequence == 0]
+    checked = tokenize(probe, [text]).offsets.values
+    skipped = len(checked) - len(own) if probe.truncation_side == "left" else 0
+    offsets.values[own] = checked[skipped : skipped + len(own)]
+    return Tokenized(probe, [text], ids, offsets)
+
+
+def read_encodings(encodings: Sequence[Encoding]) -> tuple[Ragged, Ragged]:
+    """The ids and offsets, just as the tokenizer reports them."""
+    ids = Ragged.from_lists([encoding.ids for encoding in encodings])
+    pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+    offsets = np.fromiter(chain.from_iterable(pairs), np.int64, 2 * len(ids.values))
+    return ids, ids.like(offsets.reshape(-1, 2))
+
+
+def _counted(
+    probe: Probe, texts: Sequence[str], trims: bool = False
+) -> tuple[Ragged, Ragged] | None:
+    """Ids and offsets, if the tokens spell their texts byte for byte.
+
+    Their lengths then give the offsets, which saves a quarter of the tokenizer's time.
+    """
+    if not probe.spells_text:
+        return None
+    ids = tokenize_ids(probe, texts)
+    encoded = [text.encode() for text in texts]
+    edges = running_total(probe.byte_counts(ids.values))
+    beyond_ascii = [text for text in texts if not text.isascii()]
+    if (
+        edges[ids.bounds].tolist() != bounds_of(encoded).tolist()
+        or (not probe.byte_level and probe.unk_id in ids.values)
+        or any(probe.normalized(text) != text for text in beyond_ascii)
+    ):
+        return None
+    starts = edges[:-1]
+    ends = edges[1:]
+    if beyond_ascii:
+        begins_character = np.frombuffer(b"".join(encoded), np.uint8) & 0xC0 != 0x80
+        begun = np.cumsum(begins_character, dtype=np.int64)  # characters begun up to each byte
+        starts = begun[starts] - 1
+        ends = begun[ends - 1]
+    if trims:
+        leading, trailing = probe.outer_spaces(ids.values)
+        starts = starts + leading
+        ends = np.maximum(ends - trailing, starts)
+    return ids, ids.like(as_ranges(starts, ends)).by_row(bounds_of(texts))
+
+
+def _reported(probe: Probe, texts: list[str], refuse: bool, with_words: bool) -> Tokenized:
     """The offsets that the tokenizer reports, checked."""
     encodings = probe.backend.encode_batch(texts, add_special_tokens=False)
-    tokens = Tokenized.of(probe, texts, encodings)
-    suspect = dict(_signs(tokens, texts))
-    if suspect and probe.is_random:  # a repair must be able to get the same ids again
-        for example in suspect:
-            encodings[example] = probe.steady.encode(texts[example], add_special_tokens=False)
-        tokens = Tokenized.of(probe, texts, encodings)
+    tokens = Tokenized(probe, texts, *read_encodings(encodings))
+    if suspect := dict(_signs(tokens)):
+        if probe.is_random:  # a repair must be able to get the same ids again
+            for example in suspect:
+                encodings[example] = probe.steady.encode(texts[example], add_special_tokens=False)
+        tokens = _repaired(probe, texts, encodings, suspect, refuse)
     if with_words:
-        tokens = replace(tokens, word_ids=[encoding.word_ids for encoding in encodings])
+        tokens.word_ids = [encoding.word_ids for encoding in encodings]
+    return tokens
+
+
+def _repaired(
+    probe: Probe,
+    texts: list[str],
+    encodings: Sequence[Encoding],
+    suspect: dict[int, int],
+    refuse: bool,
+) -> Tokenized:
+    """`suspect` has a character of each example whose offsets may be wrong."""
+    ids, offsets = read_encodings(encodings)
     repaired = np.zeros(len(texts), bool)
     for example, position in suspect.items():
-        text, offsets = texts[example], tokens.offsets[example]
-        better = _repair(probe, text, tokens.ids[example], offsets)
+        text = texts[example]
+        better = _repair(probe, text, ids[example], offsets[example])
         if better is not None:
-            repaired[example] = not np.array_equal(better, offsets)
-            offsets[:] = better
+            repaired[example] = not np.array_equal(better, offsets[example])
+            offsets[example][:] = better
         elif refuse:
             raise InputError(
                 f"In example {example}, the tokenizer reports wrong offsets near character "
-                f"{position} ({brief(text[max(position - 10, 0) : position + 10])}), and they "
-                "cannot be repaired. Remove the control or unassigned characters there."
+                f"{position}, and they cannot be repaired. Remove the control or unassigned "
+                "characters there."
             )
-    return replace(tokens) if repaired.any() else tokens, repaired  # replace drops stale caches
+    tokens = Tokenized(probe, texts, ids, offsets)
+    tokens.repaired = repaired
+    return tokens
 
 
-def _signs(tokens: Tokenized, texts: Sequence[str]) -> Iterator[tuple[int, int]]:
+def _signs(tokens: Tokenized) -> Iterator[tuple[int, int]]:
     """The example and character of each sign that offsets are wrong."""
-    probe, characters = tokens.probe, tokens.characters
-    codes, solid = characters.codes, tokens.solid_tokens
-    gap_starts = np.append(0, solid.ends)
-    gap_ends = np.append(solid.starts, characters.solid_before[-1])
-    gaps = gap_starts < gap_ends
-    if gaps.any():
-        bare = np.zeros(len(codes.values), bool)
-        ranks = expand(gap_starts[gaps], gap_ends[gaps]).values
-        bare[np.flatnonzero(characters.solid)[ranks]] = True
-        for example, position in codes.where(bare):
-            if _needs_a_token(probe, texts[example][max(position - 2, 0) : position + 1]):
-                yield example, position
+    probe = tokens.probe
+    bare = spans.bare_characters(tokens.letters, tokens.joined_offsets, tokens.is_blank)
+    for example, position in tokens.locate(bare):
+        if _needs_a_token(probe, tokens.texts[example][max(position - 2, 0) : position + 1]):
+            yield example, position
 
-    unusual = _IS_CONTROL.take(codes.values, mode="clip") | (codes.values >= 0x40000)
-    for example, position in codes.where(unusual):
-        character, offsets = texts[example][position], tokens.offsets[example]
+    if tokens.joined.isascii() and tokens.joined.isprintable():
+        return
+    codes = np.frombuffer(tokens.joined.encode("utf-32-le"), np.uint32)
+    unusual = _IS_CONTROL.take(codes, mode="clip") | (codes >= 0x40000)
+    for example, position in tokens.locate(unusual.nonzero()[0]):
+        character = tokens.texts[example][position]
+        offsets = tokens.offsets[example]
         if not probe.normalized(character):
             if position in _piece_starts(probe, tokens.ids[example], offsets):
                 yield example, position
@@ -139,44 +212,9 @@ def _repair(probe: Probe, text: str, ids: np.ndarray, offsets: np.ndarray) -> np
         source = np.flatnonzero(~removed)
         shorter = "".join(text[i] for i in source.tolist())
         encoding = probe.untrimmed.encode(shorter, add_special_tokens=False)
-        again = Tokenized.of(probe, [shorter], [encoding])
-        if encoding.ids == ids.tolist() and not any(_signs(again, [shorter])):
-            start, end = again.offsets.values.T
-            start, end = np.append(source, len(text))[start], np.append(0, source + 1)[end]
-            return np.stack([start, np.maximum(start, end)], axis=1)
+        again = Tokenized(probe, [shorter], *read_encodings([encoding]))
+        if encoding.ids == ids.tolist() and not any(_signs(again)):
+            starts = np.append(source, len(text))[again.offsets.values[:, 0]]
+            ends = np.append(0, source + 1)[again.offsets.values[:, 1]]
+            return as_ranges(starts, np.maximum(starts, ends))
     return None
-
-
-def ids_and_offsets(probe: Probe, texts: Sequence[str]) -> tuple[Ragged, Ragged]:
-    """Each text's own tokens and their characters, for texts that are never refused."""
-    if counted := _counted(probe, texts):
-        return counted
-    tokens, _ = _reported(probe, texts, refuse=False, with_words=False)
-    return tokens.ids, tokens.offsets
-
-
-def _counted(
-    probe: Probe, texts: Sequence[str], trims: bool = False
-) -> tuple[Ragged, Ragged] | None:
-    """Ids and offsets, if the tokens spell their texts byte for byte.
-
-    Their lengths then give the offsets, which saves a quarter of the tokenizer's time.
-    """
-    if probe.is_random or probe.byte_counts(np.array(probe.ids("a b"), np.int64)).sum() != 3:
-        return None
-    ids, encoded = tokenize_ids(probe, texts), [text.encode() for text in texts]
-    edges = running_total(probe.byte_counts(ids.values))
-    if (
-        not np.array_equal(edges[ids.bounds], running_total(lengths_of(encoded)))
-        or (not probe.byte_level and probe.unk_id in ids.values)
-        or any(probe.normalized(text) != text for text in texts if not text.isascii())
-    ):
-        return None
-    starts_character = np.frombuffer(b"".join(encoded), np.uint8) & 0xC0 != 0x80
-    begun = np.cumsum(starts_character, dtype=np.int64)  # characters begun up to each byte
-    before = np.repeat(running_total(lengths_of(texts))[:-1], ids.lengths)
-    start, end = begun[edges[:-1]] - 1 - before, begun[edges[1:] - 1] - before
-    if trims:
-        leading, trailing = probe.outer_spaces(ids.values)
-        start, end = start + leading, np.maximum(end - trailing, start + leading)
-    return ids, ids.like(np.stack([start, end], axis=1))

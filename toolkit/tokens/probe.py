@@ -10,21 +10,32 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
+from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, normalizers
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.tokens.pieces import BYTE_OF, piece_bytes, readable
 
 _PARTS = ("normalizer", "pre_tokenizer", "post_processor")
 _SAMPLING = ("dropout", "alpha")  # of BPE and of Unigram
+_SETTINGS = attrgetter(
+    "padding_side",
+    "truncation_side",
+    "model_max_length",
+    "split_special_tokens",
+    "name_or_path",
+    "special_tokens_map",
+    "all_special_tokens",
+)
 _NO_REAL_LIMIT = 10**9  # transformers reports 1e30 when a tokenizer states none
 _probes: WeakKeyDictionary[Any, tuple[Any, "Probe"]] = WeakKeyDictionary()
 
 
-def probe_of(tokenizer: Any) -> "Probe":
+def probe_of(tokenizer: PreTrainedTokenizerBase) -> "Probe":
     state = _state(tokenizer)
     known = _probes.get(tokenizer)
     if known is None or known[0] != state:
@@ -32,22 +43,28 @@ def probe_of(tokenizer: Any) -> "Probe":
     return known[1]
 
 
-def _state(tokenizer: Any) -> tuple[Any, ...]:
+def _state(tokenizer: PreTrainedTokenizerBase) -> tuple[object, ...]:
+    """All that a user may have changed. Every call of a transform pays for this."""
     backend = tokenizer.backend_tokenizer
-    settings = ("padding_side", "truncation_side", "model_max_length", "split_special_tokens")
     return (
         id(backend),
-        backend.get_vocab_size(with_added_tokens=False),
-        {i: repr(token) for i, token in backend.get_added_tokens_decoder().items()},
+        backend.get_vocab_size(False),
+        backend.get_added_tokens_decoder(),
         _samples(backend),
-        [_description(getattr(backend, part)) for part in _PARTS],
-        [getattr(tokenizer, name) for name in (*settings, "name_or_path")],
-        tokenizer.special_tokens_map,
-        tokenizer.all_special_tokens,
+        _description(backend.normalizer),
+        _description(backend.pre_tokenizer),
+        _description(backend.post_processor),
+        _SETTINGS(tokenizer),
     )
 
 
-def _description(part: Any) -> Any:
+def _description(part: Any) -> object:
+    if part is None:
+        return None
+    # SentencePiece's table takes five times as long to spell out as a sentence takes to tokenize.
+    # It cannot be edited, and the sample tells apart each table that SentencePiece can compile.
+    if isinstance(part, normalizers.Precompiled):
+        return part.normalize_str("A\x02ﬁ\u200b")
     try:
         return part.__getstate__()
     except Exception:  # a part written in Python cannot describe itself, so never trust the copy
@@ -55,7 +72,8 @@ def _description(part: Any) -> Any:
 
 
 def _samples(backend: Tokenizer) -> bool:
-    return any(getattr(backend.model, name, None) for name in _SAMPLING)
+    model = backend.model
+    return bool(getattr(model, "dropout", None) or getattr(model, "alpha", None))
 
 
 def _copy(backend: Tokenizer) -> Tokenizer:
@@ -86,7 +104,7 @@ class PairFrame:
 class Probe:
     """A snapshot of one tokenizer. `prefix` and `suffix` are the ids that it adds to a text."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         original = tokenizer.backend_tokenizer
         self.backend = _copy(original)
         self.splits_special_tokens = bool(tokenizer.split_special_tokens)
@@ -133,7 +151,8 @@ class Probe:
         """The tokenizer without dropout or sampling, for questions that need one answer."""
         if not self.is_random:
             return self.backend
-        copy, model = _copy(self.backend), deepcopy(self.backend.model)
+        copy = _copy(self.backend)
+        model = deepcopy(self.backend.model)
         for name in _SAMPLING:
             if hasattr(model, name):
                 setattr(model, name, None)
@@ -145,9 +164,11 @@ class Probe:
         words = chain("a", (self.pieces([number])[0] for number in range(self.size)))
         word = next(word for word in words if self.ids(word))  # a vocabulary may lack "a"
         sample = self.steady.encode(word, word)
-        texts, types = sample.sequence_ids, sample.type_ids
+        texts = sample.sequence_ids
+        types = sample.type_ids
         added = [text is None for text in texts]
-        first, second = texts.index(0), texts.index(1)
+        first = texts.index(0)
+        second = texts.index(1)
         edges = sum(added[:first]), sum(added[:second])
         ids, added_types = (tuple(compress(x, added)) for x in (sample.ids, types))
         return PairFrame(ids, added_types, edges, (types[first], types[second]))
@@ -187,9 +208,9 @@ class Probe:
         return pieces
 
     def _bytes(self, ids: Sequence[int]) -> list[bytes]:
+        distinct = list(set(ids))
         spelled = {
             i: piece.encode() if i in self.added_ids else piece_bytes(piece, self.byte_level)
-            for distinct in [list(set(ids))]
             for i, piece in zip(distinct, self.pieces(distinct), strict=True)
         }
         return [spelled[i] for i in ids]
@@ -211,13 +232,15 @@ class Probe:
 
     def _each(self, name: str, ids: np.ndarray, measure: Callable[[bytes], int]) -> np.ndarray:
         """A number for each token. Each id is measured once, and kept in the table of that name."""
-        table = self._tables.get(name, np.zeros(0, np.int16))
-        if (missing := int(ids.max(initial=0)) + 1 - len(table)) > 0:
-            table = np.pad(table, (0, missing), constant_values=-1)
-        if (values := table[ids]).min(initial=0) < 0:
+        try:
+            values = self._tables[name][ids]
+        except (KeyError, IndexError):
+            self._tables[name] = np.full(max(self.size, ids.max(initial=0) + 1), -1, np.int16)
+            values = self._tables[name][ids]
+        if np.count_nonzero(values < 0):
             new = np.unique(ids[values < 0])
-            table[new] = list(map(measure, self._bytes(new.tolist())))
-            self._tables[name], values = table, table[ids]
+            self._tables[name][new] = list(map(measure, self._bytes(new.tolist())))
+            values = self._tables[name][ids]
         return values
 
     @cached_property
@@ -225,6 +248,16 @@ class Probe:
         """Bytes that a byte-level vocabulary lacks, and drops from the text."""
         spelled = BYTE_OF.items() if self.byte_level else ()
         return frozenset(byte for piece, byte in spelled if self.backend.token_to_id(piece) is None)
+
+    @cached_property
+    def spells_text(self) -> bool:
+        """Whether a plain text's tokens spell it byte for byte, and are the same each time."""
+        return not self.is_random and self.byte_counts(np.array(self.ids("a b"), int)).sum() == 3
+
+    @cached_property
+    def keeps_spaces(self) -> bool:
+        """Whether a word after a space has the tokens that the space and the word have alone."""
+        return self.ids("a b") == self.ids("a") + self.ids(" b")
 
     @cached_property
     def trims_offsets(self) -> bool:
@@ -243,7 +276,10 @@ class NoTokenizer(Probe):
     """Stands in where a batch comes without its tokenizer. Tokens are shown by their ids."""
 
     def __init__(self) -> None:
-        self.name, self.pad_id, self.special_ids, self.size = "no tokenizer", None, [], 0
+        self.name = "no tokenizer"
+        self.pad_id = None
+        self.special_ids = []
+        self.size = 0
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from toolkit.algorithms import tags
 from toolkit.core.errors import brief, counted, legible
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span, place_of
@@ -13,6 +14,10 @@ from toolkit.tokens.probe import Probe
 
 Expected = Callable[[int, int, Span], bool]
 _CUTS = {"no_trained_tokens": "Truncation cut off every answer. Raise max_length."}
+_TAG_FAULTS = {
+    "unopened": "continues an entity that nothing has opened",
+    "unclosed": "leaves its entity open",
+}
 _SPLIT_THEM = "If it is meant as plain text, load the tokenizer with split_special_tokens=True."
 
 
@@ -133,3 +138,21 @@ def _truncations(
         )
         place = place_of(example, (lost[0, 0], lost[-1, 1]))
         yield Finding(kind, "warning", message, place, cause=_CUTS.get(kind, ""))
+
+
+def tag_findings(
+    words: Sequence[str],
+    labels: Sequence[tags.Label],
+    strictness: int,
+    locate: Callable[[int], Place],
+) -> Iterator[Finding]:
+    """The tags of one sentence that its scheme forbids. `locate` gives a word's place."""
+    tagged = [word for word, label in enumerate(labels) if isinstance(label, str)]
+    for position, fault in tags.illegal_tags([labels[word] for word in tagged], strictness):
+        word = tagged[position]
+        cause = (
+            f"has the tag {labels[word]!r}, which {_TAG_FAULTS[fault]}. Other tags here follow a "
+            "scheme that forbids that, so it marks no entity. Correct it."
+        )
+        message = f"Word {word}, {brief(words[word])}, {cause}"
+        yield Finding("illegal_tags", "warning", message, locate(word), cause=f"A word {cause}")

@@ -1,46 +1,51 @@
-"""Word-to-subword alignment: which tokens each word became, and where its label goes.
+"""`align_words`: which tokens each word became, and where its label goes.
 
-Words are joined into a text and tokenized once, so the model gets the tokens that it would get
-from running text. `sentences` reads the input, and `word_tokens` gives each token to a word.
+Words are joined into a text and tokenized once, so the model gets the tokens that it would get from
+running text. The algorithm is in `algorithms.alignment`, and the story in `stories.align_words`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from toolkit.algorithms import alignment, tags
+from toolkit.algorithms.ranges import NONE, as_ranges
+from toolkit.algorithms.tags import Entity
 from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, check_choice
 from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place, place_of
-from toolkit.core.ragged import Ragged
-from toolkit.core.tags import LOOSE, Entity, SubwordTags, are_tags, entities_in, strictness_of
+from toolkit.core.places import unit_ranges
+from toolkit.core.ragged import ByRow, Ragged
+from toolkit.core.stored_columns import stored_column
 from toolkit.core.types import Side, Spans, Texts, Windows
 from toolkit.masks.feed import Feed
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
-from toolkit.tokens.batch import Column, Words
+from toolkit.tokens import windows
+from toolkit.tokens.batch import Column, TokenBatch, Words
+from toolkit.tokens.layout import Layout
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.probe import probe_of
-from toolkit.tokens.token_findings import token_findings
-from toolkit.transforms import windows
+from toolkit.tokens.offsets import tokenize
+from toolkit.tokens.probe import Probe, probe_of
+from toolkit.transforms.inputs.sentences import Labels, Rows, read_labels, read_sentences
+from toolkit.transforms.pooling import Pooling, pool
 from toolkit.transforms.result import NEEDS_LABEL_NAMES
-from toolkit.transforms.sentences import (
-    label_ids,
-    misplaced_words,
-    pairs_as_words,
-    read_sentences,
-    tag_findings,
+from toolkit.transforms.stories import align_words as story
+from toolkit.transforms.tagged import (
+    Reading,
+    Tagged,
+    in_characters,
+    predicted_entities,
+    predicted_ids,
 )
-from toolkit.transforms.tagged import PredictedWords, Tagged, in_characters, predicted_ids
-from toolkit.transforms.word_tokens import Claims, Pooling, alignment_steps, in_windows, pool
 
 Subwords = Literal["first", "last", "all"]
 
@@ -100,55 +105,80 @@ def align_words(
         overlap: how many tokens neighbouring windows share.
     """
     probe = probe_of(tokenizer)
-    read = read_sentences(sentences, space_after, text, word_spans, labels, label_names)
-    suffix = None
-    if start_stop and not probe.prefix + probe.suffix:
-        if probe.eos_id is None:
-            raise InputError(
-                "start_stop=True needs a token to stand for the start and the stop, and this "
-                "tokenizer adds none and has no end-of-text token. Set tokenizer.eos_token."
-            )
-        suffix = (probe.eos_id,)
-    tokens, batch = windows.uncut_batch(
-        probe, read.texts, overlap, padding_side, max_length, overflow, suffix
-    )
-    words = Words(read.words, read.spans, tokens.tokens_of(read.spans))
-    layout = batch.layout
+    examples = cast(list[Example], sentences)
+    read = read_sentences(examples, *cast(list[Rows], [space_after, text, word_spans]))
+    word_labels, names = read_labels(examples, read, cast(Rows, labels), label_names)
+
+    found = tokenize(probe, read.texts)
+    words = Words(read.words, read.spans, found.tokens_of(read.spans))
+    suffix = stand_in_suffix(probe) if start_stop else None
+    layout = windows.lay_out_whole(found, overlap, padding_side, max_length, overflow, suffix)
     uncut = replace(layout, limit=None) if overflow == "window" else layout
-    batch = replace(batch, words=words, layout=uncut)
-    claims = Claims(batch)
-    claimed, owners = claims.of("all")
-    columns = {"word_ids": claims.column(claimed, words.tokens.positions[owners])}
-    if read.labels is not None:  # as they were given, since ids without names must not be guessed
-        claimed, owners = claims.of("first")
-        columns["labels"] = claims.column(claimed, read.labels.values[owners])
+    tokens = TokenBatch.of_tokenized(found, uncut, words)
+
+    tokens.columns["word_ids"] = _on_tokens(tokens, words.tokens.positions, "all")
+    if word_labels is not None and word_labels.ids is not None:
+        tokens.columns["labels"] = _on_tokens(tokens, word_labels.ids.values, "first")
+    elif word_labels is not None:  # they stay names, since their ids must not be guessed
+        given = np.array([*chain(*word_labels.given)], object)
+        tokens.columns["labels"] = _on_tokens(tokens, given, "first")
     result = Alignment(
         tokenizer=tokenizer,
-        tokens=replace(batch, columns=columns),
-        label_names=read.label_names,
-        _labels=read.labels,
+        tokens=tokens,
+        label_names=names,
+        _labels=word_labels,
         _start_stop=bool(start_stop),
         _has_own_names=label_names is not None,
         _has_own_spans=read.has_own_spans,
-        _first_words=np.zeros(len(batch), np.int64),
     )
-    if overflow != "window":
-        return result
-    rows, firsts = in_windows(replace(result.tokens, layout=layout), result._entities, overlap)
-    own_labels = read.labels and rows.word_columns.like(read.labels.values)
-    return replace(result, tokens=rows, _labels=own_labels, _first_words=firsts)
+    return result._in_windows(layout, overlap) if overflow == "window" else result
+
+
+def stand_in_suffix(probe: Probe) -> tuple[int, ...] | None:
+    """The end-of-text token, as the start and the stop of a tokenizer that adds no token."""
+    if probe.prefix or probe.suffix:
+        return None
+    if probe.eos_id is None:
+        raise InputError(
+            "start_stop=True needs a token to stand for the start and the stop, and this "
+            "tokenizer adds none and has no end-of-text token. Set tokenizer.eos_token."
+        )
+    return (probe.eos_id,)
+
+
+def _on_tokens(tokens: TokenBatch, values: np.ndarray, how: str) -> Column:
+    """Each word's value on its "first" token, its "last", or "all" of them."""
+    ids = tokens.own_ids
+    owners = alignment.word_ids(tokens.kept_word_tokens(), len(ids.values), how)
+    return Column(ids.like(alignment.token_labels(values, owners)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Cut(ByRow):
+    """How windows were cut from whole sentences. A word's tokens may lie in several rows.
+
+    Attributes:
+        whole: the sentences before the cut, which all rows share.
+        sources: the number that each token of a row has in `whole`, or -1 if it is context.
+        word_tokens: for each row's words, their ranges of the tokens of `whole`.
+        first_words: the number that each row's first word has in its sentence.
+    """
+
+    whole: "Alignment"
+    sources: Ragged
+    word_tokens: Ragged
+    first_words: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Alignment(Tagged):
     """Sentences with each word's run of tokens. -100 marks no word, or no token."""
 
-    _labels: Ragged | None  # for each row's words, as they were given
+    _labels: Labels | None
     _start_stop: bool
-    _has_own_names: bool  # and not only those that its examples brought
+    _has_own_names: bool  # by the argument, and not only from its examples
     _has_own_spans: bool
-    _first_words: np.ndarray  # the number that each row's first word has in its example
-    _least_strictness: int = LOOSE
+    _cut: _Cut | None = None
 
     @property
     def words(self) -> list[list[str]]:
@@ -163,12 +193,12 @@ class Alignment(Tagged):
     @cached_property
     def first_subword(self) -> torch.Tensor:
         """B×W: each word's first token. B×(W+2) with `start_stop`."""
-        return self._tensor_(self._edges(0).padded(NONE))
+        return self._tensor_(self._edges("first").padded(NONE))
 
     @cached_property
     def last_subword(self) -> torch.Tensor:
         """B×W: each word's last token. B×(W+2) with `start_stop`."""
-        return self._tensor_(self._edges(1).padded(NONE))
+        return self._tensor_(self._edges("last").padded(NONE))
 
     def token_labels(self, how: Subwords = "first") -> torch.Tensor:
         """B×T label ids.
@@ -178,10 +208,9 @@ class Alignment(Tagged):
                 B- continues as I-, and S- becomes B-, I-, E-. That needs `label_names`.
         """
         check_choice("how", how, ("first", "last", "all"))
-        self._check_has_labels()
-        if (column := self._label_column(how)) is None:
+        if self._checked_labels().ids is None:
             raise InputError(NEEDS_LABEL_NAMES)
-        return self._tensor_(column)
+        return self._tensor_(self._label_column(how))
 
     def word_labels(self, predictions: ArrayLike, how: Subwords = "first") -> list[list[Any]]:
         """The label of each word of each example: names if `label_names` were given, else ids.
@@ -194,70 +223,28 @@ class Alignment(Tagged):
         """
         check_choice("how", how, ("first", "last", "all"))
         names = self.label_names if self._has_own_names else None
-        first, last = self._predicted_ends(predictions, names)
+        first, last = self._predicted_edges(predictions, names)
         ids = (last if how == "last" else first).tolist()
         if how == "all" and self.label_names:
-            ids = list(map(SubwordTags(self.label_names).of_word, ids, last.tolist()))
+            ids = tags.word_tags(ids, last.tolist(), self.label_names)
         labels = ids if names is None else [None if n == NONE else names[n] for n in ids]
         return [labels[words] for words in self._example_words]
 
-    def _predicted_ends(self, predictions: Any, names: tuple[str, ...] | None) -> np.ndarray:
-        """The label ids on the words' first subwords, and on their last; -100 if there is none."""
-        words = self.tokens.word_columns
-        ends, kept = np.full((len(words.values), 2), NONE), words.values[:, 1] > 0
-        cells = np.repeat(words.rows[kept], 2), (words.values[kept] - [0, 1]).ravel()
-        ids = predicted_ids(predictions, self.tokens.layout.shape, names, cells)
-        ends[kept] = ids[cells].reshape(-1, 2)
-        return ends.T
-
-    def _predicted_words_(self, predictions: Any, how: str) -> Iterator[PredictedWords]:
-        if not are_tags(self.label_names or ()):
+    def entities(self, predictions: ArrayLike, how: Reading = "auto") -> list[list[Entity]]:
+        check_choice("how", how, ("auto", "first", "all"))
+        names = self.label_names or ()
+        if not tags.are_tags(names):
             raise InputError("Entities need label_names= that are tags, such as 'O' and 'B-PER'.")
-        first, last = self._predicted_ends(predictions, self.label_names)
-        if self._labels is not None:  # a word that the loss skips is skipped here
-            first[self._labels.values == NONE] = NONE
-        return ((first[x], last[x], self._words.chars.values[x]) for x in self._example_words)
-
-    def _gold_(self) -> list[list[Entity]]:
-        self._check_has_labels()
-        examples = zip(self._entities, self._example_words, self._example_rows_, strict=True)
+        first, last = self._predicted_edges(predictions, names)
+        if self._labels is not None and self._labels.ids is not None:
+            first[self._labels.ids.values == NONE] = NONE  # the loss skips such a word too
+        if how == "first":
+            last = first
+        chars = self._words.chars.values
         return [
-            in_characters(found, self._words.chars.values[words], self.texts[rows[0]])
-            for found, words, rows in examples
+            predicted_entities(text, chars[own], first[own], last[own], names, self._strictness)
+            for text, own in zip(self._example_texts, self._example_words, strict=True)
         ]
-
-    def _check_has_labels(self) -> None:
-        if self._labels is None:
-            raise InputError("These sentences have no labels. Pass labels= to align_words.")
-
-    @cached_property
-    def _example_words(self) -> list[slice]:
-        """Each example's words among those of all rows, since an entity may cross a cut."""
-        bounds = self._words.chars.bounds.tolist()
-        return [slice(bounds[rows.start], bounds[rows.stop]) for rows in self._example_rows_]
-
-    @cached_property
-    def _tags(self) -> list[list[Any]]:
-        """Each example's labels by name; none unless they mark entities."""
-        labels = [] if self._labels is None else self._labels.values.tolist()
-        named = dict(enumerate(self.label_names or ()))
-        tags = [named.get(x, x) for x in labels] if are_tags(self.label_names or {*labels}) else []
-        return [tags[words] for words in self._example_words]
-
-    @cached_property
-    def _strictness_(self) -> int:
-        """With no gold entity to tell IOB1 by, names with a B- are read as BIO."""
-        names, has_entities = self.label_names or (), {*chain(*self._tags)} - {"O", NONE}
-        rows = self._tags if has_entities else [[name] for name in names]
-        return max(self._least_strictness, strictness_of(rows, names))
-
-    @property
-    def _entities(self) -> list[list[Entity]]:
-        """Each example's gold entities, which count its words."""
-        return [entities_in(tags, self._strictness_) for tags in self._tags]
-
-    def _in_corpus_(self, strictness: int) -> Self:
-        return replace(self, _least_strictness=strictness)
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """B×W×D word vectors, placed as in `first_subword`. A word with no token gets zeros.
@@ -266,111 +253,210 @@ class Alignment(Tagged):
             hidden: a model's B×T×D states.
             how: take each word's "first" subword, its "last", or their "mean".
         """
-        first, last = (self._edges(edge).padded(NONE) for edge in (0, 1))
-        row_start = np.arange(len(self))[:, None, None] * self.tokens.layout.width
-        ranges = (np.stack([first, last + 1], axis=2) + row_start) * (first >= 0)[..., None]
-        vectors = pool(hidden, self.tokens.layout.shape, ranges.reshape(-1, 2), None, how)
-        return vectors.view(*first.shape, vectors.shape[1])
+        layout = self.tokens.layout
+        ranges, cells = self._word_cells()
+        if self._start_stop:  # each of them counts as one more token
+            outer = self._outer_columns() + np.arange(len(self))[:, None] * layout.width
+            ranges = _between(ranges, unit_ranges(len(cells) + np.arange(outer.size)))
+            cells = np.append(cells, outer)
+        table = ranges.padded(0)
+        vectors = pool(hidden, layout.shape, table.reshape(-1, 2), cells, how)
+        return vectors.view(*table.shape[:2], vectors.shape[1])
 
-    def _feed_(self) -> Feed:
-        labels = self._label_column("first")
-        return replace(super()._feed_(), labels=labels, label_names=self.label_names)
-
-    def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
-        rows = super().to_dict(check=check)
-        for name, edges in ("first_subword", self._edges(0)), ("last_subword", self._edges(1)):
-            unpadded = edges.values - self.tokens.layout.begin[edges.rows] * (edges.values != NONE)
-            rows[name] = edges.like(unpadded).tolist()
+    def _rows_(self) -> dict[str, list[Any]]:
+        rows = super()._rows_()
+        for how in "first", "last":
+            edges = self._edges(how)
+            unpadded = edges.values - self.tokens.layout.begin[edges.rows]
+            unpadded[edges.values == NONE] = NONE
+            rows[f"{how}_subword"] = stored_column(edges.like(unpadded))
         return rows
 
     @property
     def _words(self) -> Words:
-        return self._claims.words
+        assert self.tokens.words is not None
+        return self.tokens.words
+
+    def _checked_labels(self) -> Labels:
+        if self._labels is None:
+            raise InputError("These sentences have no labels. Pass labels= to align_words.")
+        return self._labels
+
+    def _edges(self, how: str) -> Ragged:
+        """Each word's "first" or "last" column, between the start and the stop if it has those."""
+        columns = self.tokens.word_columns
+        edges = columns.like(alignment.edge_subwords(columns.values, how))
+        return _between(edges, self._outer_columns().ravel()) if self._start_stop else edges
+
+    def _outer_columns(self) -> np.ndarray:
+        """B×2: the columns of each row's start and stop."""
+        layout = self.tokens.layout
+        end = layout.begin + layout.lengths
+        added = len(layout.prefix), len(layout.suffix)
+        return as_ranges(*alignment.start_and_stop(layout.begin, end, *added))
+
+    def _label_column(self, how: str) -> Column:
+        if how == "first":
+            return self.tokens.columns["labels"]
+        if self._cut is not None:
+            sources = self._cut.sources
+            labels = self._cut.whole._label_column(how).flat[sources.values]
+            return Column(sources.like(np.where(sources.values < 0, NONE, labels)))
+        return self._last_labels if how == "last" else self._all_labels
 
     @cached_property
-    def _claims(self) -> Claims:
-        return Claims(self.tokens)
+    def _last_labels(self) -> Column:
+        assert self._labels is not None and self._labels.ids is not None
+        return _on_tokens(self.tokens, self._labels.ids.values, "last")
 
-    def _edges(self, last: int) -> Ragged:
-        """Each word's first or last column, between the start and the stop if those are wanted."""
-        words, layout = self.tokens.word_columns, self.tokens.layout
-        edges = np.where(words.values[:, 1] > 0, words.values[:, last] - last, NONE)
-        if not self._start_stop:
-            return words.like(edges)
-        start = layout.text_begin - 1 if layout.prefix else layout.begin + layout.lengths - 1
-        stop = layout.text_begin + layout.kept if layout.suffix else layout.begin
-        at = np.stack([words.bounds[:-1], words.bounds[1:]], axis=1).ravel()
-        edges = np.insert(edges, at, np.stack([start, stop], axis=1).ravel())
-        return Ragged.from_lengths(edges, words.lengths + 2)
+    @cached_property
+    def _all_labels(self) -> Column:
+        assert self._labels is not None and self._labels.ids is not None
+        ids = self._labels.ids.values
+        if self.label_names is None:
+            return _on_tokens(self.tokens, ids, "all")
+        ranges = self.tokens.kept_word_tokens()
+        owners = alignment.word_ids(ranges, len(self.tokens.own_ids.values))
+        labels = tags.subword_tags(ids, ranges, owners, self.label_names)
+        if len(lacking := np.flatnonzero(labels == tags.MISSING)):
+            word = owners[lacking[0]]
+            name = self.label_names[ids[word]]
+            raise InputError(story.lacking_tag(name, lacking[0], *ranges[word]))
+        return Column(self.tokens.own_ids.like(labels))
 
-    def _label_column(self, how: str) -> Column | None:
-        """None without labels, or without the names that would give their ids."""
-        if (
-            self._labels is None
-            or (ids := label_ids(self._labels.values.tolist(), self.label_names)) is None
-        ):
-            return None
-        tokens, words = self._claims.of(how)
-        ids = ids[words]
-        if how == "all" and self.label_names is not None:
-            start, end = self._claims.ranges[words].T
-            subwords = ids.tolist(), (tokens == start).tolist(), (tokens == end - 1).tolist()
-            ids = np.fromiter(map(cache(SubwordTags(self.label_names).on_subword), *subwords), int)
-        return self._claims.column(tokens, ids)
+    def _word_cells(self) -> tuple[Ragged, np.ndarray]:
+        """Each word's range of tokens, and each token's cell in the flattened batch, or -1."""
+        cells = self.tokens.layout.cells()
+        if self._cut is None:
+            return self._words.tokens.like(self.tokens.kept_word_tokens()), cells
+        sources = self._cut.sources.values
+        owned_cells = np.full(len(self._cut.whole.tokens.own_ids.values), -1)
+        owned_cells[sources[sources >= 0]] = cells[sources >= 0]
+        return self._cut.word_tokens, owned_cells
+
+    def _predicted_edges(self, predictions: ArrayLike, names: Sequence[str] | None) -> np.ndarray:
+        """The label ids on the words' first subwords, and on their last; -100 if there is none."""
+        ranges, cells = self._word_cells()
+        edges = [alignment.edge_subwords(ranges.values, how) for how in ("first", "last")]
+        edge_cells = np.append(cells, -1)[np.column_stack(edges).clip(-1)]
+        return predicted_ids(predictions, self.tokens.layout.shape, names, edge_cells).T
+
+    def _in_windows(self, layout: Layout, overlap: int) -> Self:
+        """The same sentences in rows that fit `layout`. A word goes where its first token does."""
+        words = self._words
+        ranges = self.tokens.kept_word_tokens()
+        firsts = np.maximum.accumulate(ranges[:, 0])  # an erased word stays with the one before
+        # A word begins where the one before ends, so a lone ▁ is cut off with the word after it.
+        begins_word = np.zeros(len(self.tokens.own_ids.values) + 1, bool)
+        begins_word[np.append(0, np.maximum.accumulate(ranges[:, 1]))] = True
+        entities = [
+            (firsts[own][first], ranges[own][first:end, 1].max())
+            for own, found in zip(self._example_words, self._entities(), strict=True)
+            for first, end, _ in found
+        ]
+        entity_tokens = np.array(entities, np.int64).reshape(-1, 2)
+        whole = replace(self.tokens, layout=layout)
+        cuts = windows.Windows(whole, begins_word[:-1], entity_tokens, overlap)
+
+        rows = cuts.owned(words.tokens.like(firsts))
+
+        def by_row(each_word: list[list[Any]]) -> list[list[Any]]:
+            return rows.like(np.array([*chain(*each_word)], object)).tolist()
+
+        own = (ranges - cuts.starts[rows.rows, None]).clip(0, cuts.sources.lengths[rows.rows, None])
+        own[ranges[:, 0] == ranges[:, 1]] = 0
+        in_rows = Words(by_row(words.texts), rows.like(words.chars.values), rows.like(own))
+        labels = self._labels
+        if labels is not None:
+            ids = None if labels.ids is None else rows.like(labels.ids.values)
+            labels = Labels(by_row(labels.given), ids)
+        sources = cuts.sources.like(np.where(cuts.is_context, -1, cuts.sources.values))
+        first_words = rows.bounds[:-1] - words.tokens.bounds[cuts.examples]
+        cut = _Cut(self, sources, rows.like(ranges), first_words)
+        return replace(self, tokens=replace(cuts.batch(), words=in_rows), _labels=labels, _cut=cut)
+
+    @cached_property
+    def _example_words(self) -> list[slice]:
+        """Each example's words among those of all rows, since an entity may cross a cut."""
+        bounds = self._words.chars.bounds.tolist()
+        return [slice(bounds[rows.start], bounds[rows.stop]) for rows in self.tokens.example_rows]
+
+    @property
+    def _example_texts(self) -> list[str]:
+        return [self.texts[rows.start] for rows in self.tokens.example_rows]
+
+    @property
+    def _first_words(self) -> np.ndarray:
+        return np.zeros(len(self), np.int64) if self._cut is None else self._cut.first_words
+
+    @cached_property
+    def _tags(self) -> list[list[Any]]:
+        """Each example's labels by name; none unless they mark entities."""
+        labels = [] if self._labels is None else [*chain(*self._labels.given)]
+        if not tags.are_tags(self.label_names or set(labels)):
+            labels = []
+        names = dict(enumerate(self.label_names or ()))
+        named = list(map(names.get, labels, labels))
+        return [named[words] for words in self._example_words]
+
+    @cached_property
+    def _strictness(self) -> int:
+        """With no gold entity to tell IOB1 by, names with a B- are read as BIO."""
+        names = self.label_names or ()
+        has_entities = {*chain(*self._tags)} - {"O", NONE}
+        rows = self._tags if has_entities else [[name] for name in names]
+        return tags.strictness_of(rows, names)
+
+    def _entities(self) -> list[list[Entity]]:
+        """Each example's gold entities, as ranges of its words."""
+        return [tags.entities_in(row, self._strictness) for row in self._tags]
+
+    def _gold_(self) -> list[list[Entity]]:
+        self._checked_labels()
+        examples = zip(self._entities(), self._example_words, self._example_texts, strict=True)
+        chars = self._words.chars.values
+        return [in_characters(found, chars[words], text) for found, words, text in examples]
+
+    def _feed_(self) -> Feed:
+        has_ids = self._labels is not None and self._labels.ids is not None
+        labels = self.tokens.columns["labels"] if has_ids else None
+        return Feed(self.tokens, labels=labels, label_names=self.label_names)
+
+    @property
+    def _story(self) -> story.Story:
+        labels = None if self._labels is None else self._labels.given
+        return story.Story(self.tokens, self._words, labels, self.label_names, self._first_words)
 
     def _find_(self) -> Iterable[Finding]:
-        yield from token_findings(
-            self.tokens,
-            expected=partial(windows.is_context, self.tokens),
-            also_lost=partial(self._claims.cut_off, self._labels),
-        )
-        yield from self._claims.findings(self._labels, self._first_words)
-        yield from pairs_as_words(self.words if self._labels is None else ())
-        words = [*chain(*self.words)]
-        for rows, own, tags in zip(
-            self._example_rows_, self._example_words, self._tags, strict=True
-        ):
-            locate = partial(self._word_place, own.start)
-            if tags.count("O") < len(tags):
-                yield from tag_findings(words[own], tags, self._strictness_, locate)
-            if self._has_own_spans:
-                spans = self._words.chars.values[own].tolist()
-                yield from misplaced_words(self.texts[rows[0]], words[own], spans, locate)
-
-    def _word_place(self, first: int, word: int) -> Place:
-        """Where a word lies, in the example that begins with that word of the batch."""
-        chars, columns, at = self._words.chars, self.tokens.word_columns, first + word
-        number = (chars.positions[at], chars.positions[at] + 1)
-        return place_of(int(chars.rows[at]), chars.values[at], columns.values[at], number)
+        told = self._story
+        yield from told.findings()
+        if self._cut is not None:
+            yield from told.cut_words(self._cut.word_tokens.values)
+        for words, row in zip(self._example_words, self._tags, strict=True):
+            if row.count("O") < len(row):
+                yield from told.illegal_tags(words.start, row, self._strictness)
+        if self._has_own_spans:
+            for words, text in zip(self._example_words, self._example_texts, strict=True):
+                yield from told.misplaced_words(words, text)
 
     def _story_(self, example: int) -> list[Step]:
-        labels = None if self._labels is None else self._labels[example].tolist()
-        return alignment_steps(self.tokens, example, labels, self.label_names)
+        return self._story.steps(example)
 
     def _table_(self) -> Mapping[str, Any]:
-        """One row for each word."""
-        words, ids = self.tokens.word_columns, self.tokens.ids.tolist()
-        labels, chars = [self.tokens.probe.labels(row) for row in ids], self._words.chars
-        unpadded = (words.values - self.tokens.layout.begin[words.rows, None]).clip(0)
-        runs = list(zip(words.rows.tolist(), unpadded.tolist(), strict=True))
-        first, end = words.values.T
-        return {
-            "example": words.rows,
-            "word_id": words.positions + self._first_words[words.rows],
-            "word": [word for row in self.words for word in row],
-            "start": chars.values[:, 0],
-            "end": chars.values[:, 1],
-            "subwords": [labels[row][a:b] for row, (a, b) in runs],
-            "ids": [ids[row][a:b] for row, (a, b) in runs],
-            "first_subword": np.where(end > 0, first, NONE),
-            "last_subword": np.where(end > 0, end - 1, NONE),
-            **({"label": self._labels.values.tolist()} if self._labels else {}),
-        }
+        return self._story.table()
 
     def _summary_(self) -> list[str]:
-        names = ", ".join(self.label_names or ()) if self._has_own_names else ""
-        return super()._summary_() + [f"label_names: {names}"] * bool(names)
+        lines = super()._summary_()
+        if self._has_own_names and self.label_names:
+            lines.append(f"label_names: {', '.join(self.label_names)}")
+        return lines
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        edges = {"first_subword": self._edges(0).values, "last_subword": self._edges(1).values}
+        edges = {f"{how}_subword": self._edges(how).values for how in ("first", "last")}
         return {**super()._arrays_(), **edges}
+
+
+def _between(words: Ragged, outer: np.ndarray) -> Ragged:
+    """Each row's values, between that row's two in `outer`."""
+    places = as_ranges(words.bounds[:-1], words.bounds[1:]).ravel()
+    return Ragged.from_lengths(np.insert(words.values, places, outer, axis=0), words.lengths + 2)

@@ -1,4 +1,7 @@
-"""Batching: texts in their order, in padded batches, with every truncation counted."""
+"""`encode_batches`: texts in their order, in padded batches, with every truncation counted.
+
+The algorithm is in `algorithms.padding`, and the story in `stories.encode_batches`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -8,19 +11,17 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from toolkit.core import sample_texts
-from toolkit.core.errors import InputError, check_choice, check_integer, counted
+from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.findings import Finding
-from toolkit.core.places import Places
 from toolkit.core.types import Overflow, Texts
 from toolkit.reports.calls import declared
-from toolkit.reports.panels import Bars, Series, Text
 from toolkit.reports.report import Step
-from toolkit.reports.strips import padded_strip
 from toolkit.tokens.batch import tokenize_texts
 from toolkit.tokens.chats.chat_findings import RenderedText
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.result import Result
+from toolkit.transforms.stories import encode_batches as story
 
 
 @declared(
@@ -50,12 +51,10 @@ def encode_batches(
     check_integer("batch_size", batch_size, 1)
     check_choice("padding", padding, ("longest", "max_length"))
     tokens = tokenize_texts(tokenizer, texts, max_length=max_length, overflow=overflow)
-    layout = tokens.layout
     if padding == "max_length":
-        if layout.limit is None:
+        if tokens.layout.limit is None:
             raise InputError("This tokenizer states no length to pad to. Give max_length.")
-        layout = replace(layout, min_width=layout.limit)
-    tokens = replace(tokens, layout=layout)
+        tokens = replace(tokens, layout=replace(tokens.layout, min_width=tokens.layout.limit))
     return Batches(tokenizer=tokenizer, tokens=tokens, _batch_size=int(batch_size))
 
 
@@ -97,78 +96,22 @@ class Batches(Result):
         return widths[numbers]
 
     @cached_property
-    def _cut_off(self) -> dict[int, list[Any]]:
-        lost = (found for found in self.findings if found.kind == "truncated")
-        return {found.example: [found.place.chars] for found in lost if found.place.chars}
-
-    @cached_property
-    def _waste(self) -> float:
-        total = self._widths_().sum()
-        return float(1 - self.tokens.layout.lengths.sum() / total) if total else 0.0
+    def _story(self) -> story.Story:
+        return story.Story(self.tokens, self._batch_size, self._widths_())
 
     def _find_(self) -> Iterable[Finding]:
         rendered = RenderedText(self.tokenizer, self.tokens)
         return [*token_findings(self.tokens, expected=rendered.is_meant), *rendered.findings()]
 
     def _story_(self, example: int) -> list[Step]:
-        layout, batch = self.tokens.layout, example // self._batch_size
-        rows = self._rows(batch)
-        lengths, cut = layout.lengths[rows], (layout.sizes - layout.kept)[rows]
-        width = int(lengths.max(initial=layout.min_width))
-        near = layout.limit is not None and layout.limit <= 2 * width
-
-        def bars(title: str, *series: Series) -> Bars:
-            labels, places = [f"example {row}" for row in rows], Places.of(len(rows), rows)
-            limit = layout.limit if near else None  # a far limit would squash the bars
-            return Bars(f"{title} in batch {batch}", labels, series, places, "tokens", limit)
-
-        spans = self._cut_off.get(example, [])
-        places = Places.of(len(spans), example, chars=spans)
-        text = Text(
-            "Text", self.texts[example], places, ["alert"] * len(spans), ["cut off"] * len(spans)
-        )
-        kept = Series("kept", "accent", lengths)
-        row = padded_strip(self.tokens, example, width)
-        return [
-            Step(
-                "Lengths",
-                f"Batch {batch} holds {counted(len(rows), 'text')} of {(lengths + cut).min():,} to "
-                f"{(lengths + cut).max():,} tokens.",
-                [bars("Lengths", Series("tokens", "accent", lengths + cut))],
-            ),
-            Step(
-                "Truncation",
-                f"{counted(int(cut.sum()), 'token')} had to be cut off to fit {layout.limit:,}."
-                if cut.any()
-                else "Every text of this batch fits, so nothing is cut off.",
-                [text, bars("Truncation", kept, Series("cut off", "alert", cut))],
-            ),
-            Step(
-                "Padding",
-                f"Rows are padded on the {layout.padding_side} to {counted(width, 'token')}, and "
-                f"padding is {self._waste:.0%} of all the batches.",
-                [
-                    row,
-                    bars("Padding", kept, Series("padding", "padding", width - lengths)),
-                ],
-            ),
-        ]
+        rows = self._rows(example // self._batch_size)
+        return self._story.steps(example, rows)
 
     def _table_(self) -> Mapping[str, Any]:
-        """One row for each text."""
-        layout, examples = self.tokens.layout, np.arange(len(self.texts))
-        return {
-            "example": examples,
-            "batch": examples // self._batch_size,
-            "text": self.texts,
-            "tokens": layout.lengths,
-            "cut_off": layout.sizes - layout.kept,
-            "padding": self._widths_() - layout.lengths,
-        }
+        return self._story.table()
 
     def _summary_(self) -> list[str]:
-        batches = counted(-(-len(self.texts) // self._batch_size), "batch", "batches")
-        return [*super()._summary_(), f"{batches}; padding is {self._waste:.0%} of all tokens"]
+        return [*super()._summary_(), self._story.summary()]
 
 
 class Batch(Batches):

@@ -1,52 +1,68 @@
-"""`privacy_masks`: tokenize prompts so that each token is secret or public, under the rule."""
+"""`privacy_masks`: tokenize prompts so that each token is secret or public, under the rule.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+The algorithm is in `algorithms.privacy`, and the story in `stories.privacy_masks`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
 import torch
 
+from toolkit.algorithms import privacy
 from toolkit.core import sample_texts
 from toolkit.core.example import Example
-from toolkit.core.findings import Finding, at_least
+from toolkit.core.findings import Finding, Severity, at_least
 from toolkit.core.places import NONE, Place, Span
 from toolkit.core.read_only import read_only
 from toolkit.core.types import Chat, Chats, Overflow, Side, Spans, Texts, Tools
 from toolkit.masks.feed import Feed
-from toolkit.masks.secret_loss import trainable_tokens
+from toolkit.masks.rule import MaskRule, Token
 from toolkit.records.secrets import MARKERS, has_entities, has_secret
 from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import SECRET, Column, TokenBatch
 from toolkit.tokens.chats.chat_findings import chat_findings
-from toolkit.tokens.chats.template import Template
 from toolkit.tokens.chats.turns import Turn
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import probe_of
 from toolkit.tokens.token_findings import token_findings
+from toolkit.transforms.inputs.markers import Markers, Prompt, checked_markers
+from toolkit.transforms.inputs.prompts import (
+    listed_prompts,
+    read_prompts,
+    token_chars,
+    tokenize_apart,
+)
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
-from toolkit.transforms.privacy_findings import (
+from toolkit.transforms.result import completed
+from toolkit.transforms.stories import privacy_masks as story
+from toolkit.transforms.stories.privacy_edits import restated, with_secret
+from toolkit.transforms.stories.privacy_findings import (
     READS,
     marker_findings,
     may_be_marked,
     record_findings,
 )
-from toolkit.transforms.privacy_markers import Markers, Prompt, checked_markers
-from toolkit.transforms.privacy_prompts import (
-    differing_tokens,
-    listed_prompts,
-    read_prompts,
-    restated,
-    token_chars,
-    tokenize_apart,
-    with_secret,
-)
-from toolkit.transforms.privacy_rule import privacy_rule
-from toolkit.transforms.privacy_steps import privacy_steps
+
+
+def privacy_rule() -> MaskRule:
+    """The picture, `dense()`, `mask_mod()` and the model's mask all come from this rule."""
+    return _rule_of(privacy.may_attend)
+
+
+@cache
+def _rule_of(formula: Callable[..., torch.Tensor]) -> MaskRule:
+    allows = partial(_on_tokens, formula)
+    return MaskRule(allows, "the privacy rule", hides_secrets=True, from_columns=True)
+
+
+def _on_tokens(formula: Callable[..., torch.Tensor], query: Token, key: Token) -> torch.Tensor:
+    return formula(query.position, key.position, query.sensitive, key.sensitive, query.last)
 
 
 def _fits(example: Example) -> bool:
@@ -107,11 +123,18 @@ def privacy_masks(
         tools: for chats, JSON schemas or functions: one list for all, or one for each.
         template_options: the chat template's own variables, such as `{"enable_thinking": False}`.
     """
-    probe, examples = probe_of(tokenizer), cast(list[Example], prompts)
+    probe = probe_of(tokenizer)
+    examples = cast(list[Example], prompts)
     markers = checked_markers(markers)
-    template = Template(tokenizer, None, template_options)
     read = read_prompts(
-        template, examples, spans, completions, tools, markers, add_generation_prompt
+        tokenizer,
+        examples,
+        spans,
+        completions,
+        tools,
+        markers,
+        add_generation_prompt,
+        template_options,
     )
     cut = [prompt.absorbing_spaces() for prompt in read] if absorb_space else read
     ids, columns, offsets = tokenize_apart(probe, cut, with_offsets=probe.is_random)
@@ -183,7 +206,7 @@ class PrivacyMasks(Masked):
         completion = columns["completion"].flat
         has_answer = np.array([bool(self._trained_turns(row)) for row in range(len(self))], bool)
         is_trained = completion & has_answer[ids.rows]
-        is_trained &= trainable_tokens(columns[SECRET].flat, completion)
+        is_trained &= privacy.trainable_tokens(columns[SECRET].flat, completion)
         labels = ids.like(np.where(is_trained, ids.values, NONE))
         return replace(feed, labels=Column(labels))
 
@@ -193,8 +216,13 @@ class PrivacyMasks(Masked):
             return []
         return chat.turns[-1:] if chat.messages[-1].get("weight") != 0 else []
 
-    def _errors_(self) -> list[Finding]:
-        return at_least(self._completed_(self._marker_findings()), "error")
+    def _at_least_(self, level: Severity) -> list[Finding]:
+        """Only markers give errors, and the one info costs a second call of the tokenizer."""
+        if level != "error":
+            return at_least(completed(self, self._find_faults()), level)
+        # Doubtful offsets are a warning that training can accept, but they may leak a secret.
+        found = completed(self, self._marker_findings())
+        return [x for x in found if x.severity == "error" or x.kind == "utf16_offsets"]
 
     def _marker_findings(self) -> Iterator[Finding]:
         for row, prompt in enumerate(self._read):
@@ -203,16 +231,11 @@ class PrivacyMasks(Masked):
             yield from record_findings(example, prompt, self._markers, row, has_spans)
             yield from marker_findings(prompt, self._markers, row)
 
-    def _warnings_and_errors_(self) -> list[Finding]:
-        return at_least(self._completed_(self._find_faults()), "warning")
-
     def _find_(self) -> Iterable[Finding]:
         yield from self._find_faults()
-        yield from differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
+        yield from story.differing_tokens(self.tokens.probe, self._cut, self.tokens.own_ids)
 
     def _find_faults(self) -> Iterator[Finding]:
-        """All but `tokens_differ`, an info for which every prompt is tokenized again."""
-
         def is_templates(row: int, token: int, chars: Span) -> bool:
             prompt = self._read[row]
             is_stop = prompt.has_completion and token == self.tokens.layout.sizes[row] - 1
@@ -238,4 +261,4 @@ class PrivacyMasks(Masked):
         return next((row for row, _ in secret.where(secret.values)), 0)
 
     def _story_(self, example: int) -> list[Step]:
-        return privacy_steps(mask_of(self), example, self._cut[example])
+        return story.steps(mask_of(self), example, self._cut[example])

@@ -1,16 +1,20 @@
-"""Relation matrices: cell [i, j] holds the relation from token i's span to token j's.
+"""`relation_matrices`: cell [i, j] holds the relation from token i's span to token j's.
 
-A result keeps one rectangle of cells for each relation, never the T×T matrix. `relation_cells`
-settles who gets a contested cell, and what became of each relation.
+A result keeps one rectangle of cells for each relation, and never the T×T matrix. The algorithm is
+in `algorithms.relations`, and the story in `stories.relation_matrices`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 
+from toolkit.algorithms import relations as algorithm
+from toolkit.algorithms.ranges import run_numbers
+from toolkit.algorithms.rectangles import contest
 from toolkit.core import sample_texts
 from toolkit.core.arguments import checked_names, example_words, given_or_own, texts_of
 from toolkit.core.errors import InputError, check_choice, counted
@@ -18,40 +22,30 @@ from toolkit.core.example import Example, Relation
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_size
 from toolkit.core.places import Span
-from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.ragged import ByRow, Ragged, lengths_of
+from toolkit.core.stored_columns import stored_column
 from toolkit.core.types import Overflow, Side, Texts
 from toolkit.masks.feed import Bias, Feed, feed_of, on_heads, paint
-from toolkit.records.transform_input import one_or_many
-from toolkit.records.values import as_triple
 from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
-from toolkit.tokens.token_findings import token_findings
-from toolkit.transforms.relation_cells import PlacedRelations, first_match, word_spans
-from toolkit.transforms.relation_inputs import (
+from toolkit.transforms.inputs.relations import (
     checked_relations,
     from_word_numbers,
     listed_relations,
+    listed_texts,
     with_words,
 )
-from toolkit.transforms.relation_steps import relation_steps
 from toolkit.transforms.result import Result
+from toolkit.transforms.stories import relation_matrices as story
 
 Relations = Iterable[Relation] | Mapping[Any, Mapping[Any, str]]
 Weights = float | Mapping[str, float] | Sequence[float] | torch.Tensor | None
-
-
-def _listed(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
-    (items, single), relations = one_or_many(arguments["texts"], "texts"), arguments["relations"]
-    if arguments["unit"] == "words" and not single and _is_one_sentence(items, relations):
-        return [items], True
-    return items, single or (isinstance(relations, Mapping) and len(items) == 1)
 
 
 def _fixed_names(options: Mapping[str, Any]) -> tuple[tuple[str, ...] | None, bool]:
@@ -86,7 +80,7 @@ def _joins_words_once(example: Example) -> bool:
 @declared(
     reads=("text", "words"),
     per_example=("relations",),
-    listed=_listed,
+    listed=listed_texts,
     fits=lambda example: example.relations is not None and len(example.relations) > 0,
     rank=70,
     is_implied=_joins_words_once,
@@ -129,59 +123,111 @@ def relation_matrices(
     """
     check_choice("collisions", collisions, ("narrowest", "first"))
     check_choice("unit", unit, ("characters", "words"))
-    probe, examples = probe_of(tokenizer), cast(list[Example], texts)
+    examples = list(cast(list[Example], texts))
     given = given_or_own(relations, examples, "relations")
     listed = [listed_relations(row, number) for number, row in enumerate(given)]
-    for number, example in enumerate(examples := examples.copy()):
+    for number, example in enumerate(examples):
         if unit == "words" or (example.text is None and example_words(example) is not None):
             examples[number] = with_words(example, number)
             listed[number] = from_word_numbers(listed[number], examples[number], number)
     plain = texts_of(examples)
-    words = [example if example.words and example.word_spans else None for example in examples]
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
 
-    tokens, repaired = tokenize(probe, plain, with_words=collisions == "first")
-    ranges = tokens.tokens_of(Ragged(chars.values.reshape(-1, 2), 2 * chars.bounds))
-    batch = TokenBatch(
-        probe=probe,
-        own_ids=tokens.ids,
-        layout=lay_out(
-            probe,
-            tokens.ids.lengths,
-            padding_side=padding_side,
-            max_length=max_length,
-            overflow=overflow,
-        ),
-        texts=plain,
-        offsets=tokens.offsets,
-        repaired=repaired,
+    probe = probe_of(tokenizer)
+    found = tokenize(probe, plain, with_words=collisions == "first")
+    layout = lay_out(
+        probe,
+        found.ids.lengths,
+        padding_side=padding_side,
+        max_length=max_length,
+        overflow=overflow,
     )
-    matches = _first_matches(tokens, plain, chars) if collisions == "first" else None
-    own_ranges = chars.like(ranges.values.reshape(-1, 4))
-    return RelationMatrices(
-        tokenizer=tokenizer,
-        tokens=batch,
-        _placed=PlacedRelations(
-            batch, known, bool(binary), chars, kinds, own_ranges, matches, words
-        ),
+    tokens = TokenBatch.of_tokenized(found, layout)
+    heads_and_tails = found.tokens_of(Ragged(chars.values.reshape(-1, 2), 2 * chars.bounds))
+    matches = None
+    if collisions == "first":
+        matches = []
+        for row, word_ids in enumerate(found.word_ids):
+            offsets = found.offsets[row].tolist()
+            words = algorithm.token_word_spans(offsets, word_ids, plain[row])
+            matches.append(algorithm.first_match(words, chars[row]))
+    placed = PlacedRelations(
+        tokens=tokens,
+        names=known,
+        binary=bool(binary),
+        chars=chars,
+        kinds=kinds,
+        own_ranges=chars.like(heads_and_tails.values.reshape(-1, 4)),
+        matches=matches,
+        words=[example if example.words and example.word_spans else None for example in examples],
     )
+    return RelationMatrices(tokenizer=tokenizer, tokens=tokens, _placed=placed)
 
 
-def _is_one_sentence(items: Sequence[Any], relations: Any) -> bool:
-    """A list of strings is a sentence's words, unless each has a list of relations of its own."""
-    if not items or not all(isinstance(item, str) for item in items):
-        return False
-    if isinstance(relations, list | tuple) and relations:
-        first = as_triple(relations[0])
-        return first is not None and isinstance(first[2], str)
-    return isinstance(relations, Mapping) or not any(" " in item for item in items)
+@dataclass(eq=False)
+class PlacedRelations(ByRow):
+    """A batch's relations, which are numbered through all of its rows.
 
+    Attributes:
+        chars: each relation's head start and end, and its tail start and end.
+        kinds: the index of each relation's name in `names`.
+        own_ranges: the same four numbers as in `chars`, counted in the text's tokens.
+        matches: with collisions="first", what `first_match` found in each row.
+        words: each row's example, if its words and their spans are known.
+    """
 
-def _first_matches(tokens: Tokenized, texts: Sequence[str], chars: Ragged) -> list[np.ndarray]:
-    return [
-        first_match(word_spans(tokens.offsets[n], words, texts[n]), chars[n])
-        for n, words in enumerate(tokens.word_ids)
-    ]
+    tokens: TokenBatch
+    names: tuple[str, ...]
+    binary: bool
+    chars: Ragged
+    kinds: Ragged
+    own_ranges: Ragged
+    matches: list[np.ndarray] | None
+    words: list[Example | None]
+
+    def _as_columns(self, rows: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+        return self.tokens.layout.columns(rows.repeat(2), ranges.reshape(-1, 2)).reshape(-1, 4)
+
+    @cached_property
+    def spans(self) -> Ragged:
+        """Each relation's head and tail, as columns of the batch."""
+        return self.chars.like(self._as_columns(self.chars.rows, self.own_ranges.values))
+
+    @cached_property
+    def rectangles(self) -> np.ndarray:
+        """Rows of (example, top, bottom, left, right, relation) in painting order."""
+        if self.matches is None:
+            relations = algorithm.painting_order(self.spans.values)
+            rows = self.chars.rows[relations]
+            cells = self.spans.values[relations]
+        else:
+            found = np.concatenate([np.zeros((0, 5), np.int64), *self.matches])
+            rows = run_numbers(lengths_of(self.matches))
+            cells = self._as_columns(rows, found[:, :4])
+            relations = found[:, 4] + self.chars.bounds[rows]
+        rectangles = np.concatenate([rows[:, None], cells, relations[:, None]], axis=1)
+        return rectangles[algorithm.areas(cells) > 0]
+
+    def with_ids(self, binary: bool) -> np.ndarray:
+        """The rectangles, each with its id in place of its relation."""
+        rectangles = self.rectangles.copy()
+        rectangles[:, 5] = 1 if binary else self.kinds.values[rectangles[:, 5]] + 1
+        return rectangles
+
+    @cached_property
+    def outcome(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each relation: how many cells it keeps, and one that it competes with, or -1."""
+        order = algorithm.painting_order(self.spans.values)
+        by_row = self.spans.like(order[np.argsort(self.chars.rows[order], kind="stable")])
+        kept, rivals = np.zeros((2, len(order)), np.int64)
+        for row in np.flatnonzero(by_row.lengths).tolist():
+            relations = by_row[row]
+            kept[relations], over = contest(self.spans.values[relations])
+            rivals[relations] = np.where(over >= 0, relations[over], -1)
+        if self.matches is not None:
+            areas = algorithm.areas(self.rectangles[:, 1:5])
+            kept = np.bincount(self.rectangles[:, 5], areas, len(order)).astype(np.int64)
+        return kept, rivals
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -236,63 +282,29 @@ class RelationMatrices(Result):
         rectangles = placed.with_ids(binary=False)
         return Feed(self.tokens, bias=Bias(rectangles, placed.names, placed.binary))
 
-    def to_dict(self, *, check: bool = True) -> dict[str, list[Any]]:
+    def _rows_(self) -> dict[str, list[Any]]:
         # In painting order, and with names: ids made from one batch would differ in the next.
         placed = self._placed
         found = placed.rectangles[np.argsort(placed.rectangles[:, 0], kind="stable")]
         cells = found[:, 1:5] - self.tokens.layout.begin[found[:, 0], None]
         rows = Ragged.from_lengths(cells, np.bincount(found[:, 0], minlength=len(self)))
-        kinds = rows.like(placed.kinds.values[found[:, 5]]).tolist()
-        names = [[placed.names[kind] for kind in row] for row in kinds]
-        own = {"relation_cells": rows.tolist(), "relation_names": names}
-        return super().to_dict(check=check) | own
+        names = rows.like(np.array(placed.names, str)[placed.kinds.values[found[:, 5]]])
+        own = {"relation_cells": stored_column(rows), "relation_names": stored_column(names)}
+        return super()._rows_() | own
 
     def _find_(self) -> Iterable[Finding]:
-        return [
-            *token_findings(self.tokens, also_lost=self._placed.cut_off),
-            *self._placed.findings(),
-            *self._placed.edge_findings(),
-        ]
+        return story.findings(self._placed)
 
     def _edited_call_(self, name: str, example: int, spans: Sequence[Span], label: str) -> Call:
         assert self.call is not None
-        # Every text's relations are written out in characters, which is what an edit counts.
-        placed, names = self._placed, self.call.arguments["names"]
-        kinds, chars = placed.kinds.tolist(), placed.chars.tolist()
-        relations = [
-            [((a, b), (c, d), placed.names[kind]) for (a, b, c, d), kind in zip(*row, strict=True)]
-            for row in zip(chars, kinds, strict=True)
-        ]
-        (a, b), (c, d) = spans
-        relations[example].append(((a, b), (c, d), label))
-        if names is not None and label not in names:
-            names = [*names, label]
-        pairs = zip(self.call.arguments["texts"], placed.words, strict=True)
-        texts = [given if words is None else words for given, words in pairs]
-        return self.call.with_arguments(
-            texts=texts, relations=relations, names=names, unit="characters"
-        )
+        head, tail = spans
+        return story.with_relation(self.call, self._placed, example, (head, tail, label))
 
     def _story_(self, example: int) -> list[Step]:
-        return relation_steps(self._placed, example)
+        return story.steps(self._placed, example)
 
     def _table_(self) -> Mapping[str, Any]:
-        """One row for each relation that was given, even one that kept no cell."""
-        placed = self._placed
-        rows, chars = placed.chars.rows.tolist(), placed.chars.values.tolist()
-        spans = placed.spans.values.tolist()
-        return {
-            "example": placed.chars.rows,
-            "head": [self.texts[row][a:b] for row, (a, b, _, _) in zip(rows, chars, strict=True)],
-            "name": [placed.names[kind] for kind in placed.kinds.values.tolist()],
-            "tail": [self.texts[row][a:b] for row, (_, _, a, b) in zip(rows, chars, strict=True)],
-            "id": np.where(placed.binary, 1, placed.kinds.values + 1),
-            "head_chars": [tuple(four[:2]) for four in chars],
-            "tail_chars": [tuple(four[2:]) for four in chars],
-            "head_tokens": [tuple(four[:2]) for four in spans],
-            "tail_tokens": [tuple(four[2:]) for four in spans],
-            "cells": placed.outcome[0],
-        }
+        return story.table(self._placed)
 
     def _summary_(self) -> list[str]:
         count = counted(len(self._placed.kinds.values), "relation")

@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.devices import Device, resolve_device
 from toolkit.core.errors import InputError, counted
-from toolkit.core.findings import Finding, at_least, named_kinds
+from toolkit.core.findings import Finding, Severity, at_least, named_kinds
 from toolkit.core.ragged import Ragged, lengths_of, take_fields
 from toolkit.core.stored_columns import stored_column
 from toolkit.masks.feed import Feed, feed_of
@@ -30,13 +30,15 @@ from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.token_findings import token_findings
 
 CPU = torch.device("cpu")
+_NO_INPUTS = Inputs()
 # It stands where other collators look for ids, so that they fail, and often print it.
 NOT_IDS = "These rows carry a mask. Batch them with tk.collator, which reads their masked_ids."
 NEEDS_LABEL_NAMES = (
     "Label ids need label_names=, or integer labels: ids guessed from one batch would differ in "
     "the next. Pass every label of your task, in a fixed order."
 )
-_SHOWN_EXAMPLES, _SHOWN_TOKENS = 3, 40
+_SHOWN_EXAMPLES = 3
+_SHOWN_TOKENS = 40
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Result(Report):
     tokens: TokenBatch
     call: Call | None = None
     device: torch.device = CPU
-    _inputs_: Inputs = field(default_factory=Inputs)
+    _inputs_: Inputs = _NO_INPUTS
 
     @property
     def texts(self) -> list[str]:
@@ -100,17 +102,13 @@ class Result(Report):
     @cached_property
     def findings(self) -> list[Finding]:
         """What is suspect, in the order of the examples."""
-        return self._completed_(self._find_())
-
-    def _completed_(self, own: Iterable[Finding]) -> list[Finding]:
-        """These findings and those on the input, in order, marked where they may spell a secret."""
-        found = sorted([*own, *self._left_out_()], key=lambda finding: finding.example)
-        return self._inputs_.screened(found, self.texts, SECRET in self.tokens.columns)
+        return completed(self, self._find_())
 
     def _tensor_(self, values: np.ndarray | Column | str) -> torch.Tensor:
         """An array, or a column as B×T, on the result's device."""
         array = values if isinstance(values, np.ndarray) else self.tokens.padded(values)
-        return torch.as_tensor(array, device=self.device)
+        tensor = torch.from_numpy(array)
+        return tensor if self.device is CPU else tensor.to(self.device)
 
     def to(self, device: Device) -> Self:
         """The same result, with its tensors on that `device`."""
@@ -191,15 +189,12 @@ class Result(Report):
 
     def _texts_and_lengths_(self) -> tuple[list[str], np.ndarray]:
         """Each example's first row's text, and its longest row's length before any cut."""
-        lengths, numbers = self._whole_lengths_(), self.tokens.example_ids
+        lengths = self._whole_lengths_()
+        numbers = self.tokens.example_ids
         if numbers is None:
             return self.texts, lengths
         firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
         return [self.texts[row] for row in firsts], np.maximum.reduceat(lengths, firsts)
-
-    def _in_corpus_(self, strictness: int) -> Self:
-        """The same, in a corpus whose tags so far call for at least that `strictness`."""
-        return self
 
     def _left_out_(self) -> Iterable[Finding]:
         """Findings on what the examples hold and this transform does not deal with.
@@ -208,13 +203,9 @@ class Result(Report):
         """
         return self._inputs_.findings(self.texts, hides_secrets=SECRET in self.tokens.columns)
 
-    def _errors_(self) -> list[Finding]:
-        """The findings that keep this result from a model."""
-        return at_least(self.findings, "error")
-
-    def _warnings_and_errors_(self) -> list[Finding]:
-        """The errors and warnings, which are all that the check of training data needs."""
-        return at_least(self.findings, "warning")
+    def _at_least_(self, level: Severity) -> list[Finding]:
+        """The errors, or the warnings too, which are all that training and models ask about."""
+        return at_least(self.findings, level)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -224,7 +215,9 @@ class Result(Report):
         return self._take_(np.atleast_1d(np.asarray(range(len(self.tokens))[index], np.int64)))
 
     def _take_(self, rows: np.ndarray) -> Self:
-        taken, call, numbers = take_fields(self, rows), self.call, self.tokens.example_ids
+        taken = take_fields(self, rows)
+        call = self.call
+        numbers = self.tokens.example_ids
         if call is None or numbers is None:
             return replace(taken, call=call and call._take_(rows))
         # The call counts examples, and none gives only some of an example's rows.
@@ -249,7 +242,8 @@ class Result(Report):
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each real token."""
-        tokens, ids = self.tokens, self.tokens.ids
+        tokens = self.tokens
+        ids = tokens.ids
         return {
             "example": ids.rows,
             "position": ids.positions + tokens.layout.begin[ids.rows],
@@ -260,7 +254,8 @@ class Result(Report):
 
     def _summary_(self) -> list[str]:
         # Only the last part of the name, so that a folder's path stays out of stored outputs.
-        name, (count, width) = PurePath(self.tokens.probe.name).name, self.tokens.layout.shape
+        name = PurePath(self.tokens.probe.name).name
+        count, width = self.tokens.layout.shape
         has_windows = self.call is not None and self.call.arguments.get("overflow") == "window"
         shape = f"{counted(count, 'row' if has_windows else 'example')} × {counted(width, 'token')}"
         lines = [f"{type(self).__name__}: {shape}, {name}"]
@@ -272,15 +267,21 @@ class Result(Report):
         # A few more are read, since a character may be cut into four tokens.
         strip = token_strip(self.tokens, row, end=_SHOWN_TOKENS + 3)
         count = self.tokens.layout.lengths[row]
-        pairs = zip(strip.labels[:_SHOWN_TOKENS], strip.tones, strict=False)
-        shown = " ".join(f"⟦{text}⟧" if tone == "sensitive" else text for text, tone in pairs)
+        labels = list(strip.labels[:_SHOWN_TOKENS])
+        if SECRET in self.tokens.columns:
+            for token in np.flatnonzero(self.tokens.row(SECRET, row)[:_SHOWN_TOKENS]):
+                labels[token] = f"⟦{labels[token]}⟧"
+        shown = " ".join(labels)
         return shown + (f" … ({count:,} in all)" if count > _SHOWN_TOKENS else "")
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         """All that a model is fed, without the padding, which could be far larger than the rest."""
-        tokens, layout, feed = self.tokens, self.tokens.layout, self._feed_()
-        begin, widths = layout.begin * (layout.lengths > 0), self._widths_()
-        padding = (tokens.probe.pad_id or 0) * (layout.lengths < widths)
+        tokens = self.tokens
+        layout = tokens.layout
+        feed = self._feed_()
+        widths = self._widths_()
+        begin = np.where(layout.lengths > 0, layout.begin, 0)
+        padding = np.where(layout.lengths < widths, tokens.probe.pad_id or 0, 0)
         rows = np.column_stack([begin, layout.lengths, widths, padding])
         arrays = {"input_ids": tokens.ids.values, "rows": rows}
         for name, column in (
@@ -302,6 +303,12 @@ class Result(Report):
     def _widths_(self) -> np.ndarray:
         """The width that each row is padded to."""
         return np.full(len(self.tokens), self.tokens.layout.width)
+
+
+def completed(result: Result, own: Iterable[Finding]) -> list[Finding]:
+    """These findings and those on the input, in order, marked where they may spell a secret."""
+    found = sorted([*own, *result._left_out_()], key=lambda finding: finding.example)
+    return result._inputs_.screened(found, result.texts, SECRET in result.tokens.columns)
 
 
 def _numbers(values: np.ndarray) -> np.ndarray:

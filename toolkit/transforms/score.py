@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from toolkit.algorithms.tags import Entity
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Places
-from toolkit.core.tags import Entity
 from toolkit.reports.panels import Table, Text, Tone
 from toolkit.reports.report import Panel, Report, Step, unlinked
 
@@ -40,7 +40,8 @@ class Score(Report):
     """An entity is right only if both its edges and its type are. Its examples are the errors."""
 
     def __init__(self, examples: Sequence[Compared], warnings: Iterable[Finding]) -> None:
-        self._examples, self._left_out = examples, Counter(x.kind for x in warnings)
+        self._examples = examples
+        self._left_out = Counter(warning.kind for warning in warnings)
         self._gold = Counter(entity[2] for x in examples for entity in x.gold)
         self._predicted = Counter(entity[2] for x in examples for entity in x.predicted)
         right = (Counter(x.gold) & Counter(x.predicted) for x in examples)
@@ -136,26 +137,30 @@ class Score(Report):
         error = self.mistakes[number]
         text, gold, predicted = self._examples[error.example]
         edges = [edge for entity in (error.gold, error.predicted) if entity for edge in entity[:2]]
-        start, end = max(min(edges) - _AROUND, 0), min(max(edges) + _AROUND, len(text))
+        start = max(min(edges) - _AROUND, 0)
+        end = min(max(edges) + _AROUND, len(text))
         sides = ("Gold", gold, error.gold), ("Predicted", predicted, error.predicted)
         for title, spans, own in sides:
             near = [x for x in spans if x[0] < end and start < x[1]]
             # Only the error is filled in. Its neighbours are underlined.
             tones: list[Tone] = ["category" if x == own else "context" for x in near]
             if own is None:
-                near, tones = [*near, (min(edges), max(edges), "nothing")], [*tones, "alert"]
+                near.append((min(edges), max(edges), "nothing"))
+                tones.append("alert")
             chars = [(max(a, start), min(b, end)) for a, b, _ in near]
-            places, labels = Places.of(len(near), number, chars=chars), [x[2] for x in near]
+            places = Places.of(len(near), number, chars=chars)
+            labels = [name for _, _, name in near]
             yield Text(title, text[start:end], places, tones, labels, start, editable=False)
 
 
 def _errors(number: int, example: Compared) -> list[Mistake]:
-    """A wrong prediction is set against gold with its edges, else the first that it overlaps."""
+    """A wrong prediction is paired with the gold entity at its edges, else the first it touches."""
     gold = list((Counter(example.gold) - Counter(example.predicted)).elements())
-    by_edges, reach = {x[:2]: x for x in gold}, list(accumulate((x[1] for x in gold), max))
+    by_edges = {entity[:2]: entity for entity in gold}
+    furthest_ends = list(accumulate((end for _, end, _ in gold), max))
     errors = []
     for entity in (Counter(example.predicted) - Counter(example.gold)).elements():
-        at = bisect_right(reach, entity[0])
+        at = bisect_right(furthest_ends, entity[0])
         if entity[:2] in by_edges:
             errors.append(Mistake("type", number, by_edges[entity[:2]], entity))
         elif at < len(gold) and gold[at][0] < entity[1]:

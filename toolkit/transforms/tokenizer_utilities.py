@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from tokenizers import AddedToken
@@ -15,6 +15,9 @@ from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.tokens.loading import TokenizerLike, checked_tokenizer, load_tokenizer
 from toolkit.tokens.pieces import piece_bytes
 from toolkit.tokens.probe import Probe, probe_of
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _ROLES = ("pad", "unk", "sep", "cls", "mask", "bos", "eos")
 
@@ -36,7 +39,7 @@ def tokenizer_info(tokenizer: TokenizerLike) -> dict[str, Any]:
 
 
 def with_special_tokens(
-    tokenizer: Any, ids: Any, pair_ids: Any = None
+    tokenizer: TokenizerLike, ids: Iterable[int], pair_ids: Iterable[int] | None = None
 ) -> tuple[list[int], list[int]]:
     """The ids of a sequence or a pair as the model receives them, and a 1 on each added one."""
     texts = [
@@ -48,7 +51,8 @@ def with_special_tokens(
     if pair_ids is None:
         parts: list[Sequence[int]] = [probe.prefix, texts[0], probe.suffix]
     else:
-        added, (a, b) = probe.pair_frame.ids, probe.pair_frame.edges
+        added = probe.pair_frame.ids
+        a, b = probe.pair_frame.edges
         parts = [added[:a], texts[0], added[a:b], texts[1], added[b:]]
     return [*chain(*parts)], [1 - n % 2 for n, part in enumerate(parts) for _ in part]
 
@@ -122,7 +126,7 @@ def add_tokens(
     return len(tokenizer) - size
 
 
-def _grow(model: Any, size: int) -> None:
+def _grow(model: "PreTrainedModel", size: int) -> None:
     layers = [
         x for x in (model.get_input_embeddings(), model.get_output_embeddings()) if x is not None
     ]
@@ -143,7 +147,7 @@ def _grow(model: Any, size: int) -> None:
         )
 
 
-def _grow_wrapped(model: Any, layers: torch.nn.Module, old: int, size: int) -> None:
+def _grow_wrapped(model: "PreTrainedModel", layers: torch.nn.Module, old: int, size: int) -> None:
     """transformers cannot resize what PEFT has wrapped. New rows are the mean of the old ones."""
 
     def longer(weights: torch.Tensor) -> torch.Tensor:

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.algorithms.rectangles import visible_pieces
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import SEVERITIES, Finding, by_kind
 from toolkit.core.places import Places
-from toolkit.core.rectangles import visible_pieces
 from toolkit.reports.matrices import (
     ClassMatrix,
     DenseMatrix,

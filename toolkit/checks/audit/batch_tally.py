@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+from toolkit.algorithms.tags import LOOSE, are_tags, illegal_tags, strictness_of
 from toolkit.checks.audit.tally import Audited, Tally, rank_by_length, shortest, worst
 from toolkit.checks.tally_report import GradedKind
 from toolkit.core.arguments import example_words
@@ -13,11 +14,10 @@ from toolkit.core.errors import shown_name
 from toolkit.core.example import Example, Origin
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place, Span, place_of
-from toolkit.core.tags import LOOSE, are_tags, illegal_tags, strictness_of
 from toolkit.records.secrets import may_hold_secret
 from toolkit.records.unread import unread_findings
 from toolkit.tokens.batch import TokenBatch
-from toolkit.transforms.sentences import tag_findings
+from toolkit.tokens.token_findings import tag_findings
 
 Flagged = dict[GradedKind, set[int]]  # the numbers of the records that have each kind of finding
 OfFields = dict[Origin | None, list[Finding]]

@@ -11,6 +11,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
+from toolkit.algorithms.tags import CLOSED, LOOSE
 from toolkit.checks.audit.batch_tally import Flagged, MeasuredBatch, shifted
 from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
 from toolkit.checks.batch.checking import inspect_batch
@@ -19,7 +20,6 @@ from toolkit.core.errors import InputError, brief, counted, shown_name
 from toolkit.core.example import BadRecord, Example, Group
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
-from toolkit.core.tags import CLOSED, LOOSE
 from toolkit.records.secrets import bad_record
 from toolkit.records.transform_input import left_out
 from toolkit.reports.calls import declaration_of

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.algorithms.tags import LOOSE
 from toolkit.checks.tally_report import GradedKind, graded_kind, worst_first
 from toolkit.core.errors import WITHHELD
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import KINDS, SEVERITIES, Finding, Severity, withheld
-from toolkit.core.tags import LOOSE
 
 BAD_RECORD: GradedKind = ("error", "bad_record")
 BROKE_OFF = "A file could not be read to its end"

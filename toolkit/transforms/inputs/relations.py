@@ -1,6 +1,6 @@
-"""Reading relations, in each form that they are accepted in."""
+"""The input of `relation_matrices`: relations, in each form that they are accepted in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -17,20 +17,43 @@ from toolkit.core.arguments import (
 )
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, Relation
-from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.ragged import Ragged
 from toolkit.core.words import locate_words, words_as_text
+from toolkit.records.transform_input import one_or_many
 from toolkit.records.values import as_triple, from_nested, spelled_span
 
 _FORMS = "a list of (head span, tail span, name), or {head span: {tail span: name}}"
+
+
+def listed_texts(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    """The texts, and whether the caller gave just one."""
+    items, single = one_or_many(arguments["texts"], "texts")
+    relations = arguments["relations"]
+    if arguments["unit"] == "words" and not single and _is_one_sentence(items, relations):
+        return [items], True
+    return items, single or (isinstance(relations, Mapping) and len(items) == 1)
+
+
+def _is_one_sentence(items: Sequence[Any], relations: Any) -> bool:
+    """A list of strings is a sentence's words, unless each has a list of relations of its own."""
+    if not items or not all(isinstance(item, str) for item in items):
+        return False
+    if isinstance(relations, list | tuple) and relations:
+        first = as_triple(relations[0])
+        return first is not None and isinstance(first[2], str)
+    return isinstance(relations, Mapping) or not any(" " in item for item in items)
 
 
 def listed_relations(given: Any, example: int) -> list[Relation]:
     """One text's relations as a list of (head, tail, name); their spans are not yet checked."""
     if given is None:
         return []
-    listed = as_list(from_nested(given), f"The relations of example {example}", _FORMS)
+    is_list = type(given) is list
+    listed = as_list(
+        given if is_list else from_nested(given), f"The relations of example {example}", _FORMS
+    )
     plain = set(map(type, listed)) <= {tuple} and set(map(len, listed)) <= {3}
-    if plain and not isinstance(given, Mapping):
+    if plain and (is_list or not isinstance(given, Mapping)):
         return listed
     for number, relation in enumerate(listed):
         if (parts := as_triple(relation)) is None:
@@ -43,7 +66,7 @@ def listed_relations(given: Any, example: int) -> list[Relation]:
 
 
 def checked_relations(
-    relations: Sequence[Sequence[Relation]], sizes: np.ndarray, names: Any
+    relations: Sequence[Sequence[Relation]], sizes: np.ndarray, names: Iterable[str] | None
 ) -> tuple[Ragged, Ragged, tuple[str, ...]]:
     """Each relation's four character offsets, the index of its name, and the names."""
     ends: list[list[Any]] = [list(chain.from_iterable(row)) for row in relations]
@@ -51,15 +74,17 @@ def checked_relations(
     for parts in ends:  # every third part is a name
         used += parts[2::3]
         del parts[2::3]
-    spans = checked_spans(ends, sizes, "relation span", "character").values.reshape(-1, 4)
-    chars = Ragged.from_lengths(spans, lengths_of(relations))
+    spans = checked_spans(ends, sizes, "relation span", "character")
+    chars = Ragged(spans.values.reshape(-1, 4), spans.bounds // 2)
     if not all(issubclass(kind, str) for kind in set(map(type, used))):
-        for example, number in chars.where(np.array([not isinstance(x, str) for x in used])):
-            check_text(relations[example][number][2], f"The name of example {example}'s relation")
+        for example, row in enumerate(relations):
+            for _, _, name in row:
+                check_text(name, f"The name of example {example}'s relation")
     known = checked_names(sorted(set(used)) if names is None else names, "names")
     index = {name: number for number, name in enumerate(known)}
     kinds = np.fromiter(map(index.get, used, repeat(-1)), np.int64, len(used))
-    for example, number in chars.where(kinds < 0):
+    if unknown := list(chars.where(kinds < 0)):
+        example, number = unknown[0]
         raise InputError(
             f"Example {example} has the relation name {brief(relations[example][number][2])}, "
             f"which is not among the names {brief(known)}. Add it to them, or leave it out."
@@ -69,7 +94,8 @@ def checked_relations(
 
 def with_words(example: Example, number: int) -> Example:
     """The example with its words' characters. A text with no words is parted at white space."""
-    words, text = example_words(example), example.text
+    words = example_words(example)
+    text = example.text
     if words is None:
         words = texts_of([example])[0].split()
     words = as_list(words, f"Example {number}", "a list of words")
@@ -87,7 +113,8 @@ def from_word_numbers(
     relations: Sequence[Relation], example: Example, number: int
 ) -> list[Relation]:
     """Relations in characters, from those that count the example's words."""
-    own, ends = example.word_spans or (), [span for x in relations for span in x[:2]]
+    own = example.word_spans or ()
+    ends = [span for relation in relations for span in relation[:2]]
     ranges = checked_spans([ends], [len(own)], "relation span", "word", first=number).values
     if (ranges[:, 0] == ranges[:, 1]).any():
         raise InputError(

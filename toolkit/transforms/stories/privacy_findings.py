@@ -12,7 +12,7 @@ from toolkit.core.words import UTF16_ADVICE, from_utf8, from_utf16
 from toolkit.records.secrets import fed_parts, is_marked, unread_spans
 from toolkit.records.transform_input import left_out
 from toolkit.tokens.edges import in_a_word
-from toolkit.transforms.privacy_markers import Prompt, from_markers
+from toolkit.transforms.inputs.markers import Prompt, from_markers
 
 READS = ("text", "messages", "completion")  # of an example's fields
 _AFTER_THE_WORD = re.compile(r"(?<=[^\W\d_]{3})[\W\d_].+")  # in <sensitive 4417>, it is a secret

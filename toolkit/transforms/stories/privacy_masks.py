@@ -1,24 +1,32 @@
 """The story of a privacy mask: causal, less the secrets' columns, and some rows given back.
 
-It is told only of a rule that does just that. Any other rule is shown as every mask is.
+It is told only of a rule that does just that. Any other rule is shown as every mask is. The
+findings on markers are in `privacy_findings`, and the edit is in `privacy_edits`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
+from toolkit.algorithms.padding import pad
 from toolkit.core.errors import counted
-from toolkit.core.places import Places
+from toolkit.core.findings import Finding
+from toolkit.core.places import Place, Places
+from toolkit.core.ragged import Ragged
 from toolkit.masks import drawing
-from toolkit.masks.mask import Mask
+from toolkit.masks.mask import Mask, last_tokens
 from toolkit.masks.rule import MaskRule
 from toolkit.reports.matrices import CellKind, ClassMatrix
 from toolkit.reports.panels import Strip, Text
 from toolkit.reports.report import Step
 from toolkit.reports.strips import padding_step, token_strip
-from toolkit.transforms.privacy_markers import Prompt
+from toolkit.tokens.batch import SECRET
+from toolkit.tokens.offsets import tokenize_ids
+from toolkit.tokens.probe import Probe
+from toolkit.transforms.inputs.markers import Prompt
+from toolkit.transforms.inputs.prompts import token_chars
 
 # A token's role is made of bits, so there are eight.
 PADDING, PUBLIC, SENSITIVE, LAST, ROLES = 0, 1, 2, 4, 8
@@ -41,22 +49,23 @@ def role_table(rule: MaskRule) -> np.ndarray | None:
     return None if table is None else table & _REAL
 
 
-def _roles(strip: Strip) -> np.ndarray:
-    tones = np.array(strip.tones, object)
-    roles = np.select([tones == "padding", tones == "sensitive"], [PADDING, SENSITIVE], PUBLIC)
-    is_last = tones == "accent"  # a completion, which begins after the prompt's last token
-    is_last[:-1] |= is_last[1:] & (roles[:-1] != PADDING)
-    is_last[np.flatnonzero(roles)[-1:]] = True
-    roles[is_last] += LAST
-    return roles
+def _roles(mask: Mask, example: int, strip: Strip) -> np.ndarray:
+    """The role of each token of a strip, which may hold some of its row's padding."""
+    row = mask.tokens.take(np.array([example]))
+    real = np.where(row.real(SECRET).values, SENSITIVE, PUBLIC) + LAST * last_tokens(row)
+    positions = strip.places.tokens[:, 0] - mask.tokens.layout.begin[example]
+    is_real = (positions >= 0) & (positions < len(real))
+    return pad(real, is_real, PADDING)
 
 
-def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
+def steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
     count = len(prompt.secrets)
     places = Places.of(count, example, chars=prompt.secrets)
     text = Text("Prompt", prompt.text, places, ["sensitive"] * count, [""] * count)
-    strip, table = token_strip(mask.tokens, example), role_table(mask.rule)
-    secret = _roles(strip) & SENSITIVE > 0
+    strip = token_strip(mask.tokens, example)
+    table = role_table(mask.rule)
+    roles = _roles(mask, example, strip)
+    secret = roles & SENSITIVE > 0
 
     opening = [
         Step("Marked text", f"The prompt holds {counted(count, 'secret')}.", [text]),
@@ -73,20 +82,23 @@ def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
     def final(query: int, key: int) -> CellKind:
         if not table[query, key]:
             return drawing.PADDING if PADDING in (query, key) else _HIDDEN
-        return _PUBLIC if not key & SENSITIVE else _OWN if query & SENSITIVE else _BY_LAST
+        if not key & SENSITIVE:
+            return _PUBLIC
+        return _OWN if query & SENSITIVE else _BY_LAST
 
-    causal = _matrix("Causal mask", strip, lambda query, key: drawing.OPEN, drawing.LATER)
+    causal = _matrix("Causal mask", strip, roles, lambda query, key: drawing.OPEN, drawing.LATER)
     columns = _matrix(
         "Sensitive columns hidden",
         strip,
+        roles,
         lambda query, key: _COLUMN if key & SENSITIVE else _PUBLIC,
         _COLUMN,
     )
-    also = " of the prompt, and its completion," * prompt.has_completion
+    also = " of the prompt, and its completion," if prompt.has_completion else ""
     padding = padding_step(mask.tokens, example)
     row = padding.panels[-1]
     assert isinstance(row, Strip)
-    padded = _matrix("Mask with padding", row, final, drawing.PADDING)
+    padded = _matrix("Mask with padding", row, _roles(mask, example, row), final, drawing.PADDING)
     return [
         *opening,
         Step("Causal mask", "Each token may attend to itself and to earlier ones.", [text, causal]),
@@ -95,7 +107,7 @@ def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
             "Restore rows",
             f"Sensitive tokens and the last token{also} get their rows back, so only they see a "
             "secret.",
-            [text, strip, _matrix("Privacy mask", strip, final, _OWN, _BY_LAST)],
+            [text, strip, _matrix("Privacy mask", strip, roles, final, _OWN, _BY_LAST)],
             main=True,
         ),
         replace(padding, panels=[*padding.panels, padded]),
@@ -103,9 +115,13 @@ def privacy_steps(mask: Mask, example: int, prompt: Prompt) -> list[Step]:
 
 
 def _matrix(
-    title: str, strip: Strip, kind_of: Callable[[int, int], CellKind], *changed: CellKind
+    title: str,
+    strip: Strip,
+    roles: np.ndarray,
+    kind_of: Callable[[int, int], CellKind],
+    *changed: CellKind,
 ) -> ClassMatrix:
-    roles, numbers = _roles(strip), {drawing.LATER: 0}
+    numbers = {drawing.LATER: 0}
     table = np.zeros((ROLES, ROLES), np.uint8)
     for query, key in product(np.unique(roles).tolist(), repeat=2):
         table[query, key] = numbers.setdefault(kind_of(query, key), len(numbers))
@@ -119,3 +135,29 @@ def _matrix(
         table=table,
         future=0,
     )
+
+
+def differing_tokens(probe: Probe, prompts: Sequence[Prompt], ids: Ragged) -> Iterator[Finding]:
+    """Prompts whose tokens are not those that their plain text would have."""
+    if probe.is_random:  # then the plain text has no tokens of its own to differ from
+        return
+    examples = [example for example, prompt in enumerate(prompts) if prompt.cuts]
+    plain = tokenize_ids(probe, [prompts[example].text for example in examples])
+    for row, example in enumerate(examples):
+        ours = ids[example]
+        theirs = plain[row]
+        if np.array_equal(ours, theirs):
+            continue
+        shared = min(len(ours), len(theirs))
+        first = int(np.append(ours[:shared] != theirs[:shared], True).argmax())
+        cut, whole = (" ".join(probe.labels(x.tolist())[first : first + 3]) for x in (ours, theirs))
+        edge = "a secret's edge"
+        if prompts[example].has_completion:
+            edge += " or before the completion"
+        message = (
+            f"Cutting at {edge} gives “{cut} …” where the plain text has “{whole} …”. "
+            "The mask is right, but the model may know these tokens less well."
+        )
+        chars = token_chars(probe, prompts[example])[first : first + 3]
+        span = (int(chars[0, 0]), int(chars[-1, 1])) if len(chars) else None
+        yield Finding("tokens_differ", "info", message, Place(example, span))

@@ -1,0 +1,1 @@
+"""What each transform tells of itself: its steps, its findings and its edits."""
