@@ -158,3 +158,28 @@ def test_rows_survive_a_first_batch_of_empty_texts(transform):
     raw = datasets.Dataset.from_dict({"text": ["", LONG]})
     mapped = raw.map(lambda x: transform(WORDS, x["text"]).to_dict(), batched=True, batch_size=1)
     assert mapped.remove_columns("text").to_dict() == transform(WORDS, ["", LONG]).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("transform", "empty", "full", "options"),
+    [
+        (tk.relation_matrices, MAKES | {"relations": []}, MAKES, NAMES),
+        (tk.relation_matrices, MAKES | {"relations": None}, MAKES, NAMES),
+        (tk.align_words, {"words": [], "labels": []}, {"words": ["a"], "labels": [1]}, {}),
+        (tk.align_spans, {"text": "", "spans": []}, {"text": "a", "spans": [(0, 1, "X")]}, TAGS),
+        (tk.encode_pairs, LATE_ANSWER | {"answers": []}, LATE_ANSWER, {}),
+        (tk.encode_pairs, LATE_ANSWER | {"answers": None}, LATE_ANSWER, {}),
+    ],
+)
+def test_rows_survive_a_first_batch_with_no_annotation(transform, empty, full, options):
+    records = [empty, full, empty]
+
+    def encoded(numbers):
+        columns = {key: [records[n][key] for n in numbers] for key in full}
+        given = columns.pop(next(iter(full)))
+        named = {"second" if key == "pair" else key: x for key, x in columns.items()}
+        return transform(WORDS, given, **named, **options).to_dict()
+
+    raw = datasets.Dataset.from_dict({"number": [0, 1, 2]})
+    mapped = raw.map(encoded, batched=True, batch_size=1, input_columns="number")
+    assert mapped.remove_columns("number").to_dict() == encoded([0, 1, 2])
