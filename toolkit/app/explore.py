@@ -175,7 +175,7 @@ class Explorer(widgets.VBox):
             return corpus
         examples = self._file.page(notes)
         if declaration.one_at_a_time:
-            if all(example.words is None for example in examples):
+            if all(example.words is None and not example.spans for example in examples):
                 return "\n".join(example.text or "" for example in examples)
         elif declaration.fits and not any(map(declaration.fits, examples)):
             held = {field for x in examples for field, value in vars(x).items() if value}

@@ -8,14 +8,17 @@ they differ. Memory grows with the window's pixels, not its cells.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
 from toolkit.algorithms.rectangles import visible_pieces
+from toolkit.core.errors import InputError, check_integer
 from toolkit.reports.panels import Strip, Tone
 
 Stride = tuple[int, int]  # rows and columns in one block
+_Panel = TypeVar("_Panel")
 
 # Tones that must be seen at any scale.
 MARKS = ("hidden", "category", "changed", "expected", "alert")
@@ -105,11 +108,13 @@ class RectangleMatrix(Matrix):
     """Rectangles painted in order over the legend's first kind, so a later one wins.
 
     Each row of `rectangles` is (top, bottom, left, right, kind), end exclusive. `notes` has one
-    sentence for each, which is the reason for its cells.
+    sentence for each, which is the reason for its cells. With `per_head`, a view lets one choose the
+    attention heads that get a copy.
     """
 
     rectangles: np.ndarray
     notes: Sequence[str]
+    per_head: bool = False
 
     def kinds(self, rows: range, columns: range) -> np.ndarray:
         window = np.zeros((len(rows), len(columns)), np.int32)
@@ -131,7 +136,8 @@ class DenseMatrix(Matrix):
     Integer `values` are indices in the legend. Float `values` are a heat map of `unit`, with an
     empty legend. `overlay` is a matrix of the same shape whose marked
     cells are outlined on top. `focus` is the cell that zooming closes in on. With `at_a_glance`,
-    every choice of the selectors is drawn small, and a click on one opens it.
+    every choice of the selectors is drawn small, and a click on one opens it. `choice` has the
+    option of each selector to show instead, and `marked` is true for the choices that are `mark`.
     """
 
     values: np.ndarray
@@ -140,16 +146,34 @@ class DenseMatrix(Matrix):
     overlay: Matrix | None = None
     focus: tuple[int, ...] | None = None
     at_a_glance: bool = False
+    choice: tuple[int, ...] = ()
+    marked: np.ndarray | None = None
+    mark: str = "steered"
 
     def kinds(self, rows: range, columns: range, choice: Sequence[int] = ()) -> np.ndarray:
-        """The window's values, for one option of each selector (by default the first)."""
-        plane = self.values[tuple(choice) or (0,) * len(self.selectors)]
+        """The window's values, for one option of each selector (by default its own choice)."""
+        plane = self.values[tuple(choice) or self.choice or (0,) * len(self.selectors)]
         return plane[rows.start : rows.stop, columns.start : columns.stop]
 
     def reason(self, row: int, column: int, choice: Sequence[int] = ()) -> str:
         value = self.kinds(range(row, row + 1), range(column, column + 1), choice)[0, 0]
         own = self.legend[value].reason if self.legend else f"The {self.unit} is {value:.3g}."
         return f"{own} {self.overlay.reason(row, column)}" if self.overlay else own
+
+
+def with_choice(panel: _Panel, layer: int | None = None, head: int | None = None) -> _Panel:
+    """The panel, showing that layer and head. One that has neither stays as it is."""
+    wanted = {"layer": layer, "head": head}
+    if not isinstance(panel, DenseMatrix) or all(wanted.get(x) is None for x in panel.selectors):
+        return panel
+    choice = []
+    for name, options in panel.selectors.items():
+        number = wanted.get(name)
+        number = 0 if number is None else check_integer(name, number, 0)
+        if number >= len(options):
+            raise InputError(f"There is no {name} {number}. Give one from 0 to {len(options) - 1}.")
+        choice.append(number)
+    return replace(panel, choice=tuple(choice))
 
 
 def in_use(legend: Sequence[CellKind], values: np.ndarray) -> tuple[list[CellKind], np.ndarray]:

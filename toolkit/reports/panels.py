@@ -38,6 +38,10 @@ class Text:
     `text` begins at character `start` of its example. A label may be empty. Spans with the tone
     "category" are coloured by label. `editable` is false where `text` is not the text that the
     report's edits count characters in. `is_main` gives it the room of a step's main panel.
+
+    With `links_labels`, pointing at a span lights all that have its label. `dividers` are named
+    lines across the text, each before an offset in `text`. `start` is negative where the text
+    begins before its example does, as a document does before a later segment.
     """
 
     title: str
@@ -48,6 +52,20 @@ class Text:
     start: int = 0
     editable: bool = True
     is_main: bool = False
+    links_labels: bool = False
+    dividers: Sequence[tuple[int, str]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """What takes part in a matrix, such as related spans. An axis too long for words names these.
+
+    `noun` is their plural. Without `labels`, each is named by its number and its first words.
+    """
+
+    noun: str
+    places: Places
+    labels: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +80,7 @@ class Strip:
         names: what each token with the tone "category" is coloured by, if not by its note.
         findings: those to flag its tokens with, if not all of the report's.
         heat: how strongly each token with the tone "heat" is coloured, from 0 to 1.
+        parts: what it names as an axis, where its words do not fit.
     """
 
     title: str
@@ -75,6 +94,7 @@ class Strip:
     names: Sequence[str] | None = None
     findings: Sequence[Finding] | None = None
     heat: np.ndarray | None = None
+    parts: Parts | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -11,7 +11,7 @@ from toolkit.algorithms.tags import entity_type
 from toolkit.core.errors import counted
 from toolkit.core.places import NONE, Places, Span, unit_ranges
 from toolkit.core.ragged import expand
-from toolkit.reports.panels import Bars, Runs, Series, Strip, Tone
+from toolkit.reports.panels import Bars, Parts, Runs, Series, Strip, Tone
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.pieces import visible
@@ -46,7 +46,27 @@ def token_strip(
     places = Places.of(len(ids), row, chars=chars, tokens=unit_ranges(columns), words=words)
     probe = tokens.probe
     listed = ids.tolist()
-    return Strip(title, probe.labels(listed), tones.tolist(), places, ids, probe.pieces(listed))
+    strip = Strip(title, probe.labels(listed), tones.tolist(), places, ids, probe.pieces(listed))
+    if "message_ids" not in tokens.columns:
+        return strip
+    messages = np.append(tokens.columns["message_ids"].values[row], NONE)[own]
+    return replace(strip, parts=numbered_parts("turns", strip, messages))
+
+
+def numbered_parts(noun: str, strip: Strip, numbers: np.ndarray) -> Parts | None:
+    """A part for each run of a strip's tokens that have one number. -100 is in no part."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=NONE - 1))
+    ranges = np.column_stack([starts, np.append(starts[1:], len(numbers))[: len(starts)]])
+    ranges = ranges[numbers[starts] != NONE] + strip.first_number
+    if len(ranges) < 2:
+        return None
+    return Parts(noun, Places.of(len(ranges), strip.places.example[0], tokens=ranges))
+
+
+def document_parts(strip: Strip, positions: np.ndarray) -> Parts | None:
+    """The packed documents of a strip. Each begins where its tokens' positions start again."""
+    numbers = np.cumsum(positions == positions[:1])
+    return numbered_parts("documents", strip, numbers)
 
 
 def whole_strip(tokens: TokenBatch, row: int) -> Strip:

@@ -1,6 +1,6 @@
 """The story of `relation_matrices`: spans, arcs and the matrix, and what was lost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -19,7 +19,7 @@ from toolkit.core.ragged import Ragged
 from toolkit.reports.arcs import arcs_over
 from toolkit.reports.calls import Call
 from toolkit.reports.matrices import CellKind, RectangleMatrix
-from toolkit.reports.panels import Strip, Table, Text, Tone
+from toolkit.reports.panels import Parts, Strip, Table, Text, Tone
 from toolkit.reports.report import Step
 from toolkit.reports.strips import labels_in, token_strip
 from toolkit.tokens.edges import cut_token, utf16_findings
@@ -62,33 +62,13 @@ def steps(placed: "PlacedRelations", example: int) -> list[Step]:
     tails = Places.of(count, example, chars=chars[:, 2:], tokens=spans[:, 2:])
     arcs = [arcs_over(source, heads, tails, given["relation"], example)] if count else []
 
-    found = placed.rectangles[placed.rectangles[:, 0] == example]
-    kinds = placed.kinds.values[found[:, 5]]
-    # Every name is listed, so that each keeps its colour from one example to the next.
-    legend = [
-        CellKind(name, "category", 1 if placed.binary else number, f"The relation is {name!r}.")
-        for number, name in enumerate(placed.names, 1)
-    ]
-    matrix = RectangleMatrix(
-        title="Relation matrix",
-        rows=replace(strip, title="head"),
-        columns=replace(strip, title="tail"),
-        legend=[_UNRELATED, *legend],
-        rectangles=np.column_stack([found[:, 1:5] - begin, kinds + 1]),
-        notes=[_note(placed, relation) for relation in found[:, 5].tolist()],
-    )
-    others = replace(
-        matrix,
-        title="Every other attention head",
-        legend=[CellKind("no relation", "off", 0, "This attention head was not chosen.")],
-        rectangles=matrix.rectangles[:0],
-        notes=[],
-    )
+    phrases = Parts("spans", places, [source[start:end] for start, end in distinct[:, :2].tolist()])
+    matrix = _matrix(placed, example, replace(strip, parts=phrases))
     told = [
         Step(
             "Spans",
             f"The text has {counted(count, 'relation')}, each from a head span to a tail span.",
-            [text, Table("Relations", given, heads)],
+            [text, *arcs, Table("Relations", given, heads)],
         ),
         Step(
             "Tokens of each span",
@@ -108,13 +88,46 @@ def steps(placed: "PlacedRelations", example: int) -> list[Step]:
         Step(
             "Per-head mask",
             "head_mask copies the matrix to the chosen attention heads; the others stay zero.",
-            [others, replace(matrix, title="A chosen attention head (head 0 by default)")],
+            [replace(matrix, title="Each chosen head", per_head=True)],
         ),
     ]
     if (words := placed.words[example]) is not None:
         sentence = "The same relations between whole words. A model gets those between subwords."
         told.append(Step("By word", sentence, [text, _by_word(placed, example, words, matrix)]))
+    if count:
+        sentence = "The same relations, with one row and one column for each related phrase."
+        told.append(Step("By span", sentence, [text, _by_span(placed, example, phrases, matrix)]))
     return told
+
+
+def _matrix(placed: "PlacedRelations", row: int, strip: Strip) -> RectangleMatrix:
+    # Colours go by the legend's order. It lists every name, so that each keeps its colour from
+    # one example to the next, and in the order of first use, so that a new name comes last.
+    used = dict.fromkeys([*placed.kinds.values.tolist(), *range(len(placed.names))])
+    legend = [_UNRELATED]
+    for kind in used:
+        name = placed.names[kind]
+        value = 1 if placed.binary else kind + 1
+        legend.append(CellKind(name, "category", value, f"The relation is {name!r}."))
+    found = placed.rectangles[placed.rectangles[:, 0] == row]
+    boxes = found[:, 1:5] - placed.tokens.layout.begin[row]
+    return RectangleMatrix(
+        title="Relation matrix",
+        rows=replace(strip, title="head"),
+        columns=replace(strip, title="tail"),
+        legend=legend,
+        rectangles=np.column_stack([boxes, _entries(placed, legend, found[:, 5])]),
+        notes=[_note(placed, relation) for relation in found[:, 5].tolist()],
+    )
+
+
+def _entries(
+    placed: "PlacedRelations", legend: Sequence[CellKind], relations: np.ndarray
+) -> np.ndarray:
+    """The place in the legend of each of those relations."""
+    entries = {kind.name: entry for entry, kind in enumerate(legend)}
+    kinds = placed.kinds.values[relations].tolist()
+    return np.array([entries[placed.names[kind]] for kind in kinds], np.int64)
 
 
 def _by_word(
@@ -125,17 +138,36 @@ def _by_word(
     count = len(spans)
     in_order = np.maximum.accumulate(spans)
     ranges = overlapping(in_order, np.ones(count, bool), placed.chars[row].reshape(-1, 2))
-    rectangles = ranges.reshape(-1, 4)
-    order = painting_order(rectangles)
     places = Places.of(count, row, chars=spans, words=unit_ranges(np.arange(count)))
-    words = Strip("head", example.words, ["plain"] * count, places)
+    words = Strip("Words", example.words, ["plain"] * count, places, parts=matrix.rows.parts)
+    matrix = replace(matrix, title="Relation matrix by word")
+    return _between(placed, row, words, ranges.reshape(-1, 4), matrix)
+
+
+def _by_span(
+    placed: "PlacedRelations", row: int, phrases: Parts, matrix: RectangleMatrix
+) -> RectangleMatrix:
+    assert phrases.labels is not None
+    numbers = {tuple(chars): number for number, chars in enumerate(phrases.places.chars.tolist())}
+    ends = [numbers[tuple(chars)] for chars in placed.chars[row].reshape(-1, 2).tolist()]
+    tones: list[Tone] = ["plain"] * len(phrases.labels)
+    strip = Strip("Spans", phrases.labels, tones, phrases.places)
+    matrix = replace(matrix, title="Relation matrix by span")
+    return _between(placed, row, strip, unit_ranges(ends).reshape(-1, 4), matrix)
+
+
+def _between(
+    placed: "PlacedRelations", row: int, strip: Strip, boxes: np.ndarray, matrix: RectangleMatrix
+) -> RectangleMatrix:
+    """The matrix between other items than tokens. `boxes` has each relation's ranges of them."""
+    order = painting_order(boxes)
+    relations = order + placed.chars.bounds[row]
     return replace(
         matrix,
-        title="Relation matrix by word",
-        rows=words,
-        columns=replace(words, title="tail"),
-        rectangles=np.column_stack([rectangles, placed.kinds[row] + 1])[order],
-        notes=[_note(placed, relation) for relation in (order + placed.chars.bounds[row]).tolist()],
+        rows=replace(strip, title="head"),
+        columns=replace(strip, title="tail"),
+        rectangles=np.column_stack([boxes[order], _entries(placed, matrix.legend, relations)]),
+        notes=[_note(placed, relation) for relation in relations.tolist()],
     )
 
 

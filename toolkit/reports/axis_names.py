@@ -1,0 +1,221 @@
+"""The names along a matrix's axis, at any scale. The widget and the figures both draw these.
+
+Tokens are named where they fit, else words, else the parts that the matrix is about. Where even
+those do not fit, neighbours share a name. Lengths are counted in the strip's items, and a `pitch`
+is the number of items that one line of text covers.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from toolkit.core.places import unit_ranges
+from toolkit.reports.matrices import DenseMatrix, Matrix
+from toolkit.reports.panels import Strip
+from toolkit.reports.strips import runs_of
+
+LANES = 3  # brackets side by side, for spans that overlap
+_WORD_DRIFT = 1.5  # lines that a word's name may lie from the word
+_PART_DRIFT = 12  # the same for a part, so that twelve in one corner are all named
+_JOINED = 8  # items that are spelled in one name; no axis has room for more
+_FEWEST_LINES = 4
+_MOST_LINES = 1024
+_RUNG = 1.2  # the ratio between the pitches of a ladder
+_MARKUP = re.compile(r"<\|\w+\|>|↵")  # of a chat template, which would crowd out the role
+_CUT_CHARACTER = re.compile(r".‹[2-9]/\d›|‹1/\d›")
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """Labels that do not overlap if a line of text covers at most `pitch` items.
+
+    Attributes:
+        noun: what is named, such as "words" or "secrets".
+        ranges: N×2, the items under each label's bracket.
+        at: where each label's middle lies. The middle of item 0 is 0.5.
+        lanes: how far out each bracket lies, from 0.
+    """
+
+    pitch: float
+    noun: str
+    labels: Sequence[str]
+    ranges: np.ndarray
+    at: np.ndarray
+    lanes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _Level:
+    """Things that an axis could name, in the order of their middles."""
+
+    noun: str
+    labels: Sequence[str]
+    ranges: np.ndarray
+
+
+def axes_of(matrix: Matrix) -> tuple[Strip, Strip]:
+    """The rows and the columns. Under an overlay, they have its parts."""
+    if not isinstance(matrix, DenseMatrix) or matrix.overlay is None:
+        return matrix.rows, matrix.columns
+    rows = replace(matrix.rows, parts=matrix.overlay.rows.parts or matrix.rows.parts)
+    columns = replace(matrix.columns, parts=matrix.overlay.columns.parts or matrix.columns.parts)
+    return rows, columns
+
+
+def names_at(strip: Strip, pitch: float) -> Names:
+    """The finest names that fit."""
+    if pitch <= 1:
+        items = np.arange(len(strip))
+        lanes = np.zeros_like(items)
+        return Names(1, "tokens", strip.labels, unit_ranges(items), items + 0.5, lanes)
+    words = _words(strip)
+    return _fitting(words, _parts(strip, words), len(strip), pitch)
+
+
+def ladder(strip: Strip) -> list[Names]:
+    """The names for every scale at which tokens do not fit, finest first."""
+    words = _words(strip)
+    parts = _parts(strip, words)
+    rungs = []
+    lines = min(len(strip) / 1.1, _MOST_LINES)
+    while lines >= _FEWEST_LINES:
+        rungs.append(_fitting(words, parts, len(strip), len(strip) / lines))
+        lines /= _RUNG
+    return rungs
+
+
+def _fitting(words: _Level, parts: _Level | None, length: int, pitch: float) -> Names:
+    for level, drift in ((words, _WORD_DRIFT), (parts, _PART_DRIFT)):
+        if level is None or len(level.labels) * pitch > length:
+            continue
+        middles = level.ranges.mean(axis=1)
+        at = spread(middles, pitch, length)
+        if np.abs(at - middles).max() <= drift * pitch:
+            return Names(pitch, level.noun, level.labels, level.ranges, at, _lanes(level.ranges))
+    if parts is not None:
+        return _shared(parts, length, pitch, max(int(length / pitch), 1))
+    # Stretches of text only say where one is, so every other line is enough.
+    return _shared(replace(words, noun="text"), length, pitch, max(int(length / pitch / 2), 1))
+
+
+def spread(middles: np.ndarray, pitch: float, length: float) -> np.ndarray:
+    """Ascending positions, moved as little as it takes to lie `pitch` apart within the length.
+
+    >>> spread(np.array([0.5, 5.0, 5.0]), 2, 10).tolist()
+    [1.0, 4.0, 6.0]
+    """
+    packed = (np.arange(len(middles)) + 0.5) * pitch
+    slack = middles - packed
+    pushed_on = np.maximum.accumulate(slack)
+    pushed_back = np.minimum.accumulate(slack[::-1])[::-1]
+    return packed + ((pushed_on + pushed_back) / 2).clip(0, length - len(middles) * pitch)
+
+
+def _shared(level: _Level, length: int, pitch: float, lines: int) -> Names:
+    """One name for all that lie in each of so many equal stretches."""
+    stretches = (level.ranges.mean(axis=1) * lines / length).astype(np.int64)
+    firsts = np.flatnonzero(np.diff(stretches, prepend=-1))
+    starts = np.minimum.reduceat(level.ranges[:, 0], firsts)
+    ends = np.maximum.reduceat(level.ranges[:, 1], firsts)
+    touches = (level.ranges[1:, 0] == level.ranges[:-1, 1]).tolist()
+    labels = []
+    for first, end in pairwise([*firsts.tolist(), len(level.labels)]):
+        label = level.labels[first]
+        for index in range(first + 1, min(end, first + _JOINED)):
+            label += (" " if touches[index - 1] else ", ") + level.labels[index]
+        labels.append(label + "…" if end - first > _JOINED else label)
+    ranges = np.column_stack([starts, ends])
+    at = spread(np.maximum.accumulate(ranges.mean(axis=1)), pitch, length)
+    return Names(pitch, level.noun, labels, ranges, at, _lanes(ranges))
+
+
+def _lanes(ranges: np.ndarray) -> np.ndarray:
+    """Shorter brackets lie nearer to the matrix."""
+    lanes = np.zeros(len(ranges), np.int64)
+    if (ranges[1:, 0] >= ranges[:-1, 1]).all():
+        return lanes
+    depth = np.zeros(ranges.max(), np.int64)
+    for index in np.argsort(ranges[:, 1] - ranges[:, 0], kind="stable").tolist():
+        under = slice(*ranges[index])
+        lanes[index] = depth[under].max()
+        depth[under] = lanes[index] + 1
+    return lanes.clip(max=LANES - 1)
+
+
+def _words(strip: Strip) -> _Level:
+    """The words that the strip's places give, or else those that its tokens spell."""
+    if strip.ids is None:
+        return _Level("words", strip.labels, unit_ranges(np.arange(len(strip))))
+    labels = strip.labels
+    numbers = strip.places.words
+    if numbers.any():
+        goes_on = (numbers[1:, 0] == numbers[:-1, 0]) & (numbers[1:, 1] > 0) & (numbers[:-1, 1] > 0)
+    elif any(label.startswith("␣") for label in labels):
+        goes_on = np.array([b[:1].isalnum() and a[-1:] != "↵" for a, b in pairwise(labels)], bool)
+    else:
+        goes_on = np.array([label.startswith("##") for label in labels[1:]], bool)
+    tones = np.array(strip.tones, object)
+    is_added = (tones == "special") | (tones == "padding")
+    goes_on &= ~is_added[1:] & ~is_added[:-1]
+    goes_on |= (tones[1:] == "padding") & (tones[:-1] == "padding")
+    starts = np.flatnonzero(np.append(True, ~goes_on))[: len(strip)]
+    edges = [*starts.tolist(), len(strip)]
+    words = [
+        labels[start] if is_added[start] else _spelled(labels[start:end])
+        for start, end in pairwise(edges)
+    ]
+    return _Level("words", words, np.column_stack([starts, edges[1:]]))
+
+
+def _spelled(pieces: Sequence[str]) -> str:
+    """
+    >>> _spelled(["hero", "##ine"]), _spelled(["␣caf", "é‹1/2›", "é‹2/2›"])
+    ('heroine', 'café')
+    """
+    word = pieces[0] + "".join(piece.removeprefix("##") for piece in pieces[1:])
+    if "‹" in word:
+        word = _CUT_CHARACTER.sub("", word)
+    return word.replace("␣", " ").strip() or pieces[0]
+
+
+def _parts(strip: Strip, words: _Level) -> _Level | None:
+    """The strip's secrets, or else its own parts, as far as it holds them."""
+    if "sensitive" in strip.tones:
+        secrets = np.array(runs_of(np.array(strip.tones, object) == "sensitive"))
+        return _Level("secrets", _first_words(secrets, words), secrets)
+    if strip.parts is None:
+        return None
+    own = strip.places.tokens
+    wanted = strip.parts.places.tokens
+    if not own.any():
+        own = strip.places.chars
+        wanted = strip.parts.places.chars
+    items = np.flatnonzero(own[:, 0] < own[:, 1])
+    first = np.maximum.accumulate(own[items, 1]).searchsorted(wanted[:, 0], "right")
+    last = np.maximum.accumulate(own[items, 0]).searchsorted(wanted[:, 1])
+    held = np.flatnonzero((first < last) & (wanted[:, 0] < wanted[:, 1]))
+    if not len(held):
+        return None
+    ranges = np.column_stack([items[first[held]], items[last[held] - 1] + 1])
+    order = np.argsort(ranges.sum(axis=1), kind="stable")
+    numbers = held[order].tolist()
+    if strip.parts.labels is None:
+        openings = _first_words(ranges[order], words)
+        labels = [f"{number}: {text}" for number, text in zip(numbers, openings, strict=True)]
+    else:
+        labels = [strip.parts.labels[number] for number in numbers]
+    return _Level(strip.parts.noun, labels, ranges[order])
+
+
+def _first_words(ranges: np.ndarray, words: _Level) -> list[str]:
+    firsts = words.ranges[:, 1].searchsorted(ranges[:, 0], "right").tolist()
+    ends = words.ranges[:, 0].searchsorted(ranges[:, 1]).tolist()
+    labels = []
+    for first, end in zip(firsts, ends, strict=True):
+        text = " ".join(words.labels[first : min(end, first + _JOINED)])
+        text = " ".join(_MARKUP.sub(" ", text).split()) or text
+        labels.append(text + "…" if end - first > _JOINED else text)
+    return labels
