@@ -15,6 +15,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 
 from toolkit.core.errors import InputError, brief
+from toolkit.core.findings import Finding
 from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Step
@@ -47,13 +48,15 @@ def plot(
     step: int | str | None = None,
     panel: int | str | None = None,
     width: float | None = None,
+    *,
+    findings: Sequence[Finding] = (),
 ) -> matplotlib.figure.Figure:
     """Draw on `ax`, or on a new figure of a fitting size. Returns the figure."""
     _check(ax, width)
     chosen = choose_step(steps, step)
     if steps and (panels := steps[chosen].panels):
         number = -1 if panel is None else choose("panel", panel, [x.title for x in panels], "step")
-        drawing = _drawing(panels[number], Style(category_colours(steps), width))
+        drawing = _drawing(panels[number], Style(category_colours(steps), width, findings))
     else:
         sentence = steps[chosen].sentence if steps else "There are no examples to show."
         drawing = sheets.Sheet().drawing(sentence)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.transforms import ScaledTranslation, Transform
 
+from toolkit.core.findings import Finding
 from toolkit.views.lettering import MONO, MONO_WIDTH, lettered, shortened, width
 from toolkit.views.pages import visible
 from toolkit.views.palette import NAMED_TONES, colour
@@ -27,6 +28,7 @@ class Style:
 
     categories: Mapping[str, str]
     width: float | None = None
+    findings: Sequence[Finding] = ()
 
     def colour(self, tone: str, name: str) -> str:
         named = tone in NAMED_TONES
