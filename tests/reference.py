@@ -6,6 +6,7 @@ import re
 import toolkit as tk
 from tests.support import ROOT
 from tests.test_public_names import CLASSES, NAMES, line
+from toolkit import algorithms
 
 PAGE = ROOT / "docs" / "reference.md"
 HEAD = """# Reference
@@ -15,6 +16,32 @@ in the batch, **T** the number of tokens in a padded row, and **W** the most wor
 counts layers, H heads, C classes and D the numbers in a hidden state. `toolkit.compat` has
 [its own page](migrating.md).
 """
+
+
+def public_functions(module):
+    members = (x for name, x in vars(module).items() if not name.startswith("_"))
+    return [x for x in members if inspect.isroutine(x) and x.__module__ == module.__name__]
+
+
+MODULES = [getattr(algorithms, name) for name in algorithms.__all__]
+ALGORITHMS = {module: public_functions(module) for module in MODULES}
+
+
+def first_paragraph(documented):
+    return inspect.getdoc(documented).split("\n\n")[0].replace("\n", " ")
+
+
+def algorithm_entries():
+    yield "## Algorithms"
+    yield inspect.getdoc(algorithms)
+    yield "Each function's source has an example that runs."
+    for module, functions in ALGORITHMS.items():
+        path = module.__name__.replace(".", "/")
+        yield f"### [`{module.__name__}`](../{path}.py)"
+        yield first_paragraph(module)
+        calls = (f"{x.__name__}({', '.join(inspect.signature(x).parameters)})" for x in functions)
+        pairs = zip(calls, functions, strict=True)
+        yield "\n".join(f"- `{call}` {first_paragraph(function)}" for call, function in pairs)
 
 
 def as_markdown(docstring):
@@ -54,6 +81,7 @@ def reference():
     parts.append("## Classes")
     for name, kind in CLASSES.items():
         parts += class_entry(name, kind)
+    parts += algorithm_entries()
     return "\n\n".join(parts) + "\n"
 
 

@@ -23,23 +23,24 @@ from tests import reference
 from tests.support import ROOT
 from toolkit.transforms import built_in
 
-_BASE = {"core", "records", "tokens", "reports", "masks"}
+# Three rings: the algorithms, the notebook toolkit, and the checks. Only `app` may use the checks.
+_BASE = {"algorithms", "core", "records", "tokens", "reports", "masks"}
 MAY_IMPORT = {
     "algorithms": set(),
-    "core": set(),
-    "records": {"core"},
-    "tokens": {"core", "records"},
-    "reports": {"core", "records", "tokens"},
-    "masks": {"core", "tokens", "reports"},
-    "readers": {"core", "records"},
-    "views": {"core", "tokens", "reports"},
+    "core": {"algorithms"},
+    "records": {"algorithms", "core"},
+    "readers": {"algorithms", "core", "records"},
+    "tokens": {"algorithms", "core", "records"},
+    "reports": {"algorithms", "core", "records", "tokens"},
+    "masks": {"algorithms", "core", "tokens", "reports"},
+    "views": {"algorithms", "core", "tokens", "reports"},
     "transforms": _BASE,
     "models": _BASE,
     "proofs": _BASE | {"models"},
     "comparing": _BASE | {"transforms"},
     "compat": _BASE | {"transforms"},
     "checks": _BASE | {"transforms", "models", "proofs", "readers", "comparing"},
-    "app": _BASE | {"transforms", "models", "checks", "readers", "views", "comparing"},
+    "app": _BASE | {"transforms", "models", "readers", "views", "comparing", "checks"},
 }
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
 REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "_display_", "model_inputs"}
@@ -71,7 +72,13 @@ def test_imports_point_down(layer):
     assert {p.parent.name for p in ROOT.glob("toolkit/*/__init__.py")} == set(MAY_IMPORT)
     for path in ROOT.glob(f"toolkit/{layer}/**/*.py"):
         imported = set(layers_imported(ast.parse(path.read_text(encoding="utf-8"))))
-        assert imported <= MAY_IMPORT[layer] | {layer, "algorithms"}, path.name
+        assert imported <= MAY_IMPORT[layer] | {layer}, path.name
+
+
+def test_the_algorithms_import_no_library_but_numpy():
+    sources = (path.read_text(encoding="utf-8") for path in ROOT.glob("toolkit/algorithms/*.py"))
+    imported = set(re.findall(r"(?m)^ *(?:from|import) (\w+)", "\n".join(sources)))
+    assert imported - sys.stdlib_module_names == {"numpy", "toolkit"}
 
 
 def private_names(path):

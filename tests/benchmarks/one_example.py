@@ -1,7 +1,8 @@
 """One example at a time, as `dataset.map` and `__getitem__` give them.
 
-The floor is the bare call `tokenizer(text)`, or `apply_chat_template` for a chat. A call's time
-includes its main tensors. Times are medians of interleaved rounds over 200 real sentences.
+The floor is the bare call `tokenizer(text)`, or `apply_chat_template` for a chat. Each call is
+timed alone, and with its main tensors. Times are medians of interleaved rounds over 200
+real sentences.
 """
 
 import gc
@@ -109,11 +110,15 @@ def transforms():
     )
 
 
-def called(transform, tokenizer, options, tensors, record):
+def call_on(record, transform, tokenizer, options):
     """The call as people write it, with plain values."""
     main, *others = record.items()
     named = {"second" if key == "pair" else key: value for key, value in others}
-    return tensors(transform(tokenizer, main[1], **named, **options))
+    return partial(transform, tokenizer, main[1], **named, **options)
+
+
+def then(call, tensors):
+    return tensors(call())
 
 
 def floors(tokenizer, batch, chats=False):
@@ -128,8 +133,9 @@ def workloads(batch):
         tokenizer = load(name)
         records = [record_of(words) for words in batch]
         floor = floors(tokenizer, batch, chats=transform is tk.encode_chats)
-        call = partial(called, transform, tokenizer, options, tensors)
-        yield f"{transform.__name__}, {name}", [partial(call, x) for x in records], floor, TARGET
+        calls = [call_on(record, transform, tokenizer, options) for record in records]
+        yield f"{transform.__name__}, {name}", calls, floor, TARGET
+        yield "  and its tensors", [partial(then, x, tensors) for x in calls], floor, None
         model = small_decoder(tokenizer) if transform in NEED_A_MODEL else None
         collate = tk.collator(transform, tokenizer, model, **options)
         yield "  its collator", [partial(collate, [record]) for record in records], floor, None

@@ -1,6 +1,6 @@
 """Checks on what callers pass, shared by the transforms. Each failure names the example."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from numbers import Integral
 from operator import index
@@ -11,10 +11,14 @@ import numpy as np
 from toolkit.core.errors import InputError, brief, counted, described
 from toolkit.core.example import Example, FilledArguments, WrittenArguments
 from toolkit.core.limits import MAX_RECORD, TOO_LONG
-from toolkit.core.ragged import Ragged, lengths_of
+from toolkit.core.ragged import Ragged, bounds_of
+
+_UNORDERED = frozenset({set, frozenset, dict, bytes})  # a span cannot be one of these
 
 
 def is_listlike(value: Any) -> bool:
+    if type(value) in (list, str):  # the usual two, which need none of the slower tests
+        return type(value) is list
     # A set has no order to keep, and a frame iterates over its column names.
     unordered = isinstance(value, str | bytes | bytearray | Mapping | set | frozenset)
     scalar = getattr(value, "ndim", 1) == 0
@@ -50,8 +54,8 @@ def one_each(given: Any, count: int, name: str) -> list[Any]:
             f"{counted(count, 'example')}. Give one entry for each example."
         )
     for number, entry in enumerate(entries):
-        first = entry[0] if isinstance(entry, list | tuple) and entry else None
-        if isinstance(entry, str | dict) or isinstance(first, dict):  # a text, a chat or tools
+        first = entry[0] if isinstance(entry, (list, tuple)) and entry else None
+        if isinstance(entry, (str, dict)) or isinstance(first, dict):  # a text, a chat or tools
             check_length(entry, f"Entry {number} of {name}")
     return entries
 
@@ -144,30 +148,40 @@ def checked_spans(
     """
     flat = list(chain.from_iterable(rows))
     try:
-        has_no_order = set(map(type, flat)) & {set, frozenset, dict, bytes}
-        if has_no_order or set(map(len, flat)) - {2}:
+        if not _UNORDERED.isdisjoint(map(type, flat)):
             raise TypeError
+        for row, size in zip(rows, np.asarray(sizes).tolist(), strict=True):
+            for start, end in row:
+                if not 0 <= start <= end <= size:
+                    raise ValueError
         numbers = np.fromiter(map(index, chain.from_iterable(flat)), np.int64, 2 * len(flat))
-    except (TypeError, OverflowError):
-        example, span = next(
-            (example, span) for example, row in enumerate(rows) for span in row if not is_span(span)
-        )
-        raise InputError(
-            f"Example {example + first} has the {name} {brief(span)}. "
-            "Give each as a pair of whole numbers, (start, end)."
-        ) from None
-    spans = Ragged.from_lengths(numbers.reshape(-1, 2), lengths_of(rows))
-    start, end = spans.values.T
-    limit = np.repeat(np.asarray(sizes, np.int64), spans.lengths)
-    if (is_wrong := (start < 0) | (start > end) | (end > limit)).any():
-        example, position = next(iter(spans.where(is_wrong)))
-        a, b = spans[example][position].tolist()
-        fault = "is reversed" if a > b else f"lies outside its {counted(sizes[example], unit)}"
-        raise InputError(
-            f"In example {example + first}, the {name} ({a}, {b}) {fault}. Give (start, end) with "
-            f"0 <= start <= end <= {sizes[example]}; the end is exclusive."
-        )
-    return spans
+    except (TypeError, ValueError):
+        raise InputError(next(_span_faults(rows, sizes, name, unit, first))) from None
+    return Ragged(numbers.reshape(-1, 2), bounds_of(rows))
+
+
+def _span_faults(
+    rows: Sequence[Sequence[Any]],
+    sizes: Sequence[int] | np.ndarray,
+    name: str,
+    unit: str,
+    first: int,
+) -> Iterator[str]:
+    for example, (row, size) in enumerate(zip(rows, sizes, strict=True), first):
+        for span in row:
+            pair = span.tolist() if hasattr(span, "tolist") else span
+            if not is_span(pair):
+                yield (
+                    f"Example {example} has the {name} {brief(span)}. "
+                    "Give each as a pair of whole numbers, (start, end)."
+                )
+            elif not 0 <= pair[0] <= pair[1] <= size:
+                start, end = pair
+                fault = "is reversed" if start > end else f"lies outside its {counted(size, unit)}"
+                yield (
+                    f"In example {example}, the {name} ({start}, {end}) {fault}. Give (start, end) "
+                    f"with 0 <= start <= end <= {size}; the end is exclusive."
+                )
 
 
 def is_span(value: Any) -> bool:
@@ -182,7 +196,8 @@ def checked_names(names: Any, argument: str) -> tuple[str, ...]:
     """Distinct names, whose order gives their ids."""
     listed = as_list(names, argument, "a list of names, in the order of their ids")
     for position, name in enumerate(listed):
-        check_text(name, f"{argument}[{position}]")
+        if not (type(name) is str and name.isascii()):
+            check_text(name, f"{argument}[{position}]")
     if len(set(listed)) < len(listed):
         twice = next(name for name in listed if listed.count(name) > 1)
         raise InputError(f"{argument} lists {twice!r} twice. List each name once.")

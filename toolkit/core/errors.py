@@ -137,11 +137,14 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise InputError(f"{name} is {brief(value)}. Use one of: {', '.join(map(repr, choices))}.")
+    # An array cannot be compared with a choice, and 1 must not pass for True.
+    for choice in choices:
+        if isinstance(value, type(choice)) and value == choice:
+            return
+    raise InputError(f"{name} is {brief(value)}. Use one of: {', '.join(map(repr, choices))}.")
 
 
 def check_integer(name: str, value: Any, minimum: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < minimum:
         raise InputError(f"{name} is {brief(value)}. Give a whole number of at least {minimum}.")
     return int(value)

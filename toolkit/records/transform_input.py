@@ -32,9 +32,10 @@ def one_or_many(
     >>> one_or_many("a b", "texts"), one_or_many(["a", "b"], "sentences", reads=["words"])
     ((['a b'], True), ([['a', 'b']], True))
     """
-    if isinstance(given, str | Example | Mapping):
+    is_list = type(given) is list
+    if not is_list and isinstance(given, (str, Example, Mapping)):
         return [given], True
-    if is_table(given):
+    if not is_list and is_table(given):
         return [_usable(x) for entry in Rows(given, {})() for x in as_group(entry).records], False
     if not is_listlike(given):
         raise InputError(
@@ -44,7 +45,10 @@ def one_or_many(
     items = as_list(given, name)
     if not items or isinstance(items[0], Example) or is_listlike(items[0]):
         return items, False
-    is_word = "text" not in reads and "words" in reads and not isinstance(items[0], Mapping)
+    wants_words = "text" not in reads and "words" in reads
+    if type(items[0]) is str:
+        return ([items], True) if wants_words else (items, False)
+    is_word = wants_words and not isinstance(items[0], Mapping)
     is_id = "tokenized" in reads and isinstance(items[0], Integral)
     return ([items], True) if is_word or is_id or is_message(items[0]) else (items, False)
 

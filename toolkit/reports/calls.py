@@ -27,6 +27,9 @@ from toolkit.tokens.loading import load_tokenizer, tokenizer_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = dict[str, Any]
+FALLBACK = 1000
+_FOR_ALL = ("tools", "position_ids")
+_FIELDS = {"second": "pair", "completions": "completion"}  # the fields that arguments stand for
 _PLACE = ("source", "line", "origin")  # where an example came from, which its code leaves out
 
 
@@ -36,15 +39,14 @@ class Declaration:
 
     Attributes:
         reads: the fields of an `Example` that it feeds to a model.
-        per_example: the arguments, besides the input, that have an entry for each example.
-        for_all: those of them that may instead be one flat list for all examples.
-        keys: for an argument's name, the record's field that it stands for.
-        listed: its own way to tell one example from many. It may change the arguments.
-        copied: for an argument, what makes the copy of it that the call keeps.
+        per_example: the arguments, besides the input, that have an entry for each example. Among
+            them, `tools` and `position_ids` may instead be one flat list for all examples.
+        listed: its own way to tell one example from many. It may change the arguments, and
+            lists nothing for an input that is another result.
         one_at_a_time: its input is one document, which becomes several rows.
         fits: whether an audit gives it this example.
-        rank: of those that fit, the lowest gives an example's length in an audit.
-        is_fallback: an audit runs it only on a text that no other transform has read.
+        rank: of those that fit, the lowest gives an example's length in an audit. One with the
+            rank `FALLBACK` is run only on a text that no other transform has read.
         is_implied: whether it can find nothing in this example unless another has found something.
         kinds: its findings, besides those that the table of kinds lists for it.
         rule: gives the mask rule that its stored rows are read with, or names the argument for it.
@@ -58,14 +60,10 @@ class Declaration:
 
     reads: tuple[str, ...] = ("text",)
     per_example: tuple[str, ...] = ()
-    for_all: tuple[str, ...] = ()
-    keys: Mapping[str, str] = field(default_factory=dict)
     listed: Callable[[Arguments], tuple[list[Any], bool]] | None = None
-    copied: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     one_at_a_time: bool = False
     fits: Callable[[Example], bool] | None = None
     rank: int = 100
-    is_fallback: bool = False
     is_implied: Callable[[Example], bool] | None = None
     kinds: tuple[str, ...] = ()
     rule: Callable[[], Any] | str | None = None
@@ -75,6 +73,10 @@ class Declaration:
     sample: Mapping[str, Any] = field(default_factory=dict)
     notations: Mapping[str, Sequence[Notation]] = field(default_factory=dict)
     restated: Callable[[Any, Arguments, Arguments], Any] | None = None
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.rank == FALLBACK
 
 
 class _Parameters:
@@ -108,6 +110,7 @@ def declared(**facts: Any) -> Callable[[Function], Function]:
         declaration = replace(declaration, kinds=declaration.kinds + kinds_of(function.__name__))
         parameters = _Parameters(function)
         tokenizer_name, input_name, *_ = parameters.defaults
+        copied_already = {tokenizer_name, input_name, *declaration.per_example}
 
         @wraps(function)
         def transform(*positional: Any, **named: Any) -> Any:
@@ -117,8 +120,8 @@ def declared(**facts: Any) -> Callable[[Function], Function]:
             loaded = load_tokenizer(tokenizer)
             try:
                 examples = _read(declaration, input_name, arguments)
-                for key in given.keys() - {tokenizer_name, input_name, *declaration.per_example}:
-                    arguments[key] = declaration.copied.get(key, _copy)(arguments[key])
+                for key in given.keys() - copied_already:
+                    arguments[key] = _copy(arguments[key])
                 read = arguments if examples is None else arguments | {input_name: examples}
                 result = function(loaded, **read)
             except InputError as error:
@@ -145,21 +148,20 @@ def declaration_of(transform: Any) -> Declaration | None:
 def _read(declaration: Declaration, name: str, arguments: Arguments) -> list[Example] | None:
     """The examples; None if the input is another result. `arguments` become those of the call."""
     given = arguments[name]
-    examples = None
-    if "tokenized" in declaration.reads and hasattr(given, "_feed_"):
+    listed = declaration.listed
+    items, single = listed(arguments) if listed else one_or_many(given, name, declaration.reads)
+    if not items and hasattr(given, "_feed_"):
+        examples = None
         count = len(given.tokens)
-        single = False
         own = {}
     else:
-        listed = declaration.listed
-        items, single = listed(arguments) if listed else one_or_many(given, name, declaration.reads)
         own = _own_arguments(declaration, name, items)
         examples, kept = as_examples(items, declaration.reads)
         count = len(examples)
         arguments[name] = kept[0] if single and declaration.one_at_a_time else kept
     for key in declaration.per_example:
         if (value := own.get(key, arguments[key])) is not None:
-            if key in declaration.for_all:
+            if key in _FOR_ALL:
                 value = _for_each(as_list(value, key), count)
             elif single and key not in own:
                 value = [value]
@@ -173,7 +175,8 @@ def _own_arguments(declaration: Declaration, name: str, items: list[Any]) -> Arg
     for number, item in enumerate(items):
         if type(item) in (str, list, Example) or not isinstance(item, Mapping):
             continue
-        record = {declaration.keys.get(key, key): value for key, value in item.items()}
+        fields = {key: _FIELDS[key] for key in declaration.per_example if key in _FIELDS}
+        record = {fields.get(key, key): value for key, value in item.items()}
         if name in record and name not in ALL_NAMES:
             record = named_record(record.pop(name)) | record
         for key in declaration.per_example:
@@ -197,7 +200,9 @@ def _copy(value: Any) -> Any:
     return as_list(value, "")
 
 
-def _inputs(declaration: Declaration, examples: list[Example], numbers: Any) -> Inputs:
+def _inputs(
+    declaration: Declaration, examples: list[Example], numbers: np.ndarray | None
+) -> Inputs:
     facts = declaration.reads, declaration.labels_are_classes
     if declaration.one_at_a_time or not examples:
         return Inputs(tuple(examples), *facts)

@@ -160,12 +160,15 @@ def _repaired(
 def _signs(tokens: Tokenized) -> Iterator[tuple[int, int]]:
     """The example and character of each sign that offsets are wrong."""
     probe = tokens.probe
+    is_plain = tokens.joined.isascii() and tokens.joined.isprintable()
+    if is_plain and probe.covers_ascii and probe.added_ids.isdisjoint(tokens.ids.values.tolist()):
+        return
     bare = spans.bare_characters(tokens.letters, tokens.joined_offsets, tokens.is_blank)
     for example, position in tokens.locate(bare):
         if _needs_a_token(probe, tokens.texts[example][max(position - 2, 0) : position + 1]):
             yield example, position
 
-    if tokens.joined.isascii() and tokens.joined.isprintable():
+    if is_plain:
         return
     codes = np.frombuffer(tokens.joined.encode("utf-32-le"), np.uint32)
     unusual = _IS_CONTROL.take(codes, mode="clip") | (codes >= 0x40000)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
 from operator import attrgetter
+from string import ascii_letters, digits, punctuation
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -258,6 +259,14 @@ class Probe:
     def keeps_spaces(self) -> bool:
         """Whether a word after a space has the tokens that the space and the word have alone."""
         return self.ids("a b") == self.ids("a") + self.ids(" b")
+
+    @cached_property
+    def covers_ascii(self) -> bool:
+        """Whether each printable ASCII character gets a token whose offsets hold it."""
+        text = f"{digits}{punctuation} {ascii_letters}"
+        encoding = self.steady.encode(text, add_special_tokens=False)
+        shown = (position for position, character in enumerate(text) if character != " ")
+        return all(encoding.char_to_token(position) is not None for position in shown)
 
     @cached_property
     def trims_offsets(self) -> bool:

@@ -26,14 +26,18 @@ from toolkit.masks.mask_mods import (
     check_lengths,
     for_rows,
     leaves,
-    opened,
 )
 from toolkit.masks.rule import MaskRule
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import Column
 from toolkit.tokens.loading import TokenizerLike
-from toolkit.transforms.inputs.rows import checked_positions, from_examples, from_result
+from toolkit.transforms.inputs.rows import (
+    checked_positions,
+    from_examples,
+    from_result,
+    listed_rows,
+)
 from toolkit.transforms.masked import Masked, empty_rows, mask_of
 from toolkit.transforms.result import CPU, Result
 from toolkit.transforms.stories import attention_masks as story
@@ -42,8 +46,7 @@ from toolkit.transforms.stories import attention_masks as story
 @declared(
     reads=("text", "tokenized"),
     per_example=("position_ids",),
-    for_all=("position_ids",),
-    copied={"rule": opened},
+    listed=listed_rows,
     rule="rule",
     sample={"texts": sample_texts.TEXTS[-1]},
 )
@@ -73,7 +76,6 @@ def attention_masks(
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error" or "truncate".
     """
-    function = opened(rule)
     source = texts if isinstance(texts, Result) else None
     options: dict[str, Any] = {
         "padding_side": padding_side,
@@ -84,16 +86,16 @@ def attention_masks(
         tokens = from_examples(tokenizer, cast(list[Example], texts), **options)
     else:
         tokens = from_result(tokenizer, source, **options)
-    check_lengths(function, tokens.layout)
+    check_lengths(rule, tokens.layout)
     positions = None if position_ids is None else checked_positions(position_ids, tokens)
-    packed = [leaf for leaf in leaves(function, required=True) if isinstance(leaf, Documents)]
+    packed = [leaf for leaf in leaves(rule, required=True) if isinstance(leaf, Documents)]
     feed = Feed(tokens) if source is None else source._feed_()
     result = AttentionMasks(
         tokenizer=tokenizer,
         tokens=tokens,
         device=CPU if source is None else source.device,
-        rule=_keeping_secrets(as_mask_rule(function), feed),
-        _function=function,
+        rule=_keeping_secrets(as_mask_rule(rule), feed),
+        _function=rule,
         _source=source,
         _labels=feed.labels,
         _positions=packed[0].positions(tokens.layout) if packed and not positions else positions,

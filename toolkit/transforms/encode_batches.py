@@ -14,7 +14,7 @@ from toolkit.core import sample_texts
 from toolkit.core.errors import InputError, check_choice, check_integer
 from toolkit.core.findings import Finding
 from toolkit.core.types import Overflow, Texts
-from toolkit.reports.calls import declared
+from toolkit.reports.calls import FALLBACK, declared
 from toolkit.reports.report import Step
 from toolkit.tokens.batch import tokenize_texts
 from toolkit.tokens.chats.chat_findings import RenderedText
@@ -26,7 +26,7 @@ from toolkit.transforms.stories import encode_batches as story
 
 @declared(
     fits=lambda example: example.text is not None,
-    is_fallback=True,
+    rank=FALLBACK,
     sample={"texts": sample_texts.TEXTS},
 )
 def encode_batches(

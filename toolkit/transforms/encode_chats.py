@@ -54,7 +54,6 @@ def _fits(example: Example) -> bool:
 @declared(
     reads=("text", "messages", "completion", "rejected"),
     per_example=("tools",),
-    for_all=("tools",),
     fits=_fits,
     rank=10,
     sample={"tokenizer": sample_texts.CHAT_TOKENIZER, "chats": sample_texts.DIALOGUE},

@@ -44,7 +44,6 @@ Answers = Sequence[int] | Spans | Mapping[str, object] | Iterable[Mapping[str, o
 @declared(
     reads=("text", "pair"),
     per_example=("second", "answers"),
-    keys={"second": "pair"},
     listed=listed_pairs,
     fits=lambda example: example.pair is not None,
     rank=20,

@@ -74,8 +74,6 @@ def _fits(example: Example) -> bool:
 @declared(
     reads=READS,
     per_example=("spans", "completions", "tools"),
-    for_all=("tools",),
-    keys={"completions": "completion"},
     listed=listed_prompts,
     fits=_fits,
     rank=60,

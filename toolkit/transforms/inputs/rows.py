@@ -14,10 +14,20 @@ from toolkit.core.errors import InputError, brief, check_choice, check_integer, 
 from toolkit.core.example import Example
 from toolkit.core.ragged import Ragged
 from toolkit.core.types import Side
+from toolkit.masks.mask_mods import opened
+from toolkit.records.transform_input import one_or_many
 from toolkit.tokens.batch import TokenBatch, tokenize_texts
 from toolkit.tokens.layout import check_fits, lay_out
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.result import Result
+
+
+def listed_rows(arguments: dict[str, Any]) -> tuple[list[Any], bool]:
+    """The examples, unless they come as a result. The call keeps its rule opened, for pickling."""
+    arguments["rule"] = opened(arguments["rule"])
+    if isinstance(arguments["texts"], Result):
+        return [], False
+    return one_or_many(arguments["texts"], "texts", ("text", "tokenized"))
 
 
 def from_examples(
