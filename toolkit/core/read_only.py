@@ -18,7 +18,8 @@ class ReadOnly(torch.Tensor):
     def __torch_function__(
         cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name, options = func.__name__, kwargs or {}
+        name = func.__name__
+        options = kwargs or {}
         in_place = name in _WRITES or (name.endswith("_") and not name.endswith("__"))
         if isinstance(args[0] if in_place else options.get("out"), cls):
             raise InputError(

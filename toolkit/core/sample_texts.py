@@ -36,7 +36,8 @@ DOCUMENT = (
     "which had never once been late in all her years on the rock, did not come at all. She rang "
     "the bell until dark. In the morning the sea was flat and bright."
 )
-QUESTION, ANSWER = "What did she ring?", (275, 283)
+QUESTION = "What did she ring?"
+ANSWER = (275, 283)
 TEXTS = [
     "Rain.",
     "The ferry was late again.",

@@ -15,7 +15,7 @@ from toolkit.tokens.layout import NO_LIMIT, unframed
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import Probe
 
-ADDED, FIRST, SECOND = -1, 0, 1  # where a token comes from
+ADDED, FIRST, SECOND = range(-1, 2)  # where a token comes from
 _RUNS = np.array([[ADDED, FIRST, ADDED, SECOND, ADDED]])  # those of one row
 
 

@@ -69,7 +69,8 @@ def _cut_labels(tokens: Sequence[bytes]) -> list[str]:
 
     labels = []
     for token, (start, end) in enumerate(pairwise(cuts)):
-        first, last = bisect_right(edges, start) - 1, bisect_left(edges, end) - 1
+        first = bisect_right(edges, start) - 1
+        last = bisect_left(edges, end) - 1
         if start == end:
             label = ""
         elif first < last and (head := part(first, token)):

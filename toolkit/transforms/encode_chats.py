@@ -1,7 +1,7 @@
 """`encode_chats`: chats as their template renders them, with a label on each token to be learned.
 
 This file has the call and its result. `tokens.chats` finds a chat's turns, `chat_labels` labels the
-tokens, and `chat_steps` and `chat_row_findings` tell the story.
+tokens, and `stories.encode_chats` and `stories.chat_findings` tell the story.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,15 +33,15 @@ from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import ids_and_offsets
 from toolkit.transforms.chat_labels import TrainOn, count_by_role, label_tokens, trained_turns
-from toolkit.transforms.chat_row_findings import (
+from toolkit.transforms.result import Result, Sizes
+from toolkit.transforms.stories.chat_findings import (
     identical_pairs,
     merged_answers,
     odd_tokens,
     turn_findings,
     unanswered_prompts,
 )
-from toolkit.transforms.chat_steps import chat_name, chat_steps, text_form
-from toolkit.transforms.result import Result, Sizes
+from toolkit.transforms.stories.encode_chats import chat_name, chat_steps, text_form
 
 
 def _fits(example: Example) -> bool:
