@@ -51,10 +51,10 @@ def collator(transform, **options):
     return tk.collator(transform, WORDS, model, **options)
 
 
-@pytest.mark.filterwarnings("ignore:The training data")
 @pytest.mark.parametrize("overflow", [{}, {"overflow": "truncate", "max_length": 500}])
 @pytest.mark.parametrize(("kind", "transform", "row", "options"), LOSSES)
 def test_a_loss_is_refused_until_it_is_accepted(kind, transform, row, options, overflow):
+    warnings.filterwarnings("ignore", "The training data has the warning (erased_word|span_cuts)")
     options = overflow | options
     result = transform(WORDS, [row], **options)
     refusal = rf"would lose.*{kind} in example 0.*ignore=\['{kind}'\]"
@@ -119,6 +119,11 @@ def test_ignore_takes_known_kinds_and_accepts_no_error():
         tk.privacy_masks(WORDS, "a <Sensitive>b c").to_dict(ignore="near_miss_marker")
 
 
+def mapped_row_by_row(raw, encode, **options):
+    """The fingerprint is given, since hashing a test's function takes many seconds."""
+    return raw.map(encode, batched=True, batch_size=1, new_fingerprint="rows", **options)
+
+
 def stored(result):
     return next(iter(datasets.Dataset.from_dict(result.to_dict())))
 
@@ -156,7 +161,7 @@ def test_a_classifier_gets_the_labels_of_examples_that_were_read():
 @pytest.mark.parametrize("transform", [tk.encode_batches, tk.privacy_masks, tk.attention_masks])
 def test_rows_survive_a_first_batch_of_empty_texts(transform):
     raw = datasets.Dataset.from_dict({"text": ["", LONG]})
-    mapped = raw.map(lambda x: transform(WORDS, x["text"]).to_dict(), batched=True, batch_size=1)
+    mapped = mapped_row_by_row(raw, lambda x: transform(WORDS, x["text"]).to_dict())
     assert mapped.remove_columns("text").to_dict() == transform(WORDS, ["", LONG]).to_dict()
 
 
@@ -181,5 +186,5 @@ def test_rows_survive_a_first_batch_with_no_annotation(transform, empty, full, o
         return transform(WORDS, given, **named, **options).to_dict()
 
     raw = datasets.Dataset.from_dict({"number": [0, 1, 2]})
-    mapped = raw.map(encoded, batched=True, batch_size=1, input_columns="number")
+    mapped = mapped_row_by_row(raw, encoded, input_columns="number")
     assert mapped.remove_columns("number").to_dict() == encoded([0, 1, 2])
