@@ -89,6 +89,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     lab.set_defaults(run=_lab)
 
+    fetch = commands.add_parser(
+        "fetch",
+        help="download what the notebooks need, so that they run with no network",
+        epilog="The files go to the Hugging Face cache, which HF_HOME can move.",
+    )
+    fetch.set_defaults(run=_fetch)
+
     refresh = commands.add_parser("refresh", help="run notebooks and store their outputs")
     refresh.add_argument("notebooks", metavar="NOTEBOOK", nargs="+", type=Path)
     refresh.set_defaults(run=_refresh)
@@ -174,6 +181,13 @@ def copy_notebooks(folder: Path) -> list[Path]:
         elif not target.is_file() or target.read_bytes() != source.read_bytes():
             kept.append(target)
     return kept
+
+
+def _fetch(options: argparse.Namespace) -> int:
+    from toolkit.app.fetch import fetch
+
+    fetch()
+    return 0
 
 
 def _refresh(options: argparse.Namespace) -> int:

@@ -1,13 +1,16 @@
-"""Sample texts, and a tiny tokenizer and model that are built on the spot with no network.
+"""What the lessons use: sample texts, tokenizers and models, and helpers for exercises.
 
-The model is untrained. That is enough to show where information can flow, and no more.
+A tiny tokenizer and model are built on the spot with no network. That model is untrained.
+That is enough to show where information can flow, and no more.
 """
 
+import inspect
 import itertools
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from toolkit.core.errors import InputError
 from toolkit.core.sample_texts import (
     ANSWER,
     CHAT,
@@ -26,7 +29,7 @@ from toolkit.core.sample_texts import (
 )
 
 if TYPE_CHECKING:
-    from transformers import GPT2LMHeadModel, PreTrainedTokenizerFast
+    from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
 __all__ = [
     "ANSWER",
@@ -45,6 +48,7 @@ __all__ = [
     "WORDS",
     "check",
     "model",
+    "print_source",
     "tokenizer",
 ]
 
@@ -83,13 +87,23 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def tokenizer() -> "PreTrainedTokenizerFast":
-    """A new byte-level BPE tokenizer with a few hundred tokens, learned from the samples."""
+def print_source(*functions: Callable[..., object]) -> None:
+    """Show the code of these `functions` in a notebook, with its syntax coloured."""
+    from IPython.display import display
+
+    source = "\n\n".join(map(inspect.getsource, functions))
+    display({"text/plain": source, "text/markdown": f"```python\n{source}```"}, raw=True)
+
+
+def tokenizer(name: str | None = None) -> "PreTrainedTokenizerFast":
+    """A new tokenizer: that of a hub `name`, or else a tiny byte-level BPE made from the samples."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
-    from toolkit.tokens.loading import note_code
+    from toolkit.tokens.loading import fresh_tokenizer, note_code
 
+    if name is not None:
+        return fresh_tokenizer(name)
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     corpus = " ".join([*PROMPTS, *WORDS, RELATION_TEXT, DOCUMENT, *TEXTS])
     merges = _merges([word for word, _ in splitter.pre_tokenize_str(corpus)])
@@ -121,11 +135,18 @@ def _merges(words: list[str]) -> list[tuple[str, str]]:
     return merges
 
 
-def model() -> "GPT2LMHeadModel":
-    """A new two-layer GPT-2 for `tokenizer()`, in evaluation mode, with seeded random weights."""
+def model(name: str | None = None) -> "PreTrainedModel":
+    """A new model in evaluation mode.
+
+    Args:
+        name: the hub name of a pretrained model, which comes with the head that it was saved with.
+            By default, it is a two-layer GPT-2 for `tokenizer()`, with seeded random weights.
+    """
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
+    if name is not None:
+        return _pretrained(name)
     words = tokenizer()
     config = GPT2Config(
         vocab_size=len(words),
@@ -139,3 +160,15 @@ def model() -> "GPT2LMHeadModel":
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return GPT2LMHeadModel(config).eval()
+
+
+def _pretrained(name: str) -> "PreTrainedModel":
+    from toolkit.models.checkpoints import load_model
+    from toolkit.tokens.loading import DownloadNeeded, is_hub_out_of_reach
+
+    try:
+        return load_model(name)
+    except InputError as error:
+        if is_hub_out_of_reach(error):
+            raise DownloadNeeded.of("model", name) from error
+        raise

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from huggingface_hub.errors import LocalEntryNotFoundError
 from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.errors import InputError, brief, cause_of_error
@@ -18,6 +19,28 @@ TokenizerLike = PreTrainedTokenizerBase | FilePath
 _SETTINGS = ("padding_side", "truncation_side", "model_max_length", "chat_template")
 _MADE_BY: WeakKeyDictionary[Any, tuple[str, list[Any]]] = WeakKeyDictionary()
 _WITH_TEMPLATE: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+class DownloadNeeded(InputError):
+    """The files of a hub name are not on this computer, and the hub cannot be reached."""
+
+    @classmethod
+    def of(cls, what: str, name: str) -> "DownloadNeeded":
+        return cls(
+            f"The {what} {name!r} could not be loaded: it needs a download, and the hub cannot be "
+            "reached. With a network, `toolkit fetch` downloads all that the notebooks need."
+        )
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this line in place of a traceback, since no code is at fault."""
+        return [str(self)]
+
+
+def is_hub_out_of_reach(error: BaseException | None) -> bool:
+    """Whether the error comes from a file that could neither be downloaded nor found on disk."""
+    while error is not None and not isinstance(error, LocalEntryNotFoundError):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def load_tokenizer(tokenizer: TokenizerLike) -> PreTrainedTokenizerBase:
@@ -62,6 +85,8 @@ def fresh_tokenizer(name: str) -> PreTrainedTokenizerBase:
         with quiet_hub():
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
+        if is_hub_out_of_reach(error):
+            raise DownloadNeeded.of("tokenizer", name) from error
         cause = cause_of_error(error)
         raise InputError(
             f"The tokenizer {name!r} could not be loaded. {advice} The cause: {cause}"
