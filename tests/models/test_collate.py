@@ -225,8 +225,9 @@ def _relate(batch, indices):
     return tk.relation_matrices(WORDS, batch["text"], relations).to_dict()
 
 
-def _segment(batch):
-    return tk.segment_document(WORDS, batch["text"][0], max_length=16).to_dict()
+def _segment(batch, indices):
+    rows = tk.segment_document(WORDS, batch["text"][0], max_length=16).to_dict()
+    return rows | {"example_ids": indices * len(rows["input_ids"])}
 
 
 def test_relations_and_segments_work_inside_a_parallel_map():
@@ -234,7 +235,8 @@ def test_relations_and_segments_work_inside_a_parallel_map():
     mapped = raw.map(_relate, batched=True, with_indices=True, num_proc=2)
     collate = tk.collator(tk.relation_matrices, WORDS, names=RELATION_NAMES)
     assert plain(collate(list(mapped))) == plain(collate(RELATED))
-    mapped = raw.map(_segment, batched=True, batch_size=1, remove_columns="text", num_proc=2)
+    one_by_one = {"batched": True, "batch_size": 1, "with_indices": True}
+    mapped = raw.map(_segment, **one_by_one, remove_columns="text", num_proc=2)
     collate = tk.collator(tk.segment_document, WORDS, max_length=16)
     assert plain(collate(list(mapped))) == plain(collate(list(raw)))
 

@@ -20,12 +20,14 @@ class Origin:
             it seems harmless, or was set aside.
         label: the class in an unread field called `label` or `labels`, as a number or a name.
         readable: pairs of an unread name and the field that `fields=` could read it as.
+        heading: a CoNLL-2012 document's name and part, as its first line gives them.
     """
 
     fields: tuple[tuple[str, str], ...] = ()
     unread: tuple[tuple[str, str], ...] = ()
     label: int | str | None = field(default=None, compare=False)
     readable: tuple[tuple[str, str], ...] = ()
+    heading: str | None = field(default=None, compare=False)
 
 
 class WrittenArguments(dict[str, Any]):

@@ -68,7 +68,8 @@ def collator(
     """A collate function for a DataLoader or the Trainer. Its batches are on the CPU.
 
     Rows are what the transform takes (strings, word lists, chats, records, tk.Examples), or rows
-    made by `to_dict`. A causal language model gets its labels.
+    made by `to_dict`. A causal language model gets its labels. Without a model, a batch of segments
+    has `example_ids`: the row that each was cut from.
 
     Args:
         transform: one of the package's transforms, or your own.
@@ -234,6 +235,9 @@ class Collator:
         for key in self._declaration.arrays:
             if key in keys:
                 batch[key] = torch.from_numpy(column_of(rows, key).padded(NONE))
+        if "example_ids" in keys:
+            given = [entry_of(row, number, "example_ids") for number, row in enumerate(rows)]
+            batch["example_ids"] = torch.tensor(given)
         return batch
 
     def _encoded(self, rows: list[Any]) -> list[Row]:
@@ -251,7 +255,11 @@ class Collator:
         # A dictionary's example gets that row's number as its line, so no other may have a line.
         rows = [replace(row, line=None) if isinstance(row, Example) else row for row in rows]
         if self._declaration.one_at_a_time:  # each row becomes several
-            return [made for row in rows for made in self._transformed(row, [row])]
+            return [
+                made | {"example_ids": number}
+                for number, row in enumerate(rows)
+                for made in self._transformed(row, [row])
+            ]
         return self._transformed(rows, rows)
 
     def _check_record(self, record: Mapping[str, object], number: int) -> None:
