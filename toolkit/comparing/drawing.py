@@ -7,14 +7,14 @@ import numpy as np
 
 from toolkit.comparing.comparison import differ
 from toolkit.core.errors import counted
-from toolkit.core.places import Places, unit_ranges
+from toolkit.core.places import NONE, Places, unit_ranges
 from toolkit.masks.arrays import MATRICES, Array, Arrays
 from toolkit.masks.drawing import LEGEND, PADDING
 from toolkit.masks.text_form import pointed_at, tokens_of_entries, words_of_entries
 from toolkit.reports.matrices import CellKind, DenseMatrix, in_use
 from toolkit.reports.panels import Strip, Table, Tone
 from toolkit.reports.report import Panel, Step, unlinked
-from toolkit.reports.strips import tag_tones
+from toolkit.reports.strips import parts_of, tag_tones, with_documents
 from toolkit.tokens.pieces import visible
 
 _FORMS = {
@@ -123,7 +123,9 @@ def matrix_panel(
     else:  # a cell that an additive bias closes must not set the scale
         cells = np.where(cells < -6e4, -np.inf, cells).astype(np.float32, copy=False)
     selectors = zip(("layer", "head")[4 - cells.ndim :], cells.shape, strict=False)
-    strip = arrays.strip(row, columns, title)
+    strip = _with_parts(arrays, row, columns, arrays.strip(row, columns, title))
+    if array.kind == "relations" and legend and cells.ndim == 2:
+        strip = replace(strip, parts=parts_of("spans", strip, _span_numbers(cells)))
     return DenseMatrix(
         title=title,
         rows=replace(strip, title=_AXES[array.kind][0]),
@@ -134,6 +136,24 @@ def matrix_panel(
         unit="value",
         at_a_glance=cells.ndim > 2,
     )
+
+
+def _with_parts(arrays: Arrays, row: int, columns: np.ndarray, strip: Strip) -> Strip:
+    """The strip with the documents that the position ids show, if there are any."""
+    array = arrays.named.get("position_ids")
+    if array is None or array.kind != "values" or array.rows[row].dtype.kind != "i":
+        return strip
+    real = set(arrays.real(row).tolist())
+    given = dict(zip(array.columns(row).tolist(), array.rows[row].tolist(), strict=True))
+    positions = [given.get(column, NONE) if column in real else NONE for column in columns.tolist()]
+    return with_documents(strip, np.array(positions, np.int64))
+
+
+def _span_numbers(kinds: np.ndarray) -> np.ndarray:
+    """A number for each run of tokens that have the same relations, or -100 if they have none."""
+    differs = (kinds[1:] != kinds[:-1]).any(axis=1) | (kinds[:, 1:] != kinds[:, :-1]).any(axis=0)
+    numbers = np.cumsum(np.append(False, differs))[: len(kinds)]
+    return np.where(kinds.any(axis=0) | kinds.any(axis=1), numbers, NONE)
 
 
 def _mask_kinds(cells: np.ndarray, is_padding: np.ndarray) -> tuple[list[CellKind], np.ndarray]:

@@ -8,6 +8,7 @@ is the number of items that one line of text covers.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +16,6 @@ import numpy as np
 from toolkit.core.places import unit_ranges
 from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Strip
-from toolkit.reports.strips import runs_of
 
 LANES = 3  # brackets side by side, for spans that overlap
 _WORD_DRIFT = 1.5  # lines that a word's name may lie from the word
@@ -55,6 +55,10 @@ class _Level:
     labels: Sequence[str]
     ranges: np.ndarray
 
+    @cached_property
+    def middles(self) -> np.ndarray:
+        return self.ranges.mean(axis=1)
+
 
 def axes_of(matrix: Matrix) -> tuple[Strip, Strip]:
     """The rows and the columns. Under an overlay, they have its parts."""
@@ -88,36 +92,50 @@ def ladder(strip: Strip) -> list[Names]:
 
 
 def _fitting(words: _Level, parts: _Level | None, length: int, pitch: float) -> Names:
-    for level, drift in ((words, _WORD_DRIFT), (parts, _PART_DRIFT)):
-        if level is None or len(level.labels) * pitch > length:
-            continue
-        middles = level.ranges.mean(axis=1)
-        at = spread(middles, pitch, length)
-        if np.abs(at - middles).max() <= drift * pitch:
-            return Names(pitch, level.noun, level.labels, level.ranges, at, _lanes(level.ranges))
-    if parts is not None:
-        return _shared(parts, length, pitch, max(int(length / pitch), 1))
-    # Stretches of text only say where one is, so every other line is enough.
-    return _shared(replace(words, noun="text"), length, pitch, max(int(length / pitch / 2), 1))
+    def fits(middles: np.ndarray, drift: float) -> bool:
+        if len(middles) * pitch > length:
+            return False
+        return np.abs(spread(middles, pitch, length) - middles).max() <= drift * pitch
+
+    lines = max(int(length / pitch), 1)
+    if fits(words.middles, _WORD_DRIFT):
+        level = words
+    elif parts is None:
+        # Stretches of text only say where one is, so every other line is enough.
+        level = _shared(replace(words, noun="text"), length / max(lines // 2, 1))
+    elif fits(parts.middles, _PART_DRIFT):
+        level = parts
+    else:
+        stretch = length / lines
+        while stretch > 1 and fits(parts.middles[_firsts(parts, stretch / _RUNG)], _PART_DRIFT / 3):
+            stretch /= _RUNG
+        level = _shared(parts, stretch)
+    at = spread(np.maximum.accumulate(level.middles), pitch, length)
+    return Names(pitch, level.noun, level.labels, level.ranges, at, _lanes(level.ranges))
 
 
-def spread(middles: np.ndarray, pitch: float, length: float) -> np.ndarray:
-    """Ascending positions, moved as little as it takes to lie `pitch` apart within the length.
+def spread(middles: np.ndarray, sizes: float | np.ndarray, length: float) -> np.ndarray:
+    """Ascending middles, moved as little as it takes for things of those sizes not to overlap.
 
     >>> spread(np.array([0.5, 5.0, 5.0]), 2, 10).tolist()
     [1.0, 4.0, 6.0]
     """
-    packed = (np.arange(len(middles)) + 0.5) * pitch
+    sizes = np.broadcast_to(sizes, middles.shape)
+    packed = sizes.cumsum() - sizes / 2
     slack = middles - packed
     pushed_on = np.maximum.accumulate(slack)
     pushed_back = np.minimum.accumulate(slack[::-1])[::-1]
-    return packed + ((pushed_on + pushed_back) / 2).clip(0, length - len(middles) * pitch)
+    return packed + ((pushed_on + pushed_back) / 2).clip(0, length - sizes.sum())
 
 
-def _shared(level: _Level, length: int, pitch: float, lines: int) -> Names:
-    """One name for all that lie in each of so many equal stretches."""
-    stretches = (level.ranges.mean(axis=1) * lines / length).astype(np.int64)
-    firsts = np.flatnonzero(np.diff(stretches, prepend=-1))
+def _firsts(level: _Level, stretch: float) -> np.ndarray:
+    """The first thing in each stretch of that length that has any."""
+    return np.flatnonzero(np.diff(level.middles // stretch, prepend=-1))
+
+
+def _shared(level: _Level, stretch: float) -> _Level:
+    """One name for all that lie in each stretch of that length."""
+    firsts = _firsts(level, stretch)
     starts = np.minimum.reduceat(level.ranges[:, 0], firsts)
     ends = np.maximum.reduceat(level.ranges[:, 1], firsts)
     touches = (level.ranges[1:, 0] == level.ranges[:-1, 1]).tolist()
@@ -127,9 +145,7 @@ def _shared(level: _Level, length: int, pitch: float, lines: int) -> Names:
         for index in range(first + 1, min(end, first + _JOINED)):
             label += (" " if touches[index - 1] else ", ") + level.labels[index]
         labels.append(label + "…" if end - first > _JOINED else label)
-    ranges = np.column_stack([starts, ends])
-    at = spread(np.maximum.accumulate(ranges.mean(axis=1)), pitch, length)
-    return Names(pitch, level.noun, labels, ranges, at, _lanes(ranges))
+    return _Level(level.noun, labels, np.column_stack([starts, ends]))
 
 
 def _lanes(ranges: np.ndarray) -> np.ndarray:
@@ -157,10 +173,9 @@ def _words(strip: Strip) -> _Level:
         goes_on = np.array([b[:1].isalnum() and a[-1:] != "↵" for a, b in pairwise(labels)], bool)
     else:
         goes_on = np.array([label.startswith("##") for label in labels[1:]], bool)
-    tones = np.array(strip.tones, object)
-    is_added = (tones == "special") | (tones == "padding")
+    is_added = np.zeros(len(strip), bool) if strip.is_added is None else strip.is_added
     goes_on &= ~is_added[1:] & ~is_added[:-1]
-    goes_on |= (tones[1:] == "padding") & (tones[:-1] == "padding")
+    goes_on |= is_added[1:] & (strip.ids[1:] == strip.ids[:-1])  # padding has one name
     starts = np.flatnonzero(np.append(True, ~goes_on))[: len(strip)]
     edges = [*starts.tolist(), len(strip)]
     words = [
@@ -182,10 +197,7 @@ def _spelled(pieces: Sequence[str]) -> str:
 
 
 def _parts(strip: Strip, words: _Level) -> _Level | None:
-    """The strip's secrets, or else its own parts, as far as it holds them."""
-    if "sensitive" in strip.tones:
-        secrets = np.array(runs_of(np.array(strip.tones, object) == "sensitive"))
-        return _Level("secrets", _first_words(secrets, words), secrets)
+    """The strip's parts, as far as it holds them."""
     if strip.parts is None:
         return None
     own = strip.places.tokens
@@ -203,10 +215,11 @@ def _parts(strip: Strip, words: _Level) -> _Level | None:
     order = np.argsort(ranges.sum(axis=1), kind="stable")
     numbers = held[order].tolist()
     if strip.parts.labels is None:
-        openings = _first_words(ranges[order], words)
-        labels = [f"{number}: {text}" for number, text in zip(numbers, openings, strict=True)]
+        labels = _first_words(ranges[order], words)
     else:
         labels = [strip.parts.labels[number] for number in numbers]
+    if strip.parts.are_numbered:
+        labels = [f"{number}: {label}" for number, label in zip(numbers, labels, strict=True)]
     return _Level(strip.parts.noun, labels, ranges[order])
 
 

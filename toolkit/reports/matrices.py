@@ -108,8 +108,8 @@ class RectangleMatrix(Matrix):
     """Rectangles painted in order over the legend's first kind, so a later one wins.
 
     Each row of `rectangles` is (top, bottom, left, right, kind), end exclusive. `notes` has one
-    sentence for each, which is the reason for its cells. With `per_head`, a view lets one choose the
-    attention heads that get a copy.
+    sentence for each, which is the reason for its cells. With `per_head`, a view lets one choose
+    the attention heads that get a copy.
     """
 
     rectangles: np.ndarray

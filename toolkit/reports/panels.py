@@ -60,12 +60,14 @@ class Text:
 class Parts:
     """What takes part in a matrix, such as related spans. An axis too long for words names these.
 
-    `noun` is their plural. Without `labels`, each is named by its number and its first words.
+    `noun` is their plural. Without `labels`, each is named by its first words, which follow its
+    number if they `are_numbered`.
     """
 
     noun: str
     places: Places
     labels: Sequence[str] | None = None
+    are_numbered: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,7 @@ class Strip:
         names: what each token with the tone "category" is coloured by, if not by its note.
         findings: those to flag its tokens with, if not all of the report's.
         heat: how strongly each token with the tone "heat" is coloured, from 0 to 1.
+        is_added: true on padding, and on the tokens that the tokenizer added.
         parts: what it names as an axis, where its words do not fit.
     """
 
@@ -94,6 +97,7 @@ class Strip:
     names: Sequence[str] | None = None
     findings: Sequence[Finding] | None = None
     heat: np.ndarray | None = None
+    is_added: np.ndarray | None = None
     parts: Parts | None = None
 
     def __len__(self) -> int:

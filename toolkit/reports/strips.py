@@ -13,7 +13,7 @@ from toolkit.core.places import NONE, Places, Span, unit_ranges
 from toolkit.core.ragged import expand
 from toolkit.reports.panels import Bars, Parts, Runs, Series, Strip, Tone
 from toolkit.reports.report import Step
-from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.batch import SECRET, TokenBatch
 from toolkit.tokens.pieces import visible
 from toolkit.tokens.probe import Probe
 
@@ -47,26 +47,38 @@ def token_strip(
     probe = tokens.probe
     listed = ids.tolist()
     strip = Strip(title, probe.labels(listed), tones.tolist(), places, ids, probe.pieces(listed))
-    if "message_ids" not in tokens.columns:
-        return strip
-    messages = np.append(tokens.columns["message_ids"].values[row], NONE)[own]
-    return replace(strip, parts=numbered_parts("turns", strip, messages))
+
+    def column_of(name: str) -> np.ndarray:
+        return np.append(tokens.columns[name].values[row], NONE)[own]
+
+    parts = None
+    if SECRET in tokens.columns:
+        parts = parts_of("secrets", strip, np.where(column_of(SECRET) == 1, 0, NONE))
+    if parts is None and "message_ids" in tokens.columns:
+        parts = parts_of("turns", strip, column_of("message_ids"), are_numbered=True)
+    return replace(strip, is_added=own < 0, parts=parts)
 
 
-def numbered_parts(noun: str, strip: Strip, numbers: np.ndarray) -> Parts | None:
+def parts_of(
+    noun: str, strip: Strip, numbers: np.ndarray, *, are_numbered: bool = False
+) -> Parts | None:
     """A part for each run of a strip's tokens that have one number. -100 is in no part."""
-    starts = np.flatnonzero(np.diff(numbers, prepend=NONE - 1))
-    ranges = np.column_stack([starts, np.append(starts[1:], len(numbers))[: len(starts)]])
-    ranges = ranges[numbers[starts] != NONE] + strip.first_number
-    if len(ranges) < 2:
+    edges = np.flatnonzero(np.diff(numbers, prepend=NONE, append=NONE))
+    ranges = np.column_stack([edges[:-1], edges[1:]])[numbers[edges[:-1]] != NONE]
+    if not len(ranges):
         return None
-    return Parts(noun, Places.of(len(ranges), strip.places.example[0], tokens=ranges))
+    places = Places.of(len(ranges), strip.places.example[0], tokens=ranges + strip.first_number)
+    return Parts(noun, places, are_numbered=are_numbered)
 
 
-def document_parts(strip: Strip, positions: np.ndarray) -> Parts | None:
-    """The packed documents of a strip. Each begins where its tokens' positions start again."""
-    numbers = np.cumsum(positions == positions[:1])
-    return numbered_parts("documents", strip, numbers)
+def with_documents(strip: Strip, positions: np.ndarray) -> Strip:
+    """The strip with its packed documents, if it has several. Each begins at the first position."""
+    is_real = positions != NONE
+    starts = positions == positions[is_real][:1].sum()
+    numbers = np.where(is_real, np.cumsum(starts), NONE)
+    if starts.sum() < 2:
+        return strip
+    return replace(strip, parts=parts_of("documents", strip, numbers, are_numbered=True))
 
 
 def whole_strip(tokens: TokenBatch, row: int) -> Strip:
@@ -116,6 +128,7 @@ def picked(strip: Strip, items: np.ndarray) -> Strip:
     ranges = (np.vstack([x, [0, 0]])[items] for x in (own.chars, own.tokens, own.words))
     places = Places(np.full(len(items), own.example[0] if len(own) else 0), *ranges)
     blanks = {"ids": NONE, "pieces": "", "notes": "", "changed": False, "names": "", "heat": 0}
+    blanks["is_added"] = True
     more = {name: take(getattr(strip, name), blank) for name, blank in blanks.items()}
     labels = take(strip.labels, "")
     tones = take(strip.tones, "muted")

@@ -10,7 +10,7 @@ from toolkit.core.ragged import Ragged
 from toolkit.masks.drawing import mask_steps
 from toolkit.masks.mask import Mask
 from toolkit.reports.report import Step
-from toolkit.reports.strips import document_parts, token_strip
+from toolkit.reports.strips import token_strip, with_documents
 from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.token_findings import token_findings
 from toolkit.transforms.result import Result
@@ -23,7 +23,7 @@ def steps(mask: Mask, example: int, positions: Ragged | None) -> list[Step]:
     if positions is not None:
         notes = [*map(str, positions[example].tolist())]
         panels.append(replace(strip, title="Tokens, with their position ids", notes=notes))
-        strip = replace(strip, parts=document_parts(strip, positions[example]) or strip.parts)
+        strip = with_documents(strip, positions[example])
     sentence = f"The rule numbers this example's {counted(len(strip), 'token')} from 0."
     return [Step("Tokens", sentence, panels), *mask_steps(mask, example, strip)]
 

@@ -1,6 +1,6 @@
 """What the drawings share."""
 
-import textwrap
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,27 +12,41 @@ from matplotlib.axis import Axis
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from toolkit.core.findings import Finding
-from toolkit.views.lettering import MONO, MONO_WIDTH, lettered, shortened, width
-from toolkit.views.pages import visible
+from toolkit.core.places import Places
+from toolkit.views.lettering import LINE, lettered_lines, ruler, wrapped
+from toolkit.views.pages import severities
 from toolkit.views.palette import NAMED_TONES, colour
 
 FONT_SIZE = 8.0
-_LEGEND_ROWS, _LONGEST_LINE = 28, 44
+FLAG = "▲"  # marks what a finding is about, and stands before the finding's name
+_LEGEND_ROWS = 28
+_LONGEST_NAME = 230  # points, in a legend beside the axes
+_PRINTED_LEGEND = 7.0  # its font size
 
 Entries = list[tuple[Any, str]]  # an artist, or several drawn over each other, and a name
 
 
 @dataclass(frozen=True)
 class Style:
-    """Each name's colour, and the inches of a figure for print. That one must work in greyscale."""
+    """Each name's colour, the inches of a figure for print, and the findings to mark.
+
+    A figure for print must work in greyscale.
+    """
 
     categories: Mapping[str, str]
     width: float | None = None
     findings: Sequence[Finding] = ()
 
     def colour(self, tone: str, name: str) -> str:
-        named = tone in NAMED_TONES
-        return self.categories.get(name, colour("category")) if named else colour(tone)
+        if tone in NAMED_TONES:
+            return self.categories.get(name, colour("category"))
+        return colour(tone)
+
+    def flags(self, places: Places, own: Sequence[Finding] | None = None) -> np.ndarray:
+        """Whether a finding is at each place. A panel may have its `own` findings."""
+        findings = self.findings if own is None or not self.findings else own
+        has_a_range = np.hstack([places.chars, places.tokens, places.words]).any(axis=1)
+        return (severities(places, findings) > 1) & has_a_range
 
 
 @dataclass(frozen=True)
@@ -49,11 +63,9 @@ class Drawing:
 
 def room(ax: Axes) -> tuple[float, float]:
     """The width and height of the axes in points, before any layout."""
-    box, figure = ax.get_position(original=True), ax.figure
-    return (
-        box.width * figure.bbox.width / figure.dpi * 72,
-        box.height * figure.bbox.height / figure.dpi * 72,
-    )
+    box = ax.get_position(original=True)
+    wide, tall = ax.figure.bbox.size / ax.figure.dpi * 72
+    return box.width * wide, box.height * tall
 
 
 def shift(ax: Axes, right: float, up: float) -> Transform:
@@ -62,9 +74,10 @@ def shift(ax: Axes, right: float, up: float) -> Transform:
 
 
 def label_ticks(
-    axis: Axis, positions: Sequence[float], labels: Sequence[str], longest: int, **style: Any
+    axis: Axis, positions: Sequence[float], labels: Sequence[list[str]], **style: Any
 ) -> None:
-    texts = [lettered(shortened(label, longest), MONO) for label in labels]
+    """Each label is a list of lines."""
+    texts = [lettered_lines(lines) for lines in labels]
     axis.set_ticks(positions, [text for text, _ in texts], **style)
     for tick, (_, properties) in zip(axis.get_ticklabels(), texts, strict=True):
         tick.set(**properties)
@@ -77,66 +90,76 @@ def quiet_frame(ax: Axes) -> None:
         spine.set(color=colour("line"), linewidth=0.6)
 
 
-def label_room(labels: Sequence[str], longest: int) -> float:
-    """The inches that the longest of these tick labels takes."""
-    return min(max(map(width, labels), default=0), longest) * MONO_WIDTH * FONT_SIZE / 72
-
-
 @dataclass(frozen=True)
 class Legend:
-    """It lies to the right of the axes, or in a figure of a fixed `width` along the bottom."""
+    """It lies to the right of the axes, or in a figure of a fixed `width` under them."""
 
     entries: Entries
     width: float | None
 
+    @property
+    def _font_size(self) -> float:
+        return _PRINTED_LEGEND if self.width else FONT_SIZE
+
     @cached_property
     def _names(self) -> list[list[str]]:
         """Each name in lines, so that none is cut off."""
-        cells = int((self.width - 0.6) / 0.08) if self.width else _LONGEST_LINE
-        lines = (textwrap.wrap(visible(name), cells) or [""] for _, name in self.entries)
-        return [[lettered(line)[0] for line in name] for name in lines]
+        points = (self.width - 0.6) * 72 if self.width else _LONGEST_NAME
+        return [wrapped(name, points, ruler(self._font_size)) for _, name in self.entries]
 
-    @cached_property
-    def _column_width(self) -> float:
-        lines = [line for name in self._names for line in name]
-        sizes = (0.066 * width(x) + 0.03 * sum(c.isupper() or c in "mw" for c in x) for x in lines)
-        return 0.36 + max(sizes, default=0)
+    def _size(self, count: int) -> tuple[float, float]:
+        """The inches across and down that it takes in so many columns."""
+        measure = ruler(self._font_size)
+        across = 0.0
+        down = 0.0
+        for column in np.array_split(np.arange(len(self._names)), count):
+            names = [self._names[entry] for entry in column]
+            longest = max((measure(line) for name in names for line in name), default=0)
+            across += longest + 2.5 * self._font_size
+            down = max(down, sum(len(name) * LINE + 0.35 for name in names) * self._font_size)
+        return across / 72, down / 72
 
     @cached_property
     def _columns(self) -> int:
-        if self.width:
-            return max(min(int((self.width - 0.1) / self._column_width), len(self.entries)), 1)
-        return max(-(-len(self.entries) // _LEGEND_ROWS), 1)
+        if not self.width:
+            return max(math.ceil(len(self.entries) / _LEGEND_ROWS), 1)
+        counts = range(min(len(self.entries), int(self.width * 2)), 1, -1)
+        return next((count for count in counts if self._size(count)[0] <= self.width - 0.1), 1)
 
     @property
     def size(self) -> tuple[float, float]:
         """The inches across and down that it takes, at most."""
-        heights = [0.04 + 0.13 * len(name) for name in self._names]
-        down = max(part.sum() for part in np.array_split(heights, self._columns))
-        return self._columns * self._column_width + 0.1, float(down)
+        across, down = self._size(self._columns)
+        return across + 0.15, down
 
     def draw(self, ax: Axes, gap: float = 0.1) -> None:
         """`gap` is its distance from the axes, in inches."""
         if not self.entries:
             return
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        place["bbox_transform"] = ax.transAxes + shift(ax, gap, 0)
+        anchor = (1, 1)
+        transform = ax.transAxes + shift(ax, gap, 0)
         if self.width:
-            place = {"loc": "lower left", "bbox_to_anchor": (0.05, 0.02)}
-            place["bbox_transform"] = ax.figure.dpi_scale_trans
+            anchor = (0, 0)
+            left = ax.get_position(original=True).x0 * self.width
+            transform = ax.transAxes + shift(ax, 0.1 - left, -gap)
         # The names are set afterwards, since matplotlib leaves out those that start with "_".
         box = ax.legend(
             [handle for handle, _ in self.entries],
             ["name"] * len(self.entries),
+            loc="upper left",
+            bbox_to_anchor=anchor,
+            bbox_transform=transform,
             ncols=self._columns,
-            fontsize=FONT_SIZE,
+            fontsize=self._font_size,
             frameon=False,
             borderaxespad=0,
+            borderpad=0,
             handlelength=1.2,
             handleheight=1.2,
+            handletextpad=0.5,
             labelspacing=0.25,
             columnspacing=0.8,
-            **place,
         )
-        for label, lines, entry in zip(box.get_texts(), self._names, self.entries, strict=True):
-            label.set(text="\n".join(lines), color=colour("ink"), **lettered(entry[1])[1])
+        for label, lines in zip(box.get_texts(), self._names, strict=True):
+            text, properties = lettered_lines(lines)
+            label.set(text=text, color=colour("ink"), **properties)

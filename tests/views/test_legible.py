@@ -1,0 +1,117 @@
+"""Figures at a paper's two widths: no text outside the figure, and none over other text."""
+
+import calendar
+
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+import toolkit as tk
+from tests.views import made
+from toolkit.reports.matrices import with_choice
+from toolkit.tokens.loading import load_tokenizer
+
+WIDTHS = (3.3, 6.9)
+WORDS = ("the", "of", "a", "University", "Paris", "internationalisation", "WWW", "said", ",", ".")
+WORDS += ("Ångström", "1984", "in", "bees", "government-sponsored", "was", "Mississippi", "it")
+
+
+def drawn_texts(figure):
+    """Each text that drawing the figure really draws, with its box in pixels."""
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    drawn = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", lambda text, _: drawn.append(text))
+        figure.draw_without_rendering()
+    shown = [text for text in dict.fromkeys(drawn) if text.get_visible() and text.get_text()]
+    return [(text, text.get_window_extent(renderer)) for text in shown]
+
+
+def faults(figure):
+    texts, boxes = zip(*drawn_texts(figure), strict=True)
+    corners = np.array([box.get_points() for box in boxes])
+    low = corners[:, 0]
+    high = corners[:, 1]
+    outside = ((low < -0.5) | (high > figure.bbox.size + 0.5)).any(axis=1)
+    shared = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
+    pairs = np.argwhere(np.triu((shared > 1).all(axis=2), 1))
+    return [
+        *(f"outside: {texts[n]}" for n in np.flatnonzero(outside)),
+        *(f"overlap: {texts[a]} and {texts[b]}" for a, b in pairs),
+        *(f"too small: {text}" for text in texts if text.get_fontsize() < 5.9),
+    ]
+
+
+def axis_labels(figure):
+    ax = figure.axes[0]
+    sides = ax.get_yticklabels(), ax.get_xticklabels()
+    return [[" ".join(text.get_text().split()) for text in side] for side in sides]
+
+
+def words_of(random, count):
+    """Words that make about so many tokens."""
+    words = random.choice(WORDS, count).tolist()
+    sizes = [len(ids) for ids in tokenizer()(words, add_special_tokens=False)["input_ids"]]
+    return words[: max(np.searchsorted(np.cumsum(sizes), count - 2, "right"), 2)]
+
+
+def masks(random, words):
+    for index in random.choice(len(words), min(len(words) // 2, 5), replace=False):
+        words[index] = f"<sensitive>{words[index]}</sensitive>"
+    return tk.privacy_masks(tokenizer(), " ".join(words))
+
+
+def relations(random, words):
+    starts = random.integers(0, len(words), (min(len(words), 30), 2))
+    ends = np.minimum(starts + random.integers(1, 4, starts.shape), len(words))
+    spans = np.stack([starts, ends], axis=2).tolist()
+    given = [(tuple(head), tuple(tail), random.choice(WORDS).item()) for head, tail in spans]
+    return tk.relation_matrices(tokenizer(), tk.Example(words=words), given, unit="words")
+
+
+def alignments(random, words):
+    labels = random.choice(["O", "B-ORGANIZATION", "I-LOC"], len(words)).tolist()
+    return tk.align_words(tokenizer(), words, labels=labels)
+
+
+def attention(random, words):
+    ids = tokenizer()(" ".join(words))["input_ids"]
+    return tk.show(tokenizer(), ids, attention=random.random((2, 3, len(ids), len(ids))) ** 9)
+
+
+def tokenizer():
+    return load_tokenizer("google-bert/bert-base-cased")
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("make", [masks, relations, alignments, attention])
+def test_no_text_is_outside_or_over_other_text(make, width):
+    random = np.random.default_rng([len(make.__name__), int(width)])
+    for count in 5, random.integers(15, 30), random.integers(40, 120), 500:
+        report = make(random, words_of(random, count))
+        figures = [report.plot(width=width)]
+        if make is attention:
+            figures.append(
+                made.showing(with_choice(report.steps()[-1].panels[-1], 1, 2)).plot(width=width)
+            )
+        if make is relations:
+            figures.append(report.plot(width=width, panel="Arcs"))
+            figures.append(report.plot(width=width, step="By span"))
+        for figure in figures:
+            assert figure.get_figwidth() == width
+            assert not faults(figure), count
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize(("length", "first"), [(44, 5), (300, 0), (490, 466)])
+def test_twelve_related_phrases_are_all_named(width, length, first):
+    words = ["the"] * length
+    phrases = [f"{name} Hall" for name in calendar.month_abbr[1:]]
+    words[first : first + 24] = " ".join(phrases).split()
+    spans = [(start, start + 2) for start in range(first, first + 24, 2)]
+    given = [(head, tail, "near") for head, tail in zip(spans[::2], spans[1::2], strict=True)]
+    report = tk.relation_matrices(tokenizer(), tk.Example(words=words), given, unit="words")
+    for step in "Relation matrix", "By word", "By span":
+        for labels in axis_labels(report.plot(width=width, step=step)):
+            assert labels == phrases or " ".join(phrases) in " ".join(labels)

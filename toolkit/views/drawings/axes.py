@@ -1,0 +1,182 @@
+"""A matrix's axis in a figure: its names with their brackets, its tones, and its findings.
+
+`reports.axis_names` chooses the names. Lengths here are in points.
+"""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.transforms import (
+    Affine2D,
+    ScaledTranslation,
+    Transform,
+    blended_transform_factory,
+)
+
+from toolkit.reports.axis_names import Names, names_at, spread
+from toolkit.reports.panels import Strip
+from toolkit.reports.strips import runs_of
+from toolkit.views.drawings.common import FONT_SIZE, Style, label_ticks
+from toolkit.views.lettering import LINE, lettered, ruler, shortened, wrapped
+from toolkit.views.palette import colour
+
+SMALLEST_FONT = 6.0
+LEAST_MARK = 1.6  # the least that a mark needs to survive printing and resampling
+_BAND = 6  # the room for the band of tones
+_LANE = 2.5  # for each lane of brackets
+_LEADER = 6  # for the line from a bracket to its name
+_TITLE = 16  # for the axis's title, with a margin
+_MOST_LINES = 3  # of one name
+_BAND_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The names of a strip, set in lines for an axis of a known length."""
+
+    strip: Strip
+    names: Names
+    lines: list[list[str]]
+    at: np.ndarray
+    font_size: float
+
+    @property
+    def has_brackets(self) -> bool:
+        """Not where each name lies at one item of its own."""
+        return self.names.pitch > 1
+
+    @property
+    def inset(self) -> float:
+        """The distance from the matrix to the names."""
+        if not self.has_brackets:
+            return _BAND + 1
+        return _BAND + _LANE * (self.names.lanes.max() + 1) + _LEADER + 1
+
+    @property
+    def depth(self) -> float:
+        """All the room that the axis takes beside the matrix."""
+        measure = ruler(self.font_size)
+        return self.inset + max(measure(line) for name in self.lines for line in name) + _TITLE
+
+
+def labels_for(strip: Strip, length: float, depth: float) -> Labels:
+    """The labels of an axis so long, which may take that much room beside the matrix."""
+    cell = length / len(strip)
+    names = names_at(strip, SMALLEST_FONT * LINE / cell)
+    per_name = cell if names.pitch <= 1 else length / len(names.labels) / _MOST_LINES
+    size = float(np.clip(per_name / LINE, SMALLEST_FONT, FONT_SIZE))
+    bare = Labels(strip, names, [[""]], names.at, size)
+    longest = depth - bare.depth
+    if max(map(ruler(size), names.labels)) > longest:
+        size = max(size * longest / max(map(ruler(size), names.labels)), SMALLEST_FONT)
+    measure = ruler(size)
+    line = size * LINE / cell
+    if names.pitch <= 1:
+        most = int(np.clip(1 / line - 0.3, 1, _MOST_LINES))
+        lines = [wrapped(label, longest, measure, most) for label in names.labels]
+        return Labels(strip, names, lines, names.at, size)
+
+    # The room that is left goes to the long names, a line at a time.
+    counts = np.ones(len(names.labels), np.int64)
+    needs = np.array([len(wrapped(x, longest, measure, _MOST_LINES)) for x in names.labels])
+    for count in range(2, _MOST_LINES + 1):
+        spare = len(strip) / line - _heights(counts).sum()
+        cost = _heights(np.array(count)) - _heights(np.array(count - 1))
+        longer = np.flatnonzero((needs >= count) & (counts == count - 1))
+        counts[longer[: max(int(spare / cost), 0)]] += 1
+    lines = [
+        wrapped(label, longest, measure, count)
+        for label, count in zip(names.labels, counts.tolist(), strict=True)
+    ]
+    middles = np.maximum.accumulate(names.ranges.mean(axis=1))
+    return Labels(strip, names, lines, spread(middles, _heights(counts) * line, len(strip)), size)
+
+
+def _heights(counts: np.ndarray) -> np.ndarray:
+    """The room for names of so many lines. One that wraps is set off from its neighbours."""
+    return counts + 0.6 * (counts > 1)
+
+
+def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizontal: bool) -> None:
+    strip = labels.strip
+    axis = ax.xaxis if horizontal else ax.yaxis
+    title = strip.title
+    if labels.has_brackets and labels.names.noun != "words":
+        title += f" ({labels.names.noun}; {len(strip):,} {_unit(strip)})"
+    title, font = lettered(shortened(title, length + _TITLE, ruler(FONT_SIZE)))
+    axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **font)
+    axis.labelpad = 2
+    axis.set_tick_params(length=0, pad=labels.inset)
+    turn = 90 if horizontal else 0
+    placing = {"ha": "right", "va": "center", "rotation_mode": "anchor", "ma": "right"}
+    at = labels.at.tolist()
+    label_ticks(axis, at, labels.lines, fontsize=labels.font_size, rotation=turn, **placing)
+
+    def add(lines: list[list[tuple[float, float]]], **look: object) -> None:
+        """Each point is so many items along the axis, and so many points out from it."""
+        paths = [np.array(line)[:, :: 1 if horizontal else -1] for line in lines]
+        drawn = LineCollection(paths)
+        drawn.set(transform=_beside(ax, horizontal), clip_on=False, in_layout=False, **look)
+        ax.add_collection(drawn, autolim=False)
+
+    runs = _tone_runs(strip, LEAST_MARK * len(strip) / length)
+    band = [[(start, 3), (end, 3)] for _, start, end in runs]
+    add(band, color=[colour(tone) for tone, _, _ in runs], lw=3.5, capstyle="butt")
+    if labels.has_brackets:
+        add(_brackets(labels, len(strip) / length), color=colour("faint"), lw=0.5)
+
+    flags = style.flags(strip.places, strip.findings)
+    middles = [(start + end) / 2 for start, end in runs_of(flags)]
+    if middles:
+        points = (middles, [3] * len(middles))[:: 1 if horizontal else -1]
+        look = {"color": colour("alert"), "ms": 6, "mec": colour("paper"), "mew": 0.5}
+        ax.plot(*points, "^", transform=_beside(ax, horizontal), clip_on=False, zorder=5, **look)
+    for tick, (start, end) in zip(axis.get_ticklabels(), labels.names.ranges, strict=True):
+        if flags[start:end].any():
+            tick.set_color(colour("alert"))
+
+
+def _unit(strip: Strip) -> str:
+    if strip.ids is not None:
+        return "tokens"
+    return "words" if strip.places.words.any() else "in all"
+
+
+def _beside(ax: Axes, horizontal: bool) -> Transform:
+    """Items along an axis, and points away from the matrix."""
+    corner = ScaledTranslation(0, 0, ax.transAxes)
+    outwards = Affine2D().scale(-1 / 72) + ax.figure.dpi_scale_trans + corner
+    if horizontal:
+        return blended_transform_factory(ax.transData, outwards)
+    return blended_transform_factory(outwards, ax.transData)
+
+
+def _tone_runs(strip: Strip, least: float) -> list[tuple[str, float, float]]:
+    """Each run of a tone that the band shows, with those that matter most last."""
+    runs: list[tuple[str, float, float]] = []
+    start = 0
+    for tone, group in groupby(strip.tones):
+        length = len(list(group))
+        if tone in _BAND_TONES:
+            runs.append((tone, start, start + max(length, least)))
+        start += length
+    return sorted(runs, key=lambda run: _BAND_TONES.index(run[0]))
+
+
+def _brackets(labels: Labels, point: float) -> list[list[tuple[float, float]]]:
+    """A bracket over each name's extent, and a line from it to the name. `point` is in items."""
+    lines = []
+    names = labels.names
+    bend = labels.inset - _LEADER - 1
+    for (start, end), lane, at in zip(names.ranges, names.lanes, labels.at, strict=True):
+        out = _BAND + _LANE * (lane + 1) - 0.5
+        gap = min(point / 2, (end - start) / 4)
+        first = start + gap
+        last = end - gap
+        middle = (start + end) / 2
+        lines.append([(first, out - 1.8), (first, out), (last, out), (last, out - 1.8)])
+        lines.append([(middle, out), (middle, bend), (at, bend + _LEADER - 1)])
+    return lines
