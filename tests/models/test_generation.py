@@ -71,6 +71,56 @@ def test_trained_models_equal_the_slow_rerun_and_the_stock_text(load, name, back
     assert unmarked == stock[0, -4:].tolist()
 
 
+@pytest.mark.parametrize("beams", [1, 3])
+def test_scores_equal_those_of_one_pass_over_the_prompt_and_its_answer(beams):
+    model = shared_tiny("llama")
+    masks = tk.privacy_masks(WORDS, PROMPTS)
+    options = {"max_new_tokens": 4, "eos_token_id": None, "num_beams": beams}
+    output = tk.generate(model, masks, return_dict_in_generate=True, output_scores=True, **options)
+    assert torch.equal(output.sequences, tk.generate(model, masks, **options))
+    assert "past_key_values" not in output
+    scores = model.compute_transition_scores(
+        output.sequences, output.scores, output.get("beam_indices"), normalize_logits=True
+    )
+    for example, new, found in zip(masks, output.sequences, scores, strict=True):
+        ids = torch.cat([example.input_ids[0], new])
+        allowed = torch.ones(len(ids), len(ids), dtype=torch.bool).tril()
+        allowed[:-4, :-4] = example.dense()[0]
+        logits = model(ids[None], attention_mask=additive(allowed[None, None])).logits[0, -5:-1]
+        expected = logits.log_softmax(-1)[range(4), new]
+        assert found.tolist() == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+@torch.no_grad()
+def test_the_public_cache_needs_no_secret_and_the_two_parts_generate_the_same(name):
+    model = shared_tiny(name)
+    masks = tk.privacy_masks(
+        WORDS, "Rain <sensitive>on me</sensitive> or <sensitive>you</sensitive>."
+    )
+    ids = masks.input_ids
+    public = (~masks.sensitive[0]).nonzero()[:, 0]
+    secret = masks.sensitive[0].nonzero()[:, 0]
+    whole = model(**masks.model_inputs(model), use_cache=True).past_key_values
+    # Without a mask, transformers takes a gap in the positions for the start of another text.
+    plain = torch.ones(1, len(public))
+    first = model(ids[:, public], attention_mask=plain, position_ids=public[None], use_cache=True)
+    cache = first.past_key_values
+    for ours, theirs in zip(cache.layers, whole.layers, strict=True):
+        torch.testing.assert_close(ours.keys, theirs.keys[:, :, public])
+        torch.testing.assert_close(ours.values, theirs.values[:, :, public])
+
+    allowed = additive(masks.dense()[0][secret][:, torch.cat([public, secret])][None, None])
+    model(ids[:, secret], attention_mask=allowed, position_ids=secret[None], past_key_values=cache)
+    logits = [first.logits[:, -1]]
+    for _ in range(5):
+        logits.append(model(logits[-1].argmax(-1)[None], past_key_values=cache).logits[:, -1])
+    options = {"return_dict_in_generate": True, "output_logits": True, "eos_token_id": None}
+    output = tk.generate(model, masks, max_new_tokens=6, **options)
+    assert output.sequences.tolist() == torch.stack(logits, 1).argmax(-1).tolist()
+    torch.testing.assert_close(torch.stack(output.logits), torch.stack(logits))
+
+
 def test_the_mask_changes_the_text(device):
     model, masks = tiny("llama").to(device), tk.privacy_masks(WORDS, PROMPTS)
     new = tk.generate(model, masks, max_new_tokens=8)
@@ -131,7 +181,6 @@ def test_a_prompt_of_one_token_and_a_model_that_defaults_to_no_cache():
         (PROMPTS, {"use_cache": False}, "cannot take use_cache=False"),
         (PROMPTS, {"attention_mask": torch.ones(2, 2)}, "cannot take attention_mask"),
         (PROMPTS, {"cache_implementation": "static"}, "cannot take cache_implementation"),
-        (PROMPTS, {"return_dict_in_generate": True}, "returns only the new ids"),
         ("#" * 1000, {"max_new_tokens": 26}, "max_new_tokens=25"),
         (PROMPTS, {"use_mtp": True}, "cannot take use_mtp"),
         (["a", ""], {}, "Example 1 has no token"),

@@ -71,7 +71,7 @@ BAD = {
     r"relation span 'x'": lambda t: tk.relation_matrices(t, "a", {"x": {(0, 1): "r"}}),
     r"lists 'r' twice": lambda t: tk.relation_matrices(t, "a", names=["r", "r"]),
     r"no head 2 among 2": lambda t: tk.relation_matrices(t, "a").head_mask(2, [2]),
-    r"Sentence 0 has no words.*raw text": lambda t: tk.segment_document(t, ["a b", "c"]),
+    r"of 2 documents.*documents\[0\]": lambda t: tk.segment_document(t, ["a b", "c"]).words,
     r"Word 0 of sentence 1 is 3": lambda t: tk.segment_document(t, [["a"], [3]]),
     r"mention \(0, 2\) lies outside its 1 word": lambda t: tk.segment_document(
         t, "a", mentions=[(0, 2)]

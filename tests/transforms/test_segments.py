@@ -103,11 +103,18 @@ def test_examples_that_are_sentences_join_into_one_document(load):
 
 @pytest.mark.parametrize(
     "document",
-    [tk.Example(words=["c", "d"], mentions=[(1, 2)]), tk.Example(sentences=[["c"], ["d"]])],
+    [
+        tk.Example(words=["c", "d"], mentions=[(1, 2)]),
+        tk.Example(words=["c", "d"], clusters=[[(1, 2)]]),
+        tk.Example(sentences=[["c"], ["d"]]),
+        [["c"], ["d"]],
+        "c d",
+    ],
 )
 def test_a_document_never_shares_a_segment_with_another(load, document):
-    with pytest.raises(tk.InputError, match=r"Example 1 .* one document at a time"):
-        tk.segment_document(load("cased"), [tk.Example(words=["a", "b"]), document])
+    result = tk.segment_document(load("cased"), [["a"], ["b"], document, ["e"]])
+    assert result.texts == ["a b", "c d", "e"]
+    assert result.example_ids.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ model takes. The rule gives that row, and counts a new token as it counts a comp
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask
 from tqdm import tqdm
+from transformers.utils import ModelOutput
 
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.progress import progress_bar
@@ -24,19 +25,35 @@ from toolkit.models.table_sizes import base_of
 from toolkit.models.traits import mask_form_of, masks_its_cache, traits_of
 from toolkit.models.types import Model
 
-# These would read the prompt again without its mask, or replace the cache, or the ids returned.
+# These would read the prompt again without its mask, or replace the cache.
 _REFUSED = (
     *("attention_mask", "input_ids", "inputs", "inputs_embeds", "position_ids"),
     *("cache", "cache_implementation", "past_key_values", "prefill_chunk_size"),
     *("assistant_early_exit", "assistant_model", "prompt_lookup_num_tokens", "use_mtp"),
-    *("custom_generate", "return_dict_in_generate", "token_healing"),
+    *("custom_generate", "token_healing"),
 )
 
 
+@overload
+def generate(
+    model: torch.nn.Module,
+    masks: Source,
+    *,
+    check: bool = True,
+    return_dict_in_generate: Literal[True],
+    **options: object,
+) -> ModelOutput: ...
+@overload
 def generate(
     model: torch.nn.Module, masks: Source, *, check: bool = True, **options: object
-) -> torch.Tensor:
+) -> torch.Tensor: ...
+def generate(
+    model: torch.nn.Module, masks: Source, *, check: bool = True, **options: object
+) -> torch.Tensor | ModelOutput:
     """The new ids, B×N. New tokens see the secrets, and may repeat them.
+
+    With `return_dict_in_generate=True` it gives the model's own output, whose `sequences` are the
+    new ids. `output_scores=True` or `output_logits=True` then adds a B×V table for each new token.
 
     Args:
         model: a causal language model.
@@ -69,7 +86,9 @@ def _checked_mask(feed: Feed, masks: Source) -> Mask:
     return feed.mask
 
 
-def _generate(model: Model, masks: Any, check: bool, options: dict[str, Any]) -> torch.Tensor:
+def _generate(
+    model: Model, masks: Any, check: bool, options: dict[str, Any]
+) -> torch.Tensor | ModelOutput:
     feed = private_feed(masks, check).padded_left()
     mask = _checked_mask(feed, masks)
     traits = traits_of(model)
@@ -114,7 +133,12 @@ def _generate(model: Model, masks: Any, check: bool, options: dict[str, Any]) ->
             for module in model, model.get_input_embeddings():
                 module.register_forward_pre_hook(watch.check_pass, prepend=True, with_kwargs=True)
         options["logits_processor"] = [watch.count_token, *(options.get("logits_processor") or ())]
-        return model.generate(**plain, **options)[:, width:]
+        generated = model.generate(**plain, **options)
+    if isinstance(generated, torch.Tensor):
+        return generated[:, width:]
+    # The cache is left out, since it does not line up with ids that lack the prompt.
+    parts = dict(generated, sequences=generated.sequences[:, width:], past_key_values=None)
+    return type(generated)(**parts)
 
 
 @dataclass
@@ -208,7 +232,7 @@ def _checked_options(model: Model, feed: Feed, options: dict[str, Any]) -> dict[
     if refused:
         raise InputError(
             f"tk.generate cannot take {refused[0]}: it reads the prompt once, under the mask, into "
-            "its own cache, and returns only the new ids. Leave that option out."
+            "its own cache. Leave that option out."
         )
     most = _setting(model, options, "max_new_tokens")
     longest = _setting(model, options, "max_length") or 0

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from toolkit.core.errors import brief, counted
 from toolkit.core.example import Example, Origin, Record
@@ -84,5 +85,5 @@ def _document(block: str, source: str, line: int) -> Example:
         clusters=sorted(map(sorted, clusters.values())),
         source=source,
         line=line,
-        origin=_ORIGIN,
+        origin=replace(_ORIGIN, heading=_BEGIN.sub("", first, count=1).strip()),
     )

@@ -4,7 +4,7 @@ The algorithm is in `algorithms.segments`, and the story in `stories.segment_doc
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -12,17 +12,17 @@ import numpy as np
 import torch
 
 from toolkit.algorithms import segments as algorithm
-from toolkit.algorithms.ranges import NONE
+from toolkit.algorithms.ranges import NONE, running_total
 from toolkit.algorithms.spans import overlapping
 from toolkit.algorithms.windows import window_tokens
 from toolkit.core import sample_texts
-from toolkit.core.arguments import as_list, checked_spans
+from toolkit.core.arguments import as_list, checked_spans, one_each
 from toolkit.core.errors import InputError, check_integer, counted
 from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_repeats
-from toolkit.core.places import Span
-from toolkit.core.ragged import Ragged
+from toolkit.core.places import Place, Span
+from toolkit.core.ragged import Ragged, expand
 from toolkit.core.types import Spans, Texts
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
@@ -31,7 +31,11 @@ from toolkit.tokens.batch import Column, TokenBatch
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.probe import Probe, probe_of
-from toolkit.transforms.inputs.documents import Document, from_text, from_words, plain_document
+from toolkit.tokens.token_findings import token_findings
+from toolkit.tokens.windows import is_context
+from toolkit.transforms.conll_text import conll_text
+from toolkit.transforms.inputs.documents import Document, read_documents
+from toolkit.transforms.inputs.mentions import checked_clusters
 from toolkit.transforms.pooling import Pooling, pool
 from toolkit.transforms.result import Result, Sizes, histogram
 from toolkit.transforms.stories import segment_document as story
@@ -54,21 +58,23 @@ def segment_document(
     *,
     max_length: int | None = None,
     overlap: int = 0,
-    mentions: Spans | None = None,
+    mentions: Spans | Iterable[Spans] | None = None,
     splitter: Callable[[str], Any] | None = None,
 ) -> "Segments":
-    """Cut a document into segments that a model can hold.
+    """Cut documents into segments that a model can hold.
 
     With BERT and max_length=6, [["I", "ran", "."], ["You", "sat", "."]] gives a segment for each
     sentence.
 
     Args:
         tokenizer: a fast tokenizer, a hub name or a folder.
-        document: raw text, a list of sentences of words, or `tk.Example`s.
+        document: raw text, a list of sentences of words, or `tk.Example`s; or a list of documents,
+            which never share a segment.
         max_length: the most tokens in a segment, special ones counted. By default, the tokenizer's
             limit, or 4,096.
         overlap: repeat up to that many subwords, in whole words, as the next segment's context.
-        mentions: (start, end) in word numbers.
+        mentions: (start, end) in word numbers; with several documents, a list for each. By default,
+            the examples' mentions, or else their typed spans.
         splitter: a spaCy pipeline, to find the sentences and words of raw text.
     """
     probe = probe_of(tokenizer)
@@ -80,61 +86,119 @@ def segment_document(
             f"overlap is {overlap}, but a segment has room for only {counted(room, 'subword')}. "
             "Give a smaller overlap, or a larger max_length."
         )
-    plain, own_mentions = plain_document(cast(list[Example], document))
-    if isinstance(plain, str):
-        read = from_text(probe, plain, splitter)
-    elif splitter is None:
-        read = from_words(probe, plain)
-    else:
-        raise InputError("This document is split already. Give raw text, or leave splitter out.")
-    spans = own_mentions if mentions is None else as_list(mentions, "mentions")
-    if spans:
-        spans = checked_spans([spans], [len(read.words)], "mention", "word").values.tolist()
-
-    cuts = algorithm.cut_points(read.sentence_ends, read.word_ends, room, overlap)
+    documents = read_documents(probe, cast(list[Example], document), mentions, splitter)
+    cuts = [algorithm.cut_points(x.sentence_ends, x.word_ends, room, overlap) for x in documents]
+    all_cuts = _joined(cuts)
     if overlap:
-        check_repeats(int((cuts[:, 1] - cuts[:, 0]).sum()))
+        check_repeats(int((all_cuts[:, 1] - all_cuts[:, 0]).sum()))
     return Segments(
         tokenizer=tokenizer,
-        tokens=_rows(probe, read, cuts, limit),
-        _document=read,
-        _cuts=cuts,
-        _mentions=tuple(map(tuple, spans)),
+        tokens=_rows(probe, documents, cuts, limit),
+        _documents=tuple(documents),
+        _cuts=all_cuts,
     )
 
 
-def _rows(probe: Probe, document: Document, cuts: np.ndarray, limit: int) -> TokenBatch:
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _rows(
+    probe: Probe, documents: list[Document], cuts: list[np.ndarray], limit: int
+) -> TokenBatch:
     """One row for each segment, with its context."""
-    starts = cuts[:, 0]
-    ends = cuts[:, 2]
-    subwords, is_context = window_tokens(starts, cuts[:, 1:], ends)
-    rows = Ragged.from_lengths(subwords, ends - starts)
-    first_chars = document.chars(starts)[:, 0]
-    last_chars = document.chars(ends - 1)[:, 1]
+    texts = []
+    offsets: list[Callable[[], np.ndarray]] = []
+    arrays = []
+    for number, (document, own) in enumerate(zip(documents, cuts, strict=True)):
+        starts = own[:, 0]
+        ends = own[:, 2]
+        subwords, context = window_tokens(starts, own[:, 1:], ends)
+        first_chars = document.chars(starts)[:, 0]
+        last_chars = document.chars(ends - 1)[:, 1]
+        texts += [document.text[a:b] for a, b in zip(first_chars, last_chars, strict=True)]
+        offsets += [partial(document.segment_chars, start, end) for start, _, end in own.tolist()]
+        arrays.append(
+            {
+                "ids": document.ids[subwords],
+                "words": document.subword_words[subwords],
+                "sentences": document.subword_sentences[subwords],
+                "context": context,
+                "lengths": ends - starts,
+                "first_chars": first_chars,
+                "documents": np.full(len(own), number),
+                "repaired": own[:, 1] == 0 if document.repaired else np.zeros(len(own), bool),
+            }
+        )
+    joined = arrays[0]
+    if len(arrays) > 1:
+        joined = {name: np.concatenate([each[name] for each in arrays]) for name in joined}
+    ids = Ragged.from_lengths(joined["ids"], joined["lengths"])
     return TokenBatch(
         probe=probe,
-        own_ids=rows.like(document.ids[subwords]),
-        layout=lay_out(probe, ends - starts, max_length=limit, overflow="error"),
-        texts=[document.text[a:b] for a, b in zip(first_chars, last_chars, strict=True)],
+        own_ids=ids,
+        layout=lay_out(probe, joined["lengths"], max_length=limit, overflow="error"),
+        texts=texts,
         columns={
-            "word_ids": Column(rows.like(document.subword_words[subwords])),
-            "sentence_ids": Column(rows.like(document.subword_sentences[subwords])),
-            "context": Column(rows.like(is_context), False, "muted"),
+            "word_ids": Column(ids.like(joined["words"])),
+            "sentence_ids": Column(ids.like(joined["sentences"])),
+            "context": Column(ids.like(joined["context"]), False, "muted"),
         },
-        offsets=[partial(document.segment_chars, start, end) for start, _, end in cuts.tolist()],
-        repaired=cuts[:, 1] == 0 if document.repaired else None,
-        example_ids=np.zeros(len(cuts), np.int64),
-        text_starts=first_chars,
+        offsets=offsets,
+        repaired=joined["repaired"],
+        example_ids=joined["documents"],
+        text_starts=joined["first_chars"],
     )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Segments(Result):
-    """A document in windows. Its examples are the segments; the maps cover the whole document."""
+    """Documents in windows. Its examples are the segments; the maps cover a whole document.
 
-    _document: Document
-    _cuts: np.ndarray  # for each segment: context start, start and end, in the document's subwords
-    _mentions: tuple[Span, ...]
+    With several documents, `example_ids` gives each row's, and each of `documents` has the maps.
+    """
+
+    _documents: tuple[Document, ...]
+    _cuts: np.ndarray  # for each segment: context start, start and end, in its document's subwords
+
+    @property
+    def _document(self) -> Document:
+        if len(self._documents) > 1:
+            raise InputError(
+                f"These segments are of {len(self._documents):,} documents, and each has its own "
+                "words, maps and mentions. Take one first, as segments.documents[0]."
+            )
+        return self._documents[0]
+
+    @cached_property
+    def _document_rows(self) -> Ragged:
+        """The rows of each document. A slice may have none of some."""
+        numbers = cast(np.ndarray, self.tokens.example_ids)
+        counts = np.bincount(numbers, minlength=len(self._documents))
+        return Ragged.from_lengths(numbers.argsort(kind="stable"), counts)
+
+    @cached_property
+    def documents(self) -> list["Segments"]:
+        """A `Segments` for each document, as if it had been given alone."""
+        if len(self._documents) == 1:
+            return [self]
+        return [self._alone(number) for number in range(len(self._documents))]
+
+    def _alone(self, number: int) -> "Segments":
+        document = self._documents[number]
+        rows = self._document_rows[number]
+        call = self.call
+        if call is not None:
+            mentions = None if call.arguments["mentions"] is None else list(document.mentions.words)
+            call = call.with_arguments(document=list(document.parts), mentions=mentions)
+        return replace(
+            self,
+            tokens=replace(self.tokens.take(rows), example_ids=np.zeros(len(rows), np.int64)),
+            call=call,
+            _inputs_=replace(self._inputs_, examples=tuple(document.parts)),
+            _documents=(document,),
+            _cuts=self._cuts[rows],
+        )
 
     @property
     def text(self) -> str:
@@ -150,6 +214,12 @@ class Segments(Result):
     def segments(self) -> list[list[int]]:
         """Each segment's ids, with its context but without special tokens."""
         return self.tokens.own_ids.tolist()
+
+    @cached_property
+    def subword_index(self) -> torch.Tensor:
+        """B×T: which subword of its document each column holds; -100 if it is added or padding."""
+        subwords = expand(self._cuts[:, 0], self._cuts[:, 2])
+        return self._tensor_(Column(subwords))
 
     @cached_property
     def subtoken_map(self) -> torch.Tensor:
@@ -174,7 +244,35 @@ class Segments(Result):
     @cached_property
     def mention_spans(self) -> torch.Tensor:
         """M×2: each mention's range of the document's subwords; -100 if it has none."""
-        return self._tensor_(self._mention_subwords.copy())
+        return self._tensor_(self._document.mention_subwords.copy())
+
+    @cached_property
+    def clusters(self) -> list[list[Span]] | None:
+        """The mentions that refer to one thing, as ranges of words; None if that is not known."""
+        clusters = self._document.mentions.clusters
+        return None if clusters is None else [list(cluster) for cluster in clusters]
+
+    def to_conll(self, clusters: Iterable[Spans] | Iterable[Iterable[Spans]] | None = None) -> str:
+        """CoNLL-2012 text for a scorer. A document that was read from such a file keeps its name.
+
+        Args:
+            clusters: lists of (start, end) in word numbers, such as a model's predictions; with
+                several documents, one entry for each. By default, the document's own, or if it has
+                none, a cluster for each mention.
+        """
+        count = len(self._documents)
+        if clusters is None or count == 1:
+            given = [clusters] * count
+        else:
+            given = one_each(clusters, count, "clusters")
+        texts = []
+        for number, document in enumerate(self._documents):
+            if given[number] is None:
+                chosen = document.mentions.clusters_or_singletons()
+            else:
+                chosen = checked_clusters(given[number], len(document.words), number)
+            texts.append(conll_text(document, chosen, number))
+        return "".join(texts)
 
     def mention_words(self, spans: Spans) -> torch.Tensor:
         """The way back: M×2 ranges of words, from `spans` of the document's subwords."""
@@ -187,46 +285,82 @@ class Segments(Result):
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """W×D vectors for the document's words, each from the segment that owns it.
 
+        The words of several documents follow one another.
+
         Args:
             hidden: a model's B×T×D states.
             how: take each word's "first" subword, its "last", or their "mean". An erased word gets
                 zeros.
         """
-        subwords, is_context = window_tokens(self._cuts[:, 0], self._cuts[:, 1:], self._cuts[:, 2])
-        cells = np.full(len(self._document.ids), -1)
-        cells[subwords[~is_context]] = self.tokens.layout.cells()[~is_context]
-        return pool(hidden, self.tokens.layout.shape, self._document.word_subwords, cells, how)
+        bounds = running_total([len(document.ids) for document in self._documents])
+        cuts = self._cuts + bounds[self.tokens.example_ids, None]
+        subwords, context = window_tokens(cuts[:, 0], cuts[:, 1:], cuts[:, 2])
+        cells = np.full(bounds[-1], -1)
+        cells[subwords[~context]] = self.tokens.layout.cells()[~context]
+        ranges = [
+            x.word_subwords + start for x, start in zip(self._documents, bounds, strict=False)
+        ]
+        return pool(hidden, self.tokens.layout.shape, _joined(ranges), cells, how)
 
-    @cached_property
-    def _mention_subwords(self) -> np.ndarray:
-        mentions = np.array(self._mentions, np.int64).reshape(-1, 2)
-        return algorithm.mention_subwords(self._document.word_subwords, mentions)
-
-    @property
-    def _story(self) -> story.Story:
-        return story.Story(self.tokens, self._document, self._cuts)
+    def _story(self, number: int) -> story.Story:
+        rows = self._document_rows[number]
+        return story.Story(self.tokens, self._documents[number], rows, self._cuts[rows])
 
     def _sizes_(self) -> Sizes:
-        subwords = histogram(np.diff(self._document.word_subwords)[:, 0])
-        return Sizes(*self._texts_and_lengths_(), subwords)
+        ranges = _joined([document.word_subwords for document in self._documents])
+        return Sizes(*self._texts_and_lengths_(), histogram(np.diff(ranges)[:, 0]))
 
     def _texts_and_lengths_(self) -> tuple[list[str], np.ndarray]:
-        return [self.text], self._whole_lengths_().sum(keepdims=True)
+        lengths = np.zeros(len(self._documents), np.int64)
+        np.add.at(lengths, cast(np.ndarray, self.tokens.example_ids), self._whole_lengths_())
+        return [document.text for document in self._documents], lengths
 
     def _left_out_(self) -> Iterable[Finding]:
-        return [*super()._left_out_(), *story.lost_labels(self._inputs_.examples)]
+        for number, document in enumerate(self._documents):
+            first_row = self._document_rows[number][:1].tolist()
+            if not first_row and len(document.ids):  # a slice has left this document out
+                continue
+            inputs = replace(self._inputs_, examples=tuple(document.parts))
+            found = inputs.findings([self.texts[row] for row in first_row], hides_secrets=False)
+            for finding in *found, *story.lost_annotations(document):
+                yield replace(finding, place=Place(*first_row))
 
     def _find_(self) -> Iterable[Finding]:
-        yield from self._story.findings()
-        if self._mentions:
-            yield from self._story.split_mentions(self._mentions, self._mention_subwords)
+        yield from token_findings(self.tokens, expected=partial(is_context, self.tokens))
+        for number in range(len(self._documents)):
+            yield from self._story(number).findings()
 
     def _story_(self, example: int) -> list[Step]:
-        return self._story.steps(example)
+        number = cast(np.ndarray, self.tokens.example_ids)[example]
+        return self._story(number).steps(example)
+
+    def _summary_(self) -> list[str]:
+        headline, *lines = super()._summary_()
+        if len(self._documents) > 1:
+            headline += f", from {len(self._documents):,} documents"
+        return [headline, *lines]
+
+    def _table_(self) -> Mapping[str, Any]:
+        table = dict(super()._table_())
+        if len(self._documents) > 1:
+            table["document"] = cast(np.ndarray, self.tokens.example_ids)[table["example"]]
+        return table
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
-        return {
+        documents = self._documents
+        arrays = {
             **super()._arrays_(),
-            "subtoken_spans": self._document.chars(),
-            "mention_spans": self._mention_subwords,
+            "subtoken_spans": _joined([document.chars() for document in documents]),
+            "mention_spans": _joined([document.mention_subwords for document in documents]),
         }
+        members = [
+            (number, index, *mention)
+            for number, document in enumerate(documents)
+            for index, cluster in enumerate(document.mentions.clusters or ())
+            for mention in cluster
+        ]
+        if members:
+            arrays["clusters"] = np.array(members)
+        if len(documents) > 1:
+            arrays["example_ids"] = cast(np.ndarray, self.tokens.example_ids)
+        return arrays

@@ -1,4 +1,4 @@
-"""The input of `segment_document`: sentences of words, or raw text, as one run of subwords."""
+"""The input of `segment_document`: documents of words or of raw text, each a run of subwords."""
 
 import re
 from bisect import bisect_left
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import chain, count, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import sentencex
 
 from toolkit.algorithms import alignment, segments
 from toolkit.algorithms.ranges import as_ranges, numbers_in, run_numbers
-from toolkit.core.arguments import check_text, check_words, texts_of
+from toolkit.core.arguments import check_text, check_words, is_listlike, one_each, texts_of
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, is_document
 from toolkit.core.places import Span
@@ -23,6 +23,7 @@ from toolkit.core.ragged import lengths_of
 from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import Probe
+from toolkit.transforms.inputs.mentions import NO_MENTIONS, Mentions, read_mentions
 
 Splitter = Callable[[str], Any]  # a spaCy pipeline
 
@@ -48,6 +49,8 @@ class Document:
     word_ends: np.ndarray  # true on a subword after which no word goes on
     offsets: np.ndarray | None = None  # None where words were tokenized one by one
     repaired: bool = False
+    parts: Sequence[Example] = ()  # the examples that it was read from
+    mentions: Mentions = NO_MENTIONS
 
     def chars(self, subwords: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The characters of those subwords. Without offsets, each has those of its whole word."""
@@ -61,6 +64,11 @@ class Document:
         return chars - chars[0, 0]
 
     @cached_property
+    def mention_subwords(self) -> np.ndarray:
+        mentions = np.array(self.mentions.words, np.int64).reshape(-1, 2)
+        return segments.mention_subwords(self.word_subwords, mentions)
+
+    @cached_property
     def subword_sentences(self) -> np.ndarray:
         return alignment.token_labels(self.word_sentences, self.subword_words)
 
@@ -69,25 +77,73 @@ class Document:
         return self.word_ends & segments.run_ends(self.subword_sentences)
 
 
-def plain_document(parts: Sequence[Example]) -> tuple[str | list[Sequence[str]], list[Any]]:
-    """Raw text or sentences of words, and the mentions that the examples bring."""
-    sentences: list[Sequence[str]] = []
-    for number, part in enumerate(parts):
-        if len(parts) > 1 and is_document(part):
-            raise InputError(
-                f"Example {number} has mentions or several sentences, so it is a document of its "
-                "own, and must not share a segment with another. Give one document at a time."
-            )
-        if part.sentences is not None or part.words is not None:
-            sentences += part.sentences or [part.words or []]
-        elif len(parts) == 1:
-            return texts_of(parts)[0], list(part.mentions or ())
+def read_documents(
+    probe: Probe, examples: Sequence[Example], mentions: object, splitter: Splitter | None
+) -> list[Document]:
+    """The documents that the examples form. Given `mentions` replace the examples' own."""
+    groups = _grouped(examples)
+    if mentions is None or len(groups) == 1:
+        given = [mentions] * len(groups)
+    else:
+        given = one_each(mentions, len(groups), "mentions")
+    documents = []
+    for number, parts in enumerate(groups):
+        try:
+            document = _read(probe, parts, splitter)
+        except InputError as error:
+            if len(groups) > 1:
+                error.args = (f"Document {number}: {error}",)
+            raise
+        document.parts = parts
+        document.mentions = read_mentions(
+            parts, given[number], document.text, document.word_chars, number
+        )
+        documents.append(document)
+    return documents
+
+
+def _grouped(examples: Sequence[Example]) -> list[list[Example]]:
+    """Each document's examples. Sentences that follow one another form one document."""
+    if len(examples) < 2:
+        return [list(examples)]
+    groups: list[list[Example]] = []
+    for are_sentences, run in groupby(examples, _is_sentence):
+        if are_sentences:
+            groups.append(list(run))
         else:
-            raise InputError(
-                f"Sentence {number} has no words. Give one document at a time: raw text, or a list "
-                "of sentences that are each a list of words."
-            )
-    return sentences, list(parts[0].mentions or ()) if parts else []
+            groups += [[example] for example in run]
+    return groups
+
+
+def _is_sentence(example: Example) -> bool:
+    if is_document(example) or example.clusters is not None:
+        return False
+    sentences = _sentences_of(example)
+    return sentences is not None and sentences is not example.words
+
+
+def _sentences_of(example: Example) -> Sequence[Sequence[str]] | None:
+    """None for raw text. A document that was given as plain lists has its sentences in `words`."""
+    words = example.words
+    if example.sentences:
+        return example.sentences
+    if words is None:
+        return None if example.sentences is None else [[]]
+    if len(words) and type(words[0]) is not str and all(map(is_listlike, words)):
+        return words
+    return [words]
+
+
+def _read(probe: Probe, parts: Sequence[Example], splitter: Splitter | None) -> Document:
+    sentences: list[Sequence[str]] = []
+    for part in parts:
+        own = _sentences_of(part)
+        if own is None:
+            return from_text(probe, texts_of(parts)[0], splitter)
+        sentences += own
+    if splitter is not None:
+        raise InputError("This document is split already. Give raw text, or leave splitter out.")
+    return from_words(probe, sentences)
 
 
 def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
