@@ -20,6 +20,7 @@ from tests.models.zoo import (
     trained,
 )
 from toolkit.algorithms import privacy
+from toolkit.models.forward import cache_of
 
 STOCK = privacy.may_attend
 CHANGED = {
@@ -78,7 +79,7 @@ def test_scores_equal_those_of_one_pass_over_the_prompt_and_its_answer(beams):
     options = {"max_new_tokens": 4, "eos_token_id": None, "num_beams": beams}
     output = tk.generate(model, masks, return_dict_in_generate=True, output_scores=True, **options)
     assert torch.equal(output.sequences, tk.generate(model, masks, **options))
-    assert "past_key_values" not in output
+    assert not cache_of(output)
     scores = model.compute_transition_scores(
         output.sequences, output.scores, output.get("beam_indices"), normalize_logits=True
     )
@@ -99,22 +100,23 @@ def test_the_public_cache_needs_no_secret_and_the_two_parts_generate_the_same(na
         WORDS, "Rain <sensitive>on me</sensitive> or <sensitive>you</sensitive>."
     )
     ids = masks.input_ids
-    public = (~masks.sensitive[0]).nonzero()[:, 0]
-    secret = masks.sensitive[0].nonzero()[:, 0]
-    whole = model(**masks.model_inputs(model), use_cache=True).past_key_values
+    is_private = masks.sensitive[0].clone()
+    is_private[-1] = True  # the last token sees the secrets
+    public = (~is_private).nonzero()[:, 0]
+    private = is_private.nonzero()[:, 0]
+    whole = cache_of(model(**masks.model_inputs(model), use_cache=True))
     # Without a mask, transformers takes a gap in the positions for the start of another text.
-    plain = torch.ones(1, len(public))
-    first = model(ids[:, public], attention_mask=plain, position_ids=public[None], use_cache=True)
-    cache = first.past_key_values
-    for ours, theirs in zip(cache.layers, whole.layers, strict=True):
+    plain = {"attention_mask": torch.ones(1, len(public)), "use_cache": True}
+    cache = cache_of(model(ids[:, public], position_ids=public[None], **plain))
+    for ours, theirs in zip(*(x.layers for x in [*cache.values(), *whole.values()]), strict=True):
         torch.testing.assert_close(ours.keys, theirs.keys[:, :, public])
         torch.testing.assert_close(ours.values, theirs.values[:, :, public])
 
-    allowed = additive(masks.dense()[0][secret][:, torch.cat([public, secret])][None, None])
-    model(ids[:, secret], attention_mask=allowed, position_ids=secret[None], past_key_values=cache)
-    logits = [first.logits[:, -1]]
+    allowed = additive(masks.dense()[0][private][:, torch.cat([public, private])][None, None])
+    second = model(ids[:, private], attention_mask=allowed, position_ids=private[None], **cache)
+    logits = [second.logits[:, -1]]
     for _ in range(5):
-        logits.append(model(logits[-1].argmax(-1)[None], past_key_values=cache).logits[:, -1])
+        logits.append(model(logits[-1].argmax(-1)[None], **cache).logits[:, -1])
     options = {"return_dict_in_generate": True, "output_logits": True, "eos_token_id": None}
     output = tk.generate(model, masks, max_new_tokens=6, **options)
     assert output.sequences.tolist() == torch.stack(logits, 1).argmax(-1).tolist()

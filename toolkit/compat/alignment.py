@@ -92,6 +92,13 @@ class Retokenizer:
     """`retokenize` with its own tokenizer, start and stop positions, and padding.
 
     For T5 the positions index the decoder's input, which is the padding token and then the ids.
+
+    Attributes:
+        is_t5: whether the tokenizer has T5's sentinels, and adds only end-of-text.
+        is_gpt2: whether it adds no token, so that `retain_start_stop` appends end-of-text.
+        start_token_idx: with `retain_start_stop`, the start's index in an unpadded row. A negative
+            one counts from the end.
+        stop_token_idx: the same for the stop.
     """
 
     def __init__(self, pretrained_model_name_or_path: Any, retain_start_stop: bool = False) -> None:
@@ -102,9 +109,15 @@ class Retokenizer:
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
         probe = probe_of(self.tokenizer)
-        self._adds_nothing = not probe.prefix + probe.suffix
+        self.is_gpt2 = not probe.prefix + probe.suffix
         sentinel = probe.backend.token_to_id("<extra_id_0>")
-        self._is_t5 = sentinel is not None and (probe.prefix, probe.suffix) == ((), (probe.eos_id,))
+        self.is_t5 = sentinel is not None and (probe.prefix, probe.suffix) == ((), (probe.eos_id,))
+        if retain_start_stop:
+            before = len(probe.prefix) + self.is_t5
+            after = len(probe.suffix) + self.is_gpt2
+            self.start_token_idx, self.stop_token_idx = alignment.start_and_stop(
+                0, 0, before, after
+            )
         self._closing: tuple[Any, Any] | None = None
 
     def __call__(self, words: Sequence[str], space_after: Sequence[bool], **kwargs: Any) -> Any:
@@ -119,7 +132,7 @@ class Retokenizer:
                 f"This sentence has {length:,} tokens, over the model's limit of {limit:,}. "
                 "Split it, or pass truncation=True."
             )
-        if self._is_t5:
+        if self.is_t5:
             positions = _shifted(positions, 1)
             positions[: int(self.retain_start_stop)] = 0
         encoded["words_from_tokens"] = _as_type(positions, kwargs.get("return_tensors"))
@@ -127,7 +140,7 @@ class Retokenizer:
 
     def _encoder(self) -> Any:
         """The tokenizer, or a copy that appends end-of-text before it truncates and pads."""
-        if not (self.retain_start_stop and self._adds_nothing and self.tokenizer.eos_token):
+        if not (self.retain_start_stop and self.is_gpt2 and self.tokenizer.eos_token):
             return self.tokenizer
         probe = probe_of(self.tokenizer)
         if self._closing is None or self._closing[0] is not probe:
@@ -164,7 +177,7 @@ class Retokenizer:
                 batch["offset_mapping"][row, start : start + len(pairs)] = np.reshape(
                     pairs, (-1, 2)
                 )
-        if self._is_t5:
+        if self.is_t5:
             positions[:, : int(self.retain_start_stop)] = 0
             start_id = self.tokenizer.pad_token_id
             batch["decoder_input_ids"] = np.insert(ids, 0, start_id, axis=1)

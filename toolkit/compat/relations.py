@@ -1,7 +1,8 @@
 """The relation-aware BART tokenizer."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from toolkit.algorithms.relations import first_match, token_word_spans
 from toolkit.core.arguments import as_list, checked_names, one_each
 from toolkit.core.errors import InputError, brief
 from toolkit.core.limits import check_size
+from toolkit.core.places import Span
 from toolkit.masks.feed import on_heads, paint
 from toolkit.tokens.layout import NO_LIMIT
 from toolkit.transforms.inputs.relations import checked_relations, listed_relations
 from toolkit.transforms.tokenizer_utilities import with_special_tokens
+
+NestedRelations = Mapping[Span, Mapping[Span, str]]
 
 _MATRIX = "input_commonsense_relations"
 
@@ -98,6 +102,16 @@ class BartCustomTokenizerFast(BartTokenizer):
             )
         return on_heads(matrix, num_heads, [specific_head]).numpy()
 
+    def find_new_tokens_span_for_multiword(self, pair: Span, aux_dict: NestedRelations) -> Span:
+        """The first head span in `{head: {tail: name}}` that contains `pair`, or else `pair`."""
+        return _first_around(pair, aux_dict)
+
+    def find_new_tokens_incoming_span_for_multiword(
+        self, pair: Span, aux_dict: NestedRelations
+    ) -> Span:
+        """The first tail span in `{head: {tail: name}}` that contains `pair`, or else `pair`."""
+        return _first_around(pair, chain.from_iterable(aux_dict.values()))
+
     def _matrix(self, outputs: Any, relations: Any, texts: Sequence[str] | None) -> torch.Tensor:
         if (encodings := getattr(outputs, "encodings", None)) is None:
             raise InputError(
@@ -117,6 +131,8 @@ class BartCustomTokenizerFast(BartTokenizer):
 
         rectangles = []
         for example, encoding in enumerate(encodings):
+            if not listed[example]:
+                continue
             sequences = encoding.sequence_ids
             first = sequences.index(0) if 0 in sequences else 0
             own = slice(first, first + sequences.count(0))
@@ -138,6 +154,11 @@ class BartCustomTokenizerFast(BartTokenizer):
         shape = len(encodings), max(map(len, encodings))
         check_size((*shape, shape[1]), 8)
         return paint(shape, np.array(rectangles, np.int64))
+
+
+def _first_around(pair: Span, spans: Iterable[Span]) -> Span:
+    start, end = pair
+    return next(((a, b) for a, b in spans if a <= start and end <= b), (start, end))
 
 
 def _text_size(encoding: Any) -> int:

@@ -137,8 +137,9 @@ def _generate(
     if isinstance(generated, torch.Tensor):
         return generated[:, width:]
     # The cache is left out, since it does not line up with ids that lack the prompt.
-    parts = dict(generated, sequences=generated.sequences[:, width:], past_key_values=None)
-    return type(generated)(**parts)
+    cache = cache_of(generated)
+    parts = {name: part for name, part in generated.items() if name not in cache}
+    return type(generated)(**parts | {"sequences": generated.sequences[:, width:]})
 
 
 @dataclass
