@@ -73,7 +73,7 @@ def test_each_document_has_its_own_mentions_and_findings(load):
     assert result.to_frame().groupby("example")["document"].first().tolist()[:4] == [0, 1, 1, 2]
     with pytest.raises(tk.InputError, match="1 entry for 3"):
         tk.segment_document(load("cased"), texts, mentions=[(0, 1)])
-    with pytest.raises(tk.InputError, match=r"Example 1.*outside its 4 words"):
+    with pytest.raises(tk.InputError, match=r"example 1.*outside its 4 words"):
         tk.segment_document(load("cased"), texts, mentions=[[], [(0, 5)], []])
     with pytest.raises(tk.InputError, match="Document 1: Word 1 of sentence 0"):
         tk.segment_document(load("cased"), ["a", [["b", 3]]])
