@@ -56,7 +56,7 @@ def _brackets(clusters: Clusters, number: int) -> dict[int, str]:
     >>> _brackets([[(0, 2)], [(0, 1)]], 0)
     {0: '(0|(1)', 1: '0)'}
     """
-    marks: dict[int, list[str]] = defaultdict(list)
+    marks: dict[int, str] = defaultdict(str)
     for cluster, mentions in enumerate(clusters):
         open_ends: list[int] = []
         for start, end in sorted(set(mentions), key=lambda span: (span[0], -span[1])):
@@ -71,8 +71,8 @@ def _brackets(clusters: Clusters, number: int) -> dict[int, str]:
                 )
             open_ends.append(end)
             if end - start == 1:
-                marks[start].append(f"({cluster})")
+                marks[start] += f"|({cluster})"
             else:
-                marks[start].append(f"({cluster}")
-                marks[end - 1].append(f"{cluster})")
-    return {word: "|".join(own) for word, own in marks.items()}
+                marks[start] += f"|({cluster}"
+                marks[end - 1] += f"|{cluster})"
+    return {word: own.removeprefix("|") for word, own in marks.items()}

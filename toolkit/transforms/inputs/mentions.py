@@ -82,7 +82,8 @@ def checked_clusters(given: object, word_count: int, number: int) -> Clusters:
 
 def _checked(mentions: list[object], word_count: int, number: int) -> list[Span]:
     spans = checked_spans([mentions], [word_count], "mention", "word", number)
-    return list(map(tuple, spans.values.tolist()))
+    starts, ends = spans.values.T.tolist()
+    return list(zip(starts, ends, strict=True))
 
 
 def _from_spans(
