@@ -82,6 +82,7 @@ def test_each_document_has_its_own_mentions_and_findings(load):
 def test_collated_rows_say_which_document_they_are_from(load):
     batch = tk.collator(tk.segment_document, load("cased"), max_length=8)([STORY, "Hi.", STORY])
     assert batch["example_ids"].tolist() == [0, 0, 1, 2, 2]
+    assert batch["subword_index"][:, 1].tolist() == [0, 5, 0, 0, 5]
 
 
 def test_clusters_give_the_mentions_and_count_in_the_text_form(load):

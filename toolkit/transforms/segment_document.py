@@ -22,7 +22,7 @@ from toolkit.core.example import Example, is_document
 from toolkit.core.findings import Finding
 from toolkit.core.limits import check_repeats
 from toolkit.core.places import Place, Span
-from toolkit.core.ragged import Ragged, expand
+from toolkit.core.ragged import Ragged
 from toolkit.core.types import Spans, Texts
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
@@ -48,7 +48,7 @@ DEFAULT_LENGTH = 4096
     one_at_a_time=True,
     fits=lambda x: x.mentions is not None or (is_document(x) and x.labels is None),
     rank=40,
-    arrays=("word_ids", "sentence_ids"),
+    arrays=("word_ids", "sentence_ids", "subword_index"),
     sample={"document": sample_texts.DOCUMENT, "max_length": 32},
     notations={"document": (notations.TEXT, notations.ROWS)},
 )
@@ -121,6 +121,7 @@ def _rows(
         arrays.append(
             {
                 "ids": document.ids[subwords],
+                "subwords": subwords,
                 "words": document.subword_words[subwords],
                 "sentences": document.subword_sentences[subwords],
                 "context": context,
@@ -142,6 +143,7 @@ def _rows(
         columns={
             "word_ids": Column(ids.like(joined["words"])),
             "sentence_ids": Column(ids.like(joined["sentences"])),
+            "subword_index": Column(ids.like(joined["subwords"])),
             "context": Column(ids.like(joined["context"]), False, "muted"),
         },
         offsets=offsets,
@@ -218,8 +220,7 @@ class Segments(Result):
     @cached_property
     def subword_index(self) -> torch.Tensor:
         """B×T: which subword of its document each column holds; -100 if it is added or padding."""
-        subwords = expand(self._cuts[:, 0], self._cuts[:, 2])
-        return self._tensor_(Column(subwords))
+        return self._tensor_("subword_index")
 
     @cached_property
     def subtoken_map(self) -> torch.Tensor:

@@ -18,7 +18,6 @@ from toolkit.algorithms.ranges import as_ranges, numbers_in, run_numbers
 from toolkit.core.arguments import check_text, check_words, is_listlike, one_each, texts_of
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, is_document
-from toolkit.core.places import Span
 from toolkit.core.ragged import lengths_of
 from toolkit.tokens.cutting import tokenize_words
 from toolkit.tokens.offsets import tokenize
@@ -26,6 +25,9 @@ from toolkit.tokens.probe import Probe
 from toolkit.transforms.inputs.mentions import NO_MENTIONS, Mentions, read_mentions
 
 Splitter = Callable[[str], Any]  # a spaCy pipeline
+# Each word's start and end in one flat list, and each sentence's count of words. A pair for each
+# word would set off the garbage collector again and again in a long text.
+Split = tuple[list[int], list[int]]
 
 _UNSPACED_RUN = re.compile(r"(?<!\S)\S{500,}")
 _STRETCH = re.compile(r".{1,200}\W*")
@@ -178,16 +180,16 @@ def from_words(probe: Probe, sentences: Sequence[Sequence[str]]) -> Document:
 def from_text(probe: Probe, text: str, splitter: Splitter | None) -> Document:
     """The text is tokenized as written. A token between words goes with the word after it."""
     check_text(text, "The document")
-    sentences = _default_split(text) if splitter is None else _spacy_split(text, splitter)
-    chars = np.array(list(chain.from_iterable(sentences)), np.int64).reshape(-1, 2)
+    edges, sizes = _default_split(text) if splitter is None else _spacy_split(text, splitter)
+    chars = np.array(edges, np.int64).reshape(-1, 2)
     tokens = tokenize(probe, [text])
     ranges = tokens.tokens_at(chars)
     owners, word_ends = segments.subword_words(ranges, len(tokens.ids.values))
     return Document(
         text=text,
-        words=[text[start:end] for start, end in chars.tolist()],
+        words=[text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)],
         word_chars=chars,
-        word_sentences=run_numbers(lengths_of(sentences)),
+        word_sentences=run_numbers(np.array([size for size in sizes if size], np.int64)),
         word_subwords=ranges,
         ids=tokens.ids.values,
         subword_words=owners,
@@ -197,15 +199,17 @@ def from_text(probe: Probe, text: str, splitter: Splitter | None) -> Document:
     )
 
 
-def _default_split(text: str) -> list[list[Span]]:
-    """Each sentence's word spans. Only the splitter's cuts are used, so it can drop no text."""
-    sentences = []
+def _default_split(text: str) -> Split:
+    """Only the sentence splitter's cuts are used, so it can drop no text."""
+    edges: list[int] = []
+    sizes = []
     for start, end in pairwise(sorted({0, len(text), *_sentence_ends(text)})):
+        before = len(edges)
         # A search costs as much as its whole string, so each sentence is sliced out.
-        words = WORD.finditer(text[start:end])
-        if spans := [(start + word.start(), start + word.end()) for word in words]:
-            sentences.append(spans)
-    return sentences
+        for word in WORD.finditer(text[start:end]):
+            edges += start + word.start(), start + word.end()
+        sizes.append((len(edges) - before) // 2)
+    return edges, sizes
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -222,15 +226,18 @@ def _sentence_ends(text: str) -> list[int]:
     return [end - bisect_left(lent_positions, end) for end in ends]
 
 
-def _spacy_split(text: str, splitter: Splitter) -> list[list[Span]]:
+def _spacy_split(text: str, splitter: Splitter) -> Split:
+    edges: list[int] = []
+    sizes = []
     try:
-        spans = [
-            [(word.idx, word.idx + len(word.text)) for word in sentence if word.text.strip()]
-            for sentence in splitter(text).sents
-        ]
+        for sentence in splitter(text).sents:
+            words = [word for word in sentence if word.text.strip()]
+            for word in words:
+                edges += word.idx, word.idx + len(word.text)
+            sizes.append(len(words))
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(
             f"The splitter {brief(splitter)} gave no sentences. Pass a spaCy pipeline that sets "
             f"them, for instance after nlp.add_pipe('sentencizer'). The cause: {error}"
         ) from error
-    return [words for words in spans if words]
+    return edges, sizes
