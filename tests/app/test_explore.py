@@ -352,3 +352,15 @@ def test_a_chat_template_is_pasted_with_or_without_its_quotes(spelled):
     assert explorer.result.texts == ["user\na!assistant\nb!"]
     control(explorer, "template").value = ""
     assert explorer.result.texts[0].startswith("user: a")
+
+
+def test_reading_an_upload_again_says_that_it_is_the_earlier_one(tmp_path):
+    explorer = tk.explore(tk.privacy_masks, tokenizer=samples.tokenizer())
+    upload(explorer, a_txt="Call Ann\n")
+    assert "earlier upload" not in message(explorer)
+    control(explorer, "Read it again").click()
+    assert "earlier upload of a.txt" in message(explorer)
+    (tmp_path / "a.txt").write_text("Call Bo\n")
+    control(explorer, "or a path").value = str(tmp_path / "a.txt")
+    control(explorer, "Read it again").click()
+    assert "earlier upload" not in message(explorer)

@@ -114,3 +114,18 @@ def test_a_name_that_the_hub_does_not_know_is_explained_in_place(lab):
             hub.shutdown()
             lab.page.evaluate("panel.sessionContext.shutdown().then(() => panel.dispose())")
             lab.open("scratch.ipynb")
+
+
+@pytest.mark.parametrize("name", ["privacy_masks", "relation_matrices", "align_words"])
+def test_the_first_picture_is_in_sight_under_the_controls(lab, name):
+    size = lab.page.viewport_size
+    lab.page.set_viewport_size({"width": 1280, "height": 720})
+    try:
+        output = lab.run(f"tk.explore(tk.{name})")
+        view = Screen(output).root.bounding_box()
+        assert view["y"] - output.bounding_box()["y"] < 110
+        expect(output.get_by_label("tokenizer")).to_be_in_viewport()
+        expect(output.get_by_label("padding_side")).to_be_hidden()
+        expect(output.get_by_role("button", name="Open a file")).to_be_hidden()
+    finally:
+        lab.page.set_viewport_size(size)

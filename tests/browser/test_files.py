@@ -51,6 +51,8 @@ def test_a_path_is_read_with_the_encoding_and_fields_that_it_needs(lab, tmp_path
     (tmp_path / "a.csv").write_bytes("id,review\n1,Café\n".encode("cp1252"))
     output = lab.run(f"tk.explore(tk.relation_matrices, tokenizer={BERT})")
     screen = Screen(output)
+    expect(output.get_by_label("or a path")).to_be_hidden()
+    output.get_by_role("button", name="From a file").click()
     expect(output.get_by_label("encoding")).to_be_hidden()
     enter(output, "or a path", str(tmp_path / "a.csv"))
     expect(screen.root).to_be_hidden()

@@ -13,8 +13,17 @@ from toolkit.masks.mask_mods import name_of, opened
 from toolkit.reports import notations
 from toolkit.reports.notations import LINES, LITERAL, TEXT, Arguments, Notation
 
-STYLE = {"description_width": "11em"}
-_ON_LINES = (notations.LABELS, notations.ROWS, notations.ARROWS, notations.SPANS, notations.PASTED)
+_ON_LINES = (
+    notations.LABELS,
+    notations.ROWS,
+    notations.ARROWS,
+    notations.SPANS,
+    notations.PASTED,
+    notations.COMPLETIONS,
+)
+_SHORT = 24  # characters that a box of one line holds
+_LINE = 80  # and that a line of a larger box holds
+_MOST_ROWS = 3
 _NUMBERS = {"sliding_window": "size", "prefix": "tokens", "documents": "first lengths"}
 
 
@@ -75,10 +84,9 @@ class RuleMenu(Control):
         self._first = first
         given = name_of(opened(first))
         names = dict.fromkeys([given, "causal", "full", *_NUMBERS])
-        self._choice = widgets.Dropdown(
-            options=list(names), description="rule", style=STYLE, layout={"width": "32em"}
-        )
-        self._numbers = widgets.Text("3", layout={"width": "14em"})
+        label = {"style": {"description_width": "initial"}, "layout": {"width": "13em"}}
+        self._choice = widgets.Dropdown(options=list(names), description="rule", **label)
+        self._numbers = widgets.Text("3", **label)
         super().__init__(_Box([self._choice, self._numbers]))
         for child in self.widget.children:
             child.observe(self._changed, "value")
@@ -120,7 +128,7 @@ def control_for(
     parameter: Parameter, value: Any, earlier: Arguments, declared: Sequence[Notation] | None
 ) -> Control | None:
     """The argument's control; None if its value cannot be typed, as a model cannot."""
-    label = {"description": parameter.name, "style": STYLE}
+    label = {"description": parameter.name}
     if get_origin(parameter.annotation) is Literal and value in get_args(parameter.annotation):
         return Choice(get_args(parameter.annotation), value, **label)
     if isinstance(value, bool):
@@ -136,17 +144,8 @@ def control_for(
     label["placeholder"] = notation.hint
     if hasattr(widgets.Text, "tooltip"):  # since ipywidgets 8
         label["tooltip"] = f"{parameter.name}: {notation.hint}"
-    if is_input or notation in _ON_LINES or len(typed) > 24:
-        least = 2 if is_input else 1
-        if notation is notations.PASTED:
-            least = 3
-        rows = min(max(typed.count("\n") + 1, len(typed) // 100 + 1, least), 6)
-        return Control(
-            widgets.Textarea(typed, rows=rows, layout={"width": "98%"}, **label), notation
-        )
-    return Control(widgets.Text(typed, **label), notation)
-
-
-def wrapped(children: list[widgets.Widget]) -> widgets.Box:
-    """Widgets side by side, on as many lines as they need."""
-    return widgets.Box(children, layout={"flex_flow": "row wrap"})
+    if is_input or notation in _ON_LINES or len(typed) > _SHORT:
+        rows = sum(len(line) // _LINE + 1 for line in typed.split("\n"))
+        rows = min(max(rows, 2), _MOST_ROWS)
+        return Control(widgets.Textarea(typed, rows=rows, **label), notation)
+    return Control(widgets.Text(typed, layout={"width": "16em"}, **label), notation)

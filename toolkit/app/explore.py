@@ -9,7 +9,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from toolkit.app.controls import Control, RuleMenu, control_for, wrapped
+from toolkit.app.controls import Control, RuleMenu, control_for
+from toolkit.app.layout import Fold, block, folded
 from toolkit.app.open_file import OpenFile
 from toolkit.app.sources import Sources
 from toolkit.core.errors import InputError, brief, counted
@@ -17,7 +18,7 @@ from toolkit.core.example import Example
 from toolkit.core.sample_texts import TEXTS
 from toolkit.readers.read import Corpus
 from toolkit.reports.calls import Declaration, declaration_of
-from toolkit.reports.notations import LITERAL, PASTED
+from toolkit.reports.notations import COMPLETIONS, LITERAL, PASTED
 from toolkit.reports.report import Report
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.transforms import built_in
@@ -120,21 +121,33 @@ class Explorer(widgets.VBox):
             self._file_changed, lambda fault: self._say("error", [fault]), self._input != _CORPUS
         )
         takes_files = bool(sample) or declaration is not None or self._input == "text_or_words"
-        top = [*self._sources.widgets, *(self._file.widgets if takes_files else ())]
-        shown = [n for n in self._controls if n in (*start, self._input, self._rule)]
-        front = wrapped([*top, *(self._controls[name].widget for name in shown)])
-        more = [control.widget for name, control in self._controls.items() if name not in shown]
-        rows = [front]
-        if more:
-            accordion = widgets.Accordion([wrapped(more)], selected_index=None)
-            accordion.set_title(0, "More options")
-            rows.append(accordion)
-        super().__init__([*rows, self._message, self._slot])
-        for widget in self._sources.widgets:
+        # An edit in the view may write into a sample's control, so those stay in sight.
+        annotations = self._declaration.notations.keys() & sample.keys()
+        shown = {*start, *annotations, self._input, self._rule}
+        super().__init__([*self._rows(shown, takes_files), self._message, self._slot])
+        for widget in (*self._sources.widgets, self._sources.device):
             widget.observe(self._update, "value")
         for name, control in self._controls.items():
             control.widget.observe(partial(self._retyped, name), "value")
         self._update()
+
+    def _rows(self, shown: set[Any], takes_files: bool) -> list[widgets.Widget]:
+        """The controls, of which those for the arguments in `shown` are not folded."""
+        inputs = []
+        line = list(self._sources.widgets)
+        more = [folded(self._sources.device)]
+        for name, control in self._controls.items():
+            if name not in shown:
+                more.append(folded(control.widget))
+            elif isinstance(control.widget, widgets.Textarea):
+                inputs.append(control.widget)
+            else:
+                line.append(control.widget)
+        more.sort(key=lambda widget: isinstance(widget, widgets.Textarea))
+        folds = [Fold("More options", more, is_open=False)]
+        if takes_files:
+            folds.append(Fold("From a file", self._file.widgets, is_open=self._input == _CORPUS))
+        return block(inputs, line, folds)
 
     @property
     def result(self) -> Report | None:
@@ -214,7 +227,8 @@ class Explorer(widgets.VBox):
 
     def _retyped(self, name: str, _: Any) -> None:
         is_an_option = (
-            self._controls[name].notation in (None, LITERAL, PASTED) and name != self._input
+            self._controls[name].notation in (None, LITERAL, PASTED, COMPLETIONS)
+            and name != self._input
         )
         if not self._busy and (name in self._edits or not (is_an_option or self._file.path)):
             self._edits = {}  # The edits were made to another input.
@@ -223,7 +237,7 @@ class Explorer(widgets.VBox):
     def _update(self, _: Any = None) -> None:
         if self._busy:
             return
-        notes: list[str] = []
+        notes = list(self._file.notes)
         try:
             with self._quietly():
                 self._show(self._run(notes))

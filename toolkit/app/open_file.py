@@ -11,7 +11,6 @@ from typing import Any
 import anywidget
 import ipywidgets as widgets
 
-from toolkit.app.controls import STYLE, wrapped
 from toolkit.core.errors import InputError, counted
 from toolkit.core.example import BadRecord, Example
 from toolkit.readers.read import FORMATS, Corpus, read, typed_fields
@@ -36,28 +35,24 @@ class OpenFile:
     ) -> None:
         self.path: Path | None = None
         self._changed = changed
+        self.notes: list[str] = []  # what the user must be told about the reading in progress
         self._is_resetting = False
         self._as_read: dict[str, _State] = {}  # each file's state when it was last read
         self._typed = _entry("or a path", "then press Enter")
-        self._format = widgets.Dropdown(
-            options=[_ANY_FORMAT, *FORMATS], description="format", style=STYLE
-        )
+        self._format = widgets.Dropdown(options=[_ANY_FORMAT, *FORMATS], description="format")
         self._encoding = _entry("encoding", "utf-8, or such as cp1252")
         self._fields = _entry("fields", "such as text=review, notes=")
-        self._typed.layout.width = self._fields.layout.width = "32em"
-        self._first = widgets.BoundedIntText(
-            max=2**53, step=_PAGE, description="from example", style=STYLE
-        )
+        self._typed.layout.flex = "1 1 20em"
+        self._first = widgets.BoundedIntText(max=2**53, step=_PAGE, description="from example")
         options = [self._format, self._encoding, self._fields]
         if has_pages:
             options.append(self._first)
         again = widgets.Button(description="Read it again")
         close = widgets.Button(description="Close the file")
-        again.on_click(self._option_changed)
+        again.on_click(self._read_again)
         close.on_click(lambda _: self.open(None))
-        self._options = wrapped([*options, widgets.HBox([again, close])])
-        self._options.layout.display = "none"
-        self._options.layout.width = "100%"
+        layout = {"flex_flow": "row wrap", "display": "none", "width": "100%"}
+        self._options = widgets.Box([*options, again, close], layout=layout)
         self.widgets = [Upload(self.open, failed, self._look_again), self._typed, self._options]
         self._typed.observe(self._path_typed, "value")
         for option in options:
@@ -118,6 +113,15 @@ class OpenFile:
         if _states(self._as_read) != self._as_read:
             self._changed()
 
+    def _read_again(self, _: object) -> None:
+        if self.path is not None and not self._typed.value:
+            self.notes = [
+                f"This is the earlier upload of {self.path.name}, since a browser cannot send a "
+                "file again by itself. To see changes, open the file again or type its path."
+            ]
+        self._changed()
+        self.notes = []
+
     def _option_changed(self, _: Any) -> None:
         if not self._is_resetting:
             self._changed()
@@ -129,7 +133,7 @@ class OpenFile:
 
 
 def _entry(name: str, hint: str) -> widgets.Text:
-    return widgets.Text(description=name, placeholder=hint, continuous_update=False, style=STYLE)
+    return widgets.Text(description=name, placeholder=hint, continuous_update=False)
 
 
 def _states(paths: Iterable[str]) -> dict[str, _State]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from toolkit.app import samples
-from toolkit.app.controls import STYLE
 from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
 from toolkit.core.sample_texts import CHAT_TOKENIZER
@@ -47,16 +46,13 @@ class Sources:
         self._choice = widgets.Dropdown(
             options=list(dict.fromkeys([first, *TOKENIZERS, _SAMPLE, _OTHER])),
             description="tokenizer",
-            style=STYLE,
-            layout={"width": "32em"},
+            layout={"width": "24em"},
         )
         self._name = widgets.Text(placeholder="type it, then press Enter", continuous_update=False)
         devices = dict.fromkeys([str(start.get("device", "cpu")), *available_devices()])
-        self.device = widgets.Dropdown(
-            options=list(devices), description="device", layout={"width": "14em"}
-        )
+        self.device = widgets.Dropdown(options=list(devices), description="device")
         chooses = "tokenizer" in takes and not self._model_name
-        self.widgets = [self._choice, self._name, self.device] if chooses else [self.device]
+        self.widgets = [self._choice, self._name] if chooses else []
         self.supplied = {"tokenizer", "device"}
         if self._model_name:
             self.supplied.add("model")

@@ -189,6 +189,20 @@ def _read_chat(typed: str, _: Arguments) -> Any:
     return [{"role": role.lower(), "content": content.strip()} for role, content in pairs]
 
 
+def _write_completions(completions: Any, _: Arguments) -> str:
+    return completions if isinstance(completions, str) else "\n".join(completions or ())
+
+
+def _read_completions(typed: str, earlier: Arguments) -> str | list[str] | None:
+    """One text for one prompt, and a line for each of several."""
+    if not typed.strip():
+        return None
+    prompts = next(iter(earlier.values()))
+    are_several = isinstance(prompts, list) and not any(isinstance(x, Mapping) for x in prompts)
+    return typed.rstrip("\n").split("\n") if are_several else typed
+
+
+COMPLETIONS = Notation("plain text, a line for each prompt", _write_completions, _read_completions)
 SPANS = Notation("phrase: type, one on each line", _write_spans, _read_spans)
 ANSWER = Notation(
     "a phrase of the second text",
