@@ -79,6 +79,12 @@ def test_each_document_has_its_own_mentions_and_findings(load):
         tk.segment_document(load("cased"), ["a", [["b", 3]]])
 
 
+def test_a_list_of_words_is_not_taken_for_documents(load):
+    with pytest.raises(tk.InputError, match="words of one sentence"):
+        tk.segment_document(load("cased"), ["The", "U.S.", "left", "."])
+    assert len(tk.segment_document(load("mbert"), ["我们去北京。", "天气很好。"]).documents) == 2
+
+
 def test_collated_rows_say_which_document_they_are_from(load):
     batch = tk.collator(tk.segment_document, load("cased"), max_length=8)([STORY, "Hi.", STORY])
     assert batch["example_ids"].tolist() == [0, 0, 1, 2, 2]
@@ -109,6 +115,8 @@ def test_the_step_draws_the_whole_document_from_any_segment(load):
         assert text.dividers == [(0, "segment 1"), (text.text.index("She"), "segment 2")]
     tokens = [load("cased").decode(result.input_ids[2, a:b]) for a, b in text.places.tokens]
     assert tokens == ["", "", "She", "", "him", "waved"]
+    alone = result[2].steps()[-1]
+    assert "across" not in alone.sentence and alone.panels[0].title != "The document"
     assert "Mentions" not in [step.title for step in result.steps(0)]
 
 
@@ -116,7 +124,7 @@ def test_the_step_of_a_book_shows_only_the_segments_nearby(load):
     book = tk.Example(sentences=SENTENCES * 2000, mentions=[(0, 1), (10_000, 10_001)])
     result = tk.segment_document(load("cased"), book)
     (text,) = result.steps(20)[-1].panels
-    assert text.title.startswith("Segments ") and len(text.text) < 40_000
+    assert text.title == "The document around segment 20" and len(text.text) < 40_000
     assert text.places.words.tolist() == [[10_000, 10_001]]
 
 
@@ -155,8 +163,8 @@ def test_every_span_of_a_brat_chapter_becomes_its_mention(load, chapter):
     result = tk.segment_document(load("cased"), example)
     chars = result.subtoken_spans
     found = [(chars[a, 0].item(), chars[b - 1, 1].item()) for a, b in result.mention_spans]
-    differ = {span for span, ours in zip(example.spans, found, strict=True) if span != ours}
-    assert len(differ) == kinds(result).count("span_cuts_token") <= 3
+    assert found == example.spans
+    assert not result.findings
 
 
 def test_conll_text_by_hand(load):

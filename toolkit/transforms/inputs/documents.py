@@ -108,6 +108,11 @@ def _grouped(examples: Sequence[Example]) -> list[list[Example]]:
     """Each document's examples. Sentences that follow one another form one document."""
     if len(examples) < 2:
         return [list(examples)]
+    if _may_be_words(examples):
+        raise InputError(
+            "Each string of a list is a document, but these look like the words of one sentence. "
+            "Give [words] for a sentence, or a list of sentences that are each a list of words."
+        )
     groups: list[list[Example]] = []
     for are_sentences, run in groupby(examples, _is_sentence):
         if are_sentences:
@@ -115,6 +120,17 @@ def _grouped(examples: Sequence[Example]) -> list[list[Example]]:
         else:
             groups += [[example] for example in run]
     return groups
+
+
+def _may_be_words(examples: Sequence[Example]) -> bool:
+    """Whether all are raw texts without white space, and one of them is a single word."""
+    texts = []
+    for example in examples:
+        text = example.text
+        if not isinstance(text, str) or _sentences_of(example) or re.search(r"\s", text):
+            return False
+        texts.append(text)
+    return any(map(WORD.fullmatch, texts))
 
 
 def _is_sentence(example: Example) -> bool:

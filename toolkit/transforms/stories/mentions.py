@@ -49,8 +49,8 @@ def mentions_step(
     labels = [marks[index][1] for index in shown.tolist()]
     tones: list[Tone] = ["category" if label else "muted" for label in labels]
     title = "The document"
-    if not is_near.all():
-        title = f"Segments {rows[is_near].min()} to {rows[is_near].max()}"
+    if not _cover(document, cuts[is_near]):
+        title = f"The document around segment {segment}"
     text = Text(
         title,
         document.text[first:last],
@@ -92,7 +92,12 @@ def _sentence(document: Document, cuts: np.ndarray) -> str:
     starts, ends = mention_subwords(document.word_subwords, extents).T
     borders = np.sort(cuts[:, 1])
     crossing = borders.searchsorted(starts, "right") < borders.searchsorted(ends)
-    return (
-        f"{count}, and {counted(len(clusters), 'cluster')} of two or more, with "
-        f"{crossing.sum():,} reaching across a cut. Point at a mention to light its cluster."
-    )
+    count += f", and {counted(len(clusters), 'cluster')} of two or more"
+    if _cover(document, cuts):  # a slice does not know the other cuts
+        count += f", with {crossing.sum():,} reaching across a cut"
+    return f"{count}. Point at a mention to light its cluster."
+
+
+def _cover(document: Document, cuts: np.ndarray) -> bool:
+    """Whether these segments are all of the document's."""
+    return (cuts[:, 2] - cuts[:, 1]).sum() == len(document.ids)
