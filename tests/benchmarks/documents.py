@@ -1,6 +1,7 @@
 """Documents and their clusters at one and ten times the size. Growth should stay under 12×."""
 
 import gc
+import statistics
 import time
 import warnings
 from functools import partial
@@ -87,5 +88,6 @@ def main():
         small()
         gc.collect()
         gc.freeze()
-        one, ten = (min(seconds(work) for _ in range(3)) for work in (small, large))
+        rounds = [(seconds(small), seconds(large)) for _ in range(5)]
+        one, ten = map(statistics.median, zip(*rounds, strict=True))
         print(f"{name:40}{one * 1e3:7.0f} ms{ten * 1e3:9,.0f} ms{ten / one:7.1f}×", flush=True)

@@ -1,7 +1,6 @@
 """A document and its clusters as CoNLL-2012 text, which coreference scorers read."""
 
 import re
-from collections import defaultdict
 from pathlib import PurePath
 
 from toolkit.core.errors import InputError, brief
@@ -20,7 +19,7 @@ def conll_text(document: Document, clusters: Clusters, number: int) -> str:
     found = _HEADING.match(heading)
     name = re.sub(r"[\s#]", "_", found[1] if found else heading) or "-"
     part = int(found[2] or 0) if found else 0
-    brackets = _brackets(clusters, number)
+    brackets = _brackets(clusters, len(document.words), number)
     lines = [f"#begin document {heading}"]
     sentences = document.word_sentences.tolist()
     first = 0
@@ -33,9 +32,7 @@ def conll_text(document: Document, clusters: Clusters, number: int) -> str:
         if sentences[index] != sentences[first]:
             lines.append("")
             first = index
-        lines.append(
-            f"{name}\t{part}\t{index - first}\t{word}\t{_FILLERS}\t{brackets.get(index, '-')}"
-        )
+        lines.append(f"{name}\t{part}\t{index - first}\t{word}\t{_FILLERS}\t{brackets[index]}")
     return "\n".join([*lines, "", "#end document", ""])
 
 
@@ -50,16 +47,16 @@ def _heading(document: Document, number: int) -> str:
     return f"({name}); part {number:03}"
 
 
-def _brackets(clusters: Clusters, number: int) -> dict[int, str]:
-    """The last column of each word at which a mention starts or ends.
+def _brackets(clusters: Clusters, word_count: int, number: int) -> list[str]:
+    """The last column of each word, which says what mentions start and end there.
 
-    >>> _brackets([[(0, 2)], [(0, 1)]], 0)
-    {0: '(0|(1)', 1: '0)'}
+    >>> _brackets([[(0, 2)], [(0, 1)]], word_count=3, number=0)
+    ['(0|(1)', '0)', '-']
     """
-    marks: dict[int, str] = defaultdict(str)
+    marks = [""] * word_count
     for cluster, mentions in enumerate(clusters):
         open_ends: list[int] = []
-        for start, end in sorted(set(mentions), key=lambda span: (span[0], -span[1])):
+        for start, end in sorted(dict.fromkeys(mentions), key=lambda span: (span[0], -span[1])):
             while open_ends and open_ends[-1] <= start:
                 open_ends.pop()
             if start == end or (open_ends and open_ends[-1] < end):
@@ -75,4 +72,4 @@ def _brackets(clusters: Clusters, number: int) -> dict[int, str]:
             else:
                 marks[start] += f"|({cluster}"
                 marks[end - 1] += f"|{cluster})"
-    return {word: own.removeprefix("|") for word, own in marks.items()}
+    return [own.removeprefix("|") or "-" for own in marks]
