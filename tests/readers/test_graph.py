@@ -66,6 +66,45 @@ def test_the_published_conceptnet_file(data):
     assert ("test", "Antonym", "breeze") in relations
 
 
+def test_many_texts_give_a_list_for_each():
+    texts = ["cat pet", tk.Example(text="No."), "Ice cream is a dessert."]
+    each = [tk.find_relations(text, TRIPLES) for text in texts]
+    for given in texts, iter(texts), pd.Series(texts), tk.read(texts):
+        assert tk.find_relations(given, TRIPLES) == each
+    assert tk.find_relations([], TRIPLES) == []
+
+
+def test_what_read_gives_for_conceptnet_is_the_same_graph(save):
+    lines = "/a/[1]\t/r/IsA\t/c/en/café/n\t/c/en/small_shop\n/a/[2]\t/r/Is\t/c/en/café\t/c/fr/bar"
+    corpus = tk.read(save("graph.csv", lines.encode("cp1252")), encoding="cp1252")
+    text = "A café is a small shop or a bar."
+    both = [("café", "IsA", "small shop"), ("café", "Is", "bar")]
+    assert found(text, corpus) == found(text, list(corpus)) == both
+    assert found(text, corpus, language="en") == both[:1]
+    with pytest.raises(tk.InputError, match="which language"):
+        found(text, list(corpus), language="en")
+
+
+def test_a_word_matches_as_written_and_by_its_lemma():
+    def singular(word):
+        return word.removesuffix("s")
+
+    triples = [("bee", "Makes", "honey"), ("bees", "Makes", "honey"), ("glass jar", "Has", "honey")]
+    text = "Bees put honey in glass jars."
+    assert found(text, triples[::2]) == []
+    expected = [("Bees", "Makes", "honey"), ("glass jars", "Has", "honey")]
+    assert found(text, triples[::2], lemma=singular) == expected
+    assert found(text, triples, lemma=singular) == expected
+    for lemma, cause in ("s", "Give a function"), ({"bees": "bee"}.get, "gave None for 'put'"):
+        with pytest.raises(tk.InputError, match=cause):
+            found(text, triples, lemma=lemma)
+
+
+def test_a_text_past_the_limit_of_a_record_is_refused():
+    with pytest.raises(tk.InputError, match="Text 1: The record is longer than the limit"):
+        tk.find_relations(["cat", "a" * 20_000_001], TRIPLES)
+
+
 FORMS = {
     "tuples": list,
     "lists": lambda rows: [list(row) for row in rows],
@@ -110,7 +149,9 @@ def test_a_file_that_keeps_its_size_and_date_is_read_again(save, monkeypatch, cl
 @pytest.mark.parametrize(
     ("text", "triples", "cause"),
     [
-        (["a"], TRIPLES, "one string"),
+        ([["a"]], TRIPLES, "Text 0 is"),
+        (None, TRIPLES, "Give a string"),
+        ("a", [tk.Example(text="cat")], "no text with relations"),
         ("a", [("a", "b")], "Triple 0"),
         ("a", ["cat"], "Triple 0"),
         ("a", pd.DataFrame([("a", None, "b")]), "Triple 0"),

@@ -53,12 +53,14 @@ class Corpus:
     Attributes:
         format: the format that was given or chosen; None for records in memory.
         paths: the files that are read.
+        encoding: the one that was given for them, if any.
     """
 
     _parts_: Sequence[Part]  # a picklable function for each file, which gives its records
     _description: str
     format: str | None = None
     paths: Sequence[str] = ()
+    encoding: str | None = None
 
     def _entries_(self) -> Iterator[Entry]:
         for part in self._parts_:
@@ -118,8 +120,10 @@ def read(
             return _corpus(file, format)
 
         if isinstance(source, list | tuple):
-            return _joined(list(map(corpus_at, source)), counted(len(source), "file"))
-        return corpus_at(cast(FilePath, source))
+            corpus = _joined(list(map(corpus_at, source)), counted(len(source), "file"))
+        else:
+            corpus = corpus_at(cast(FilePath, source))
+        return replace(corpus, encoding=encoding)
     if isinstance(source, Corpus) and not (fields or format or encoding or convert):
         return source
     tables.check_source(source)
