@@ -71,6 +71,30 @@ def test_restrict_leaves_related_tokens_and_the_token_itself_with_no_bias():
     torch.testing.assert_close(first_layer(model, result, heads=[2], restrict=True), expected)
 
 
+def test_a_bias_for_each_head_and_name():
+    model, result = shared_tiny("bert"), relations()
+    table = torch.arange(16.0).view(4, 4) / 4 - 2
+    expected = first_layer(model, result)
+    for head, row in enumerate(table):
+        expected[:, head] *= torch.tensor([0.0, *row])[result.dense()].exp()
+    expected /= expected.sum(dim=-1, keepdim=True).clamp(min=1e-9)
+    for bias in table, table.tolist(), dict(zip(result.names, table.T, strict=True)):
+        torch.testing.assert_close(first_layer(model, result, bias=bias), expected)
+    two = first_layer(model, result, heads=[3, 1], bias=table[[3, 1]])
+    torch.testing.assert_close(two[:, [1, 3]], expected[:, [1, 3]])
+    torch.testing.assert_close(two[:, [0, 2]], first_layer(model, result)[:, [0, 2]])
+
+    options = {"heads": [3, 1], "bias": table[[3, 1]]}
+    collate = tk.collator(tk.relation_matrices, WORDS, model, names=result.names, **options)
+    batch = collate([{"text": x, "relations": y} for x, y in zip(TEXTS, RELATIONS, strict=True)])
+    own = result.model_inputs(model, **options)
+    assert torch.equal(batch["attention_mask"], own["attention_mask"])
+
+    table.requires_grad_()
+    tiny("bert")(**result.model_inputs(model, bias=table))[0][..., 0].sum().backward()
+    assert (table.grad != 0).all()
+
+
 def test_names_keep_their_own_bias_in_a_binary_result():
     model = shared_tiny("bert")
     named, binary = (first_layer(model, relations(binary=x), bias=BIASES) for x in (False, True))
@@ -108,6 +132,9 @@ def test_only_barts_encoder_is_steered():
         ("bert", {"heads": 1}, "a list"),
         ("bert", {"bias": {"makes": 1}}, "no number for 'carries'"),
         ("bert", {"bias": [1, 2]}, "one number for each"),
+        ("bert", {"bias": torch.zeros(2, 4)}, "2 rows for 4 heads"),
+        ("bert", {"bias": torch.zeros(2, 4), "heads": [1, 1]}, "each head once"),
+        ("bert", {"bias": torch.zeros(1, 4, 4)}, "a row of those"),
         ("bert", {"bias": "high"}, "Give one number"),
         ("bert", {"bias": float("inf")}, "not finite"),
         ("gpt2", {}, "is causal"),
@@ -138,14 +165,18 @@ def test_attention_shows_the_effect_of_steering():
     gain = frame.on_related_tokens - frame.on_related_tokens_unsteered
     assert (gain > 1e-4).tolist() == [False, False, True, False]
     assert "layer 0, head 2: weight on related tokens" in repr(report)
-    assert [step.title for step in report.steps()] == ["Stock model", "Attention"]
+    assert frame.steered.tolist() == [False, False, True, False]
+    stock, steered, _ = report.steps()
+    assert steered.main and "head 2 of each layer" in steered.sentence
+    assert steered.panels[-1].at_a_glance and stock.panels[-1].marked is None
+    assert steered.panels[-1].marked.tolist() == [[False, False, True, False]] * 2
     assert "layer: 1, head: 2" in report.plot(layer=1, head=2).axes[0].get_title(loc="left")
     with pytest.raises(tk.InputError, match="no head 4"):
         report.plot(head=4)
 
 
 def test_relations_are_laid_over_a_causal_model_without_steering_it():
-    (step,) = tk.attention(shared_tiny("gpt2"), relations()).steps()
+    step, _ = tk.attention(shared_tiny("gpt2"), relations()).steps()
     assert "makes" in [kind.name for kind in step.panels[-1].overlay.legend]
 
 

@@ -131,25 +131,27 @@ def stored(result):
 @pytest.mark.parametrize(
     ("name", "transform", "row", "options"),
     [
-        ("completion", tk.relation_matrices, MAKES | {"completion": "Honey."}, NAMES),
-        ("completion", tk.relation_matrices, tk.Example(**MAKES, completion="Honey."), NAMES),
         ("completion", tk.encode_batches, {"prompt": "Hi", "completion": " ho"}, {}),
         ("completion", tk.segment_document, {"prompt": "Hi", "completion": " ho"}, {}),
         ("pair", tk.encode_batches, {"premise": "a", "hypothesis": "b"}, {}),
         ("completion_mask", tk.encode_chats, {"input_ids": [5, 6], "completion_mask": [0, 1]}, {}),
         ("position_ids", tk.encode_batches, {"input_ids": [5, 6], "position_ids": [0, 0]}, {}),
-        (
-            "completion",
-            tk.relation_matrices,
-            stored(tk.relation_matrices(WORDS, MAKES)) | {"completion": "Honey."},
-            NAMES,
-        ),
     ],
 )
 def test_no_input_is_dropped_in_silence(name, transform, row, options):
     with pytest.raises(tk.InputError, match=f"The {name} of row 0 would be ignored"):
         collator(transform, **options)([row])
     assert "input_ids" in collator(transform, ignore="unread_field", **options)([row])
+
+
+def test_a_completion_is_refused_where_no_decoder_would_write_it():
+    model = tiny("bert")
+    row = stored(tk.relation_matrices(WORDS, MAKES)) | {"completion": "Honey."}
+    for given in MAKES | {"completion": "Honey."}, tk.Example(**MAKES, completion="Honey."), row:
+        with pytest.raises(tk.InputError, match="The completion of row 0 would be ignored"):
+            tk.collator(tk.relation_matrices, WORDS, model, **NAMES)([given])
+        collate = tk.collator(tk.relation_matrices, WORDS, model, ignore="unread_field", **NAMES)
+        assert "labels" not in collate([given])
 
 
 def test_a_classifier_gets_the_labels_of_examples_that_were_read():

@@ -15,9 +15,9 @@ def read(path):
 
 
 def assert_aligned(tokenizer, examples):
-    rows = tk.align_words(
-        tokenizer, examples, labels=[[0] * len(e.words) for e in examples], max_length=4096
-    ).to_dict(check=False)
+    labels = [[0] * len(example.words) for example in examples]
+    aligned = tk.align_words(tokenizer, examples, labels=labels, max_length=4096, as_written=True)
+    rows = aligned.to_dict(check=False)
     for number, example in enumerate(examples):
         expected = slow.alignment(tokenizer, example.text, example.word_spans)
         assert {name: rows[name][number] for name in expected} == expected, example.line
@@ -37,7 +37,7 @@ def test_other_languages_align_by_the_rule(tokenizer, data, language):
 
 def test_dependency_arcs_become_cells(tokenizer, data):
     examples = read(data / "ud/en_ewt-ud-dev.conllu")[:60]
-    result = tk.relation_matrices(tokenizer, examples)
+    result = tk.relation_matrices(tokenizer, examples, as_written=True)
     for matrix, example in zip(result.dense(), examples, strict=True):
         winners, _ = slow.relation_winners(tokenizer, example.text, example.relations)
         found = {(i, j): result.names[matrix[i, j] - 1] for i, j in matrix.nonzero().tolist()}

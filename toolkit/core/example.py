@@ -51,6 +51,9 @@ class Example:
         spans: character ranges of `text`, which `privacy_masks` treats as sensitive.
         relations: `(head span, tail span, name)`, in characters of `text`; in word numbers if
             there are words and no text.
+        multiword_tokens: in a treebank's sentence, the ranges of words that are written as one.
+        arcs: where it has any, its `relations` again as `(head word, dependent word, name)`, since
+            the words of such a token may share their characters.
         mentions: ranges of word numbers.
         span_labels: the type of each of the `spans`.
         label_names: the names behind `labels` that are ids, as a data set's `ClassLabel` has them.
@@ -77,6 +80,8 @@ class Example:
     labels: Sequence[str] | Sequence[int] | None = None
     spans: Sequence[Span] | None = None
     relations: Sequence[Relation] | None = None
+    multiword_tokens: Sequence[Span] | None = None
+    arcs: Sequence[tuple[int, int, str]] | None = None
     mentions: Sequence[Span] | None = None
     span_labels: Sequence[str] | None = None
     label_names: Sequence[str] | None = None

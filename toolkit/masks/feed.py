@@ -1,6 +1,6 @@
 """The feed: a token batch and all else that a model is given. Models and proofs take only this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeGuard
@@ -39,6 +39,22 @@ class Bias:
 
 
 @dataclass(frozen=True, eq=False)
+class Annotation:
+    """The relations that are known between a batch's tokens, to hold a model's attention against.
+
+    Attributes:
+        tokens: the batch, with its words if they are known.
+        spans: each relation's head start and end, and its tail start and end, as columns.
+        kinds: the index of each relation's name in `names`.
+    """
+
+    tokens: TokenBatch
+    spans: Ragged
+    kinds: Ragged
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Feed:
     """A result makes one, and so do a collator's rows and a user's batch.
 
@@ -49,6 +65,7 @@ class Feed:
         label_names: the names behind those ids, if they are classes.
         positions: each real token's position from 0. None counts them in order.
         inputs: the model's arguments, once they are settled, as they are in a user's batch.
+        annotation: gives the relations, if there are any. No model is fed these.
     """
 
     tokens: TokenBatch
@@ -58,6 +75,7 @@ class Feed:
     label_names: tuple[str, ...] | None = None
     positions: Ragged | None = None
     inputs: Mapping[str, Any] | None = None
+    annotation: Callable[[], Annotation | None] | None = None
 
     @cached_property
     def real(self) -> np.ndarray:
@@ -84,6 +102,7 @@ class Source(Protocol):
     def call(self) -> Call | None: ...
     def _at_least_(self, level: Severity) -> list[Finding]: ...
     def _feed_(self) -> Feed: ...
+    def _take_(self, rows: np.ndarray) -> "Source": ...
     def model_inputs(self, model: Any) -> dict[str, Any]: ...
     def steps(self, example: int) -> Sequence[Step]: ...
     def _table_(self) -> Mapping[str, Any]: ...

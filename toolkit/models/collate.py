@@ -6,6 +6,7 @@ A collator keeps what it learned about the model, never the model, so workers ca
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import cycle
 from typing import Any, cast
 
@@ -19,10 +20,13 @@ from toolkit.core.example import Example
 from toolkit.core.findings import named_kinds
 from toolkit.core.places import NONE
 from toolkit.masks.feed import Bias, Feed, is_source, paint
+from toolkit.masks.mask import additive
 from toolkit.masks.mask_mods import MaskMod, leaves, opened
 from toolkit.masks.training_data import check_training_data, warn_of
 from toolkit.models.batch_labels import Labeller
 from toolkit.models.counting import counting
+from toolkit.models.encoder_mask import NARROWEST, encoder_mask
+from toolkit.models.forward import unwrapped
 from toolkit.models.inputs import check_causal, check_label_names, masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
 from toolkit.models.steering import checked_steering
@@ -33,10 +37,12 @@ from toolkit.models.stored_rows import (
     entry_of,
     feed_of_rows,
     for_each_token,
+    has_target,
     rows_of,
     stored_row,
     unread_inputs,
 )
+from toolkit.models.targets import TargetTokenizer, shifted, start_token
 from toolkit.models.traits import Traits, mask_form_of, shifts_labels, traits_of
 from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.records.secrets import withhold
@@ -68,8 +74,9 @@ def collator(
     """A collate function for a DataLoader or the Trainer. Its batches are on the CPU.
 
     Rows are what the transform takes (strings, word lists, chats, records, tk.Examples), or rows
-    made by `to_dict`. A causal language model gets its labels. Without a model, a batch of segments
-    has `example_ids`: the row that each was cut from.
+    made by `to_dict`. A causal language model gets its labels, and an encoder-decoder gets those of
+    each row's `completion`. Without a model, a batch of segments has `example_ids`: the row that
+    each was cut from.
 
     Args:
         transform: one of the package's transforms, or your own.
@@ -130,6 +137,7 @@ def collator(
         _traits=traits,
         _form=replace(form, back_end="sdpa"),  # a worker could not send back a BlockMask's function
         _steering=steering,
+        _decoder_start=start_token(unwrapped(model)) if traits.has_target else None,
         _labeller=replace(labeller, traits=traits, shifts=shifts),
     )
 
@@ -167,12 +175,12 @@ def _fixed_steering(
         restrict=restrict,
     )
     chosen, numbers = checked_steering(bias, traits, form)
-    if traits.encoder_decoder or numbers.requires_grad:
+    if numbers.requires_grad:
         raise InputError(
-            "A trainable bias, or an encoder-decoder, is steered inside the training step, which "
-            "a collator is not. Call relations.model_inputs(model, ...) there."
+            "A trainable bias is added inside the training step, which a collator is not. Call "
+            "relations.model_inputs(model, ...) there."
         )
-    return {"heads": chosen.nonzero()[:, 0], "bias": numbers.cpu().clone(), "restrict": restrict}
+    return {"heads": chosen.nonzero()[:, 0], "bias": numbers.cpu()[chosen], "restrict": restrict}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -191,11 +199,23 @@ class Collator:
     _traits: Traits | None = None
     _form: MaskForm | None = None
     _steering: Mapping[str, Any] = field(default_factory=dict)
+    _decoder_start: int | None = None
     _warned: set[str] = field(default_factory=set)  # the kinds that it has warned of
 
     @property
     def _declaration(self) -> Declaration:
         return declaration_of(self._transform) or Declaration()
+
+    @property
+    def _takes_targets(self) -> bool:
+        """With no model, relations are for a model of the user's own, which may have a decoder."""
+        if self._traits is None:
+            return self._declaration.relations is not None
+        return self._traits.has_target
+
+    @cached_property
+    def _target_tokenizer(self) -> TargetTokenizer:
+        return TargetTokenizer(self._tokenizer)
 
     def __repr__(self) -> str:
         function = getattr(self._transform, "func", self._transform)
@@ -225,11 +245,18 @@ class Collator:
         for key in keys & {"start_positions", "end_positions"}:
             given = [entry_of(row, number, key) for number, row in enumerate(rows)]
             batch[key] = torch.tensor(given) + torch.tensor(layout.begin)
-        labels = self._labeller(rows, keys, feed)
+        has_texts = self._takes_targets and any(map(has_target, rows))
+        labels = self._targets(rows) if has_texts else self._labeller(rows, keys, feed)
         if labels is not None:
             batch["labels"] = labels
             batch.pop("decoder_input_ids", None)  # the model makes them from the labels
         if self._traits is not None:
+            is_masked = self._traits.encoder_decoder and (feed.mask or feed.bias) is not None
+            if is_masked:
+                batch |= self._only_for_the_encoder(batch, feed)
+            if (has_texts or is_masked) and self._decoder_start is not None:
+                # A trainer that smooths the labels keeps them from the model.
+                batch["decoder_input_ids"] = shifted(batch["labels"], self._decoder_start)
             self._traits.tables.check(batch)
             return batch
         for key in self._declaration.arrays:
@@ -239,6 +266,41 @@ class Collator:
             given = [entry_of(row, number, "example_ids") for number, row in enumerate(rows)]
             batch["example_ids"] = torch.tensor(given)
         return batch
+
+    def _targets(self, rows: Sequence[Row]) -> torch.Tensor:
+        for number, row in enumerate(rows):
+            if not has_target(row):
+                raise InputError(
+                    f"Row {number} has no completion, or has labels too, and other rows have a "
+                    "completion. Give each row just that."
+                )
+            is_checked = self._check and "no_trained_tokens" not in self._ignore
+            if is_checked and not row["completion"].strip():
+                raise InputError(
+                    f"The completion of row {number} is empty, so the model would learn to write "
+                    "nothing. Remove the row, or accept that with ignore=['no_trained_tokens']."
+                )
+        ids = self._target_tokenizer([row["completion"] for row in rows])
+        is_new = self._check and "unknown_token" not in {*self._ignore, *self._warned}
+        if is_new and probe_of(self._tokenizer).unk_id in ids.values:
+            warn_of(["unknown_token"])
+            self._warned.add("unknown_token")
+        return torch.from_numpy(ids.padded(NONE))
+
+    def _only_for_the_encoder(self, batch: Mapping[str, Any], feed: Feed) -> dict[str, Any]:
+        """An encoder-decoder's mask, and labels of a width that tells its two readers apart."""
+        mask = batch["attention_mask"]
+        labels = batch.get("labels")
+        if not self._takes_targets or labels is None or not isinstance(mask, torch.Tensor):
+            raise InputError(
+                "A collator can steer or mask an encoder-decoder only while it learns to write a "
+                "target, and only with one mask for all layers. Give each row a completion, or "
+                "call result.model_inputs(model) inside the training step."
+            )
+        if labels.shape[1] == mask.shape[3]:
+            labels = torch.nn.functional.pad(labels, (0, 1), value=NONE)
+        padding = additive(torch.tensor(feed.real)[:, None, None], mask.dtype)
+        return {"attention_mask": encoder_mask(mask, padding, labels.shape[1]), "labels": labels}
 
     def _encoded(self, rows: list[Any]) -> list[Row]:
         """One dictionary of unpadded lists for each row of the batch."""
@@ -284,6 +346,11 @@ class Collator:
                 labels = self._own_labels(example, records)
                 row.update(labels)
                 passed_on.extend(labels)
+            is_unlabelled = row.keys().isdisjoint([*_LABEL_KEYS, "completion"])
+            is_learned = example.completion is not None and example.is_trained is not False
+            if self._takes_targets and is_unlabelled and is_learned:
+                row["completion"] = example.completion
+                passed_on.append("completion")
         if "unread_field" in kinds:
             self._refuse_unread(examples, passed_on)
             if passed_on:  # the finding may be on those labels
@@ -307,7 +374,7 @@ class Collator:
     def _refuse_unread(self, examples: Sequence[Example], passed_on: Sequence[str]) -> None:
         """Refuse an input that the transform leaves out, and a dictionary's unknown keys."""
         for number, example in enumerate(examples):
-            if names := left_out(example, self._declaration.reads):
+            if names := left_out(example, [*self._declaration.reads, *passed_on]):
                 raise _would_be_ignored(number, names[0], "Use a transform that reads it.")
             if example.line is None or example.origin is None:
                 continue
@@ -323,7 +390,7 @@ class Collator:
         rows = [stored_row(row, number) for number, row in enumerate(given)]
         if self._check and "unread_field" not in self._ignore:
             for number, row in enumerate(rows):
-                if names := unread_inputs(row, self._declaration):
+                if names := unread_inputs(row, self._declaration, self._takes_targets):
                     raise _would_be_ignored(number, names[0], "Use a collator that reads it.")
         if isinstance(self._declaration.rule, str):
             return self._under_the_rule(rows, self._declaration.rule)
@@ -367,6 +434,9 @@ class Collator:
         width = 0
         if settings.get("padding") == "max_length":
             width = limit or probe.max_length or 0
+        is_masked = self._declaration.relations or self._declaration.rule
+        if is_masked and self._traits is not None and self._traits.encoder_decoder:
+            width = max(width, NARROWEST)
         side = settings.get("padding_side") or probe.padding_side
         return TokenBatch.of_ids(probe, ids, unframed(ids.lengths, side, width))
 
@@ -377,10 +447,7 @@ class Collator:
             return padded_inputs(feed, self._traits, "cpu")
         batch = masked_inputs(feed.steered(**self._steering), self._traits, self._form, "cpu")
         if self._traits.encoder_decoder:
-            raise InputError(
-                "An encoder-decoder's encoder is masked inside the training step, which a "
-                "collator is not. Call masks.model_inputs(model) there."
-            )
+            return batch
         count = len(feed.tokens.ids.values)
         return batch | {"attention_mask": counting(batch["attention_mask"], count)}
 

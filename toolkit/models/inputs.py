@@ -3,7 +3,8 @@
 What a model cannot be given is refused here, since the model might misread it without any error.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +36,24 @@ def model_inputs(feed: Feed, model: Model, *, check: bool = True) -> dict[str, A
     if not traits.encoder_decoder:
         return inputs
     encoded = reader_of(model)(**inputs, return_dict=True)
-    return padded_inputs(Feed(feed.tokens), traits, device) | {"encoder_outputs": encoded}
+    return _Reusable(padded_inputs(Feed(feed.tokens), traits, device), encoder_outputs=encoded)
+
+
+class _Reusable(dict[str, Any]):
+    """Gives each call its own `encoder_outputs`, since beam search repeats their rows in place."""
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        return copy.copy(value) if name == "encoder_outputs" else value
+
+    def __iter__(self) -> Iterator[str]:  # without this, `**` does not ask `__getitem__`
+        return super().__iter__()
+
+    def __or__(self, other: Any) -> Any:
+        return _Reusable({**self, **other})
+
+    def copy(self) -> "_Reusable":
+        return _Reusable(self)
 
 
 def reader_inputs(feed: Feed, model: Model, *, assume_looks_ahead: bool = False) -> dict[str, Any]:

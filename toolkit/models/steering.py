@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from toolkit.core.errors import InputError, brief
+from toolkit.core.arguments import as_list
+from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.limits import check_size
 from toolkit.masks.feed import Bias, on_heads, paint
 from toolkit.models.mask_forms import MaskForm
@@ -23,7 +24,7 @@ def steered_mask(
     check_size((batch, traits.heads, width, width), form.dtype.itemsize)
     kinds = paint((batch, width), bias.rectangles, allowed.device)
     table = torch.nn.functional.pad(weights.to(allowed.device), (1, 0))  # id 0 is no relation
-    added = torch.where(chosen, table[kinds].to(form.dtype)[:, None], 0)
+    added = table[:, kinds].to(form.dtype).transpose(0, 1).contiguous()
     allowed = allowed[:, None].expand(added.shape)
     if bias.restrict:
         allowed = allowed & ((kinds > 0)[:, None] | ~chosen)
@@ -34,7 +35,7 @@ def steered_mask(
 def checked_steering(
     bias: Bias, traits: Traits, form: MaskForm
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """A flag for each head and a weight for each name, if this model can be steered."""
+    """A flag for each head, and heads × names of weights, if this model can be steered."""
     form.require()
     if traits.causal:
         raise InputError(
@@ -46,30 +47,43 @@ def checked_steering(
             f"The attention back end {form.back_end!r} may give every head the same mask. "
             "Call model.set_attn_implementation('sdpa') first."
         )
-    flag = torch.ones((1, 1, 1), dtype=torch.bool)
-    chosen = on_heads(flag, traits.heads, [0] if bias.heads is None else bias.heads).flatten()
     weights = bias.weights
     if weights is None:
         weights = 0.0 if bias.restrict else 1.0
-    return chosen, _biases(weights, bias.names, form.dtype)
+    numbers = _biases(weights, bias.names, form.dtype)
+    heads = bias.heads
+    if heads is None:
+        heads = range(traits.heads) if numbers.ndim == 2 else [0]
+    heads = as_list(heads, "heads", "a list, such as [0]")
+    chosen = on_heads(torch.ones((1, 1, 1), dtype=torch.bool), traits.heads, heads).flatten()
+    if numbers.ndim == 1:
+        return chosen, torch.where(chosen.to(numbers.device)[:, None], numbers, 0)
+    if not len(numbers) == len(heads) == chosen.sum():
+        raise InputError(
+            f"bias has {counted(len(numbers), 'row')} for {counted(int(chosen.sum()), 'head')}. "
+            "Give one row for each of heads=, and name each head once. Without heads=, give a row "
+            "for each head of the model."
+        )
+    rows = torch.tensor(heads, dtype=torch.int64, device=numbers.device)
+    return chosen, numbers.new_zeros(traits.heads, len(bias.names)).index_add(0, rows, numbers)
 
 
 def _biases(bias: Any, names: Sequence[str], dtype: torch.dtype) -> torch.Tensor:
-    if isinstance(bias, Mapping):
-        if odd := [name for name in names if name not in bias]:
-            raise InputError(f"bias has no number for {odd[0]!r}. Give one for each name, or 0.")
-        bias = [bias[name] for name in names]
+    """One number for each name, or a row of those for each head."""
+    if isinstance(bias, Mapping) and (odd := [name for name in names if name not in bias]):
+        raise InputError(f"bias has no number for {odd[0]!r}. Give one for each name, or 0.")
     try:
-        if isinstance(bias, list | tuple) and any(isinstance(x, torch.Tensor) for x in bias):
-            device = next(x.device for x in bias if isinstance(x, torch.Tensor))
-            numbers = torch.stack([torch.as_tensor(x, device=device).reshape(()) for x in bias])
+        if isinstance(bias, Mapping):
+            numbers = _stacked([bias[name] for name in names]).movedim(0, -1)
         else:
-            numbers = torch.as_tensor(bias)
-        numbers = numbers.float().expand(len(names))
+            numbers = _stacked(bias)
+        rows = numbers.shape[:1] if numbers.ndim > 1 else ()
+        numbers = numbers.expand(*rows, len(names))
     except (TypeError, ValueError, RuntimeError):
         raise InputError(
             f"bias is {brief(bias)}. Give one number, a dictionary from names to numbers, or a "
-            f"list or tensor with one number for each of {brief(list(names))}."
+            f"list or tensor with one number for each of {brief(list(names))}, or a row of those "
+            "for each head."
         ) from None
     if not numbers.detach().to(dtype).isfinite().all():
         raise InputError(
@@ -77,3 +91,15 @@ def _biases(bias: Any, names: Sequence[str], dtype: torch.dtype) -> torch.Tensor
             "restrict=True hides unrelated tokens altogether."
         )
     return numbers
+
+
+def _stacked(values: Any) -> torch.Tensor:
+    """Nested lists as one float tensor, through which gradients reach any tensor in them."""
+    if not isinstance(values, list | tuple) or not values:
+        return torch.as_tensor(values).float()
+    parts = [_stacked(value) for value in values]
+    # A parameter of shape (1,) is one number, and not a row.
+    pairs = zip(parts, values, strict=True)
+    parts = [x.squeeze(0) if isinstance(given, torch.Tensor) else x for x, given in pairs]
+    device = next((x.device for x in parts if x.device.type != "cpu"), "cpu")
+    return torch.stack(torch.broadcast_tensors(*(part.to(device) for part in parts)))

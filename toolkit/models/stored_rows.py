@@ -49,10 +49,16 @@ def stored_row(given: Mapping[str, Any], number: int) -> Row:
     return row
 
 
-def unread_inputs(row: Row, declaration: Declaration) -> list[str]:
+def has_target(row: Row) -> bool:
+    """Whether its labels are still to be made from a text. A private row's completion is flags."""
+    return isinstance(row.get("completion"), str) and row.get("labels") is None
+
+
+def unread_inputs(row: Row, declaration: Declaration, takes_targets: bool) -> list[str]:
     """The inputs in a stored row that a batch would lack. A record's leftover columns are fine."""
     names = list(_FOREIGN_INPUTS)
-    if declaration.relations is not None and "labels" not in row:
+    is_read = takes_targets and has_target(row)
+    if declaration.relations is not None and "labels" not in row and not is_read:
         names.append("completion")  # `map` leaves it beside rows that were made without it
     return [name for name in names if row.get(name) is not None]
 

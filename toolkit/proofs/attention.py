@@ -2,33 +2,40 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
-from toolkit.core.errors import InputError, brief, check_integer, counted
+from toolkit.algorithms.alignment import word_ids
+from toolkit.core.arguments import as_list
+from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
-from toolkit.core.limits import check_size
-from toolkit.core.places import Places
+from toolkit.core.ragged import Ragged
 from toolkit.masks.drawing import HIDDEN, LATER, OPEN
-from toolkit.masks.feed import Feed, Source, feed_of, is_source, paint
+from toolkit.masks.feed import Annotation, Feed, Source, feed_of, is_source, paint
 from toolkit.masks.mask import additive
 from toolkit.masks.user_batch import UserBatch
 from toolkit.masks.user_mask import read_mask
-from toolkit.models.forward import configured, device_of, evaluating, reader_of, run, unwrapped
+from toolkit.models.forward import configured, device_of, evaluating, unwrapped
 from toolkit.models.inputs import reader_inputs
-from toolkit.models.traits import back_end, traits_of
+from toolkit.models.steering import checked_steering
+from toolkit.models.targets import TargetTokenizer
+from toolkit.models.traits import back_end, mask_form_of, traits_of
 from toolkit.models.types import Model
+from toolkit.proofs.attention_weights import Weights, measure, padded
 from toolkit.proofs.claims import subject_of
+from toolkit.proofs.head_scores import SCORES_STEP, HeadScores, outlines, scores_of
 from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Strip, Table
-from toolkit.reports.report import Panel, Report, Step
-from toolkit.reports.strips import row_names, token_strip, word_strip
-from toolkit.tokens.loading import TokenizerLike
+from toolkit.reports.report import Panel, Report, Step, unlinked
+from toolkit.reports.strips import id_strip, row_names, token_strip, word_strip
+from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -40,14 +47,19 @@ def attention(
     result: Source | UserBatch,
     *,
     tokenizer: TokenizerLike | None = None,
+    target: str | Iterable[str] | None = None,
     **options: object,
 ) -> "Attention":
     """Run a model and keep its attention weights. SDPA returns none, so the run is eager.
+
+    Relations steer the model only if `heads`, `bias` or `restrict` is given.
 
     Args:
         model: a transformers model. An encoder-decoder gives its encoder's weights.
         result: a transform's result, or a dictionary of model arguments.
         tokenizer: for a dictionary, so that its tokens can be read and its padding told.
+        target: for an encoder-decoder, the text that it writes for each row. That gives the
+            decoder's weights and the cross attention too.
         options: those of the result's `model_inputs`.
     """
     model = unwrapped(model)
@@ -59,47 +71,76 @@ def attention(
         )
     adds_bool_masks = back_end(model) == "eager"
     with evaluating(model), configured(model, _attn_implementation="eager"):
-        traits = traits_of(model)
-        unsteered = None
+        name = traits_of(model).name
         feed = None if source is None else feed_of(source, bool(options.get("check", True)))
-        if feed is not None and feed.bias is not None:
-            unsteered = _weights(model, feed, reader_inputs(Feed(feed.tokens), model))
-            # A causal model cannot be steered, but its weights on the relations can be shown.
-            if traits.causal and options.keys() <= {"check"}:
-                return Attention(source, feed, traits.name, unsteered, None)
-        feed = subject_of(model, result, tokenizer, looks_ahead=False, **options)
-        inputs = dict(feed.inputs or {})
-        if "attention_mask" in inputs:
-            inputs["attention_mask"] = _for_eager(
-                inputs["attention_mask"], feed, model, adds_bool_masks
-            )
-        return Attention(source, feed, traits.name, _weights(model, feed, inputs), unsteered)
+        if source is None or feed is None or feed.annotation is None or not len(feed.tokens):
+            feed = subject_of(model, result, tokenizer, looks_ahead=False, **options)
+            feed = _for_eager(feed, model, adds_bool_masks)
+            targets = _targets(target, model, feed, getattr(result, "tokenizer", tokenizer))
+            return Attention(source, feed, name, measure(model, feed, None, targets))
+
+        # Words and relations may be those of a whole corpus, so their rows are run in parts.
+        targets = _targets(target, model, feed, getattr(result, "tokenizer", tokenizer))
+        stock = partial(_stock_part, model, source)
+        asked = {key: x for key, x in options.items() if x is not None and x is not False}
+        asked.pop("check", None)
+        if not asked:
+            return Attention(source, feed, name, measure(model, feed, stock, targets))
+        steered = partial(_steered_part, model, source, asked)
+        weights = measure(model, feed, steered, targets)
+        bias = feed.steered(**asked).bias
+        assert bias is not None
+        heads, _ = checked_steering(bias, traits_of(model), mask_form_of(model))
+        unsteered = measure(model, feed, stock, None).own
+        return Attention(source, feed, name, weights, unsteered, heads.numpy())
 
 
-def _for_eager(mask: Any, feed: Feed, model: Model, adds_bool_masks: bool) -> Any:
-    """The mask that means to eager attention what this one means to the model's own back end."""
-    if isinstance(mask, Mapping):
-        return {kind: _for_eager(x, feed, model, adds_bool_masks) for kind, x in mask.items()}
-    if not isinstance(mask, torch.Tensor):
-        cells = read_mask(mask, feed.tokens.layout.shape, device_of(model)).cells
-        return additive(torch.tensor(cells, device=device_of(model))[:, None], model.dtype)
-    is_read = mask.ndim == 4 and mask.dtype == torch.bool and not adds_bool_masks
-    return additive(mask, model.dtype) if is_read else mask
+def _stock_part(model: Model, source: Source, rows: np.ndarray) -> Feed:
+    feed = replace(source._take_(rows)._feed_(), bias=None)
+    return replace(feed, inputs=reader_inputs(feed, model))
 
 
-def _weights(model: Model, feed: Feed, inputs: Mapping[str, Any]) -> np.ndarray:
-    batch, width = feed.real.shape
-    count = getattr(model.config.get_text_config(), "num_hidden_layers", 1)
-    check_size((batch, count, traits_of(model).heads, width, width), 4)
-    layers = run(reader_of(model), inputs, output_attentions=True).get("attentions") or [None]
-    if any(x is None or x.shape[2:] != (width, width) for x in layers):
+def _steered_part(model: Model, source: Source, options: dict[str, Any], rows: np.ndarray) -> Feed:
+    return subject_of(model, source._take_(rows), None, check=False, **options)
+
+
+def _for_eager(feed: Feed, model: Model, adds_bool_masks: bool) -> Feed:
+    """With the mask that means to eager attention what its own means to the model's back end."""
+
+    def converted(mask: Any) -> Any:
+        if isinstance(mask, Mapping):
+            return {kind: converted(each) for kind, each in mask.items()}
+        if not isinstance(mask, torch.Tensor):
+            cells = read_mask(mask, feed.tokens.layout.shape, device_of(model)).cells
+            return additive(torch.tensor(cells, device=device_of(model))[:, None], model.dtype)
+        is_read = mask.ndim == 4 and mask.dtype == torch.bool and not adds_bool_masks
+        return additive(mask, model.dtype) if is_read else mask
+
+    inputs = dict(feed.inputs or {})
+    if "attention_mask" in inputs:
+        inputs["attention_mask"] = converted(inputs["attention_mask"])
+    return replace(feed, inputs=inputs)
+
+
+def _targets(
+    target: str | Iterable[str] | None, model: Model, feed: Feed, tokenizer: TokenizerLike | None
+) -> Ragged | None:
+    if target is None:
+        return None
+    if not traits_of(model).encoder_decoder:
         raise InputError(
-            f"{type(model).__name__} gives no attention weights from token to token. "
-            "tk.influence measures what reaches each token in any model."
+            f"target= is what a decoder writes, and {traits_of(model).name} is no encoder-decoder. "
+            "Leave it out, or put it at the end of the text."
         )
-    weights = np.stack([layer.float().cpu().numpy() for layer in layers], axis=1)
-    np.copyto(weights, 0, where=~feed.real[:, None, None, :, None])
-    return weights
+    if tokenizer is None:
+        raise InputError("target= is a text, which needs a tokenizer. Pass tokenizer=.")
+    texts = [target] if isinstance(target, str) else as_list(target, "target", "a text, or a list")
+    if len(texts) != len(feed.tokens):
+        raise InputError(
+            f"target has {counted(len(texts), 'text')} for {counted(len(feed.tokens), 'row')}. "
+            "Give one for each."
+        )
+    return TargetTokenizer(load_tokenizer(tokenizer))(texts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,76 +150,139 @@ class Attention(Report):
     _source: Source | None
     _feed: Feed
     _model_name: str
-    _weights: np.ndarray
-    _unsteered: np.ndarray | None
-    _plane: tuple[int, int] | None = None  # the one layer and head that a figure shows
+    _weights: Weights
+    _unsteered: Mapping[int, np.ndarray] | None = None
+    _steered_heads: np.ndarray | None = None  # a flag for each head
+    _score_choice: tuple[int, ...] = ()  # the relation and the direction that a figure shows
 
-    @property
+    @cached_property
     def weights(self) -> torch.Tensor:
         """B×L×H×T×T, `[example, layer, head, query, key]`, on the CPU. Padding's rows are 0."""
-        return torch.from_numpy(self._weights)
+        layout = self._feed.tokens.layout
+        corners = np.outer(layout.begin, [1, 1])
+        return padded(self._weights.own, corners, (layout.width, layout.width))
 
     @property
     def word_weights(self) -> torch.Tensor:
-        """B×L×H×W×W for an alignment: a word's subwords are averaged as queries, summed as keys.
+        """B×L×H×W×W, if the words are known: subwords are averaged as queries, summed as keys.
 
         A row falls short of 1 by the weight on tokens of no word, such as [CLS].
         """
-        if (words := self._feed.tokens.words) is None:
-            raise InputError("Only an alignment has words. Give tk.attention tk.align_words(...).")
-        width = max(map(len, words.texts))
-        return torch.from_numpy(np.stack([self._pooled(n, width) for n in range(len(words.texts))]))
+        if self._tokens.words is None:
+            raise InputError(
+                "Only an alignment has words, or relations whose examples have them. Give "
+                "tk.attention tk.align_words(...)."
+            )
+        pooled = {row: self._pooled(row) for row in self._weights.own}
+        return padded(pooled, np.zeros((len(pooled), 2), np.int64))
+
+    @property
+    def decoder_weights(self) -> torch.Tensor:
+        """B×L×H×U×U, with a `target` of U tokens. Query `u` is the one that predicts token `u`."""
+        rows = self._of_target(self._weights.decoder)
+        return padded(rows, np.zeros((len(rows), 2), np.int64))
+
+    @property
+    def cross_weights(self) -> torch.Tensor:
+        """B×L×H×U×T, with a `target`: from the decoder's queries onto the encoder's tokens."""
+        rows = self._of_target(self._weights.cross)
+        layout = self._feed.tokens.layout
+        longest = max(map(len, self._weights.decoder_ids.values()))
+        return padded(rows, np.outer(layout.begin, [0, 1]), (longest, layout.width))
+
+    def head_scores(self) -> "pd.DataFrame":
+        """How much each head follows each kind of relation: name, layer, head, forward, backward.
+
+        `forward` is the weight from a relation's head span onto its tail span. It is summed over
+        keys, and averaged over queries and then over that name's relations in all examples.
+        `backward` is the same from tail to head, so in a treebank from a dependent to its head.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._checked_scores().table())
 
     def plot(
         self,
         ax: "Axes | None" = None,
         *,
-        example: int = 0,
-        step: int | str | None = None,
-        panel: int | str | None = None,
-        width: float | None = None,
-        layer: int = 0,
-        head: int = 0,
+        relation: str | None = None,
+        direction: Literal["forward", "backward"] | None = None,
+        **options: Any,
     ) -> "Figure":
-        """A figure of one `layer` and `head`, with the usual `ax`, `example`, `step`, `panel`
-        and `width`.
-        """
-        for name, number, count in (
-            ("layer", layer, self._weights.shape[1]),
-            ("head", head, self._weights.shape[2]),
-        ):
-            if check_integer(name, number, 0) >= count:
-                raise InputError(f"There is no {name} {number}. Give one from 0 to {count - 1}.")
-        plane = replace(self, _plane=(layer, head))
-        return Report.plot(plane, ax, example=example, step=step, panel=panel, width=width)
+        """A figure of every head, of one, or of one relation's `head_scores` by layer and head.
 
-    def _pooled(self, example: int, words: int) -> np.ndarray:
-        numbers = self._feed.tokens.padded("word_ids")[example]
-        if "context" in self._feed.tokens.columns:  # a window's words do not count from 0
-            numbers = numbers - min(numbers[numbers >= 0], default=0)
-        owns = numbers[:, None] == np.arange(words)
-        sums = owns.astype(np.float32)
-        return (sums / sums.sum(axis=0).clip(1)).T @ self._weights[example] @ sums
+        Args:
+            ax: the axes to draw on. By default, a new figure of a fitting size.
+            relation: the name whose scores to draw.
+            direction: "forward" or "backward". By default, the one with the highest score.
+            options: those of every report's `plot`, such as `layer`, `head` and `width`.
+        """
+        if relation is None and direction is None:
+            return super().plot(ax, **options)
+        chosen = replace(self, _score_choice=self._checked_scores().choice(relation, direction))
+        vars(chosen).update(_annotation=self._annotation, _scores=self._scores)
+        return Report.plot(chosen, ax, **{"step": SCORES_STEP, **options})
+
+    def _of_target(self, rows: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+        if not rows:
+            raise InputError("The decoder was not run. Give tk.attention a target= for each row.")
+        return rows
 
     @cached_property
-    def _marked(self) -> tuple[str, np.ndarray] | None:
-        """What the overlay marks, and its B×T×T cells."""
-        feed = self._feed
-        shape = self._feed.tokens.layout.shape
-        if feed.bias is not None:
-            return "related tokens", paint(shape, feed.bias.rectangles).numpy() > 0
-        if feed.mask is not None:
-            return "masked cells", ~feed.mask.dense().numpy()
-        given = (feed.inputs or {}).get("attention_mask")
-        cells = read_mask(given, shape, (feed.inputs or {})["input_ids"].device).cells
-        return None if cells is None else ("masked cells", ~cells)
+    def _annotation(self) -> Annotation | None:
+        return self._feed.annotation() if self._feed.annotation else None
 
-    def _shares(self, weights: np.ndarray, examples: slice = slice(None)) -> np.ndarray:
+    @property
+    def _tokens(self) -> TokenBatch:
+        return self._feed.tokens if self._annotation is None else self._annotation.tokens
+
+    @cached_property
+    def _scores(self) -> HeadScores | None:
+        if self._annotation is None:
+            return None
+        scores = scores_of(self._annotation, self._weights.own)
+        return scores if scores.names else None
+
+    def _checked_scores(self) -> HeadScores:
+        if self._scores is None:
+            raise InputError(
+                "There are no relations to score the heads on. Give tk.attention the result of "
+                "tk.relation_matrices, or the alignment of a treebank's sentences."
+            )
+        return self._scores
+
+    def _pooled(self, row: int) -> np.ndarray:
+        weights = self._weights.own[row]
+        ranges = (self._tokens.word_columns[row] - self._tokens.layout.begin[row]).clip(0)
+        owns = word_ids(ranges, weights.shape[-1])[:, None] == np.arange(len(ranges))
+        sums = owns.astype(np.float32)
+        return (sums / sums.sum(axis=0).clip(1)).T @ weights @ sums
+
+    @cached_property
+    def _marked(self) -> tuple[str, list[np.ndarray]] | None:
+        """What the overlay marks, and those cells of each row, without the rows of padding."""
+        feed = self._feed
+        layout = feed.tokens.layout
+        if feed.bias is not None:
+            return "related tokens", _related_cells(feed.tokens, feed.bias.rectangles)
+        cells = None
+        if feed.mask is not None:
+            cells = feed.mask.dense().numpy()
+        elif feed.inputs is not None:
+            given = feed.inputs.get("attention_mask")
+            cells = read_mask(given, layout.shape, feed.inputs["input_ids"].device).cells
+        if cells is None:
+            return None
+        hidden = ~cells & feed.real[:, :, None]
+        rows = zip(hidden, layout.real, strict=True)
+        return "masked cells", [own[np.ix_(real, real)] for own, real in rows]
+
+    def _shares(self, weights: Mapping[int, np.ndarray]) -> np.ndarray:
         """L×H: the mean weight on marked cells, over the real queries that have one."""
         assert self._marked is not None
-        cells = self._marked[1][examples] & self._feed.real[examples, :, None]
-        total = np.einsum("blhqk,bqk->lh", weights[examples], cells.astype(np.float32))
-        return total / max(cells.any(axis=2).sum(), 1)
+        cells = self._marked[1]
+        total = np.sum([own[:, :, cells[row]].sum(axis=2) for row, own in weights.items()], axis=0)
+        return total / max(sum(cells[row].any(axis=1).sum() for row in weights), 1)
 
     def _find_(self) -> Iterable[Finding]:
         return () if self._source is None else self._source.findings
@@ -187,51 +291,81 @@ class Attention(Report):
         return row_names(self._feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        tokens = self._feed.tokens
-        layers, heads = self._weights.shape[1:3]
+        tokens = self._tokens
         strip = token_strip(tokens, example)
-        begin = int(tokens.layout.begin[example])
-        real = slice(begin, begin + len(strip))
-        selectors = {"layer": [*map(str, range(layers))], "head": [*map(str, range(heads))]}
-        if self._plane:
-            selectors = {"layer": [str(self._plane[0])], "head": [str(self._plane[1])]}
-
-        def heat_map(
-            title: str, values: np.ndarray, axis: Strip, over: Matrix | None = None
-        ) -> DenseMatrix:
-            return DenseMatrix(
-                title=title,
-                rows=replace(axis, title="query"),
-                columns=replace(axis, title="key"),
-                legend=[],
-                values=values[self._plane][None, None] if self._plane else values,
-                selectors=selectors,
-                unit="attention weight",
-                overlay=over,
-            )
-
         overlay = self._overlay(example, strip)
         steps = []
-        panels: list[Panel] = [
-            heat_map("Attention", self._weights[example, ..., real, real], strip, overlay)
-        ]
+        own = self._steered(_heat_map("Attention", self._weights.own[example], strip, overlay))
+        panels: list[Panel] = [own]
         sentence = "Each row shows how one token spreads its attention, in one layer and head."
         if self._unsteered is not None:
-            stock = self._unsteered[example, ..., real, real]
-            shown = heat_map("Attention with no steering", stock, strip, overlay)
-            steps.append(Step("Stock model", "The model alone knows of no relation.", [shown]))
+            stock = _heat_map(
+                "Attention with no steering", self._unsteered[example], strip, overlay
+            )
+            steps.append(Step("Stock model", "The model alone knows of no relation.", [stock]))
             panels.insert(0, self._effect(example, self._unsteered))
-            sentence = "The relations steer the chosen heads, and later layers feel the change."
+            sentence = f"The relations steer {self._steered_names}. Later layers feel the change."
         steps.append(Step("Attention", sentence, panels))
         if tokens.words is not None:
-            words = word_strip(tokens, example)
-            shown = heat_map("Between words", self._pooled(example, len(words)), words)
-            sentence = "A word's subwords are averaged as queries, and summed as keys."
-            steps.append(Step("Words", sentence, [shown]))
+            steps.append(self._words_step(example))
+        if self._weights.cross:
+            steps += self._target_steps(example, strip)
+        steps[-1] = replace(steps[-1], main=True)
+        if self._scores is not None:
+            steps.append(self._scores.step(example, self._score_choice))
         return steps
+
+    def _steered(self, matrix: DenseMatrix) -> DenseMatrix:
+        if self._steered_heads is None:
+            return matrix
+        return replace(matrix, marked=np.tile(self._steered_heads, (len(matrix.values), 1)))
+
+    @property
+    def _steered_names(self) -> str:
+        assert self._steered_heads is not None
+        heads = [*map(str, np.flatnonzero(self._steered_heads))]
+        if len(heads) in (0, len(self._steered_heads)):
+            return "every head" if heads else "no head"
+        return f"{'head' if len(heads) == 1 else 'heads'} {', '.join(heads)} of each layer"
+
+    def _words_step(self, example: int) -> Step:
+        words = word_strip(self._tokens, example)
+        sentence = "A word's subwords are averaged as queries, and summed as keys."
+        overlay = None
+        if self._annotation is not None:
+            overlay = outlines(self._annotation, example, words)
+            sentence += " Each relation is outlined, in the row of its head."
+        shown = _heat_map("Between words", self._pooled(example), words, overlay)
+        return Step("Words", sentence, [self._steered(shown)])
+
+    def _target_steps(self, example: int, strip: Strip) -> list[Step]:
+        ids = self._weights.decoder_ids[example]
+        read = id_strip(self._tokens.probe, ids, "Decoder")
+        read = replace(read, places=unlinked(len(ids), example))
+        read = replace(read, ids=None, pieces=None)  # it has no columns in the batch
+        decoder = _heat_map("Decoder attention", self._weights.decoder[example], read)
+        cross = replace(
+            _heat_map("Cross attention", self._weights.cross[example], read),
+            rows=replace(read, title="decoder"),
+            columns=replace(strip, title="encoder"),
+        )
+        return [
+            Step(
+                "Decoder",
+                "The decoder reads a start token and the target. Each token sees those before it.",
+                [decoder],
+            ),
+            Step(
+                "Cross attention",
+                "Each row shows where the decoder looks in the input, to predict the next token.",
+                [cross],
+            ),
+        ]
 
     def _overlay(self, example: int, strip: Strip) -> Matrix | None:
         """The matrix that the result's own story is about, or the mask of a user's batch."""
+        if self._annotation is not None and self._feed.bias is None:
+            return outlines(self._annotation, example, strip)
         if self._source is not None:
             main = [x.panels[-1] for x in self._source.steps(example) if x.main and x.panels]
             fitting = (x for x in main if isinstance(x, Matrix) and x.shape == (len(strip),) * 2)
@@ -242,47 +376,87 @@ class Attention(Report):
         values = hidden.astype(np.uint8) + np.triu(hidden, 1)  # indices into _OVERLAY
         return DenseMatrix(title="Mask", rows=strip, columns=strip, legend=_OVERLAY, values=values)
 
-    def _effect(self, example: int, unsteered: np.ndarray) -> Table:
-        only = slice(example, example + 1)
-        before = self._shares(unsteered, only).astype(float).round(3)
-        after = self._shares(self._weights, only).astype(float).round(3)
+    def _effect(self, example: int, unsteered: Mapping[int, np.ndarray]) -> Table:
+        before = self._shares({example: unsteered[example]}).astype(float).round(3)
+        after = self._shares({example: self._weights.own[example]}).astype(float).round(3)
         layer, head = np.indices(before.shape).reshape(2, -1)
         columns = {"layer": layer, "head": head, "stock": before.ravel(), "steered": after.ravel()}
-        places = Places.of(len(layer), example)
+        places = unlinked(len(layer), example)
         return Table("Weight on related tokens", columns, places, changed=["steered"])
 
     def _table_(self) -> Mapping[str, Any]:
         """One row for each layer and head: how spread out it is, and its weight on the overlay."""
-        logs = np.log(self._weights, out=np.zeros_like(self._weights), where=self._weights > 0)
-        entropy = -np.einsum("blhqk,blhqk->lh", self._weights, logs)
+        own = self._weights.own
+        entropy = np.sum([_entropy(weights) for weights in own.values()], axis=0)
         layer, head = np.indices(entropy.shape).reshape(2, -1)
         queries = self._feed.real.sum()
         columns = {"layer": layer, "head": head, "entropy": entropy.ravel() / queries}
         if self._marked is not None:
             name = f"on_{self._marked[0].replace(' ', '_')}"
-            columns[name] = self._shares(self._weights).ravel()
+            columns[name] = self._shares(own).ravel()
             if self._unsteered is not None:
                 columns[f"{name}_unsteered"] = self._shares(self._unsteered).ravel()
+        if self._steered_heads is not None:
+            columns["steered"] = self._steered_heads[head]
         return columns
 
     def _summary_(self) -> list[str]:
-        batch, layers, heads, width, _ = self._weights.shape
+        batch, width = self._feed.tokens.layout.shape
+        layers, heads = self._weights.own[0].shape[:2]
         lines = [
             f"Attention: {counted(batch, 'example')} × {counted(width, 'token')}, "
             f"{self._model_name}, {counted(layers, 'layer')} × {counted(heads, 'head')}"
         ]
+        if self._weights.cross:
+            longest = max(map(len, self._weights.decoder_ids.values()))
+            lines.append(f"with decoder and cross attention, for {counted(longest, 'token')}")
         if self._marked is None:
             return lines
-        shares = self._shares(self._weights)
-        if self._unsteered is None:
+        shares = self._shares(self._weights.own)
+        if self._unsteered is None or self._steered_heads is None:
             return [*lines, f"most weight of any head on {self._marked[0]}: {shares.max():.2f}"]
         stock = self._shares(self._unsteered)
         # Only in the first layer is a change in a head's weights the work of its own bias.
         return lines + [
             f"layer 0, head {head}: weight on related tokens {stock[0, head]:.2f} → "
             f"{shares[0, head]:.2f}"
-            for head in np.flatnonzero(abs(shares[0] - stock[0]) > 1e-5)
+            for head in np.flatnonzero(self._steered_heads)
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         return {"input_ids": self._feed.tokens.padded_ids()}
+
+
+def _heat_map(
+    title: str, values: np.ndarray, axis: Strip, overlay: Matrix | None = None
+) -> DenseMatrix:
+    layers, heads = values.shape[:2]
+    return DenseMatrix(
+        title=title,
+        rows=replace(axis, title="query"),
+        columns=replace(axis, title="key"),
+        legend=[],
+        values=values,
+        selectors={"layer": [*map(str, range(layers))], "head": [*map(str, range(heads))]},
+        unit="attention weight",
+        overlay=overlay,
+        at_a_glance=True,
+    )
+
+
+def _related_cells(tokens: TokenBatch, rectangles: np.ndarray) -> list[np.ndarray]:
+    """For each row, flags on the cells among its real tokens that a relation has."""
+    layout = tokens.layout
+    ordered = rectangles[rectangles[:, 0].argsort(kind="stable")]
+    rows = Ragged.from_lengths(ordered, np.bincount(ordered[:, 0], minlength=len(tokens)))
+    cells = []
+    for row, (begin, length) in enumerate(zip(layout.begin, layout.lengths, strict=True)):
+        own = rows[row] - np.array([row, begin, begin, begin, begin, 0])
+        cells.append(paint((1, length), own)[0].numpy() > 0)
+    return cells
+
+
+def _entropy(weights: np.ndarray) -> np.ndarray:
+    """L×H, summed over the queries."""
+    logs = np.log(weights, out=np.zeros_like(weights), where=weights > 0)
+    return -np.einsum("lhqk,lhqk->lh", weights, logs)

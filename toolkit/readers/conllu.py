@@ -68,8 +68,9 @@ def _sentence(
         raise LineError(
             line, "The words do not spell the sentence's '# text'. Correct or remove that comment."
         )
+    multiword_tokens: list[Span] = []
     if sizes:
-        spans = _split_tokens(spans, sizes, words, text)
+        spans, multiword_tokens = _split_tokens(spans, sizes, words, text)
     heads = dict(zip(cells[::10], spans, strict=True))
     try:
         arcs = [
@@ -88,7 +89,17 @@ def _sentence(
         labels = [label.rstrip(" ") for label in labels]
     fields = {"text": text, "words": words, "word_spans": spans, "sentences": [words]}
     marks = {"labels": labels if labels.count("_") < len(labels) else None, "relations": arcs}
-    return example_of(fields | marks | {"source": source, "line": line, "origin": origin})
+    treebank = {"multiword_tokens": multiword_tokens, "arcs": _arcs(cells) if sizes else None}
+    place = {"source": source, "line": line, "origin": origin}
+    return example_of(fields | marks | treebank | place)
+
+
+def _arcs(cells: Sequence[str]) -> list[tuple[int, int, str]]:
+    return [
+        (int(head) - 1, word, name)
+        for word, (head, name) in enumerate(zip(cells[6::10], cells[7::10], strict=True))
+        if head not in ("0", "_")
+    ]
 
 
 def _words_and_tokens(lines: list[str], first: int) -> tuple[list[str], list[str], dict[int, int]]:
@@ -134,14 +145,20 @@ def _space_after(misc: str) -> str:
 
 def _split_tokens(
     tokens: Sequence[Span], sizes: dict[int, int], words: Sequence[str], text: str
-) -> list[Span]:
-    """Word spans. "do" and "n't" each get their part of "don't"; "in" and "dem" share "im"."""
+) -> tuple[list[Span], list[Span]]:
+    """Each word's characters, and each multiword token's words.
+
+    "do" and "n't" each get their part of "don't". "in" and "dem" share "im".
+    """
     spans: list[Span] = []
+    ranges: list[Span] = []
     for index, (start, end) in enumerate(tokens):
         if index not in sizes:
             spans.append((start, end))
-        elif parts := locate_words(words[len(spans) : len(spans) + sizes[index]], text[start:end]):
+            continue
+        ranges.append((len(spans), len(spans) + sizes[index]))
+        if parts := locate_words(words[slice(*ranges[-1])], text[start:end]):
             spans += [(start + a, start + b) for a, b in parts]
         else:
             spans += [(start, end)] * sizes[index]
-    return spans
+    return spans, ranges

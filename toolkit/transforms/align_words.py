@@ -25,7 +25,7 @@ from toolkit.core.places import unit_ranges
 from toolkit.core.ragged import ByRow, Ragged
 from toolkit.core.stored_columns import stored_column
 from toolkit.core.types import Side, Spans, Texts, Windows
-from toolkit.masks.feed import Feed
+from toolkit.masks.feed import Annotation, Feed
 from toolkit.reports import notations
 from toolkit.reports.calls import declared
 from toolkit.reports.report import Step
@@ -35,7 +35,9 @@ from toolkit.tokens.layout import Layout
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import Probe, probe_of
+from toolkit.transforms.inputs.relations import between_words
 from toolkit.transforms.inputs.sentences import Labels, Rows, read_labels, read_sentences
+from toolkit.transforms.inputs.treebanks import syntactic_words
 from toolkit.transforms.pooling import Pooling, pool
 from toolkit.transforms.result import NEEDS_LABEL_NAMES
 from toolkit.transforms.stories import align_words as story
@@ -84,6 +86,8 @@ def align_words(
     max_length: int | None = None,
     overflow: Windows = "error",
     overlap: int = 0,
+    rename: Mapping[str, str | None] | None = None,
+    as_written: bool = False,
 ) -> "Alignment":
     """Tokenize lists of words and map each word to its subwords.
 
@@ -103,11 +107,18 @@ def align_words(
         max_length: the most tokens in a row. By default, the tokenizer's limit.
         overflow: for a longer text, "error", "truncate", or "window" for several rows.
         overlap: how many tokens neighbouring windows share.
+        rename: other names for labels or for the types in tags, as in `{"PERSON": "PER"}`. None
+            makes a type's tags O, and leaves a word with any other such label out.
+        as_written: feed a treebank's sentence as it is written. By default each of its words gets
+            tokens of its own, so "du" is fed as "de le".
     """
     probe = probe_of(tokenizer)
     examples = cast(list[Example], sentences)
-    read = read_sentences(examples, *cast(list[Rows], [space_after, text, word_spans]))
-    word_labels, names = read_labels(examples, read, cast(Rows, labels), label_names)
+    fed = examples
+    if not as_written and space_after is None and text is None and word_spans is None:
+        fed = syntactic_words(probe, examples)
+    read = read_sentences(fed, *cast(list[Rows], [space_after, text, word_spans]))
+    word_labels, names = read_labels(examples, read, cast(Rows, labels), label_names, rename)
 
     found = tokenize(probe, read.texts)
     words = Words(read.words, read.spans, found.tokens_of(read.spans))
@@ -200,6 +211,19 @@ class Alignment(Tagged):
         """B×W: each word's last token. B×(W+2) with `start_stop`."""
         return self._tensor_(self._edges("last").padded(NONE))
 
+    @cached_property
+    def word_mask(self) -> torch.Tensor:
+        """B×W, placed as in `first_subword`: true for each word that has a token."""
+        return self._tensor_(self._by_word(self._has_token))
+
+    @cached_property
+    def word_label_ids(self) -> torch.Tensor:
+        """B×W label ids, placed as in `first_subword`, with -100 wherever `word_mask` is false."""
+        ids = self._checked_labels().ids
+        if ids is None:
+            raise InputError(NEEDS_LABEL_NAMES)
+        return self._tensor_(self._by_word(np.where(self._has_token, ids.values, NONE), NONE))
+
     def token_labels(self, how: Subwords = "first") -> torch.Tensor:
         """B×T label ids.
 
@@ -247,11 +271,11 @@ class Alignment(Tagged):
         ]
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
-        """B×W×D word vectors, placed as in `first_subword`. A word with no token gets zeros.
+        """B×W×D vectors or B×W values, placed as in `first_subword`; 0 for a word with no token.
 
         Args:
-            hidden: a model's B×T×D states.
-            how: take each word's "first" subword, its "last", or their "mean".
+            hidden: a model's B×T×D states, or B×T values, such as each token's surprisal.
+            how: take each word's "first" subword, its "last", their "mean" or their "sum".
         """
         layout = self.tokens.layout
         ranges, cells = self._word_cells()
@@ -261,7 +285,7 @@ class Alignment(Tagged):
             cells = np.append(cells, outer)
         table = ranges.padded(0)
         vectors = pool(hidden, layout.shape, table.reshape(-1, 2), cells, how)
-        return vectors.view(*table.shape[:2], vectors.shape[1])
+        return vectors.view(*table.shape[:2], *vectors.shape[1:])
 
     def _rows_(self) -> dict[str, list[Any]]:
         rows = super()._rows_()
@@ -287,6 +311,15 @@ class Alignment(Tagged):
         columns = self.tokens.word_columns
         edges = columns.like(alignment.edge_subwords(columns.values, how))
         return _between(edges, self._outer_columns().ravel()) if self._start_stop else edges
+
+    @property
+    def _has_token(self) -> np.ndarray:
+        return self.tokens.word_columns.values[:, 1] > 0
+
+    def _by_word(self, values: np.ndarray, fill: int = 0) -> np.ndarray:
+        """A value for each word, as B×W. The start, the stop and padding get `fill`."""
+        table = self._words.tokens.like(values).padded(fill)
+        return np.pad(table, [(0, 0), (1, 1)], constant_values=fill) if self._start_stop else table
 
     def _outer_columns(self) -> np.ndarray:
         """B×2: the columns of each row's start and stop."""
@@ -420,7 +453,28 @@ class Alignment(Tagged):
     def _feed_(self) -> Feed:
         has_ids = self._labels is not None and self._labels.ids is not None
         labels = self.tokens.columns["labels"] if has_ids else None
-        return Feed(self.tokens, labels=labels, label_names=self.label_names)
+        names = self.label_names
+        return Feed(self.tokens, labels=labels, label_names=names, annotation=self._annotation)
+
+    def _annotation(self) -> Annotation | None:
+        """The examples' own relations, such as a treebank's arcs, in the rows that hold them."""
+        examples = [self._inputs_.examples[rows.start] for rows in self.tokens.example_rows]
+        if not any(example.relations for example in examples):
+            return None
+        ranges, kinds, names = between_words(self.tokens.probe, examples)
+        firsts = np.array([words.start for words in self._example_words])
+        words = ranges.values + firsts[ranges.rows, None]
+        words[:, 1::2] -= 1  # each span's first word and its last
+        is_held = (ranges.values[:, ::2] < ranges.values[:, 1::2]).all(axis=1)
+        rows = self._words.tokens.rows[words[is_held]]
+        is_held[is_held] = (rows == rows[:, :1]).all(axis=1)  # a cut may part its words
+        held = np.flatnonzero(is_held)
+        rows = self._words.tokens.rows[words[held, 0]]
+        held = held[rows.argsort(kind="stable")]
+        columns = self.tokens.word_columns.values[words[held], [0, 1, 0, 1]]
+        columns[(self.tokens.word_columns.values[words[held], 1] == 0).any(axis=1)] = 0
+        spans = Ragged.from_lengths(columns, np.bincount(rows, minlength=len(self)))
+        return Annotation(self.tokens, spans, spans.like(kinds.values[held]), names)
 
     @property
     def _story(self) -> story.Story:

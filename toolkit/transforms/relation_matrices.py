@@ -5,7 +5,7 @@ in `algorithms.relations`, and the story in `stories.relation_matrices`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -16,7 +16,7 @@ from toolkit.algorithms import relations as algorithm
 from toolkit.algorithms.ranges import run_numbers
 from toolkit.algorithms.rectangles import contest
 from toolkit.core import sample_texts
-from toolkit.core.arguments import checked_names, example_words, given_or_own, texts_of
+from toolkit.core.arguments import checked_names, checked_spans, texts_of
 from toolkit.core.errors import InputError, check_choice, counted
 from toolkit.core.example import Example, Relation
 from toolkit.core.findings import Finding
@@ -25,27 +25,23 @@ from toolkit.core.places import Span
 from toolkit.core.ragged import ByRow, Ragged, lengths_of
 from toolkit.core.stored_columns import stored_column
 from toolkit.core.types import Overflow, Side, Texts
-from toolkit.masks.feed import Bias, Feed, feed_of, on_heads, paint
+from toolkit.masks.feed import Annotation, Bias, Feed, feed_of, on_heads, paint
 from toolkit.reports import notations
 from toolkit.reports.calls import Call, Edit, declared
 from toolkit.reports.report import Step
-from toolkit.tokens.batch import TokenBatch
+from toolkit.tokens.batch import TokenBatch, Words
 from toolkit.tokens.layout import lay_out
 from toolkit.tokens.loading import TokenizerLike
+from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
-from toolkit.transforms.inputs.relations import (
-    checked_relations,
-    from_word_numbers,
-    listed_relations,
-    listed_texts,
-    with_words,
-)
+from toolkit.transforms.inputs.relations import checked_relations, listed_texts, read_relations
 from toolkit.transforms.result import Result
 from toolkit.transforms.stories import relation_matrices as story
 
 Relations = Iterable[Relation] | Mapping[Any, Mapping[Any, str]]
-Weights = float | Mapping[str, float] | Sequence[float] | torch.Tensor | None
+Numbers = float | Sequence[float] | torch.Tensor
+Weights = Numbers | Sequence[Numbers] | Mapping[str, Numbers] | None
 
 
 def _fixed_names(options: Mapping[str, Any]) -> tuple[tuple[str, ...] | None, bool]:
@@ -100,6 +96,7 @@ def relation_matrices(
     max_length: int | None = None,
     overflow: Overflow = "error",
     unit: Literal["characters", "words"] = "characters",
+    as_written: bool = False,
 ) -> "RelationMatrices":
     """Tokenize texts and place their relations.
 
@@ -120,20 +117,17 @@ def relation_matrices(
         overflow: for a longer text, "error" or "truncate".
         unit: what the spans count. With "words", a text may be a list of words, and a string is
             parted at white space. Words that come with no text are always counted.
+        as_written: feed a treebank's sentence as it is written. By default each of its words gets
+            tokens of its own, as in `align_words`, and the relations move with their words.
     """
     check_choice("collisions", collisions, ("narrowest", "first"))
     check_choice("unit", unit, ("characters", "words"))
-    examples = list(cast(list[Example], texts))
-    given = given_or_own(relations, examples, "relations")
-    listed = [listed_relations(row, number) for number, row in enumerate(given)]
-    for number, example in enumerate(examples):
-        if unit == "words" or (example.text is None and example_words(example) is not None):
-            examples[number] = with_words(example, number)
-            listed[number] = from_word_numbers(listed[number], examples[number], number)
+    probe = probe_of(tokenizer)
+    written = cast(list[Example], texts)
+    examples, listed = read_relations(probe, written, relations, unit, as_written)
     plain = texts_of(examples)
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)
 
-    probe = probe_of(tokenizer)
     found = tokenize(probe, plain, with_words=collisions == "first")
     layout = lay_out(
         probe,
@@ -214,6 +208,17 @@ class PlacedRelations(ByRow):
         rectangles[:, 5] = 1 if binary else self.kinds.values[rectangles[:, 5]] + 1
         return rectangles
 
+    def annotation(self) -> Annotation:
+        tokens = self.tokens
+        examples = [example for example in self.words if example is not None]
+        if len(examples) == len(tokens) and isinstance(tokens.offsets, Ragged):
+            rows = [example.word_spans or () for example in examples]
+            chars = checked_spans(rows, lengths_of(tokens.texts), "word span", "character")
+            found = Tokenized(tokens.probe, tokens.texts, tokens.own_ids, tokens.offsets)
+            words = [list(example.words or ()) for example in examples]
+            tokens = replace(tokens, words=Words(words, chars, found.tokens_of(chars)))
+        return Annotation(tokens, self.spans, self.kinds, self.names)
+
     @cached_property
     def outcome(self) -> tuple[np.ndarray, np.ndarray]:
         """For each relation: how many cells it keeps, and one that it competes with, or -1."""
@@ -266,9 +271,10 @@ class RelationMatrices(Result):
 
         Args:
             model: a transformers encoder or encoder-decoder. The tensors are put on its device.
-            heads: the attention heads to steer. By default, head 0.
+            heads: the attention heads to steer. By default head 0, or all if `bias` has rows.
             bias: what is added to the scores of related tokens: one number, one for each name, or a
-                trainable tensor. By default 1, or 0 with `restrict`.
+                row of those for each of `heads`. A tensor can be trained. By default 1, or 0 with
+                `restrict`.
             restrict: let those heads see only related tokens, and each token itself.
             check: whether to refuse a result that has an error finding.
         """
@@ -280,7 +286,8 @@ class RelationMatrices(Result):
     def _feed_(self) -> Feed:
         placed = self._placed
         rectangles = placed.with_ids(binary=False)
-        return Feed(self.tokens, bias=Bias(rectangles, placed.names, placed.binary))
+        bias = Bias(rectangles, placed.names, placed.binary)
+        return Feed(self.tokens, bias=bias, annotation=placed.annotation)
 
     def _rows_(self) -> dict[str, list[Any]]:
         # In painting order, and with names: ids made from one batch would differ in the next.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.algorithms.spans import overlapping
 from toolkit.core.arguments import (
     as_list,
     check_text,
@@ -13,14 +14,17 @@ from toolkit.core.arguments import (
     checked_names,
     checked_spans,
     example_words,
+    given_or_own,
     texts_of,
 )
 from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, Relation
-from toolkit.core.ragged import Ragged
+from toolkit.core.ragged import Ragged, lengths_of
 from toolkit.core.words import locate_words, words_as_text
 from toolkit.records.transform_input import one_or_many
 from toolkit.records.values import as_triple, from_nested, spelled_span
+from toolkit.tokens.probe import Probe
+from toolkit.transforms.inputs.treebanks import moved, syntactic_words
 
 _FORMS = "a list of (head span, tail span, name), or {head span: {tail span: name}}"
 
@@ -42,6 +46,41 @@ def _is_one_sentence(items: Sequence[Any], relations: Any) -> bool:
         first = as_triple(relations[0])
         return first is not None and isinstance(first[2], str)
     return isinstance(relations, Mapping) or not any(" " in item for item in items)
+
+
+def read_relations(
+    probe: Probe,
+    written: Sequence[Example],
+    relations: Any = None,
+    unit: str = "characters",
+    as_written: bool = False,
+) -> tuple[list[Example], list[list[Relation]]]:
+    """The examples as they are fed, and the relations of each in the characters of that text."""
+    given = given_or_own(relations, written, "relations")
+    listed = [listed_relations(row, number) for number, row in enumerate(given)]
+    fed = list(written) if as_written else syntactic_words(probe, written)
+    for number, example in enumerate(fed):
+        if unit == "words" or (example.text is None and example_words(example) is not None):
+            fed[number] = with_words(example, number)
+            listed[number] = from_word_numbers(listed[number], fed[number], number)
+        elif example is not written[number]:
+            listed[number] = moved(listed[number], written[number], example, number)
+    return fed, listed
+
+
+def between_words(
+    probe: Probe, written: Sequence[Example]
+) -> tuple[Ragged, Ragged, tuple[str, ...]]:
+    """The examples' own relations as `checked_relations` gives them, but counted in words."""
+    fed, listed = read_relations(probe, written)
+    chars, kinds, names = checked_relations(listed, lengths_of(texts_of(fed)), None)
+    ranges = chars.like(np.zeros_like(chars.values))
+    for number in np.flatnonzero(chars.lengths).tolist():
+        spans = np.array(with_words(fed[number], number).word_spans, np.int64).reshape(-1, 2)
+        every = np.ones(len(spans), bool)
+        words = overlapping(np.maximum.accumulate(spans), every, chars[number].reshape(-1, 2))
+        ranges[number][:] = words.reshape(-1, 4)
+    return ranges, kinds, names
 
 
 def listed_relations(given: Any, example: int) -> list[Relation]:

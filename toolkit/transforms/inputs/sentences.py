@@ -1,6 +1,6 @@
 """The input of `align_words`: each sentence as a text, its words' characters and their labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from numbers import Integral
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.algorithms import alignment
+from toolkit.algorithms import alignment, tags
 from toolkit.algorithms.ranges import NONE
 from toolkit.core.arguments import (
     as_list,
@@ -23,6 +23,7 @@ from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.example import Example
 from toolkit.core.ragged import ByRow, Ragged, bounds_of, lengths_of
 from toolkit.core.words import join_words
+from toolkit.transforms.inputs.typed_spans import check_renaming
 
 Rows = Sequence[Any] | None  # an argument with an entry for each example, not yet checked
 
@@ -85,20 +86,57 @@ def read_labels(
     sentences: Sentences,
     labels: Rows,
     label_names: Iterable[str] | None,
+    rename: Mapping[str, str | None] | None = None,
 ) -> tuple[Labels | None, tuple[str, ...] | None]:
     """The labels, if there are any, and the names behind their ids, if those are known."""
-    names = None
-    if label_names is not None:
-        names = checked_names(label_names, "label_names")
-    elif labels is None:
-        brought = {tuple(example.label_names) for example in examples if example.label_names}
-        names = brought.pop() if len(brought) == 1 else None
+    brought = None
+    if labels is None and (label_names is None or rename is not None):
+        distinct = {tuple(example.label_names) for example in examples if example.label_names}
+        brought = distinct.pop() if len(distinct) == 1 else None
+    names = brought if label_names is None else checked_names(label_names, "label_names")
     given = _each_word(sentences.words, examples, "labels", labels)
+    if rename is not None:
+        check_renaming(rename)
+        given = given and _renamed_rows(given, rename, brought)
+        if brought and label_names is None:
+            kept = (_renamed(name, rename) for name in brought)
+            names = tuple(dict.fromkeys(name for name in kept if isinstance(name, str)))
     if given is None and labels is None:
         return None, names
     given = list(labels or ()) if given is None else given
     ids = _label_ids(given, names)
     return Labels(given, None if ids is None else sentences.spans.like(ids)), names
+
+
+def _renamed_rows(
+    rows: list[Any], rename: Mapping[str, str | None], names: tuple[str, ...] | None
+) -> list[Any]:
+    """Each row's labels under their new names. `names` are those behind labels that are ids."""
+    if _label_ids(rows, names) is not None and names is None and {*chain(*rows)} - {NONE}:
+        raise InputError(
+            "rename= changes names, and these labels are ids whose names are not known. Give the "
+            "labels as names."
+        )
+    by_id = dict(enumerate(names or ()))
+    new = {label: _renamed(by_id.get(label, label), rename) for label in {*chain(*rows)}}
+    return [[new[label] for label in row] for row in rows]
+
+
+def _renamed(label: str | int, rename: Mapping[str, str | None]) -> str | int:
+    """A whole label or a tag's type is renamed. With no name, a tag is O and any other left out.
+
+    >>> [_renamed(x, {"PERSON": "PER", "DATE": None}) for x in ("B-PERSON", "I-DATE", "DATE")]
+    ['B-PER', 'O', -100]
+    """
+    if not isinstance(label, str):
+        return label
+    if label in rename:
+        return rename[label] or NONE
+    old = tags.entity_type(label)
+    if not old or old not in rename:
+        return label
+    new = rename[old]
+    return "O" if new is None else label.removesuffix(old) + new
 
 
 def _words(example: Example, number: int) -> list[Any]:

@@ -45,13 +45,17 @@ def _typed(span: Any, example: int) -> tuple[Any, ...]:
     return tuple(parts)
 
 
-def renamed(rows: list[list[Any]] | None, names: Any) -> list[list[Any]] | None:
-    """Spans under the `names` of their types, without those whose name is None."""
+def check_renaming(names: object) -> None:
     pairs = names.items() if isinstance(names, Mapping) else [(None, None)]
     if not all(isinstance(old, str) and isinstance(new, str | None) for old, new in pairs):
         raise InputError(
             f'rename is {brief(names)}. Give a mapping such as {{"PERSON": "PER", "DATE": None}}.'
         )
+
+
+def renamed(rows: list[list[Any]] | None, names: Any) -> list[list[Any]] | None:
+    """Spans under the `names` of their types, without those whose name is None."""
+    check_renaming(names)
     named = ([(start, end, names.get(x, x)) for start, end, x in row] for row in rows or ())
     return rows and [[span for span in row if span[2] is not None] for row in named]
 
