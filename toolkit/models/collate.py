@@ -274,11 +274,11 @@ class Collator:
                     f"Row {number} has no completion, or has labels too, and other rows have a "
                     "completion. Give each row just that."
                 )
-            is_checked = self._check and "no_trained_tokens" not in self._ignore
+            is_checked = self._check and "empty_answer" not in self._ignore
             if is_checked and not row["completion"].strip():
                 raise InputError(
                     f"The completion of row {number} is empty, so the model would learn to write "
-                    "nothing. Remove the row, or accept that with ignore=['no_trained_tokens']."
+                    "nothing. Remove the row, or accept that with ignore=['empty_answer']."
                 )
         ids = self._target_tokenizer([row["completion"] for row in rows])
         is_new = self._check and "unknown_token" not in {*self._ignore, *self._warned}
