@@ -12,6 +12,7 @@ dependencies:
   - lazy-loader>=0.4
   - matplotlib-base>=3.8
   - nbclient>=0.10
+  - nbconvert>=7.16
   - numpy>=1.26
   - pandas>=2.1
   - pyarrow>=15
@@ -27,6 +28,7 @@ dependencies:
   - datasets
   - hypothesis
   - nbval>=0.11
+  - notebook>=7
   - peft
   - psutil
   - pytest>=8
@@ -35,6 +37,7 @@ dependencies:
   - pip:
       - attn-gym
       - playwright
+      - scorch
       - seqeval
       - trl
       - --editable .

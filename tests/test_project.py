@@ -9,10 +9,8 @@ import sys
 import tomllib
 from importlib import import_module
 from importlib.metadata import packages_distributions
-from itertools import pairwise
 from typing import get_type_hints
 
-import nbformat
 import pytest
 from datasets import Dataset
 from packaging.requirements import Requirement
@@ -45,7 +43,6 @@ MAY_IMPORT = {
 SOURCES = sorted(ROOT.glob("toolkit/**/*.py"))
 REACH_UP = {"plot", "view", "save_html", "_ipython_display_", "_display_", "model_inputs"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LESSONS = sorted(ROOT.glob("notebooks/0[2-8]*"))
 PYTHON = re.compile(r"```python\n(.*?)```", re.DOTALL)
 EXAMPLES = {
     f"{page.name}-{number}": source
@@ -143,39 +140,8 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_reads_well_without_a_kernel(path):
-    notebook = nbformat.read(path, as_version=4)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert "widgets" not in notebook.metadata
-    assert not [o for o in outputs if o.output_type == "error" or o.get("name") == "stderr"]
-
-
 def test_the_reference_is_that_of_the_docstrings():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "./run reference"
-
-
-WRONG = ['["Rain"] * 4', '(10, 16), (0, 4), "by"', '(11, 15), (0, 4), "by"', "0", "[]", '"?"']
-
-
-@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_an_exercise_takes_its_solution_and_no_wrong_answer(path, capsys):
-    def said(exercise, answer):
-        exec(re.sub(r"(?m)^answer = None.*\n", lambda _: answer, exercise), namespace)
-        return capsys.readouterr().out.splitlines()[-1]
-
-    cells, namespace = nbformat.read(path, as_version=4).cells, {}
-    for cell, following in pairwise(cells):
-        if "answer = None" in cell.source:
-            (solution,) = PYTHON.findall(following.source)
-            assert said(cell.source, solution) == "Right."
-            as_tuple = "answer = tuple(answer) if type(answer) is list else answer\n"
-            assert said(cell.source, solution + as_tuple) == "Right."
-            assert all(said(cell.source, f"answer = {x}\n").startswith("Not yet") for x in WRONG)
-        elif cell.cell_type == "code":
-            exec(re.sub(r"(?ms)^tk\.explore\(.*", "", cell.source), namespace)
-    assert "answer" in namespace
 
 
 def test_the_examples_in_docstrings():

@@ -96,7 +96,7 @@ def print_source(*functions: Callable[..., object]) -> None:
 
 
 def tokenizer(name: str | None = None) -> "PreTrainedTokenizerFast":
-    """A new tokenizer: that of a hub `name`, or else a tiny byte-level BPE made from the samples."""
+    """A new tokenizer: that of a hub `name`, or else a tiny byte-level BPE of the samples."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
