@@ -1,16 +1,21 @@
 """Figures at a paper's two widths: no text outside the figure, and none over other text."""
 
 import calendar
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
+from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
 import toolkit as tk
 from tests.views import made
 from toolkit.reports.matrices import with_choice
 from toolkit.tokens.loading import load_tokenizer
+from toolkit.views.palette import colour, grey
 
 WIDTHS = (3.3, 6.9)
 WORDS = ("the", "of", "a", "University", "Paris", "internationalisation", "WWW", "said", ",", ".")
@@ -115,3 +120,63 @@ def test_twelve_related_phrases_are_all_named(width, length, first):
     for step in "Relation matrix", "By word", "By span":
         for labels in axis_labels(report.plot(width=width, step=step)):
             assert labels == phrases or " ".join(phrases) in " ".join(labels)
+
+
+def written(figure):
+    return [" ".join(text.get_text().split()) for text, _ in drawn_texts(figure)]
+
+
+def test_a_comparison_of_tokenizers_fits_a_column_and_drops_none():
+    names = ["google-bert/bert-base-cased", "google-bert/bert-base-multilingual-cased"]
+    names += ["distilbert/distilgpt2", "google-t5/t5-small", "FacebookAI/roberta-base"]
+    report = tk.compare_tokenizers(names, "Internationalisation of beekeepers in 1984")
+    figure = report.plot(width=3.3)
+    assert not faults(figure)
+    table = report.steps()[1].panels[-1]
+    tokens = [
+        token for name in [*table.columns][2:] for cell in table.columns[name] for token in cell
+    ]
+    assert Counter([*tokens, *(name.split("/")[1] for name in names)]) <= Counter(written(figure))
+
+
+@pytest.mark.parametrize("width", [None, 3.3])
+def test_a_lost_relation_is_marked_and_named(width):
+    given = [((0, 3), (8, 10), "met"), ((0, 3), (8, 10), "likes"), ((8, 10), (14, 18), "in")]
+    report = tk.relation_matrices(tokenizer(), "Ann met Bo in Oslo", given)
+    figure = report.plot(width=width)
+    assert any(x.startswith("▲ relation_lost: The relation 'likes'") for x in written(figure))
+    ticks = figure.axes[0].get_yticklabels()
+    assert [tick.get_text() for tick in ticks if tick.get_color() == colour("alert")] == ["Ann"]
+    assert {"met", "▲likes", "in"} <= {*written(report.plot(width=width, panel="Arcs"))}
+    assert not faults(figure)
+    healthy = tk.relation_matrices(tokenizer(), "Ann met Bo in Oslo", given[::2])
+    assert "▲" not in "".join(written(healthy.plot(width=width)))
+
+
+def test_a_figure_shows_the_chosen_head_and_marks_steered_ones():
+    marked = np.array([[False, False, False], [False, False, True]])
+    heads = replace(made.heat_map(6, 6), overlay=None, at_a_glance=True, marked=marked)
+    glance = made.showing(heads).plot()
+    assert [patch.get_xy() for patch in glance.axes[0].patches] == [(2, 1)]
+    assert "steered" in written(glance)
+    one = made.showing(heads).plot(layer=1, head=2).axes[0]
+    assert one.get_title("left") == "Cells (layer 1, head 2, steered)"
+    assert np.argwhere(one.images[-1].get_array().filled(0)).tolist() == [[2, 4]]
+
+
+def test_an_arc_ends_on_a_bracket_over_its_whole_span():
+    text = "Curie taught at the University of Paris"
+    report = tk.relation_matrices(tokenizer(), text, [((0, 5), (20, 39), "works at")])
+    ax = report.plot(panel="Arcs").axes[0]
+    middles = {word.get_text(): word.get_position()[0] for word in ax.texts}
+    extents = [path[:, 0] for path in ax.collections[-1].get_segments()]
+    left, right = max((x.min(), x.max()) for x in extents if len(x) == 4)
+    assert middles["the"] < left < middles["University"] < middles["Paris"] < right
+
+
+@pytest.mark.parametrize("count", [12, 400])
+def test_the_kinds_of_a_mask_differ_in_greyscale_at_any_size(count):
+    prompt = "<sensitive>Ann Lee</sensitive>" + " and" * count
+    legend = tk.privacy_masks(tokenizer(), prompt).plot(width=3.3).axes[0].get_legend()
+    greys = sorted(grey(to_hex(patch.get_facecolor())) for patch in legend.findobj(Rectangle))
+    assert len(greys) == 5 and np.diff(greys).min() > 0.12

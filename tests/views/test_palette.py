@@ -1,13 +1,15 @@
 """The palette, as people with each kind of dichromacy see it."""
 
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
+import toolkit as tk
+from tests.support import shared_file
 from toolkit.reports.matrices import CellKind
-from toolkit.views.palette import THEMES, colour, kind_colours
+from toolkit.views.palette import THEMES, category_colours, colour, kind_colours
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISIONS = {
@@ -37,3 +39,24 @@ def test_what_a_step_changed_stands_out_from_what_it_did_not():
     legend = [CellKind("old", "on", 1, ""), CellKind("new", "on", 1, "", changed=True)]
     old, new = (lab(shade, "typical")[0] for shade in kind_colours(legend, {}))
     assert old - new > 15
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_a_treebanks_commonest_names_have_clearly_different_colours(theme):
+    examples = list(islice(tk.read(shared_file("ud/en_ewt-ud-dev.conllu")), 300))
+    result = tk.relation_matrices("google-bert/bert-base-cased", examples)
+    colours = category_colours(result.steps(), theme)
+    assert len(set(colours.values())) == len(colours) >= 40
+    for pair in combinations(result.to_frame()["name"].value_counts().index[:12], 2):
+        first, second = (lab(colours[name], "typical") for name in pair)
+        assert np.linalg.norm(first - second) > 20, pair
+
+
+@pytest.mark.parametrize("names", [["knows", "visits"], ["obj", "xcomp"]])
+@pytest.mark.parametrize("added", ["admires", "nsubj"])
+def test_a_relation_keeps_its_colour_when_another_is_added(names, added):
+    given = [((0, 3), (8, 10), names[0]), ((8, 10), (0, 3), names[1])]
+    result = tk.relation_matrices(tk.samples.tokenizer(), "Ann met Bo", given)
+    edited = result.edit(result.edits[0].name, 0, [(4, 7), (0, 3)], added)
+    before, after = (category_colours(each.steps()) for each in (result, edited))
+    assert before.items() < after.items() and len(set(after.values())) == 3

@@ -13,7 +13,9 @@ _MOST_ARCS = 400
 _CONTEXT = 4  # words beside a span that are kept; a longer stretch becomes an ellipsis
 
 
-def arcs_over(text: str, heads: Places, tails: Places, names: Sequence[str], row: int) -> Arcs:
+def arcs_over(
+    text: str, heads: Places, tails: Places, names: Sequence[str], lost: np.ndarray, row: int
+) -> Arcs:
     """An arc for each relation, between the characters of its head and its tail."""
     title = "Arcs"
     count = min(len(names), _MOST_ARCS)
@@ -34,7 +36,14 @@ def arcs_over(text: str, heads: Places, tails: Places, names: Sequence[str], row
     ends = _ranges(words, spans).reshape(-1, 4)
     shown = slice(count)
     return Arcs(
-        title, line, names[shown], heads.take(shown), tails.take(shown), ends, _levels(ends)
+        title,
+        line,
+        names[shown],
+        heads.take(shown),
+        tails.take(shown),
+        ends,
+        _levels(ends),
+        lost[shown],
     )
 
 

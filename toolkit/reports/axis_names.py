@@ -25,6 +25,7 @@ _FEWEST_LINES = 4
 _MOST_LINES = 1024
 _RUNG = 1.2  # the ratio between the pitches of a ladder
 _MARKUP = re.compile(r"<\|\w+\|>|↵")  # of a chat template, which would crowd out the role
+_LOOSE_MARK = re.compile(r" (?=[,.;:!?](?: |$))")  # the space that tokenizing put before it
 _CUT_CHARACTER = re.compile(r".‹[2-9]/\d›|‹1/\d›")
 
 
@@ -49,11 +50,15 @@ class Names:
 
 @dataclass(frozen=True, eq=False)
 class _Level:
-    """Things that an axis could name, in the order of their middles."""
+    """Things that an axis could name, in the order of their middles.
+
+    With `is_text`, neighbours that touch read as one text. Otherwise they are listed with commas.
+    """
 
     noun: str
     labels: Sequence[str]
     ranges: np.ndarray
+    is_text: bool = True
 
     @cached_property
     def middles(self) -> np.ndarray:
@@ -67,6 +72,11 @@ def axes_of(matrix: Matrix) -> tuple[Strip, Strip]:
     rows = replace(matrix.rows, parts=matrix.overlay.rows.parts or matrix.rows.parts)
     columns = replace(matrix.columns, parts=matrix.overlay.columns.parts or matrix.columns.parts)
     return rows, columns
+
+
+def is_a_list(strip: Strip) -> bool:
+    """Whether its items are neither tokens nor words, but such as phrases or layers."""
+    return strip.ids is None and not strip.places.words.any()
 
 
 def names_at(strip: Strip, pitch: float) -> Names:
@@ -98,6 +108,8 @@ def _fitting(words: _Level, parts: _Level | None, length: int, pitch: float) -> 
         return np.abs(spread(middles, pitch, length) - middles).max() <= drift * pitch
 
     lines = max(int(length / pitch), 1)
+    if not words.is_text:
+        parts = words
     if fits(words.middles, _WORD_DRIFT):
         level = words
     elif parts is None:
@@ -138,12 +150,13 @@ def _shared(level: _Level, stretch: float) -> _Level:
     firsts = _firsts(level, stretch)
     starts = np.minimum.reduceat(level.ranges[:, 0], firsts)
     ends = np.maximum.reduceat(level.ranges[:, 1], firsts)
-    touches = (level.ranges[1:, 0] == level.ranges[:-1, 1]).tolist()
+    touches = ((level.ranges[1:, 0] == level.ranges[:-1, 1]) & level.is_text).tolist()
     labels = []
     for first, end in pairwise([*firsts.tolist(), len(level.labels)]):
         label = level.labels[first]
         for index in range(first + 1, min(end, first + _JOINED)):
             label += (" " if touches[index - 1] else ", ") + level.labels[index]
+        label = _LOOSE_MARK.sub("", label)
         labels.append(label + "…" if end - first > _JOINED else label)
     return _Level(level.noun, labels, np.column_stack([starts, ends]))
 
@@ -164,7 +177,10 @@ def _lanes(ranges: np.ndarray) -> np.ndarray:
 def _words(strip: Strip) -> _Level:
     """The words that the strip's places give, or else those that its tokens spell."""
     if strip.ids is None:
-        return _Level("words", strip.labels, unit_ranges(np.arange(len(strip))))
+        items = unit_ranges(np.arange(len(strip)))
+        if is_a_list(strip):
+            return _Level("groups", strip.labels, items, is_text=False)
+        return _Level("words", strip.labels, items)
     labels = strip.labels
     numbers = strip.places.words
     if numbers.any():
@@ -230,5 +246,6 @@ def _first_words(ranges: np.ndarray, words: _Level) -> list[str]:
     for first, end in zip(firsts, ends, strict=True):
         text = " ".join(words.labels[first : min(end, first + _JOINED)])
         text = " ".join(_MARKUP.sub(" ", text).split()) or text
+        text = _LOOSE_MARK.sub("", text)
         labels.append(text + "…" if end - first > _JOINED else text)
     return labels

@@ -126,6 +126,7 @@ class Arcs:
     """Named arrows over a line of words, each from its place in `heads` to that in `tails`.
 
     `ends` has each arrow's head and tail as ranges of `words`, and `levels` its height, from 1.
+    `lost` is true for a relation that has no cell in its matrix.
     """
 
     title: str
@@ -135,6 +136,7 @@ class Arcs:
     tails: Places
     ends: np.ndarray
     levels: np.ndarray
+    lost: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,11 @@ from toolkit.views.pages import visible
 
 SANS = "DejaVu Sans"  # matplotlib ships both
 MONO = "DejaVu Sans Mono"
-MONO_WIDTH = 0.602  # of a letter, as a share of the font size
 LINE = 1.2  # the height of a line, as a share of the font size
-_HINTING = 1.06  # on a coarse screen, letters are a little wider than their outlines
+_HINTING = 1.05  # on a coarse screen, letters are a little wider than their outlines
+_MONO_LETTER = 0.602  # its width, as a share of the font size
+MONO_WIDTH = _MONO_LETTER * _HINTING  # the room for one
+_TALL_LINE = 1.55  # for scripts with marks above and below, such as Devanagari
 _BREAKS = re.compile(r"[^\s/_-]*[/_-]+\s*|\S+\s*|\s+")
 
 Ruler = Callable[[str], float]
@@ -52,11 +54,18 @@ def ruler(size: float) -> Ruler:
     return lambda text: _ems(text, SANS) * size * _HINTING
 
 
+def line_height(text: str) -> float:
+    """The room that a line of this text needs, as a share of the font size."""
+    letters = () if text.isascii() else set(text)
+    families = {_family_with(letter, SANS) for letter in letters if letter.isalpha()}
+    return LINE if families <= {SANS, None} else _TALL_LINE
+
+
 def width(text: str) -> int:
     """How many monospaced cells the text takes."""
     if text.isascii() and text.isprintable():
         return len(text)
-    return math.ceil(_ems(text, MONO) / MONO_WIDTH - 0.05)
+    return math.ceil(_ems(text, MONO) / _MONO_LETTER - 0.05)
 
 
 def shortened(text: str, room: float, measure: Ruler = width) -> str:

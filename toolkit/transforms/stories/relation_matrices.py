@@ -60,7 +60,8 @@ def steps(placed: "PlacedRelations", example: int) -> list[Step]:
     }
     heads = Places.of(count, example, chars=chars[:, :2], tokens=spans[:, :2])
     tails = Places.of(count, example, chars=chars[:, 2:], tokens=spans[:, 2:])
-    arcs = [arcs_over(source, heads, tails, given["relation"], example)] if count else []
+    lost = tokens["cells kept"] == 0
+    arcs = [arcs_over(source, heads, tails, given["relation"], lost, example)] if count else []
 
     phrases = Parts("spans", places, [source[start:end] for start, end in distinct[:, :2].tolist()])
     matrix = _matrix(placed, example, replace(strip, parts=phrases))

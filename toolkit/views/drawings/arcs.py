@@ -29,7 +29,7 @@ class _Piece:
     tail: float | None
     left: float
     right: float
-    is_flagged: bool
+    is_lost: bool
 
 
 def drawing(panel: Arcs, style: Style) -> Drawing:
@@ -41,7 +41,7 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
     lefts, lines = _set_in_lines(sizes, cells)
     if is_mirrored:
         lefts = cells - lefts - sizes
-    flags = _flags(panel, style)
+    flags = style.flags(panel.words.places)
     spans = sorted({*map(tuple, panel.ends.reshape(-1, 2).tolist())}, key=lambda x: x[1] - x[0])
 
     y = 0.0
@@ -55,7 +55,7 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
                 extents[span] = (lefts[held].min(), (lefts + sizes)[held].max())
         depths = dict(zip(extents, _levels([*extents.values()], 0), strict=True))
         ends = {span: sum(extent) / 2 for span, extent in extents.items() if span[0] >= first}
-        pieces = _pieces(panel, ends, flags, cells, is_mirrored)
+        pieces = _pieces(panel, ends, cells, is_mirrored)
         levels = _levels([(piece.left, piece.right) for piece in pieces], 0.2)
         ground = _BRACKET * max(depths.values(), default=0)
         y += ground + _RISE * max(levels, default=0) + 0.4
@@ -72,6 +72,8 @@ def drawing(panel: Arcs, style: Style) -> Drawing:
             is_in_a_span = panel.words.tones[word] != "plain"
             sheet.box(lefts[word], y, sizes[word], CHIP if is_in_a_span else "none")
             sheet.write(lefts[word] + sizes[word] / 2, y, words[word], ha="center")
+            if flags[word]:
+                sheet.flag(lefts[word], y, sizes[word])
         y += 1.2
         shown = end
     return sheet.drawing(panel.title + part_shown(shown, len(words), "words"))
@@ -92,18 +94,8 @@ def _set_in_lines(sizes: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray
     return np.array(lefts, float), np.array(lines)
 
 
-def _flags(panel: Arcs, style: Style) -> np.ndarray:
-    """The arcs that findings are about: those that a finding names, among those at its place."""
-    flags = np.zeros(len(panel.names), bool)
-    for finding in style.findings:
-        at_head = style.flags(panel.heads, [finding])
-        is_named = at_head & [repr(name) in finding.message for name in panel.names]
-        flags |= is_named if is_named.any() else at_head | style.flags(panel.tails, [finding])
-    return flags
-
-
 def _pieces(
-    panel: Arcs, ends: dict[tuple[int, ...], float], flags: np.ndarray, cells: int, mirrored: bool
+    panel: Arcs, ends: dict[tuple[int, ...], float], cells: int, mirrored: bool
 ) -> list[_Piece]:
     """The pieces over a line, shortest first. `ends` has the middle of each span that it begins."""
     pieces = []
@@ -114,7 +106,7 @@ def _pieces(
         feet = [foot for foot in (head, tail) if foot is not None]
         if not feet:
             continue
-        label = f"{FLAG}{name}" if flags[arc] else name
+        label = f"{FLAG}{name}" if panel.lost[arc] else name
         far = tail_words if tail is None else head_words
         if len(feet) == 1:
             phrase = shortened(" ".join(panel.words.labels[slice(*far)]), _FAR_PHRASE)
@@ -127,7 +119,7 @@ def _pieces(
         middle = np.clip(sum(feet) / 2, wide / 2, cells - wide / 2)
         left = max(min(*feet, middle - wide / 2), 0)
         right = min(max(*feet, middle + wide / 2), cells)
-        pieces.append(_Piece(name, label, head, tail, left, right, flags[arc]))
+        pieces.append(_Piece(name, label, head, tail, left, right, panel.lost[arc]))
     return sorted(pieces, key=lambda piece: piece.right - piece.left)
 
 
@@ -145,7 +137,7 @@ def _draw_piece(
     sheet: Sheet, piece: _Piece, top: float, feet: dict[float, float], style: Style
 ) -> None:
     ink = mix(style.colour("category", piece.name), colour("ink"), 0.25 if style.width else 0)
-    dashes = "dashed" if piece.is_flagged else "solid"
+    dashes = "dashed" if piece.is_lost else "solid"
     middle = (piece.left + piece.right) / 2
     across = [piece.left, piece.right] if None in (piece.head, piece.tail) else []
     # An arc leaves a span a little to one side of where others arrive.
@@ -161,5 +153,5 @@ def _draw_piece(
     sheet.stroke([(min(across), top), (max(across), top)], ink, dashes)
     sheet.cells = max(sheet.cells, piece.right)
     ground = {"fc": colour("paper"), "ec": "none", "pad": 0, "alpha": 0.85}
-    letters = colour("alert" if piece.is_flagged else "ink")
+    letters = colour("alert" if piece.is_lost else "ink")
     sheet.write(middle, top - 0.82, piece.label, SMALL, ha="center", bbox=ground, color=letters)

@@ -16,11 +16,11 @@ from matplotlib.transforms import (
     blended_transform_factory,
 )
 
-from toolkit.reports.axis_names import Names, names_at, spread
+from toolkit.reports.axis_names import Names, is_a_list, names_at, spread
 from toolkit.reports.panels import Strip
 from toolkit.reports.strips import runs_of
 from toolkit.views.drawings.common import FONT_SIZE, Style, label_ticks
-from toolkit.views.lettering import LINE, lettered, ruler, shortened, wrapped
+from toolkit.views.lettering import lettered, line_height, ruler, shortened, wrapped
 from toolkit.views.palette import colour
 
 SMALLEST_FONT = 6.0
@@ -29,6 +29,7 @@ _BAND = 6  # the room for the band of tones
 _LANE = 2.5  # for each lane of brackets
 _LEADER = 6  # for the line from a bracket to its name
 _TITLE = 16  # for the axis's title, with a margin
+_OPENING = 62  # for a name that gives only the first words
 _MOST_LINES = 3  # of one name
 _BAND_TONES = ("muted", "padding", "special", "accent", "sensitive", "alert")
 
@@ -65,15 +66,18 @@ class Labels:
 def labels_for(strip: Strip, length: float, depth: float) -> Labels:
     """The labels of an axis so long, which may take that much room beside the matrix."""
     cell = length / len(strip)
-    names = names_at(strip, SMALLEST_FONT * LINE / cell)
+    height = line_height("".join(strip.labels))
+    names = names_at(strip, SMALLEST_FONT * height / cell)
     per_name = cell if names.pitch <= 1 else length / len(names.labels) / _MOST_LINES
-    size = float(np.clip(per_name / LINE, SMALLEST_FONT, FONT_SIZE))
+    size = float(np.clip(per_name / height, SMALLEST_FONT, FONT_SIZE))
     bare = Labels(strip, names, [[""]], names.at, size)
     longest = depth - bare.depth
+    if names.noun in ("text", "documents", "turns"):
+        longest = min(longest, _OPENING)
     if max(map(ruler(size), names.labels)) > longest:
         size = max(size * longest / max(map(ruler(size), names.labels)), SMALLEST_FONT)
     measure = ruler(size)
-    line = size * LINE / cell
+    line = size * height / cell
     if names.pitch <= 1:
         most = int(np.clip(1 / line - 0.3, 1, _MOST_LINES))
         lines = [wrapped(label, longest, measure, most) for label in names.labels]
@@ -140,9 +144,9 @@ def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizont
 
 
 def _unit(strip: Strip) -> str:
-    if strip.ids is not None:
-        return "tokens"
-    return "words" if strip.places.words.any() else "in all"
+    if is_a_list(strip):
+        return "in all"
+    return "words" if strip.ids is None else "tokens"
 
 
 def _beside(ax: Axes, horizontal: bool) -> Transform:

@@ -55,7 +55,8 @@ def shades_of(matrix: Matrix, style: Style) -> list[str]:
     return shades
 
 
-def legend_entries(matrix: Matrix, style: Style) -> Entries:
+def legend_entries(matrix: Matrix, style: Style, side: float) -> Entries:
+    """`side` is that of a cell. Small cells have no shapes, so their entries have none."""
     entries: Entries = []
     for depth, layer in enumerate(layers(matrix)):
         shades = shades_of(layer, style)
@@ -64,7 +65,7 @@ def legend_entries(matrix: Matrix, style: Style) -> Entries:
         for index in sorted(visible_kinds(layer), key=ids.__getitem__):
             kind = layer.legend[index]
             swatch = Patch(fc=shades[index], ec=colour("line"), lw=0.4)
-            symbol = symbols[index]
+            symbol = symbols[index] if side >= _CHIP or kind.tone == "category" else None
             if depth and kind.tone not in MARKS:
                 continue
             if depth and not (symbol and kind.tone == "category"):

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from toolkit.reports.axis_names import axes_of
+from toolkit.reports.axis_names import axes_of, is_a_list
 from toolkit.reports.matrices import DenseMatrix, Matrix, is_heat_map, thumbnails
 from toolkit.reports.panels import Strip
 from toolkit.views.drawings.axes import draw_axis, labels_for
@@ -30,6 +30,7 @@ from toolkit.views.palette import colour
 
 _THUMBNAIL = 64  # blocks on a side of each head in a glance
 _MOST_TOKENS = 64  # a figure with no given width grows to name so many
+_ROW = 0.102  # inches, the least that a name needs
 _DEEPEST_AXIS = 1.9  # inches
 _AXIS_SHARE = 0.42  # the most of a given width that the rows' names take
 _BAR = 0.4  # inches, for a colour bar under the matrix
@@ -38,8 +39,6 @@ _NAMED_TONES = ("sensitive", "special", "padding")
 
 
 def drawing(matrix: Matrix, style: Style) -> Drawing:
-    legend = Legend(legend_entries(matrix, style) + _token_entries(matrix), style.width)
-    across, down = legend.size
     rows, columns = axes_of(matrix)
     tall, wide = _natural_size(matrix)
     widest = min(style.width * _AXIS_SHARE, _DEEPEST_AXIS) if style.width else _DEEPEST_AXIS
@@ -55,6 +54,15 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
         if needed <= left:
             break
         left = needed + 0.02
+    is_square = _is_square(matrix)
+    if is_a_list(rows) and tall < _ROW * len(rows) <= _ROW * _MOST_TOKENS:
+        tall = _ROW * len(rows)  # so that each row has its own name
+        is_square = False
+        left = _depth(rows, tall, widest) + 0.02
+        wide = style.width - left - 0.15 if style.width else wide
+    side = 72 * min(tall / len(rows), wide / len(columns))
+    legend = Legend(legend_entries(matrix, style, side) + _token_entries(matrix), style.width)
+    across, down = legend.size
     under = _depth(columns, wide, _DEEPEST_AXIS) + 0.02
     bar = 0.0
     if is_heat_map(matrix):
@@ -62,9 +70,9 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
 
     def draw(ax: Axes) -> None:
         cell = np.divide(room(ax)[::-1], matrix.shape)
-        if _is_square(matrix):
+        if is_square:
             cell[:] = cell.min()
-        draw_cells(ax, matrix, cell, style, "equal" if _is_square(matrix) else "auto")
+        draw_cells(ax, matrix, cell, style, "equal" if is_square else "auto")
         quiet_frame(ax)
         lengths = (cell * matrix.shape).tolist()
         for side, strip in enumerate((rows, columns)):
@@ -113,7 +121,7 @@ def _natural_size(matrix: Matrix) -> tuple[float, float]:
 def _side(tokens: int) -> float:
     if tokens > _MOST_TOKENS:
         return 4.6
-    return float(np.clip(0.19 * tokens, 1.2, max(4.6, tokens * 0.102)))
+    return float(np.clip(0.19 * tokens, 1.2, max(4.6, tokens * _ROW)))
 
 
 def _token_entries(matrix: Matrix) -> Entries:
@@ -149,7 +157,7 @@ def glance_drawing(matrix: DenseMatrix, style: Style) -> Drawing:
     small = thumbnails(matrix, _THUMBNAIL)
     layer_count, heads = small.shape[:2]
     title = f"{matrix.title}: every head, {matrix.rows.title} down, {matrix.columns.title} across"
-    entries = legend_entries(replace(matrix, overlay=None), style)
+    entries = legend_entries(replace(matrix, overlay=None), style, side=0)
     outline: dict[str, Any] = {"fc": "none", "ec": colour("heat"), "lw": 1.4}
     marked = [] if matrix.marked is None else np.argwhere(matrix.marked.reshape(-1, heads)).tolist()
     if marked:

@@ -1,4 +1,7 @@
-"""A table in a figure. Columns that do not fit side by side go on in a block below."""
+"""A table in a figure. Columns that do not fit side by side go on in a block below.
+
+Several ways to cut the same words, which would need many blocks, are set line under line instead.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,6 +45,10 @@ class _Column:
         return max([min(self.most, _NARROW), *words])
 
     @property
+    def has_tokens(self) -> bool:
+        return all(isinstance(cell, list | tuple) for cell in self.cells)
+
+    @property
     def has_words(self) -> bool:
         return any(letter.isalpha() for cell in self.cells for letter in str(cell))
 
@@ -57,6 +64,12 @@ def drawing(panel: Table, style: Style) -> Drawing:
     cells = line_cells(style, _LINE_CELLS) - margin
     columns = [_Column(name, list(column[:count])) for name, column in panel.columns.items()]
     blocks = _blocks(columns, cells)
+    named = [column for column in columns if column.name != "#"]
+    if blocks[1:] and named[2:] and all(column.has_tokens for column in named[1:]):
+        sheet, shown = _line_under_line(named[0], named[1:], flags, cells + margin)
+        return sheet.drawing(panel.title + part_shown(shown, len(panel), "words"))
+
+    wraps = panel.wraps or style.width is not None
 
     def sheet_of(rows: int) -> Sheet:
         sheet = Sheet()
@@ -67,7 +80,7 @@ def drawing(panel: Table, style: Style) -> Drawing:
             for row in range(rows):
                 if flags[row]:
                     sheet.write(0, y, FLAG, color=colour("alert"))
-                y = _write_row(sheet, margin, y, block, widths, row, panel.wraps or style.width)
+                y = _write_row(sheet, margin, y, block, widths, row, wraps)
             y += 0.6
         return sheet
 
@@ -75,6 +88,46 @@ def drawing(panel: Table, style: Style) -> Drawing:
     while (sheet := sheet_of(shown)).lines > TALLEST + 4 and shown > 1:
         shown -= 1
     return sheet.drawing(panel.title + part_shown(shown, len(panel), "rows"))
+
+
+def _line_under_line(
+    words: _Column, cuts: Sequence[_Column], flags: Sequence[bool], cells: float
+) -> tuple[Sheet, int]:
+    """The words run across, over a numbered line for each column. Returns how many are shown."""
+    sheet = Sheet()
+    faint = colour("faint")
+    margin = len(str(len(cuts))) + 1.0
+    top = 0.0
+    for number, column in enumerate(cuts, 1):
+        sheet.write(0, top, str(number), color=faint)
+        for line in wrapped(column.name, cells - margin):
+            sheet.write(margin, top, line, color=faint)
+            top += 0.7
+    x = cells
+    y = top - len(cuts) - 1
+    for row, cell in enumerate(words.cells):
+        word = shortened(FLAG * flags[row] + cell_text(cell), cells - margin)
+        wide = max(width(word), *(_cell_width(column.cells[row]) for column in cuts))
+        wide = min(wide, cells - margin)
+        if x + wide > cells:
+            x = margin
+            y += len(cuts) + 1.4
+            if row and y + len(cuts) > TALLEST:
+                return sheet, row
+            sheet.box(0, y - 0.55, cells, colour("line"), 0.05)
+            for number in range(1, len(cuts) + 1):
+                sheet.write(0, y + number, str(number), color=faint)
+        sheet.write(x, y, word, color=colour("alert" if flags[row] else "ink"))
+        for number, column in enumerate(cuts, 1):
+            _write_tokens(sheet, x, y + number, _labels(column.cells[row], wide), wide)
+        sheet.lines = y + len(cuts) + 1
+        x += wide + _GAP
+    return sheet, len(words.cells)
+
+
+def _labels(cell: object, cells: float) -> list[str]:
+    assert isinstance(cell, list | tuple)
+    return [shortened(str(label), cells - 1) for label in cell]
 
 
 def _blocks(columns: list[_Column], cells: float) -> list[list[_Column]]:
@@ -109,7 +162,7 @@ def _write_row(
     block: list[_Column],
     widths: Mapping[str, float],
     row: int | None,
-    wraps: object,
+    wraps: bool,
 ) -> float:
     """Write a row, or for None the columns' names. Returns where the next begins."""
     most_lines = _CELL_LINES if wraps else 1
@@ -118,7 +171,7 @@ def _write_row(
         wide = widths[column.name]
         cell = column.name if row is None else column.cells[row]
         if isinstance(cell, list | tuple):
-            runs = _in_lines([shortened(str(label), wide - 1) for label in cell], wide, most_lines)
+            runs = _in_lines(_labels(cell, wide), wide, most_lines)
             for line, labels in enumerate(runs):
                 _write_tokens(sheet, x, y + line * _LINE, labels, wide)
             lines = max(lines, len(runs))
