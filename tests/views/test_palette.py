@@ -7,7 +7,6 @@ import pytest
 from matplotlib.colors import to_rgb
 
 import toolkit as tk
-from tests.support import shared_file
 from toolkit.reports.matrices import CellKind
 from toolkit.views.palette import THEMES, category_colours, colour, kind_colours
 
@@ -42,8 +41,8 @@ def test_what_a_step_changed_stands_out_from_what_it_did_not():
 
 
 @pytest.mark.parametrize("theme", THEMES)
-def test_a_treebanks_commonest_names_have_clearly_different_colours(theme):
-    examples = list(islice(tk.read(shared_file("ud/en_ewt-ud-dev.conllu")), 300))
+def test_a_treebanks_commonest_names_have_clearly_different_colours(theme, data):
+    examples = list(islice(tk.read(data / "ud/en_ewt-ud-dev.conllu"), 300))
     result = tk.relation_matrices("google-bert/bert-base-cased", examples)
     colours = category_colours(result.steps(), theme)
     assert len(set(colours.values())) == len(colours) >= 40

@@ -113,8 +113,8 @@ def _new_figure(drawing: Drawing, width: float | None, findings: Sequence[Findin
     _set_title(ax, title, size, (_MARGIN - drawing.left) / across)
     if notes:
         words, font = lettered_lines(notes)
-        look = {"fontsize": _FINDING_SIZE, "color": colour("alert"), "va": "bottom"}
-        figure.text(_MARGIN / wide, _MARGIN / 2 / tall, words, **look, **font)
+        font |= {"fontsize": _FINDING_SIZE, "color": colour("alert"), "va": "bottom"}
+        figure.text(_MARGIN / wide, _MARGIN / 2 / tall, words, **font)
     return figure
 
 

@@ -5,6 +5,7 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -101,7 +102,7 @@ def labels_for(strip: Strip, length: float, depth: float) -> Labels:
 
 def _heights(counts: np.ndarray) -> np.ndarray:
     """The room for names of so many lines. One that wraps is set off from its neighbours."""
-    return counts + 0.6 * (counts > 1)
+    return np.where(counts > 1, counts + 0.6, 1)
 
 
 def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizontal: bool) -> None:
@@ -127,7 +128,7 @@ def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizont
         ax.add_collection(drawn, autolim=False)
 
     runs = _tone_runs(strip, LEAST_MARK * len(strip) / length)
-    band = [[(start, 3), (end, 3)] for _, start, end in runs]
+    band = [[(start, 3.0), (end, 3.0)] for _, start, end in runs]
     add(band, color=[colour(tone) for tone, _, _ in runs], lw=3.5, capstyle="butt")
     if labels.has_brackets:
         add(_brackets(labels, len(strip) / length), color=colour("faint"), lw=0.5)
@@ -136,7 +137,12 @@ def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizont
     middles = [(start + end) / 2 for start, end in runs_of(flags)]
     if middles:
         points = (middles, [3] * len(middles))[:: 1 if horizontal else -1]
-        look = {"color": colour("alert"), "ms": 6, "mec": colour("paper"), "mew": 0.5}
+        look: dict[str, Any] = {
+            "color": colour("alert"),
+            "ms": 6,
+            "mec": colour("paper"),
+            "mew": 0.5,
+        }
         ax.plot(*points, "^", transform=_beside(ax, horizontal), clip_on=False, zorder=5, **look)
     for tick, (start, end) in zip(axis.get_ticklabels(), labels.names.ranges, strict=True):
         if flags[start:end].any():
@@ -151,7 +157,7 @@ def _unit(strip: Strip) -> str:
 
 def _beside(ax: Axes, horizontal: bool) -> Transform:
     """Items along an axis, and points away from the matrix."""
-    corner = ScaledTranslation(0, 0, ax.transAxes)
+    corner = ScaledTranslation(0, 0, cast(Affine2D, ax.transAxes))
     outwards = Affine2D().scale(-1 / 72) + ax.figure.dpi_scale_trans + corner
     if horizontal:
         return blended_transform_factory(ax.transData, outwards)

@@ -64,7 +64,7 @@ class Drawing:
 def room(ax: Axes) -> tuple[float, float]:
     """The width and height of the axes in points, before any layout."""
     box = ax.get_position(original=True)
-    wide, tall = ax.figure.bbox.size / ax.figure.dpi * 72
+    wide, tall = np.divide(ax.figure.bbox.size, ax.figure.dpi) * 72
     return box.width * wide, box.height * tall
 
 

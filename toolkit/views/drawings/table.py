@@ -36,7 +36,7 @@ class _Column:
     @cached_property
     def least(self) -> float:
         """The width at which no word or token is broken."""
-        words = [width(word) for word in self.name.replace("-", "- ").split()]
+        words: list[float] = [width(word) for word in self.name.replace("-", "- ").split()]
         for cell in self.cells:
             if isinstance(cell, list | tuple):
                 words += [_cell_width([label]) for label in cell]
@@ -106,7 +106,8 @@ def _line_under_line(
     x = cells
     y = top - len(cuts) - 1
     for row, cell in enumerate(words.cells):
-        word = shortened(FLAG * flags[row] + cell_text(cell), cells - margin)
+        word = FLAG + cell_text(cell) if flags[row] else cell_text(cell)
+        word = shortened(word, cells - margin)
         wide = max(width(word), *(_cell_width(column.cells[row]) for column in cuts))
         wide = min(wide, cells - margin)
         if x + wide > cells:
@@ -211,7 +212,9 @@ def _write_tokens(sheet: Sheet, x: float, y: float, labels: list[str], cells: fl
     if _cell_width(labels) > cells:
         while kept and _cell_width(kept) + len(f" +{len(labels):,}") > cells:
             kept.pop()
-    for label in reversed(kept) if is_right_to_left("".join(kept)) else kept:
+    if is_right_to_left("".join(kept)):
+        kept.reverse()
+    for label in kept:
         wide = _cell_width([label])
         sheet.box(x, y, wide, CHIP)
         sheet.write(x + wide / 2, y, label, ha="center")
