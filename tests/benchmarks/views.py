@@ -8,6 +8,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from tests.benchmarks.heads import measure_heads
+from tests.benchmarks.stopwatch import painted
 from tests.browser.lab import Lab, find_chromium, open_lab
 from tests.browser.screen import Screen
 
@@ -47,12 +49,6 @@ def peak_memory():
 '''
 TREESCOPE = "treescope.render_array(mask, truncate=False, pixels_per_cell=1)"
 OURS, THEIRS = ".tk-cells[data-window]", "canvas[width]"
-
-
-def painted(lab: Lab, code: str, selector: str, repeats: int = 1) -> tuple[float, int]:
-    """The median seconds until a cell's canvas is painted, and the bytes that the kernel sent."""
-    runs = [lab.page.evaluate("(task) => timeCell(task)", [code, selector]) for _ in range(repeats)]
-    return statistics.median(seconds for seconds, _ in runs), runs[-1][1]
 
 
 def frames(screen: Screen, selector: str, gesture: str) -> str:
@@ -143,6 +139,7 @@ def main() -> None:
         prepare(lab)
         measure(lab)
         measure_own_masks(lab)
+        measure_heads(lab)
 
 
 if __name__ == "__main__":

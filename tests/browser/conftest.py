@@ -35,6 +35,14 @@ def lab(shared_lab):
 
 
 @pytest.fixture
+def resize(lab):
+    """Gives JupyterLab's window another width and height, for one test."""
+    size = lab.page.viewport_size
+    yield lambda width, height: lab.page.set_viewport_size({"width": width, "height": height})
+    lab.page.set_viewport_size(size)
+
+
+@pytest.fixture
 def open_view(lab):
     """Shows a report's widget. In the kernel they are then `report` and `view`."""
 

@@ -46,7 +46,10 @@ class Lab:
     def __init__(self, browser: Browser, address: str, token: str, folder: Path, scale: float):
         self.folder = folder
         self.problems: list[str] = []
-        self._browser, self._address, self._scale = browser, address, scale
+        self.address = address
+        self.token = token
+        self._browser = browser
+        self._scale = scale
         self.page = self.new_page()
         self.page.goto(f"{address}lab?token={token}")
         self._await_start()
@@ -78,7 +81,7 @@ class Lab:
             if message.type == "error":
                 self.problems.append(f"console: {message.text} ({message.location['url']})")
 
-        context.route(lambda url: not url.startswith((self._address, "file:", "blob:")), block)
+        context.route(lambda url: not url.startswith((self.address, "file:", "blob:")), block)
         page = context.new_page()
         page.on("console", listen)
         page.on("pageerror", lambda error: self.problems.append(f"page: {error.stack or error}"))
@@ -226,6 +229,7 @@ def _server(folder: Path) -> Iterator[tuple[str, str]]:
             *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
             *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder}"),
             *("--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"),
+            "--JupyterNotebookApp.expose_app_in_browser=True",
         ]
         with (home / "log").open("w") as log:
             process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)

@@ -17,13 +17,6 @@ def audit(request):
     return request.getfixturevalue("open_export")(tk.audit(BERT, CORPUS, progress=False))
 
 
-@pytest.fixture
-def resize(lab):
-    size = lab.page.viewport_size
-    yield lambda width, height: lab.page.set_viewport_size({"width": width, "height": height})
-    lab.page.set_viewport_size(size)
-
-
 def row(screen, table, text):
     return screen(f"[aria-label='{table}'] .tk-row", text)
 

@@ -121,6 +121,7 @@ def test_selected_text_becomes_sensitive_and_the_call_reproduces_it(lab, open_vi
     assert lab.value("repr(view.result), repr(eval(view.code))") == (repr(expected),) * 2
     screen.button("Show the Python call").click()
     expect(screen(".tk-code")).to_have_text(lab.value("view.code"))
+    screen.page.keyboard.press("Escape")
     screen.button("Undo").click()
     expect(screen(".tk-mark")).to_have_text([" 4417"])
     assert lab.value("view.result is report")

@@ -27,7 +27,7 @@ def test_the_widget_comes_first_and_a_small_picture_carries_the_text(outputs):
     widget, picture = outputs
     assert picture["text/plain"] == repr(report)
     assert Image.open(io.BytesIO(base64.b64decode(picture["image/png"]))).width > 500
-    assert len(picture["image/png"]) < 30_000
+    assert len(picture["image/png"]) < 40_000
     assert widget["text/plain"] == display.WIDGET_TEXT and set(widget) == {"text/plain", WIDGET}
 
 
@@ -48,7 +48,7 @@ def test_a_box_with_no_report_yet_shows_the_text_given(outputs):
 
 
 def test_a_failing_picture_leaves_the_text_and_the_widget(outputs, monkeypatch):
-    monkeypatch.setattr(display, "plot", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(display.View, "_figure_", lambda *_, **__: 1 / 0)
     report = made.showing(made.strip(2))
     with pytest.warns(UserWarning, match="picture could not be drawn: ZeroDivisionError"):
         display.show(report)
@@ -70,7 +70,7 @@ def test_an_export_is_the_same_every_time_and_holds_no_markup_of_the_users(tmp_p
     assert (
         "&lt;img src=x" in page
         and "<img src=x" not in page
-        and "http" not in page.split("<body>")[0].replace("http-equiv", "")
+        and "http" not in page.replace("http-equiv", "").replace("http://www.w3.org/2000/svg", "")
     )
 
 

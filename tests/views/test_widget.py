@@ -134,3 +134,23 @@ def test_undo_outlasts_other_options_and_keeps_them():
     ask(view, "edit", name="mark_sensitive", spans=[(0, 3)])
     view.result = masks("Another text")
     assert not view._undo  # it would bring the old text back
+
+
+def test_a_head_is_checked_and_reaches_the_figure():
+    report = made.showing(made.heat_map(4, 6))
+    for options, message in ({"layer": 2}, "from 0 to 1"), ({"head": -1}, "at least 0"):
+        for call in report.view, report.plot:
+            with pytest.raises(tk.InputError, match=message):
+                call(**options)
+    with pytest.raises(tk.InputError, match="no heads to choose from"):
+        story(1).view(head=0)
+    view = report.view(layer=1)
+    view.head = 2
+    assert "layer 1, head 2" in " ".join(view._figure_().axes[0].get_title("left").split())
+    view.result = story(1)
+    assert (view.layer, view.head) == (None, None)
+
+
+def test_its_title_is_in_plain_words():
+    masks = tk.privacy_masks(tk.samples.tokenizer(), "Hello")
+    assert repr(masks.view()).startswith("View of Privacy mask: 1 example")

@@ -26,7 +26,7 @@ from toolkit.core.findings import (
 from toolkit.core.places import Place, Places, Span, unit_ranges
 from toolkit.reports.calls import Call, Edit, declaration_of
 from toolkit.reports.matrices import Matrix
-from toolkit.reports.panels import Arcs, Bars, Stack, Strip, Table, Text
+from toolkit.reports.panels import Arcs, Bars, Parts, Stack, Strip, Table, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -201,6 +201,8 @@ class Report(ABC):
         step: int | str | None = None,
         panel: int | str | None = None,
         width: float | None = None,
+        layer: int | None = None,
+        head: int | None = None,
     ) -> "Figure":
         """A matplotlib figure of one panel of one step.
 
@@ -212,17 +214,37 @@ class Report(ABC):
             panel: the panel's title or its start, or its number from 0. By default, the last.
             width: a new figure's width in inches, such as 3.3 for a paper's column. The legend
                 then lies below, and marks tell apart what greyscale would not.
+            layer: the layer to draw, of attention weights. With neither this nor `head`, a figure
+                has the first steered head, or else all heads.
+            head: the head to draw.
         """
         from toolkit.views.figure import plot
+        from toolkit.views.heads import checked_number, on_head
+        from toolkit.views.pages import choose_step
 
-        step = self._figure_step() if step is None else step
-        return plot(self.steps(example), ax, step, panel, width)
+        steps = self.steps(example)
+        number = choose_step(steps, self._figure_step() if step is None else step)
+        layer = checked_number(steps[number : number + 1], "layer", layer)
+        head = checked_number(steps[number : number + 1], "head", head)
+        findings = [finding for finding in self._shown_findings_() if finding.example == example]
+        steps_on_head = on_head(steps, {"layer": layer, "head": head})
+        return plot(steps_on_head, ax, number, panel, width, findings=findings)
 
-    def view(self, *, example: int | None = None, step: int | str | None = None) -> "View":
-        """The interactive widget, on that `example` and `step`; by default, where the fault is."""
+    def view(
+        self,
+        *,
+        example: int | None = None,
+        step: int | str | None = None,
+        layer: int | None = None,
+        head: int | None = None,
+    ) -> "View":
+        """The interactive widget, on that `example` and `step`; by default, where the fault is.
+
+        Of attention weights, it opens that `layer` and `head`; by default, the first steered one.
+        """
         from toolkit.views.widget import View
 
-        return View(self, example=example, step=step)
+        return View(self, example=example, step=step, layer=layer, head=head)
 
     def save_html(self, path: str | PathLike[str]) -> None:
         """Write one offline page to `path`, which stays interactive with no kernel."""
@@ -303,7 +325,7 @@ class Move:
         changes = {
             name: self(value)
             for name, value in values.items()
-            if isinstance(value, Places | Strip | Matrix)
+            if isinstance(value, Places | Strip | Matrix | Parts)
         }
         if isinstance(part, Text):
             changes |= {"start": part.start + int(self.starts[self.shown]), "editable": False}

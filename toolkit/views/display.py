@@ -8,6 +8,7 @@ changes, which nbval skips. `web/keeping.js` is the browser's side.
 
 import base64
 import io
+import textwrap
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -16,14 +17,18 @@ from typing import Any
 import numpy as np
 from IPython.display import display, update_display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 
 from toolkit.reports.report import Report
-from toolkit.views.figure import plot
+from toolkit.views.lettering import lettered
+from toolkit.views.palette import colour
 from toolkit.views.widget import View
 
 WIDGET_TEXT = "Run this cell for the interactive view."
 _DPI = 100
+_LETTERS_PER_INCH = 13  # of the sentence over a picture
+_LINE = 0.19  # inches
 
 
 def show(report: Report | None, widget: Any = None, *, text: str | None = None) -> None:
@@ -42,7 +47,7 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
     words = {"text/plain": repr(report) if text is None else text}
     try:
         widget = View(report) if widget is None and report is not None else widget
-        view: Any = next(_views(widget), None)
+        view: Any = next(views_in(widget), None)
         if view is not None:
             view._show_in_(widget.model_id, redraw)
         model = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
@@ -53,11 +58,31 @@ def show(report: Report | None, widget: Any = None, *, text: str | None = None) 
         display(words | picture, raw=True, display_id=name)
 
 
-def _views(widget: Any) -> Iterator[View]:
+def views_in(widget: Any) -> Iterator[View]:
+    """The widget if it is a view, and the views in it if it is a box."""
     if isinstance(widget, View):
         yield widget
     for child in getattr(widget, "children", ()):
-        yield from _views(child)
+        yield from views_in(child)
+
+
+def _pixels(figure: Figure) -> np.ndarray:
+    canvas = FigureCanvasAgg(figure)
+    figure.set_dpi(_DPI)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())
+
+
+def _caption(sentence: str, width: float) -> Figure:
+    """A step's sentence as a picture, since a stored output shows either a picture or text."""
+    lines = textwrap.wrap(sentence, int(width * _LETTERS_PER_INCH)) or [""]
+    # A figure's width in pixels is rounded down.
+    figure = Figure((width + 0.1 / _DPI, _LINE * (len(lines) + 0.5)), facecolor=colour("paper"))
+    for number, line in enumerate(reversed(lines)):
+        text, style = lettered(line)
+        place = {"transform": figure.dpi_scale_trans, "color": colour("ink"), "fontsize": 9.5}
+        figure.text(0.06, _LINE * (number + 0.45), text, **place, **style)
+    return figure
 
 
 def _picture(view: View) -> dict[str, str]:
@@ -65,10 +90,10 @@ def _picture(view: View) -> dict[str, str]:
     try:
         if not (steps := view._steps_of_(view.result, view.example)):
             return {}
-        canvas, png = FigureCanvasAgg(plot(steps, step=view.step)), io.BytesIO()
-        canvas.figure.set_dpi(_DPI)
-        canvas.draw()
-        image = Image.fromarray(np.asarray(canvas.buffer_rgba()))
+        pixels = _pixels(view._figure_())
+        caption = _pixels(_caption(steps[view.step].sentence, pixels.shape[1] / _DPI))
+        image = Image.fromarray(np.vstack([caption, pixels]))
+        png = io.BytesIO()
         # A palette makes the stored picture about a third of the size.
         image.convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE).save(png, "png")
     except Exception as error:

@@ -6,6 +6,7 @@ unpacked only when it comes into view.
 
 import base64
 import html
+import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,13 +16,20 @@ import numpy as np
 
 from toolkit.core.errors import InputError
 from toolkit.core.saving import checked_path, write_file
-from toolkit.reports.matrices import DenseMatrix, Matrix
+from toolkit.reports.matrices import DenseMatrix, Matrix, is_heat_map
 from toolkit.reports.panels import Table
 from toolkit.reports.report import Report
 from toolkit.views import assets, pages
-from toolkit.views.pages import pack
+from toolkit.views.packets import Data, pack
 
 LIMIT = 256 * 2**20  # bytes; browsers struggle to open larger pages
+_EXACT_CELLS = 2**22  # of all its heads together; a heat map with more keeps a byte for each
+_DECADES = 6  # below a head's largest value, which a byte tells apart
+_WITHOUT_SCRIPT = """<noscript>
+<p><strong>This page needs its script to draw. In JupyterLab, press “Trust HTML” above.</strong>
+Or open the file in a browser.</p>
+<pre>{}</pre>
+</noscript>"""
 
 
 def save_html(report: Report, path: str | os.PathLike[str]) -> None:
@@ -30,26 +38,37 @@ def save_html(report: Report, path: str | os.PathLike[str]) -> None:
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
         raise InputError(f"Cannot write {target}: {cause}. Name a file in a folder that exists.")
-    stored = []
-    size = 0
-    for name, packet in _packets(report):
-        text = base64.b64encode(packet).decode()
-        stored.append(f'<script type="text/plain" id="{name}">{text}</script>')
-        size += len(stored[-1])
-        _check_size(size)
     document = Template((assets.WEB / "export.html").read_text(encoding="utf-8")).substitute(
         title=html.escape(pages.headline(report)),
-        text=html.escape(repr(report)),
-        style=assets.stylesheet(),
-        packets="\n".join(stored),
-        script=assets.script("export.js"),
+        view=fragment(report),
+        runtime=head(),
     )
     write_file(target, document.encode(errors="backslashreplace"))
 
 
-def _packets(report: Report) -> Iterator[tuple[str, bytes]]:
+def head() -> str:
+    """The style and the script that draw all the fragments of a page. A page needs them once."""
+    style = f"<style>\n{assets.stylesheet()}\n</style>"
+    return f'{style}\n<script type="module">\n{assets.script("export.js")}\n</script>'
+
+
+def fragment(report: Report, example: int | None = None, step: int | str | None = None) -> str:
+    """One view as an element of a page. By default it opens where the widget would."""
+    example = report._opening_example_() if example is None else example
+    opening = {"opening": example, "opening_step": pages.choose_step(report.steps(example), step)}
+    parts = ['<div class="tk-stored">', _WITHOUT_SCRIPT.format(html.escape(repr(report)))]
+    size = 0
+    for name, packet in _packets(report, opening):
+        text = base64.b64encode(packet).decode()
+        parts.append(f'<script type="text/plain" data-packet="{name}">{text}</script>')
+        size += len(parts[-1])
+        _check_size(size)
+    return "\n".join([*parts, "</div>"])
+
+
+def _packets(report: Report, opening: Data) -> Iterator[tuple[str, bytes]]:
     """Each packet, under the name that `web/export.js` looks it up by."""
-    yield "outline", pack(pages.outline(report))
+    yield "outline", pack(pages.outline(report) | opening)
     findings = defaultdict(list)
     for finding in report._shown_findings_():
         findings[finding.example].append(finding)
@@ -58,10 +77,12 @@ def _packets(report: Report) -> Iterator[tuple[str, bytes]]:
         story = []
         for step in range(max(len(steps), 1)):
             panels = steps[step].panels if steps else ()
-            shown = {example}.union(
-                *(p.places.example.tolist() for p in panels if isinstance(p, Table))
-            )
-            story.append(pages.page(steps, example, step, [f for e in shown for f in findings[e]]))
+            shown = {example}
+            for panel in panels:
+                if isinstance(panel, Table):
+                    shown.update(panel.places.example.tolist())
+            flagged = [finding for number in sorted(shown) for finding in findings[number]]
+            story.append(pages.page(steps, example, step, flagged))
             for index, panel in enumerate(panels):
                 for layer, matrix in enumerate(pages.layers(panel)):
                     if not pages.has_rule(matrix):
@@ -73,9 +94,34 @@ def _planes(name: str, matrix: Matrix) -> Iterator[tuple[str, bytes]]:
     """A matrix with no rule, whole, for each choice of its selectors."""
     rows, columns = matrix.shape
     _check_size(rows * columns * 4)
-    for choice in np.ndindex(matrix.values.shape[:-2] if isinstance(matrix, DenseMatrix) else ()):
+    options = matrix.values.shape[:-2] if isinstance(matrix, DenseMatrix) else ()
+    is_rounded = is_heat_map(matrix) and math.prod(options) * rows * columns > _EXACT_CELLS
+    for choice in np.ndindex(options):
         plane = pages.patch(matrix, choice, (0, rows, 0, columns), (1, 1))
+        if is_rounded and np.isfinite(plane["high"]).all() and plane["high"].any():
+            plane |= rounded(plane["high"])
         yield "-".join([name, *map(str, choice)]), pack(plane)
+
+
+def rounded(values: np.ndarray) -> Data:
+    """Each value as a byte, which is the index of the nearest of some `levels` on a log scale.
+
+    Only zero becomes zero, and the largest value stays as it is.
+
+    >>> data = rounded(np.array([0, 1e-9, 0.5, 1], np.float32))
+    >>> [f"{value:.2g}" for value in data["levels"][data["high"]]]
+    ['0', '1e-06', '0.49', '1']
+    """
+    sizes = np.abs(values)
+    peak = float(sizes.max())
+    count = 127 if values.min() < 0 else 255
+    levels = peak * np.logspace(-_DECADES, 0, count)
+    decades = np.log10((sizes / peak).clip(10.0**-_DECADES))
+    codes = (np.rint(decades * (count - 1) / _DECADES) + count).astype(np.uint8)
+    codes[sizes == 0] = 0
+    codes[values < 0] += np.uint8(count)
+    signed = np.concatenate([[0], levels, -levels])[:256].astype(np.float32)
+    return {"high": codes, "levels": signed, "floor": signed[1]}
 
 
 def _check_size(size: int) -> None:

@@ -4,12 +4,8 @@ The outline holds what is true of the whole report, and a page holds one step of
 matrix with a rule travels as that rule. Any other is asked for by window.
 """
 
-import json
 import re
-import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import is_dataclass
-from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -19,6 +15,7 @@ from toolkit.algorithms.rectangles import visible_pieces
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import SEVERITIES, Finding, by_kind
 from toolkit.core.places import Places
+from toolkit.reports.axis_names import Names, axes_of, ladder
 from toolkit.reports.matrices import (
     ClassMatrix,
     DenseMatrix,
@@ -33,13 +30,27 @@ from toolkit.reports.matrices import (
 )
 from toolkit.reports.panels import Arcs, Bars, Runs, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
+from toolkit.views.packets import Data, fields_of
 from toolkit.views.palette import THEMES, category_colours, kind_colours
 
-Data = dict[str, Any]
 Categories = Sequence[Mapping[str, str]]  # for each theme, each name's colour
 
 _CONTROL = re.compile("[\x00-\x1f\x7f]")
 _THUMBNAIL = 32  # blocks on a side of each head in a glance
+_MEASURED_LABELS = 200  # of an axis; a longer one has no room for its tokens
+# The titles of the reports whose classes' names do not part into plain words.
+_TITLES = {
+    "PrivacyMasks": "Privacy mask",
+    "AttentionMasks": "Attention mask",
+    "RelationMatrices": "Relation matrix",
+    "Alignment": "Word alignment",
+    "Pairs": "Text pairs",
+    "Shown": "Your arrays",
+    "Diff": "Differences",
+    "BatchReport": "Check of a batch",
+    "BatchesReport": "Check of a run",
+    "ModelReport": "Check of a model",
+}
 _EXAMPLE = 2**40  # further than any offset, so that each example has its own stretch of numbers
 
 
@@ -75,7 +86,13 @@ def choose(what: str, wanted: int | str, titles: Sequence[str], owner: str) -> i
 
 
 def headline(report: Report) -> str:
-    return report._summary_()[0]
+    """The first line of the text form, with plain words where that has the name of a class."""
+    line = report._summary_()[0]
+    name = type(report).__name__
+    if not line.startswith(f"{name}:"):
+        return line
+    words = re.sub("(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", name)
+    return _TITLES.get(name, words) + line.removeprefix(name)
 
 
 def outline(report: Report) -> Data:
@@ -106,16 +123,28 @@ def _finding_group(findings: Sequence[Finding], total: int) -> Data:
 def page(steps: Sequence[Step], example: int, step: int, findings: Sequence[Finding]) -> Data:
     categories = [category_colours(steps, theme) for theme in THEMES]
     panels = steps[step].panels if steps else ()
+    with_matrix = [each for each in steps if any(map(layers, each.panels))]
+    alike = with_matrix if any(map(layers, panels)) else []
     return {
         "example": example,
         "step": step,
         "titles": [each.title for each in steps],
         "overall": sum(each.overall for each in steps),
         "sentence": steps[step].sentence if steps else "There are no examples to show.",
+        "captions": [each.sentence for each in alike if each.overall == steps[step].overall],
+        "long_labels": _long_labels(alike),
         "categories": [[name, *(each[name] for each in categories)] for name in categories[0]],
         "editable": any(isinstance(p, Text) and p.editable for s in steps for p in s.panels),
         "panels": [_panel(panel, categories, findings) for panel in panels],
     }
+
+
+def _long_labels(steps: Sequence[Step]) -> list[str]:
+    """The longest labels on the steps' axes. Room for them keeps each matrix in the same place."""
+    labels: set[str] = set()
+    for panel in (panel for step in steps for panel in step.panels if isinstance(panel, Matrix)):
+        labels.update(panel.rows.labels[:_MEASURED_LABELS], panel.columns.labels[:_MEASURED_LABELS])
+    return sorted(labels, key=lambda label: (len(label.encode(errors="replace")), label))[-8:]
 
 
 def layers(panel: Panel) -> list[Matrix]:
@@ -162,57 +191,23 @@ def is_numeric(column: Sequence[object]) -> bool:
     return all(issubclass(kind, numbers) for kind in set(map(type, column)))
 
 
-def pack(value: Any) -> bytes:
-    """JSON values, panels and arrays as a packet. Arrays arrive flat, with 32-bit numbers.
-
-    `web/packets.js` reads it. It is deflated, and holds the length of a JSON header, the header,
-    and the bytes of its arrays. Integers are stored as differences down each column, since offsets
-    and positions mostly count upwards: the places of 4,096 tokens then take about 3 KB.
-    """
-    buffers = bytearray()
-
-    @cache  # panels often share their places
-    def store_places(places: Places) -> Any:
-        return store(np.column_stack([places.example, places.chars, places.tokens, places.words]))
-
-    def store(array: Any) -> Any:
-        if isinstance(array, Places):
-            return store_places(array)
-        if is_dataclass(array):
-            return _fields(array)
-        if isinstance(array, np.generic):
-            return array.item()
-        if not isinstance(array, np.ndarray) or array.dtype.kind in "OU":
-            return list(array)
-        entry: dict[str, Any] = {"$array": len(buffers), "length": array.size}
-        if array.dtype.kind == "f" or (array.size and array.max() >= 2**31):
-            buffers.extend(array.astype("<f4").tobytes())
-        else:
-            entry["lag"] = max(array.shape[-1], 1) if array.ndim > 1 else 1
-            flat = array.astype("<i4").reshape(-1, entry["lag"])
-            buffers.extend(np.diff(flat, axis=0, prepend=np.int32(0)).astype("<i4").tobytes())
-        return entry
-
-    header = json.dumps(value, default=store, separators=(",", ":"), allow_nan=False).encode()
-    header += b" " * (-len(header) % 4)
-    return zlib.compress(len(header).to_bytes(4, "little") + header + buffers, 3)
-
-
-def _fields(part: Any) -> dict[str, Any]:
-    """A panel, or a part of one, under the names of its fields. `web/types.js` lists them."""
-    more = {"first": part.first_number, "findings": None} if isinstance(part, Strip) else {}
-    return vars(part) | more
-
-
 def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) -> Data:
     if isinstance(panel, Matrix):
-        axes: Data = {"title": panel.title, "rows": panel.rows, "columns": panel.columns}
-        axes |= {"focus": getattr(panel, "focus", None), "glance": _glance(panel)}
-        return axes | {"type": "matrix", "layers": [_layer(x, categories) for x in layers(panel)]}
+        return {
+            "type": "matrix",
+            "title": panel.title,
+            "rows": panel.rows,
+            "columns": panel.columns,
+            "names": _axis_names(panel),
+            "layers": [_layer(layer, categories) for layer in layers(panel)],
+            "focus": panel.focus if isinstance(panel, DenseMatrix) else None,
+            "glance": _glance(panel),
+            "per_head": isinstance(panel, RectangleMatrix) and panel.per_head,
+        }
     if isinstance(panel, Stack):
         first = _panel(panel.strips[0], categories, findings)
         return first | {"title": panel.title, "stack": panel.strips}
-    data = _fields(panel) | {"type": type(panel).__name__.lower()}
+    data = fields_of(panel) | {"type": type(panel).__name__.lower()}
     if isinstance(panel, Strip):
         flags = severities(panel.places, findings if panel.findings is None else panel.findings)
         # An added token may have no range, and does not stand for its example as a row would.
@@ -224,7 +219,15 @@ def _panel(panel: Panel, categories: Categories, findings: Sequence[Finding]) ->
         return data | {"columns": columns, "flags": flags}
     if isinstance(panel, Bars) and not np.isfinite(panel.limit or 0):
         return data | {"limit": None}
-    return _fields(data.pop("words")) | data if isinstance(panel, Arcs) else data
+    return fields_of(data.pop("words")) | data if isinstance(panel, Arcs) else data
+
+
+def _axis_names(matrix: Matrix) -> list[list[Names]]:
+    """The names of the rows and of the columns; only once if they are the same."""
+    rows, columns = axes_of(matrix)
+    if rows.labels is columns.labels and rows.parts is columns.parts:
+        return [ladder(rows)]
+    return [ladder(rows), ladder(columns)]
 
 
 def _glance(matrix: Matrix) -> Data | None:
@@ -275,14 +278,16 @@ def _layer(matrix: Matrix, categories: Categories) -> Data:
             "kinds": matrix.rectangles[:, 4],
             "notes": list(matrix.notes),
         }
-    dense = matrix if isinstance(matrix, DenseMatrix) else None
-    return data | {
-        "type": "windows",
-        "heat": is_heat_map(matrix),
-        "first": _first_patch(matrix, [0] * len(dense.selectors) if dense else []),
-        "unit": dense.unit if dense else "",
-        "selectors": [[k, list(map(str, v))] for k, v in dense.selectors.items()] if dense else [],
-    }
+    data |= {"type": "windows", "heat": is_heat_map(matrix), "choice": []}
+    if isinstance(matrix, DenseMatrix):
+        data |= {
+            "unit": matrix.unit,
+            "selectors": [[name, list(map(str, each))] for name, each in matrix.selectors.items()],
+            "choice": matrix.choice or [0] * len(matrix.selectors),
+            "marked": matrix.marked,
+            "mark": matrix.mark,
+        }
+    return data | {"first": _first_patch(matrix, data["choice"])}
 
 
 def _first_patch(matrix: Matrix, choice: Sequence[int]) -> Data:

@@ -4,11 +4,13 @@ The browser is sent the report's outline and the page in view, as traits, so the
 needs no round trip. Everything else it asks for by message.
 """
 
-from collections.abc import Callable, Iterator
+import base64
+import io
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anywidget
 import traitlets
@@ -17,8 +19,13 @@ from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.places import Place
 from toolkit.reports.report import Report, Step
 from toolkit.views import assets, pages
-from toolkit.views.pages import pack
+from toolkit.views.heads import checked_number, on_head
+from toolkit.views.packets import pack
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SAVED_DPI = 300
 _RANGES = ("chars", "tokens", "words")
 _MOST_PICTURES = 100  # a page that is reloaded shows the saved one, which may not be the latest
 
@@ -32,7 +39,8 @@ class _Before(NamedTuple):
 
 def _other_arguments(report: Report, other: Report) -> dict[str, Any]:
     """The arguments of a report's call that the other's does not share."""
-    ours, theirs = (x.call.arguments if x.call else {} for x in (report, other))
+    ours = report.call.arguments if report.call else {}
+    theirs = other.call.arguments if other.call else {}
     return {name: x for name, x in ours.items() if repr(x) != repr(theirs.get(name))}
 
 
@@ -65,6 +73,8 @@ class View(anywidget.AnyWidget):
         step: the number of the step in view. Of two side by side, it is the one chosen last.
         selection: the selected `Place`, or None. Setting it goes to its example, and leaving that
             example clears it.
+        layer: the layer that was chosen among a matrix's, or None if none was.
+        head: the same for the head.
     """
 
     _esm = assets.script("widget.js")
@@ -73,10 +83,13 @@ class View(anywidget.AnyWidget):
     result = traitlets.Any()
     example = traitlets.Any(0).tag(sync=True)
     step = traitlets.Any(0).tag(sync=True)
+    layer = traitlets.Any(None).tag(sync=True)
+    head = traitlets.Any(None).tag(sync=True)
     selection = traitlets.Any(None).tag(
         sync=True, to_json=_place_to_json, from_json=_place_from_json
     )
 
+    _options = traitlets.Dict().tag(sync=True)  # what was chosen of any other selectors
     _outline = traitlets.Bytes().tag(sync=True)
     _page = traitlets.Bytes().tag(sync=True)
     _picture = traitlets.Tuple().tag(sync=True)  # how each picture that this view covers ends
@@ -84,11 +97,19 @@ class View(anywidget.AnyWidget):
     _outputs = traitlets.Tuple().tag(sync=True)  # the ids under which a notebook may hold this view
 
     def __init__(
-        self, report: Report, *, example: int | None = None, step: int | str | None = None
+        self,
+        report: Report,
+        *,
+        example: int | None = None,
+        step: int | str | None = None,
+        layer: int | None = None,
+        head: int | None = None,
     ) -> None:
         example = _checked(report)._opening_example_() if example is None else example
         steps = _checked(report).steps(example)
         step = pages.choose_step(steps, step)
+        layer = checked_number(steps, "layer", layer)
+        head = checked_number(steps, "head", head)
         self._story = (report, int(example), steps)
         self._drawn = (report, int(example), step)
         self._in_view = pages.steps_in_view(steps, [step])
@@ -101,8 +122,10 @@ class View(anywidget.AnyWidget):
             result=report,
             example=example,
             step=step,
+            layer=layer,
+            head=head,
             _outline=self._pack_outline(report),
-            _page=self._pack_page(*self._drawn),
+            _page=self._pack_page(*self._drawn, {"layer": layer, "head": head}),
         )
         self._moving = False
         self._outputs = (self.model_id,)
@@ -112,6 +135,10 @@ class View(anywidget.AnyWidget):
     def code(self) -> str | None:
         """The Python call that gives `result`; None for a report that keeps no call."""
         return self.result.call.source() if self.result.call else None
+
+    @property
+    def _chosen(self) -> dict[str, int | None]:
+        return self._options | {"layer": self.layer, "head": self.head}
 
     def _cover_(self, picture: str) -> None:
         """Hide the stored `picture`, a PNG in base64, for as long as this view is alive."""
@@ -123,6 +150,17 @@ class View(anywidget.AnyWidget):
         """Note an output that holds this view, and how to `redraw` the picture after it."""
         self._outputs = (*self._outputs, model_id)
         self._redraws.append(redraw)
+
+    def _figure_(
+        self, step: int | None = None, panel: int | None = None, width: float | None = None
+    ) -> "Figure":
+        """A figure of the example and the head in view, and by default of the step in view."""
+        from toolkit.views.figure import plot
+
+        steps = on_head(self._steps_of_(self.result, self.example), self._chosen)
+        findings = [x for x in self.result._shown_findings_() if x.example == self.example]
+        step = self.step if step is None else step
+        return plot(steps, step=step, panel=panel, width=width, findings=findings)
 
     def close(self) -> None:
         if self.comm is not None:
@@ -145,8 +183,10 @@ class View(anywidget.AnyWidget):
     def _pack_outline(self, report: Report) -> bytes:
         return pack(pages.outline(report) | {"version": self._version, "undo": bool(self._undo)})
 
-    def _pack_page(self, report: Report, example: int, step: int) -> bytes:
-        steps = self._steps_of_(report, example)
+    def _pack_page(
+        self, report: Report, example: int, step: int, chosen: Mapping[str, int | None]
+    ) -> bytes:
+        steps = on_head(self._steps_of_(report, example), chosen)
         others = set(pages.steps_in_view(steps, [step, *self._in_view])) - {step}
         findings = report._shown_findings_()
         page, *beside = (pages.page(steps, example, each, findings) for each in (step, *others))
@@ -167,6 +207,15 @@ class View(anywidget.AnyWidget):
     @traitlets.validate("step")
     def _check_step(self, proposal: Any) -> int:
         return pages.choose_step(self._steps_of_(self.result, self.example), proposal.value)
+
+    @traitlets.validate("layer", "head")
+    def _check_head(self, proposal: Any) -> int | None:
+        steps = self._steps_of_(self.result, self._nearest_example(self.result))
+        return checked_number(steps, proposal.trait.name, proposal.value)
+
+    @traitlets.observe("layer", "head", "_options")
+    def _outdate_picture(self, _: Any) -> None:
+        self._current_picture = ""
 
     @traitlets.validate("selection")
     def _check_selection(self, proposal: Any) -> Place | None:
@@ -192,7 +241,8 @@ class View(anywidget.AnyWidget):
     def _redraw(self, _: Any) -> None:
         if self._moving:
             return
-        report, fresh = self.result, self.result is not self._drawn[0]
+        report = self.result
+        fresh = report is not self._drawn[0]
         example = self._nearest_example(report)
         steps = self._steps_of_(report, example)
         # A step of an empty report was never chosen, so it is not worth keeping.
@@ -207,15 +257,19 @@ class View(anywidget.AnyWidget):
             with self.hold_sync():
                 if fresh:
                     self._version += 1
+                    self.layer = self.head = None
+                    self._options = {}
                     if report is not self._edited:
                         self._undo = _still_to_undo(self._undo, self._drawn[0], report)
                     self._outline = self._pack_outline(report)
                 if fresh or (self.selection and self.selection.example != example):
                     self.selection = None
                 self._in_view = pages.steps_in_view(steps, [step, *self._in_view])
-                self._page = self._pack_page(report, example, step)
-                self._drawn, self._current_picture = (report, example, step), ""
-                self.example, self.step = example, step
+                self._page = self._pack_page(report, example, step, self._chosen)
+                self._drawn = (report, example, step)
+                self._current_picture = ""
+                self.example = example
+                self.step = step
         finally:
             self._moving = False
         self._redraw(None)  # an observer may have moved on meanwhile
@@ -240,7 +294,8 @@ class View(anywidget.AnyWidget):
             raise
 
     def _reply(self, request: dict[str, Any]) -> bytes:
-        report, what = self.result, request["what"]
+        report = self.result
+        what = request["what"]
         if what == "picture":
             pictures = [redraw() for redraw in self._redraws]
             return pack(pictures[0] if pictures else None)
@@ -249,7 +304,12 @@ class View(anywidget.AnyWidget):
         if what == "code":
             return pack(self.code)
         if what == "page":
-            return self._pack_page(report, request["example"], request["step"])
+            return self._pack_page(report, request["example"], request["step"], {})
+        if what == "figure":
+            figure = self._figure_(request["step"], request["panel"], request["width"])
+            file = io.BytesIO()
+            figure.savefig(file, format=request["format"], dpi=_SAVED_DPI)
+            return pack(base64.b64encode(file.getvalue()).decode())
         if what == "patch":
             step = self._steps_of_(report, request["example"])[request["step"]]
             panel = step.panels[request["panel"]]

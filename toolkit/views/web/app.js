@@ -5,8 +5,11 @@ import { barsPanel } from "./bars.js";
 import { consume, el } from "./dom.js";
 import { editor } from "./editor.js";
 import { findingGroups } from "./findings.js";
+import { windowHeight } from "./layout.js";
 import { matrixPanel } from "./matrix.js";
+import { callMenu, figureMenu } from "./menus.js";
 import { joined, linkedRuns, placeAt, placesIn, samePlace } from "./places.js";
+import { presentButton } from "./present.js";
 import { findingsOf, firstMarked, nextStop, secretsOf } from "./stops.js";
 import { stripPanel } from "./strip.js";
 import { tablePanel } from "./table.js";
@@ -14,9 +17,12 @@ import { textPanel } from "./text.js";
 import { followTheme, themeOf } from "./theme.js";
 import { pane, toolbar } from "./toolbar.js";
 
-/** @import { Context, Host, Outline, Page, Panel, Place, SelectOptions, Span } from "./types.js" */
+/** @import { Context, Head, Host, Outline, Page, Panel, Place, SelectOptions, Span } from "./types.js" */
 
 const POINTER_REST = 180; // milliseconds
+const FRAME_MARGIN = 28; // pixels around the bar and the panes
+const NOTEBOOK_MARGIN = 16; // pixels of a notebook that stay in sight around a view
+const ROOMY_WINDOW = 700; // pixels of height, in which findings are open beside the panels
 
 /** @type {Record<string, (data: any, context: Context) => Panel>} */
 const PANELS = {
@@ -50,7 +56,7 @@ const shows = (page, place) =>
 
 /**
  * A span and its text, without the space that a token brings along.
- * @type {(page: Page, span: Span) => [Span, string]}
+ * @type {(page: Page, span: Span) => {span: Span, text: string}}
  */
 function phraseOf(page, [start, end]) {
   const source = page.panels.find(({ type, editable }) => type === "text" && editable);
@@ -59,27 +65,33 @@ function phraseOf(page, [start, end]) {
     Array.from(source.text)
       .slice(start - source.start, end - source.start)
       .join("");
-  if (!text?.trim()) return [[start, end], text || `chars ${start}:${end}`];
+  if (!text?.trim()) return { span: [start, end], text: text || `chars ${start}:${end}` };
   const [before, after] = [text.trimStart(), text.trimEnd()].map((x) => text.length - x.length);
-  return [[start + before, end - after], text.trim()];
+  return { span: [start + before, end - after], text: text.trim() };
 }
 
 /** @type {(parent: HTMLElement, host: Host, signal: AbortSignal) => any} */
 export function mount(parent, host, signal) {
   /** @type {Context["memory"]} */
-  const memory = {};
+  const memory = { head: {} };
   const opened = new Map();
-  const top = toolbar(host, (raw) => {
+  const root = el("div.view", { tabindex: -1, "aria-busy": "true" });
+  const call = callMenu(ask, signal);
+  const figure = figureMenu(ask, signal);
+  const present = presentButton(root, stepBy, draw, signal);
+  const respell = (/** @type {boolean} */ raw) => {
     memory.raw = raw;
     draw();
-  });
+  };
+  const top = toolbar(host, respell, host.live ? [call.node, figure.node, present] : [present]);
   const edits = editor(ask);
   const [list, own] = [pane(host, "list", "All examples"), pane(host, "own", "One example")];
   const [body, findings] = [el("div.panes"), el("div.findings")];
   const problem = el("div.problem", { role: "alert" });
-  const attributes = { tabindex: -1, "aria-busy": "true" };
-  const root = el("div.view", attributes, top.node, problem, body, findings);
+  root.append(top.node, problem, body, findings);
+  root.classList.toggle("tk-filling", Boolean(host.fillsWindow));
   parent.append(root);
+  if (host.fillsWindow) root.focus();
 
   /** @type {Outline | undefined} */
   let outline;
@@ -108,14 +120,15 @@ export function mount(parent, host, signal) {
    */
   let openings = [];
   let resting = 0;
+  /** @type {HTMLElement | undefined} */
+  let stepped;
   let awaited = false; // an example that was chosen in the list, and has yet to come into sight
-  let [theme, lifetime, width, requests, unseen] = [
-    themeOf(root),
-    new AbortController(),
-    0,
-    0,
-    false,
-  ];
+  let theme = themeOf(root);
+  let lifetime = new AbortController();
+  let width = 0;
+  let height = 0; // of the window, less what else must be in sight
+  let requests = 0;
+  let unseen = false; // a selection that has yet to be scrolled to
 
   const settle = () => root.setAttribute("aria-busy", String(requests > 0 || !outline));
   const light = () => panels.forEach((panel) => panel.light(hovered, selected));
@@ -137,15 +150,26 @@ export function mount(parent, host, signal) {
     }
   }
 
+  /** A view that fills its window also has its findings in sight. */
+  function heightForPanes() {
+    const above = top.node.offsetHeight + FRAME_MARGIN;
+    if (!root.matches(".tk-filling, .tk-presenting"))
+      return windowHeight(root) - above - NOTEBOOK_MARGIN;
+    return root.clientHeight - above - problem.offsetHeight - findings.offsetHeight;
+  }
+
   function draw() {
     width = root.clientWidth;
+    height = heightForPanes();
     theme = themeOf(root);
     if (!width) {
       // Hidden, perhaps for less than a frame: a new observation reports any return.
       resizes.disconnect();
       return resizes.observe(gauge);
     }
-    for (const panel of panels) panel.draw();
+    for (const { node, panels: board } of [list, own]) {
+      if (node.parentNode) board.draw(height - (board.node.offsetTop - node.offsetTop));
+    }
     light();
     openings.forEach((place, index) => place && panels[index].reveal(place, true));
     openings = [];
@@ -158,7 +182,22 @@ export function mount(parent, host, signal) {
   function bringExampleIntoSight() {
     if (!awaited || selected[0]?.example !== page.example) return;
     awaited = false;
-    own.body.firstChild?.scrollIntoView({ block: "nearest" });
+    own.node.scrollIntoView({ block: "nearest" });
+  }
+
+  /**
+   * Change the step of the side that a node is in.
+   * @type {(by: number, from: Node) => void}
+   */
+  function stepBy(by, from) {
+    const side = !own.node.parentNode || list.node.contains(from) ? list : own;
+    side.stepBy(by);
+  }
+
+  /** @param {Head} head */
+  function showHead(head) {
+    memory.head = head;
+    for (const panel of panels) panel.followHead?.();
   }
 
   /** @type {(place: Place | null, origin?: Panel, options?: SelectOptions) => void} */
@@ -170,8 +209,8 @@ export function mount(parent, host, signal) {
     if (!place) edits.clear();
     else if (!unseen) {
       for (const panel of panels) if (panel !== origin) panel.reveal(place);
-      if (origin && editable && place.chars) edits.pick(...phraseOf(page, place.chars));
-      if (origin && editable && also?.chars && !extend) edits.pick(...phraseOf(page, also.chars));
+      const spans = selected.flatMap(({ chars }) => (chars ? [phraseOf(page, chars)] : []));
+      if (origin && editable && place.chars) edits.pick(spans, Boolean(extend));
     }
     light();
   }
@@ -213,7 +252,7 @@ export function mount(parent, host, signal) {
     );
     const panel = PANELS[data.type](data, {
       example,
-      crowded: page.panels.some((other) => other.step === step && other.type === "matrix"),
+      longLabels: page.long_labels,
       brief: step < page.overall && page.panels.filter((other) => other.step === step).length > 1,
       laterMatrices: page.panels.slice(index + 1).filter(({ type }) => type === "matrix").length,
       memory,
@@ -224,6 +263,11 @@ export function mount(parent, host, signal) {
           ? (categories.get(name) ?? "var(--tk-category)")
           : `var(--tk-${tone})`,
       charsOf: (place) => charsOf(page, place),
+      base: page.panels.findLast(({ type }) => type === "matrix")?.layers[0],
+      chooseHead(head) {
+        showHead({ ...memory.head, ...head });
+        host.keepHead?.(memory.head);
+      },
       patch: (request) => ask({ what: "patch", example, step, panel: number, ...request }),
       hover(places) {
         hovered = places;
@@ -253,12 +297,12 @@ export function mount(parent, host, signal) {
     if (event.key !== "Enter" || !event.shiftKey) event.stopPropagation();
     if (event.target.matches("input, select")) return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
-    if (by) (!own.node.parentNode || list.node.contains(event.target) ? list : own).stepBy(by);
+    if (by) stepBy(by, event.target);
     else if (event.key.toLowerCase() === "n" && outline) {
       const stops = [...findingsOf(outline), ...secretsOf(page)];
       const stop = nextStop(stops, selected[0], page.example, !event.shiftKey);
       if (stop) visit(stop);
-    } else if (event.key === "c" && host.live && outline?.code) edits.copy();
+    } else if (event.key === "c" && host.live && outline?.code) call.copy();
     else if (event.key === "Escape") {
       getSelection()?.removeAllRanges();
       select(null);
@@ -268,10 +312,17 @@ export function mount(parent, host, signal) {
   });
   // Drawing changes the height, which an observer may not do to what it observes.
   const gauge = root.appendChild(el("div"));
-  const resizes = new ResizeObserver(
-    () => root.clientWidth !== width && requestAnimationFrame(draw),
-  );
+  const refit = () => {
+    if (root.clientWidth !== width || heightForPanes() !== height) requestAnimationFrame(draw);
+  };
+  const resizes = new ResizeObserver(refit);
   resizes.observe(gauge);
+  addEventListener("resize", refit, { signal });
+  findings.addEventListener("toggle", () => requestAnimationFrame(refit), { capture: true });
+  // A step that the reader chooses comes into sight, if part of it would lie under the window.
+  body.addEventListener("click", (/** @type {any} */ { target }) => {
+    if (target.closest(".tk-stepper button")) stepped = target.closest(".tk-pane");
+  });
   followTheme(root, draw, signal);
   signal.addEventListener("abort", () => {
     resizes.disconnect();
@@ -289,7 +340,7 @@ export function mount(parent, host, signal) {
         panels.map((data, number) => ({ ...data, step, number })),
       );
       // The list stays where it was scrolled to, while the example beside it changes.
-      const scrollers = () => [...list.body.querySelectorAll(".tk-scroller")];
+      const scrollers = () => [...list.panels.node.querySelectorAll(".tk-scroller")];
       const isSameList = !fresh && all[0]?.step === before[0]?.step;
       const scrolled = isSameList ? scrollers().map(({ scrollTop }) => scrollTop) : [];
       [outline, page, hovered] = [nextOutline, { ...nextPage, panels: all }, []];
@@ -301,16 +352,20 @@ export function mount(parent, host, signal) {
       lifetime = new AbortController();
       problem.textContent = "";
       top.show(outline, page);
-      if (host.live) edits.show(outline, page, fresh);
-      if (fresh) findings.replaceChildren(...findingGroups(outline, opened, visit));
+      if (host.live) {
+        edits.show(outline, page, fresh);
+        call.show(outline, fresh);
+        figure.show(page);
+      }
+      const hasRoom = !host.fillsWindow || innerHeight >= ROOMY_WINDOW;
+      if (fresh) findings.replaceChildren(...findingGroups(outline, opened, visit, hasRoom));
       panels = page.panels.map(build);
       for (const each of [list, own]) {
         const side = sides.find(({ step }) => step < page.overall === (each === list));
-        const nodes = panels.filter((_, i) => all[i].step === side?.step).map(({ node }) => node);
         if (!side) each.node.remove();
         else if (!each.node.parentNode) body[each === list ? "prepend" : "append"](each.node);
         if (side) each.show(side);
-        each.body.replaceChildren(...nodes);
+        each.panels.show(panels.filter((_, i) => all[i].step === side?.step));
       }
       root.classList.toggle("tk-split", sides.length > 1);
       findings.hidden = page.overall > 0; // the list has them all
@@ -318,13 +373,14 @@ export function mount(parent, host, signal) {
       const source =
         panels[page.panels.findIndex(({ editable }) => editable && nextOutline.edits.length)];
       if (source) source.node.after(edits.node);
-      else body.after(edits.node);
+      else own.panels.others.append(edits.node);
       Object.assign(root.dataset, { example: page.example, step: page.step });
       const faults = findingsOf(outline, (severity) => severity !== "info");
       const stops = [...faults.filter((at) => at.chars || at.tokens), ...secretsOf(page)];
       const opening = stops.find((at) => at.example === page.example);
       const isRanged = selected.some((at) => at.chars || at.tokens || at.words);
-      openings = isRanged ? [] : page.panels.map((data) => opening ?? firstMarked(data));
+      const openingOf = (/** @type {any} */ data) => opening ?? firstMarked(data, page.example);
+      openings = isRanged ? [] : page.panels.map(openingOf);
       draw();
       scrolled.forEach((top, index) => scrollers()[index]?.scrollTo(0, top));
       if (width && cursor[0]?.example === page.example)
@@ -343,9 +399,12 @@ export function mount(parent, host, signal) {
           preventScroll: true,
         });
       }
+      stepped?.scrollIntoView({ block: "nearest" });
+      stepped = undefined;
       bringExampleIntoSight();
       settle();
     },
+    showHead,
     /**
      * A selection made outside the view.
      * @param {Place | null} place
@@ -358,6 +417,7 @@ export function mount(parent, host, signal) {
     /** @param {string} message */
     complain(message) {
       problem.textContent = message;
+      refit();
     },
   };
 }

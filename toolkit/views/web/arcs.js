@@ -1,11 +1,17 @@
-/** Arcs over a line of words. An arc links to its head and tail, and so to its cells. */
+/** Arcs over wrapped words. An arc links to its head and tail, and so to its cells. */
 
-import { clamp, consume, counted, direction, el, frame, quoted, ruler } from "./dom.js";
+import { clamp, consume, counted, direction, el, frame, quoted, ruler, scaleOf } from "./dom.js";
 import { isLinked, placeAt } from "./places.js";
+import { phraseAt, wrapArcs } from "./wrapping.js";
 
 /** @import { ArcsData, Context, Panel, Place } from "./types.js" */
+/** @import { End, Line, Piece } from "./wrapping.js" */
 
-const [RISE, WORD_SPACE, LABEL_MARGIN] = [17, 8, 14]; // pixels
+// In pixels.
+const RISE = 15; // from one level of arcs to the next
+const BRACKET_RISE = 4;
+const WORD_LINE = 24;
+const SCROLL_BAR = 16;
 
 /** @type {(tag: string, attributes: Record<string, any>, ...children: any[]) => SVGElement} */
 function svg(tag, attributes, ...children) {
@@ -17,12 +23,12 @@ function svg(tag, attributes, ...children) {
 
 /** @type {(data: ArcsData, context: Context) => Panel} */
 export function arcsPanel(data, context) {
-  const { labels, names, ends, levels } = data;
+  const { labels, names } = data;
   const tally = el("span.count", {}, counted(names.length, "relation"));
   const { node, reading } = frame("arcs", data.title, [tally]);
   const label = `${data.title}. Arrow keys move, Enter selects.`;
   const dir = direction(labels);
-  const scroller = el("div.arc-scroller", { tabindex: 0, role: "group", "aria-label": label, dir });
+  const scroller = el("div.arc-scroller.fits", { tabindex: 0, role: "group", "aria-label": label });
   node.append(scroller);
   /** @type {SVGElement[][]} */
   let [arcs, words] = [[], []];
@@ -30,8 +36,6 @@ export function arcsPanel(data, context) {
 
   /** @type {(arc: number) => Place[]} */
   const endsOf = (arc) => [placeAt(data.heads, arc), placeAt(data.tails, arc)];
-  /** @type {(arc: number, end: number) => number} */
-  const wordOf = (arc, end) => (ends[arc * 4 + end * 2] + ends[arc * 4 + end * 2 + 1] - 1) >> 1;
   /**
    * Two places are a cell, which links to the arc from its row to its column.
    * @type {(arc: number, places: Place[]) => boolean}
@@ -41,59 +45,63 @@ export function arcsPanel(data, context) {
       ? isLinked(data.heads, arc, places[0]) && isLinked(data.tails, arc, places[1])
       : places.some((at) => isLinked(data.heads, arc, at) || isLinked(data.tails, arc, at));
 
-  /** Each word's middle. Words move apart where the name of an arc between them needs the room. */
-  function middles() {
-    const [wide, small] = [13, 10].map((size) => ruler(`${size}px ${context.theme().font}`));
-    /** @type {[number, number][][]} */
-    const needs = labels.map(() => []);
-    names.forEach((name, arc) => {
-      const [first, last] = [wordOf(arc, 0), wordOf(arc, 1)].sort((a, b) => a - b);
-      if (first < last) needs[last].push([first, small(name) + LABEL_MARGIN + 8]);
-    });
-    /** @type {number[]} */
-    const found = [];
-    let edge = 0;
-    labels.forEach((word, index) => {
-      const spaced = needs[index].map(([first, room]) => found[first] + room);
-      found.push(Math.max(edge + WORD_SPACE + wide(word) / 2, ...spaced));
-      edge = found[index] + wide(word) / 2;
-    });
-    const width = edge + WORD_SPACE;
-    return { width, xs: dir === "rtl" ? found.map((x) => width - x) : found };
+  /**
+   * Draw one line of words with its brackets and arcs, and give where the next one begins.
+   * @type {(line: Line, top: number, middles: number[], across: (x: number) => number,
+   *   brackets: SVGElement) => number}
+   */
+  function drawLine(line, top, middles, across, brackets) {
+    const floor = top + Math.max(0, ...line.pieces.map(({ level }) => level)) * RISE + 12;
+    const base = floor + Math.max(0, ...line.brackets.map(({ level }) => level)) * BRACKET_RISE;
+    for (const { left, right, level } of line.brackets) {
+      const d = `M${across(left)},${base - level * BRACKET_RISE + 3}v-3H${across(right)}v3`;
+      brackets.append(svg("path", { class: "tk-extent", d }));
+    }
+    for (const word of line.words) {
+      const attributes = { x: across(middles[word]), y: base + 12, direction: dir };
+      const look = { class: "tk-word", "data-tone": data.tones[word] };
+      words.push(svg("text", { ...attributes, ...look }, labels[word]));
+    }
+
+    /** @param {End} end */
+    const footOf = ({ bracket }) => base - (bracket?.level ?? 0) * BRACKET_RISE;
+    /** @param {Piece} piece */
+    function pathOf({ from, to, level }) {
+      const [head, tail] = [across(from.x), across(to.x)];
+      const y = floor - level * RISE + 2;
+      const turn = clamp((tail - head) / 2, -5, 5);
+      const up = from.bracket ? `M${head},${footOf(from)}V${y + 5}q0,-5 ${turn},-5` : `M${head},${y}`;
+      const down = `H${tail - turn}q${turn},0 ${turn},5V${footOf(to) - 1}m-3,-5l3,5l3,-5`;
+      return up + (to.bracket ? down : `H${tail}`);
+    }
+    for (const piece of line.pieces) {
+      const at = { x: across(piece.middle), y: floor - piece.level * RISE - 1 };
+      for (const arc of piece.arcs)
+        arcs[arc].append(svg("path", { d: pathOf(piece) }), svg("text", at, piece.label));
+    }
+    return base + WORD_LINE - 6;
   }
 
   function draw() {
-    const { width, xs } = middles();
-    const base = Math.max(...levels) * RISE + 10;
+    const width = node.clientWidth - SCROLL_BAR;
+    const [ofWord, ofName] = [14, 11].map((size) => ruler(`${size}px ${context.theme().get("sans")}`));
+    const { lines, middles } = wrapArcs(data, width, ofWord, ofName);
+    const across = (/** @type {number} */ x) => (dir === "rtl" ? width - x : x);
+    const brackets = svg("g", {});
+    words = [];
     arcs = names.map((name, arc) => {
-      const [from, to] = [xs[wordOf(arc, 0)], xs[wordOf(arc, 1)]];
-      const [side, top] = [to >= from ? 1 : -1, base - levels[arc] * RISE];
-      const [head, tail] = [from + side * 4, from === to ? to + 16 : to - side * 3];
-      const turn = side * Math.min(6, Math.abs(tail - head) / 2);
-      const path = `M${head},${base}V${top + 6}q0,-6 ${turn},-6H${tail - turn}q${turn},0 ${turn},6`;
-      return svg(
-        "g",
-        { class: "tk-arc", "data-arc": arc, style: `--tone:${context.colour("category", name)}` },
-        svg("path", { d: `${path}V${base}m-3,-5l3,5l3,-5` }),
-        svg("text", { x: (head + tail) / 2, y: top + 3 }, name),
-      );
+      const style = `--tone:${context.colour("category", name)}`;
+      return svg("g", { class: "tk-arc", "data-arc": arc, style });
     });
-    words = labels.map((word, index) =>
-      svg(
-        "text",
-        { class: "tk-word", "data-tone": data.tones[index], x: xs[index], y: base + 15 },
-        word,
-      ),
-    );
-    scroller.replaceChildren(svg("svg", { width, height: base + 24 }, ...arcs, ...words));
-    scroller.scrollTop = scroller.scrollHeight;
+    let height = 0;
+    for (const line of lines) height = drawLine(line, height, middles, across, brackets);
+    scroller.replaceChildren(svg("svg", { width, height }, brackets, ...arcs, ...words));
   }
 
   /** @param {number} arc */
   function point(arc) {
-    const spelled = (/** @type {number} */ end) =>
-      quoted(labels.slice(ends[arc * 4 + end], ends[arc * 4 + end + 1]).join(" "));
-    reading.textContent = arc < 0 ? "" : `${spelled(0)} → ${spelled(2)}: ${names[arc]}`;
+    const [head, tail] = arc < 0 ? [] : [0, 1].map((end) => quoted(phraseAt(data, arc, end)));
+    reading.textContent = reading.title = arc < 0 ? "" : `${head} → ${tail}: ${names[arc]}`;
     context.hover(arc < 0 ? [] : endsOf(arc));
   }
 
@@ -106,8 +114,11 @@ export function arcsPanel(data, context) {
   /** @param {number} arc */
   function scrollTo(arc) {
     if (!arcs[arc]) return;
-    const [view, { left, right }] = [scroller, arcs[arc]].map((x) => x.getBoundingClientRect());
-    if (left < view.left || right > view.right) scroller.scrollLeft += left - view.left - 40;
+    const view = scroller.getBoundingClientRect();
+    const { top, bottom } = arcs[arc].children[0].getBoundingClientRect();
+    // The words under an arc matter more than its top.
+    const below = (bottom - view.bottom) / scaleOf(node) + WORD_LINE;
+    if (top < view.top || below > 0) scroller.scrollTop += below;
   }
 
   /** @type {(event: any) => number} */
@@ -145,7 +156,11 @@ export function arcsPanel(data, context) {
         ),
       );
     },
-    reveal: (place) => scrollTo(names.findIndex((_, arc) => isLit(arc, [place]))),
+    reveal(place) {
+      // Of the arcs at this place, the one that is pointed at or selected comes first.
+      const linked = [...names.keys()].filter((arc) => isLit(arc, [place]));
+      scrollTo(linked.find((arc) => arcs[arc]?.matches(".tk-lit, .tk-selected")) ?? linked[0]);
+    },
     resume(places) {
       cursor = names.findIndex((_, arc) => isLit(arc, places));
     },

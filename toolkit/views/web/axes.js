@@ -1,29 +1,66 @@
 /**
- * A matrix's axes: tokens where there is room, positions where there is not, and a band that
- * marks the tokens' tones. The pen's origin is the matrix's top left corner.
+ * A matrix's axes: their names, and a band that marks the tokens' tones. Where tokens do not fit,
+ * the names are those of `reports/axis_names.py`. The pen's origin is the matrix's top left corner.
  */
 
 import { clamp, numeral, ruler } from "./dom.js";
 import { spelling } from "./strip.js";
 
 /** @import { Camera } from "./camera.js" */
-/** @import { Context, Span, StripData, Theme } from "./types.js" */
+/** @import { Axis, Context, Names, Span, Theme } from "./types.js" */
 
-export const LABELLED_CELL = 8; // pixels that a row needs for its token to be written
-const [BAND, LABEL_GAP, AXIS_TITLE, LONGEST_LABEL] = [5, 11, 18, 104];
+// In pixels.
+export const LABELLED_CELL = 10; // the least height of a line of labels
+const ROOMY_LINE = 14; // one that is used if as much can be named
+const LARGEST_LABEL = 14;
+const BAND = 5;
+const LABEL_GAP = 11; // between the cells and a token
+const LANE = 4; // between brackets that overlap
+const LEADER = 9; // from a bracket to its name
+const AXIS_TITLE = 16;
+const LONGEST_TAG = 104;
 const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensitive", "alert"];
 
 /**
- * The room beside an axis, in pixels.
- * @type {(strip: StripData, context: Context) => number}
+ * The room beside the rows and above the columns, in a stage of that height and width. It is the
+ * same for the matrix of every step.
+ * @type {(room: number[], count: number, context: Context) => number[]}
  */
-export function gutterOf(strip, context) {
-  const measure = ruler(`11px ${context.theme().font}`);
-  let widest = measure(numeral(strip.first + strip.labels.length));
-  for (let index = 0; index < strip.labels.length && widest < LONGEST_LABEL; index++) {
-    widest = Math.max(widest, measure(spelling(strip, index, context)));
-  }
-  return Math.min(widest, LONGEST_LABEL) + LABEL_GAP + AXIS_TITLE;
+export function guttersOf([tall, wide], count, context) {
+  const shares = [Math.min(wide * 0.22, tall * 0.36), Math.min(wide, tall) * 0.24];
+  const most = shares.map((share) => Math.round(clamp(share, 84, 200)));
+  const cell = Math.min(wide - most[0], tall - most[1]) / count;
+  if (cell < LABELLED_CELL) return most;
+  const measure = ruler(`${LARGEST_LABEL - 1}px ${context.theme().font}`);
+  const widest = Math.max(24, ...context.longLabels.map(measure));
+  return most.map((limit) => Math.min(widest + LABEL_GAP + AXIS_TITLE, limit));
+}
+
+/**
+ * Set the largest font, up to `size`, in which all the labels have room. Some may never have.
+ * @type {(pen: CanvasRenderingContext2D, labels: string[], room: number, size: number,
+ *   family: string) => void}
+ */
+function fitFont(pen, labels, room, size, family) {
+  pen.font = `${size}px ${family}`;
+  const widest = Math.max(1, ...labels.map((label) => pen.measureText(label).width));
+  pen.font = `${clamp((size * room) / widest, Math.min(size, 11), size)}px ${family}`;
+}
+
+/** @param {number} line The pixels from one label to the next. */
+const labelSize = (line) => clamp(Math.floor(line * 0.5 + 5), LABELLED_CELL, LARGEST_LABEL);
+
+/**
+ * The finest names that fit. None if the tokens do, or if the zoom is far past the finest.
+ * @type {(ladder: Names[], cell: number) => Names | undefined}
+ */
+function namesAt(ladder, cell) {
+  if (cell >= LABELLED_CELL || !ladder.length || ladder[0].pitch * cell > 4 * LABELLED_CELL) return;
+  const [tight, roomy] = [LABELLED_CELL, ROOMY_LINE].map(
+    (line) => ladder.find(({ pitch }) => pitch * cell >= line) ?? ladder[ladder.length - 1],
+  );
+  const isAsGood = roomy.noun === tight.noun && roomy.labels.length === tight.labels.length;
+  return isAsGood || tight.noun === "text" ? roomy : tight;
 }
 
 /** @type {(pen: CanvasRenderingContext2D, text: string, room: number) => string} */
@@ -56,72 +93,133 @@ function stretch(camera, axis, run) {
     : null;
 }
 
-/**
- * @type {(pen: CanvasRenderingContext2D, strip: StripData, axis: number, gutter: number, camera:
- *   Camera, context: Context) => void}
- */
-export function paintAxis(pen, strip, axis, gutter, camera, context) {
-  const theme = context.theme();
-  const [cell, side] = [camera.cell[axis], camera.size[axis]];
-  const [first, end] = camera.box.slice(axis * 2, axis * 2 + 2);
+/** @type {(pen: CanvasRenderingContext2D, axis: Axis, camera: Camera, theme: Theme) => void} */
+function paintBands(pen, { number, strip }, camera, theme) {
+  const [first, end] = camera.box.slice(number * 2, number * 2 + 2);
   for (const tone of BAND_TONES) {
     pen.fillStyle = theme.get(tone);
     for (let start = first; start < end; start++) {
       if (strip.tones[start] !== tone) continue;
       const from = start;
       while (start < end && strip.tones[start] === tone) start++;
-      const band = stretch(camera, axis, [from, start]);
-      if (band) fillAlong(pen, axis, ...band, -BAND - 2, BAND);
+      const band = stretch(camera, number, [from, start]);
+      if (band) fillAlong(pen, number, ...band, -BAND - 2, BAND);
     }
   }
+}
 
-  /**
-   * @type {(text: string, along: number, across: number, turned: boolean, align: CanvasTextAlign)
-   *   => void}
-   */
-  const write = (text, along, across, turned, align) => {
-    pen.save();
-    pen.translate(axis ? along : across, axis ? across : along);
-    if (turned) pen.rotate(-Math.PI / 2);
-    pen.textAlign = align;
-    pen.fillText(text, 0, 0);
-    pen.restore();
-  };
-  const labelled = cell >= LABELLED_CELL;
-  Object.assign(pen, {
-    font: `${labelled ? Math.min(11, cell + 1) : 10}px ${theme.font}`,
-    textBaseline: "middle",
-  });
-  const power = 10 ** Math.floor(Math.log10(50 / cell));
-  const every = labelled ? 1 : ([1, 2, 5].find((n) => n * power * cell >= 50) ?? 10) * power;
-  const numbered = Math.ceil((strip.first + first) / every) * every - strip.first;
-  for (let index = numbered; index < end; index += every) {
-    const along = camera.pixel(axis, index + 0.5);
-    if (along < 0 || along > side) continue;
-    const quiet = !labelled || ["padding", "muted", "special"].includes(strip.tones[index]);
-    const text = labelled ? spelling(strip, index, context) : numeral(strip.first + index);
-    pen.fillStyle = theme.get(quiet ? "faint" : "ink");
-    write(
-      shortened(pen, text, gutter - LABEL_GAP - AXIS_TITLE),
-      along,
-      -LABEL_GAP - (axis && !labelled ? 4 : 0),
-      axis === 1 && labelled,
-      !axis ? "right" : labelled ? "left" : along > side - 14 ? "right" : "center",
-    );
+/**
+ * Write a label that ends, or on the columns' axis begins, `gap` pixels from the cells.
+ * @type {(pen: CanvasRenderingContext2D, axis: Axis, text: string, along: number, gap: number) =>
+ *   string}
+ */
+function writeLabel(pen, { number, gutter }, text, along, gap) {
+  const label = shortened(pen, text, gutter - gap - AXIS_TITLE);
+  pen.save();
+  if (number) pen.rotate(-Math.PI / 2);
+  pen.textAlign = number ? "left" : "right";
+  pen.fillText(label, number ? gap : -gap, along);
+  pen.restore();
+  return label;
+}
+
+/**
+ * Name the tokens in view, or as many as there are lines for. Gives what was written.
+ * @type {(pen: CanvasRenderingContext2D, axis: Axis, camera: Camera, context: Context) => string[]}
+ */
+function paintTokens(pen, axis, camera, context) {
+  const { number, strip } = axis;
+  const theme = context.theme();
+  const [first, end] = camera.box.slice(number * 2, number * 2 + 2);
+  const every = Math.ceil(LABELLED_CELL / camera.cell[number]);
+  const indices = [];
+  for (let index = Math.ceil(first / every) * every; index < end; index += every) {
+    const along = camera.pixel(number, index + 0.5);
+    if (0 <= along && along <= camera.size[number]) indices.push(index);
   }
-  const inView = [first, end - 1].map((index) => numeral(strip.first + index));
-  const range = camera.span[axis] < strip.labels.length - 0.5 ? ` ${inView.join("–")}` : "";
-  Object.assign(pen, { font: `11px ${theme.get("sans")}`, fillStyle: theme.get("faint") });
-  const title = shortened(pen, strip.title + range, side + gutter / 2);
+  const labels = indices.map((index) => spelling(strip, index, context));
+  const room = axis.gutter - LABEL_GAP - AXIS_TITLE;
+  fitFont(pen, labels, room, labelSize(camera.cell[number]), theme.font);
+  return indices.map((index, which) => {
+    const isQuiet = ["padding", "muted", "special"].includes(strip.tones[index]);
+    pen.fillStyle = theme.get(isQuiet ? "faint" : "ink");
+    return writeLabel(pen, axis, labels[which], camera.pixel(number, index + 0.5), LABEL_GAP);
+  });
+}
+
+/**
+ * Each name in view, with a leader to a bracket over its extent. Gives what was written.
+ * @type {(pen: CanvasRenderingContext2D, axis: Axis, names: Names, camera: Camera, theme: Theme) =>
+ *   string[]}
+ */
+function paintNames(pen, axis, { labels, ranges, at, lanes, pitch }, camera, theme) {
+  const { number } = axis;
+  const side = camera.size[number];
+  const line = pitch * camera.cell[number];
+  const outermost = LABEL_GAP + LANE * lanes.reduce((a, b) => Math.max(a, b), 0);
+  /** @param {number[][]} points Each along the axis, and then out from the cells. */
+  function trace(points) {
+    pen.beginPath();
+    for (const [along, out] of points) pen.lineTo(number ? along : -out, number ? -out : along);
+    pen.stroke();
+  }
+  pen.fillStyle = theme.get("ink");
+  pen.strokeStyle = theme.get("faint");
+
+  const inView = labels.flatMap((label, index) => {
+    const extent = stretch(camera, number, [ranges[index * 2], ranges[index * 2 + 1]]);
+    return extent ? [{ label, index, extent, along: camera.pixel(number, at[index]) }] : [];
+  });
+  const texts = inView.map(({ label }) => label);
+  const room = axis.gutter - outermost - LEADER - AXIS_TITLE;
+  fitFont(pen, texts, room, clamp(Math.floor(line), LABELLED_CELL, 13), theme.get("sans"));
+  // Under a zoom, a name whose place is past an edge comes in, and pushes its neighbours along.
+  let edge = -line / 2;
+  for (const name of inView) edge = name.along = Math.max(name.along, edge + line);
+  edge = side + line / 2;
+  for (const name of inView.toReversed()) edge = name.along = Math.min(name.along, edge - line);
+
+  return inView.flatMap(({ label, index, extent: [start, length], along }) => {
+    if (along < 0) return [];
+    const out = LABEL_GAP + LANE * lanes[index] - 0.5;
+    const inset = length > 4 ? 1.5 : 0.5;
+    const [from, to] = [start + inset, start + length - inset];
+    trace([[from, out - 3], [from, out], [to, out], [to, out - 3]]);
+    trace([[(from + to) / 2, out], [(from + to) / 2, outermost + 1], [along, outermost + LEADER - 2]]);
+    return [writeLabel(pen, axis, label, along, outermost + LEADER)];
+  });
+}
+
+/**
+ * Paint an axis, and give what it says: its title, and then its labels.
+ * @type {(pen: CanvasRenderingContext2D, axis: Axis, camera: Camera, context: Context) => string[]}
+ */
+export function paintAxis(pen, axis, camera, context) {
+  const { number, strip, ladder, gutter } = axis;
+  const theme = context.theme();
+  const names = namesAt(ladder, camera.cell[number]);
+  pen.textBaseline = "middle";
+  paintBands(pen, axis, camera, theme);
+  const written = names
+    ? paintNames(pen, axis, names, camera, theme)
+    : paintTokens(pen, axis, camera, context);
+
+  let title = names ? `${strip.title} (${names.noun})` : strip.title;
+  if (camera.span[number] < strip.labels.length - 0.5) {
+    const [first, end] = camera.box.slice(number * 2, number * 2 + 2);
+    title += ` ${numeral(strip.first + first)}–${numeral(strip.first + end - 1)}`;
+  }
+  const side = camera.size[number];
+  pen.save();
+  pen.font = `11px ${theme.get("sans")}`;
+  pen.fillStyle = theme.get("faint");
+  pen.textAlign = "center";
+  title = shortened(pen, title, side + gutter / 2);
   const middle = Math.min(side / 2, side - pen.measureText(title).width / 2);
-  const numbers = axis ? 44 : 28 + 7 * inView[1].length;
-  write(
-    title,
-    middle,
-    labelled ? 7 - gutter : Math.max(7 - gutter, -numbers),
-    axis === 0,
-    "center",
-  );
+  if (!number) pen.rotate(-Math.PI / 2);
+  pen.fillText(title, number ? middle : -middle, 7 - gutter);
+  pen.restore();
+  return [title, ...written];
 }
 
 /**
@@ -164,7 +262,7 @@ export function paintTag(pen, label, axis, index, gutter, camera, theme) {
   const along = camera.pixel(axis, index + 0.5);
   if (camera.cell[axis] >= LABELLED_CELL || along < 0 || along > camera.size[axis]) return;
   Object.assign(pen, { font: `11px ${theme.font}`, textBaseline: "middle", textAlign: "left" });
-  const text = shortened(pen, label, axis ? LONGEST_LABEL : gutter - 18);
+  const text = shortened(pen, label, axis ? LONGEST_TAG : gutter - 18);
   const wide = pen.measureText(text).width + 10;
   const [x, y] = axis
     ? [Math.min(along - wide / 2, camera.size[1] - wide + 6), -17]

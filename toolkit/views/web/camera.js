@@ -2,7 +2,8 @@
 
 import { clamp } from "./dom.js";
 
-const [LONGEST_SIDE, FITTED_CELL, LARGEST_CELL] = [540, 28, 32];
+const LARGEST_CELL = 64; // pixels, in a small matrix with much room
+const ZOOMED_CELL = 32; // pixels, at the greatest zoom
 const SMALLEST_BLOCK = 1.75; // pixels; a mark any smaller is lost among its neighbours
 
 export class Camera extends EventTarget {
@@ -18,23 +19,27 @@ export class Camera extends EventTarget {
 
   /**
    * Cells are square, unless that would make a long thin matrix unreadable.
-   * @param {number} width
+   * @param {number[]} room
    */
-  resize(width) {
+  resize(room) {
     const [rows, columns] = this.shape;
-    const fits = [LONGEST_SIDE / rows, width / columns].map((fit) => Math.min(fit, FITTED_CELL));
+    const fits = room.map((pixels, axis) => Math.min(pixels / this.shape[axis], LARGEST_CELL));
+    const least = Math.min(...fits);
     const square = Math.max(rows, columns) < 1.5 * Math.min(rows, columns);
     const side = (/** @type {number} */ fit) => (fit >= 12 ? Math.floor(fit) : fit);
+    // The short side of a thin matrix needs no more than room for its labels.
+    const oblong = (/** @type {number} */ fit) => Math.min(fit, Math.max(ZOOMED_CELL, least));
     this.size = fits.map((fit, axis) =>
-      Math.round(side(square ? Math.min(...fits) : fit) * this.shape[axis]),
+      Math.round(side(square ? least : oblong(fit)) * this.shape[axis]),
     );
     this.zoomBy(1);
   }
 
   get cell() {
-    return this.size.map((side, axis) =>
-      Math.min((side / this.shape[axis]) * this.zoom, LARGEST_CELL),
-    );
+    return this.size.map((side, axis) => {
+      const fitted = side / this.shape[axis];
+      return Math.min(fitted * this.zoom, Math.max(fitted, ZOOMED_CELL));
+    });
   }
 
   /** How many rows and columns are in view. */
@@ -45,7 +50,7 @@ export class Camera extends EventTarget {
   /** The greatest zoom; none if the cells are already large. */
   get deepest() {
     const zoom = Math.max(
-      ...this.size.map((side, axis) => (LARGEST_CELL * this.shape[axis]) / side),
+      ...this.size.map((side, axis) => (ZOOMED_CELL * this.shape[axis]) / side),
     );
     return zoom < 2 ? 1 : zoom;
   }

@@ -18,6 +18,7 @@ import { numeral } from "./dom.js";
  * @property {(row: number, column: number, lens: Lens) => boolean} knows False while only the
  *   block around the cell has arrived.
  * @property {(row: number, column: number) => string | undefined} [note]
+ * @property {() => number | undefined} [floor] If the values are rounded, the least that is kept.
  */
 
 /** @type {(box: Box, stride: Stride) => Blocks} */
@@ -185,13 +186,7 @@ function windowCells(data, request, arrived) {
   /** @type {(order: number[], choice: number[]) => string} */
   const keyOf = (order, choice) => `${order};${choice}`;
   /** @type {{key: string, whole: Patch, fine?: Patch}} */
-  let held = {
-    key: keyOf(
-      data.order,
-      data.selectors.map(() => 0),
-    ),
-    whole: data.first,
-  };
+  let held = { key: keyOf(data.order, data.choice), whole: data.first };
   let waiting = false;
 
   /** One request at a time; when it arrives, the next drawing asks for what it needs by then. */
@@ -207,12 +202,12 @@ function windowCells(data, request, arrived) {
     if (waiting || (key === held.key && (serves(held.whole) || serves(held.fine)))) return;
     waiting = true;
     try {
-      if (key === held.key) held.fine = await request({ box, stride, order, choice });
-      else
-        held = {
-          key,
-          whole: await request({ box: data.first.box, stride: data.first.stride, order, choice }),
-        };
+      const { first } = data;
+      const window = key === held.key ? { box, stride } : { box: first.box, stride: first.stride };
+      const patch = await request({ ...window, order, choice });
+      if (patch.levels) patch.high = Float32Array.from(patch.high, (code) => patch.levels[code]);
+      if (key === held.key) held.fine = patch;
+      else held = { key, whole: patch };
     } catch {
       return; // The view has shown the problem.
     } finally {
@@ -229,6 +224,7 @@ function windowCells(data, request, arrived) {
       for (const patch of patches()) resample(blocks, patch, data.heat ? null : lens.ranks);
       return blocks;
     },
+    floor: () => patches().find(({ floor }) => floor)?.floor,
     knows: (row, column) =>
       patches().some(
         ({ box, stride }) =>
@@ -244,6 +240,16 @@ export function cellsOf(data, request, arrived) {
 }
 
 /**
+ * Such as "= 0.213"; or "≈ 0.21" where the values are rounded, and "≈ 0" at their floor.
+ * @type {(value: number, floor?: number) => string}
+ */
+function amount(value, floor) {
+  if (!Number.isFinite(value)) return `= ${value}`;
+  if (!floor || !value) return `= ${numeral(value)}`;
+  return `≈ ${Math.abs(value) <= floor ? 0 : numeral(Number(value.toPrecision(2)))}`;
+}
+
+/**
  * A cell's value and the reason for it.
  * @type {(data: LayerData, cells: Cells, lens: Lens, row: number, column: number) => string[]}
  */
@@ -252,8 +258,7 @@ export function explain(data, cells, lens, row, column) {
   const caveat = cells.knows(row, column, lens)
     ? ""
     : "This is the strongest cell nearby; zoom in for each one.";
-  if (data.heat)
-    return [`${data.unit} = ${Number.isFinite(value) ? numeral(value) : value}`, caveat];
+  if (data.heat) return [`${data.unit} ${amount(value, cells.floor?.())}`, caveat];
   const kind = data.legend[lens.order[value]];
   return [
     kind.value === null ? kind.name : `${kind.name} = ${kind.value}`,

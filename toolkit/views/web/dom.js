@@ -26,6 +26,19 @@ export const button = (text, name, onclick) =>
   el("button.button", { type: "button", title: name, "aria-label": name, onclick }, text);
 
 /**
+ * A named menu.
+ * @type {(name: string, options: string[], chosen: number, choose: (index: number) => void) =>
+ *   HTMLElement}
+ */
+export function picker(name, options, chosen, choose) {
+  const items = options.map((text) => el("option", {}, text));
+  const select = el("select.input", { "aria-label": name }, ...items);
+  select.selectedIndex = chosen;
+  select.addEventListener("change", () => choose(select.selectedIndex));
+  return el("label.picker", {}, el("span", {}, name), select);
+}
+
+/**
  * A panel's title, its tools, and a line that reads out the item under the pointer or cursor.
  * @param {string} type
  * @param {string} title
@@ -33,8 +46,34 @@ export const button = (text, name, onclick) =>
  */
 export function frame(type, title, tools = []) {
   const reading = el("div.reading", { "aria-live": "polite" });
-  const head = el("div.panel-head", {}, el("div.title", {}, title), ...tools, reading);
+  const head = el("div.panel-head", {}, el("div.title", { title }, title), ...tools, reading);
   return { node: el(`section.panel.${type}`, { "aria-label": title }, head), reading };
+}
+
+/**
+ * The rows and the columns that each arrow key moves by.
+ * @type {Record<string, number[]>}
+ */
+export const ARROWS = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+};
+
+/**
+ * How much a node is magnified, as it is in a presentation. The pointer's position and a node's
+ * box on the screen are magnified too, and its layout is not.
+ * @param {Element} node
+ */
+export const scaleOf = (node) => Number(node.closest(".tk-view")?.getAttribute("data-scale") ?? 1);
+
+/** @param {string} base64 */
+export function fromBase64(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
 }
 
 /** @type {(value: number, low: number, high: number) => number} */
@@ -86,7 +125,7 @@ export function direction(labels) {
 }
 
 /**
- * A function that gives a text's width in pixels, in a monospaced font.
+ * A function that gives a text's width in pixels.
  * @param {string} font
  */
 export function ruler(font) {
@@ -94,8 +133,9 @@ export function ruler(font) {
   const widths = new Map();
   pen.font = font;
   const letter = pen.measureText("0").width;
+  const isMonospaced = pen.measureText("i").width === letter;
   return (/** @type {string} */ text) => {
-    if (/^[ -~]*$/.test(text)) return Math.ceil(text.length * letter);
+    if (isMonospaced && /^[ -~]*$/.test(text)) return Math.ceil(text.length * letter);
     if (!widths.has(text)) widths.set(text, Math.ceil(pen.measureText(text).width));
     return /** @type {number} */ (widths.get(text));
   };
@@ -108,7 +148,8 @@ export function ruler(font) {
  * @param {number} height
  */
 export function penFor(canvas, width, height) {
-  const [wide, tall] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  const density = devicePixelRatio * scaleOf(canvas);
+  const [wide, tall] = [width, height].map((side) => Math.round(side * density));
   if (canvas.width !== wide || canvas.height !== tall) [canvas.width, canvas.height] = [wide, tall];
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
@@ -127,7 +168,6 @@ export async function copyText(node) {
     return "Copied.";
   } catch {
     // A page that is not served securely has no clipboard.
-    node.hidden = false;
     getSelection()?.selectAllChildren(node);
     return "Press Ctrl+C to copy it.";
   }

@@ -1,6 +1,6 @@
-/** The bar that applies a report's edits to the spans selected last, and shows the Python call. */
+/** The bar that applies a report's edits to the spans that were selected last. */
 
-import { button, copyText, counted, el } from "./dom.js";
+import { button, counted, el } from "./dom.js";
 
 /** @import { Edit, Outline, Page, Span } from "./types.js" */
 
@@ -11,36 +11,12 @@ export function editor(ask) {
   const actions = el("span.actions");
   const quietly = (/** @type {Promise<any>} */ request) => request.catch(() => {});
   const undo = button("Undo", "Undo", () => quietly(ask({ what: "undo" })));
-  const source = el("pre.code", { tabindex: 0, "aria-label": "Python call", hidden: true });
-  const toggle = button("Python", "Show the Python call", () => {
-    source.hidden = !source.hidden;
-    showCode();
-  });
-  const copied = el("span.count", { role: "status" });
-  const call = el("span.call", {}, copied, toggle, button("Copy", "Copy the Python call", copy));
-  const node = el(
-    "div.editor",
-    { hidden: true },
-    el("div.editor-bar", {}, picked, name, actions, undo, call),
-    source,
-  );
+  const node = el("div.editor", { hidden: true }, picked, name, actions, undo);
   /** @type {Edit[]} */
   let edits = [];
   /** @type {{span: Span, text: string}[]} */
   let picks = [];
   let example = 0;
-
-  async function showCode() {
-    toggle.setAttribute("aria-expanded", String(!source.hidden));
-    if (!source.hidden) source.textContent = await quietly(ask({ what: "code" }));
-  }
-
-  async function copy() {
-    const code = await quietly(ask({ what: "code" }));
-    if (!code) return;
-    source.textContent = code;
-    copied.textContent = await copyText(source);
-  }
 
   /** @param {Edit} edit */
   const ready = (edit) => picks.length >= edit.spans && (!edit.needs_label || name.value.trim());
@@ -55,10 +31,14 @@ export function editor(ask) {
   function refresh() {
     const needed = Math.max(0, ...edits.map((edit) => edit.spans));
     picks = picks.slice(-needed);
-    const chips = picks.flatMap(({ text }, index) => [
-      index ? "→" : "",
-      el("bdi.chip", { title: text }, text),
-    ]);
+    const chips = picks.flatMap(({ text }, index) => {
+      const onclick = () => {
+        picks.splice(index, 1);
+        refresh();
+      };
+      const attributes = { type: "button", title: `${text}: click to drop it`, onclick };
+      return [index ? "→" : "", el("button.pick", attributes, el("bdi.chip", {}, text))];
+    });
     const missing = needed - picks.length;
     const wanted =
       needed === 1
@@ -81,29 +61,25 @@ export function editor(ask) {
 
   return {
     node,
-    copy,
     /** @type {(outline: Outline, page: Page, fresh: boolean) => void} */
     show(outline, page, fresh) {
       if (fresh || page.example !== example) picks = [];
       [edits, example] = [page.editable ? outline.edits : [], page.example];
-      node.hidden = !edits.length && !outline.code;
-      [picked.hidden, call.hidden, copied.textContent] = [!edits.length, !outline.code, ""];
+      node.hidden = !edits.length;
       name.hidden = !edits.some((edit) => edit.needs_label);
       undo.hidden = !outline.undo;
       actions.replaceChildren(
         ...edits.map((edit) => button(edit.title, edit.title, () => apply(edit))),
       );
       refresh();
-      if (fresh) showCode();
     },
     /**
-     * A span that overlaps the one before corrects it.
-     * @type {(span: Span, text: string) => void}
+     * Spans may overlap. One that `grew` from the span before, or repeats it, takes its place.
+     * @type {(spans: {span: Span, text: string}[], grew: boolean) => void}
      */
-    pick(span, text) {
-      const last = picks.at(-1)?.span;
-      if (last && last[0] < span[1] && span[0] < last[1]) picks.pop();
-      picks.push({ span, text });
+    pick(spans, grew) {
+      if (grew || String(picks.at(-1)?.span) === String(spans[0].span)) picks.pop();
+      picks.push(...spans);
       refresh();
     },
     clear() {

@@ -30,7 +30,6 @@ function findingGroup({ kind, severity, total, messages, places }, several, visi
     el("span.severity", { "data-severity": severity }, severity),
     el("b", {}, kind),
     el("span.count", {}, numeral(total)),
-    el("span.preview", {}, messages[0]),
   );
   const group = el("details.finding-group", {}, summary, list);
   const rest = total - messages.length;
@@ -61,11 +60,11 @@ function findingGroup({ kind, severity, total, messages, places }, several, visi
 }
 
 /**
- * @type {(outline: Outline, opened: Map<string, boolean>, visit: (place: Place) => void) =>
- *   HTMLElement[]}
+ * @type {(outline: Outline, opened: Map<string, boolean>, visit: (place: Place) => void,
+ *   hasRoom: boolean) => HTMLElement[]}
  */
-export function findingGroups({ findings, examples }, opened, visit) {
-  const few = findings.reduce((sum, { messages }) => sum + messages.length, 0) <= 4;
+export function findingGroups({ findings, examples }, opened, visit, hasRoom) {
+  const few = hasRoom && findings.reduce((sum, { messages }) => sum + messages.length, 0) <= 4;
   return findings.map((data) => {
     const group = findingGroup(data, examples.length > 1, visit);
     group.open = opened.get(data.kind) ?? few;

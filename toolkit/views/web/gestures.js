@@ -1,7 +1,7 @@
 /** Moving about a matrix with a pointer and with the keyboard. */
 
 import { LABELLED_CELL } from "./axes.js";
-import { clamp, consume } from "./dom.js";
+import { ARROWS, clamp, consume, scaleOf } from "./dom.js";
 
 /** @import { Camera } from "./camera.js" */
 
@@ -17,9 +17,6 @@ import { clamp, consume } from "./dom.js";
  * @property {(cell: number[], extend: boolean) => void} choose
  */
 
-/** @type {Record<string, number[]>} */
-const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-
 /**
  * Returns a function that puts the keyboard's cursor on a cell.
  * @param {Target} target
@@ -33,7 +30,7 @@ export function attachGestures({ stage, plot, overview, camera, moved, snap, poi
   /** @type {(event: MouseEvent, node?: HTMLElement) => number[]} */
   function pointOf(event, node = plot) {
     const { top, left } = node.getBoundingClientRect();
-    return [event.clientY - top, event.clientX - left];
+    return [event.clientY - top, event.clientX - left].map((pixels) => pixels / scaleOf(node));
   }
 
   /** @param {MouseEvent} event */
@@ -46,7 +43,7 @@ export function attachGestures({ stage, plot, overview, camera, moved, snap, poi
   }
 
   stage.addEventListener("pointerdown", (event) => {
-    if (event.button) return;
+    if (event.button || overview.contains(/** @type {Node} */ (event.target))) return;
     drag = { from: pointOf(event), corner: camera.corner, far: false };
     stage.setPointerCapture(event.pointerId);
   });

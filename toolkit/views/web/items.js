@@ -15,7 +15,7 @@ const TALLEST = 8e6;
  * @typedef {object} Layout
  * @property {number} lines
  * @property {number} lineHeight
- * @property {number} linesInView
+ * @property {number} linesInView At most; the window may leave room for fewer.
  * @property {(line: number) => HTMLElement} drawLine Its items carry `data-index`.
  * @property {(index: number) => number} lineOf Negative for an item that is filtered out.
  * @property {(line: number) => number} firstOf
@@ -25,14 +25,17 @@ const TALLEST = 8e6;
 /**
  * @param {Context} context
  * @param {{title: string, places: Places, reading: HTMLElement, header?: HTMLElement,
- *   describe: (index: number) => string, chosen?: (index: number) => void, ofFindings?: boolean}} options
+ *   describe: (index: number) => string, chosen?: (index: number) => void, ofFindings?: boolean,
+ *   isOpen?: (index: number) => boolean}} options With `isOpen`, an item opens something when it
+ *   is `chosen`, and is not selected.
  */
-export function itemList(context, { title, places, reading, header, describe, chosen, ofFindings }) {
+export function itemList(context, options) {
+  const { title, places, reading, header, describe, chosen, ofFindings, isOpen } = options;
   const content = el("div.lines");
   const spacer = el("div.spacer", {}, content);
   const label = `${title}. Arrow keys move, Enter selects.`;
   const node = el(
-    "div.scroller",
+    "div.scroller.fits",
     { tabindex: 0, role: "group", "aria-label": label },
     header,
     spacer,
@@ -48,7 +51,9 @@ export function itemList(context, { title, places, reading, header, describe, ch
 
   /** @param {Layout} layout */
   function extent({ lines, lineHeight, linesInView }) {
-    const [whole, view] = [lines * lineHeight, Math.min(lines, linesInView) * lineHeight];
+    const whole = lines * lineHeight;
+    const room = node.clientHeight - (header?.offsetHeight ?? 0);
+    const view = clamp(room, lineHeight, Math.min(lines, linesInView) * lineHeight);
     return { whole, view, ratio: whole > TALLEST ? (whole - view) / (TALLEST - view) : 1 };
   }
 
@@ -81,7 +86,7 @@ export function itemList(context, { title, places, reading, header, describe, ch
       const index = Number(item.dataset.index);
       const linked = (/** @type {Place} */ place) => isLinked(places, index, place);
       item.classList.toggle("tk-lit", index === pointed || hovered.some(linked));
-      item.classList.toggle("tk-selected", selected.some(linked));
+      item.classList.toggle("tk-selected", isOpen ? isOpen(index) : selected.some(linked));
       item.classList.toggle("tk-here", index === here);
       item.classList.toggle("tk-cursor", index === cursor);
     }
@@ -95,7 +100,7 @@ export function itemList(context, { title, places, reading, header, describe, ch
     const [top, offset] = [line * layout.lineHeight, node.scrollTop * ratio];
     const nearest = clamp(offset, top + layout.lineHeight - view, top);
     if (nearest === offset) return;
-    const above = Math.floor((layout.linesInView - 1) / 2) * layout.lineHeight;
+    const above = Math.floor((view / layout.lineHeight - 1) / 2) * layout.lineHeight;
     node.scrollTop = (centre ? top - above : nearest) / ratio;
     fill();
   }
@@ -105,13 +110,20 @@ export function itemList(context, { title, places, reading, header, describe, ch
     if (index === pointed) return;
     pointed = index;
     reading.textContent = reading.title = index < 0 ? "" : describe(index);
-    context.hover(index < 0 ? [] : [placeAt(places, index)]);
+    context.hover(index < 0 || isOpen ? [] : [placeAt(places, index)]);
+  }
+
+  /** @param {boolean} extend */
+  function choose(extend) {
+    chosen?.(cursor);
+    if (!isOpen) context.select(placeAt(places, cursor), { extend });
   }
 
   /** @param {KeyboardEvent} event */
   function press(event) {
     if (!layout?.lines || event.target !== node) return;
-    const { lines, linesInView, lineOf, firstOf, across } = layout;
+    const { lines, lineHeight, lineOf, firstOf, across } = layout;
+    const linesInView = Math.floor(extent(layout).view / lineHeight);
     const fresh = cursor < 0 || lineOf(cursor) < 0;
     const down = (/** @type {number} */ by) => firstOf(clamp(lineOf(cursor) + by, 0, lines - 1));
     const last = across ? placeCount(places) - 1 : firstOf(lines - 1);
@@ -129,11 +141,9 @@ export function itemList(context, { title, places, reading, header, describe, ch
       cursor = fresh && event.key !== "End" ? firstOf(0) : clamp(moves[event.key], 0, last);
       scrollTo(cursor, false);
       point(cursor);
-      if (event.shiftKey) context.select(placeAt(places, cursor), { extend: true });
-    } else if ((event.key === "Enter" || event.key === " ") && !fresh) {
-      chosen?.(cursor);
-      context.select(placeAt(places, cursor));
-    } else return;
+      if (event.shiftKey && !isOpen) context.select(placeAt(places, cursor), { extend: true });
+    } else if ((event.key === "Enter" || event.key === " ") && !fresh) choose(false);
+    else return;
     consume(event);
   }
 
@@ -147,23 +157,26 @@ export function itemList(context, { title, places, reading, header, describe, ch
   node.addEventListener("click", (/** @type {MouseEvent} */ event) => {
     if (indexUnder(event) < 0) return;
     cursor = indexUnder(event);
-    chosen?.(cursor);
-    context.select(placeAt(places, cursor), { extend: event.shiftKey });
+    choose(event.shiftKey);
   });
 
   return {
     node,
     scrollTo,
+    mark,
     /** @param {Layout} next */
     arrange(next) {
       const first = !layout;
       layout = next;
-      const { whole, view } = extent(next);
-      spacer.style.height = `${Math.min(whole, TALLEST)}px`;
-      node.style.setProperty("--tk-line-height", `${next.lineHeight}px`);
-      node.style.maxHeight = whole > view ? `${view + (header?.offsetHeight ?? 0)}px` : "";
+      const { lines, lineHeight, linesInView } = next;
+      const above = header?.offsetHeight ?? 0;
+      spacer.style.height = `${Math.min(lines * lineHeight, TALLEST)}px`;
+      node.style.setProperty("--tk-line-height", `${lineHeight}px`);
+      node.style.setProperty("--tk-most", `${linesInView * lineHeight + above}px`);
+      Object.assign(node.dataset, { line: lineHeight, least: lineHeight + above });
       fill(true);
-      if (first && here >= 0) scrollTo(here);
+      // By then the list has been given its height.
+      if (first && here >= 0) queueMicrotask(() => scrollTo(here));
     },
     /** @type {(hovered: Place[], selected: Place[]) => void} */
     light(nowHovered, nowSelected) {

@@ -1,25 +1,11 @@
 /** The controls beside a matrix: selectors, a legend that filters, and a heat map's scale. */
 
-import { counted, el, numeral } from "./dom.js";
+import { counted, el, numeral, picker } from "./dom.js";
+import { choiceOf, headOf } from "./heads.js";
 import { HEAT_SCALES, MARK_TONES } from "./paint.js";
 
 /** @import { Lens } from "./cells.js" */
 /** @import { Context, CellKind, LayerData } from "./types.js" */
-
-/**
- * @type {(name: string, options: string[], chosen: number, choose: (index: number) => void) =>
- *   HTMLElement}
- */
-function picker(name, options, chosen, choose) {
-  const select = el(
-    "select.input",
-    { "aria-label": name },
-    ...options.map((text) => el("option", {}, text)),
-  );
-  select.selectedIndex = chosen;
-  select.addEventListener("change", () => choose(select.selectedIndex));
-  return el("label.picker", {}, el("span", {}, name), select);
-}
 
 /** @type {(layers: LayerData[], context: Context, changed: () => void) => any} */
 export function matrixLegend(layers, context, changed) {
@@ -27,33 +13,26 @@ export function matrixLegend(layers, context, changed) {
   const [base] = layers;
   /** @type {Set<string>} */
   const names = (memory.only ??= new Set());
-  /** @type {Map<string, string>} */
-  const options = (memory.options ??= new Map());
-  const node = el("div.legend");
-
-  /** @type {(layer: LayerData) => number[]} */
-  const choiceOf = (layer) =>
-    (layer.selectors ?? []).map((/** @type {[string, string[]]} */ [name, all]) =>
-      Math.max(all.indexOf(options.get(name) ?? ""), 0),
-    );
-  choiceOf(base).forEach((chosen, which) => {
-    const [name, all] = base.selectors[which];
-    node.append(picker(name, all, chosen, (index) => options.set(name, all[index]) && changed()));
-  });
+  const selectors = (base.selectors ?? []).map(([name, options], which) =>
+    picker(name, options, 0, (index) => {
+      const choice = choiceOf(base, context.memory.head).with(which, index);
+      context.chooseHead(headOf(base, choice));
+    }),
+  );
+  const pickers = el("div.pickers", {}, ...selectors);
+  const node = el("div.legend", {}, pickers);
 
   const scales = Object.keys(HEAT_SCALES);
   const [least, most, ramp] = [el("span"), el("span"), el("div.ramp")];
   memory.scale ??= scales[0];
   if (base.heat) {
-    node.append(
-      picker(
-        "scale",
-        scales,
-        scales.indexOf(memory.scale),
-        (index) => (memory.scale = scales[index]) && changed(),
-      ),
-      el("div", {}, ramp, el("div.ramp-ends", {}, least, el("span", {}, base.unit), most)),
-    );
+    const rescale = (/** @type {number} */ index) => {
+      memory.scale = scales[index];
+      changed();
+    };
+    pickers.append(picker("scale", scales, scales.indexOf(memory.scale), rescale));
+    const ends = el("div.ramp-ends", {}, least, el("span", {}, base.unit), most);
+    node.append(el("div.scale", {}, ramp, ends));
   }
 
   const listed = layers.map((layer, index) =>
@@ -87,28 +66,24 @@ export function matrixLegend(layers, context, changed) {
     return toggle;
   }
   const entries = new Map(
-    listed.flatMap((kinds, index) => kinds.map((kind) => [entry(kind, index > 0), kind])),
+    listed.flatMap((own, index) => own.map((kind) => [entry(kind, index > 0), kind])),
   );
   const absent = base.legend.length - listed[0].length;
-  node.append(
-    el("div.kinds", { role: "group", "aria-label": "Legend and filter" }, ...entries.keys()),
-    absent ? el("div.count", {}, `${counted(absent, "other name")} with no cell here`) : "",
-  );
+  const note = absent > 0 && el("span.count", {}, `${counted(absent, "other name")} with no cell here`);
+  const group = { role: "group", "aria-label": "Legend and filter" };
+  const kinds = node.appendChild(el("div.kinds.fits", group, ...entries.keys(), note));
 
   /** @param {number} index */
   const only = (index) => new Set(listed[index].filter(({ name }) => names.has(name)));
   return {
     node,
+    kinds,
     only,
     scale: () => memory.scale,
-    /** @param {number[]} choice One option of each selector. */
-    choose(choice) {
-      choice.forEach((index, which) => {
-        const [name, all] = base.selectors[which];
-        options.set(name, all[index]);
-        node.querySelectorAll("select")[which].selectedIndex = index;
+    showChoice() {
+      choiceOf(base, context.memory.head).forEach((index, which) => {
+        /** @type {HTMLSelectElement} */ (selectors[which].lastChild).selectedIndex = index;
       });
-      changed();
     },
     /**
      * The kinds filtered for become the most salient, so that zooming out keeps them.
@@ -122,7 +97,7 @@ export function matrixLegend(layers, context, changed) {
       );
       const ranks = order.map(() => 0);
       order.forEach((kind, rank) => (ranks[kind] = rank));
-      return { order, ranks, choice: choiceOf(layers[index]) };
+      return { order, ranks, choice: choiceOf(layers[index], context.memory.head) };
     },
     /** @type {(peak: number, signed: boolean) => void} */
     showRange(peak, signed) {

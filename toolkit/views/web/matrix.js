@@ -3,12 +3,13 @@
  * the highlights.
  */
 
-import { LABELLED_CELL, gutterOf, paintAxis, paintFocus, paintRuns, paintTag } from "./axes.js";
+import { LABELLED_CELL, guttersOf, paintAxis, paintFocus, paintRuns, paintTag } from "./axes.js";
 import { Camera } from "./camera.js";
 import { cellsOf, explain } from "./cells.js";
-import { button, el, frame, numeral, penFor, quoted } from "./dom.js";
+import { button, clamp, el, frame, numeral, penFor, quoted } from "./dom.js";
 import { attachGestures } from "./gestures.js";
 import { glancePart } from "./glance.js";
+import { headChooser, headName } from "./heads.js";
 import { matrixLegend } from "./legend.js";
 import {
   heatColouring,
@@ -22,20 +23,33 @@ import {
 import { linkedRuns, placeAt } from "./places.js";
 import { spelling, toneKey } from "./strip.js";
 
-/** @import { Context, MatrixData, Panel, Place } from "./types.js" */
+/** @import { Context, MatrixData, Panel, Place, Room } from "./types.js" */
 
-const [SIDE_WIDTH, OVERVIEW_SIDE, MARGIN, READABLE_CELL] = [264, 120, 8, 14];
+// In pixels.
+const MARGIN = 8;
+const READABLE_CELL = 14;
+const LEAST_STAGE = 200;
+const STEADY_WIDTH = 480;
+const TITLE_ROW = 36;
+const COLUMN_GAP = 16;
+const LEGEND_BELOW = 130; // with the explanation of a cell
+// The share of the width that a matrix may take beside the other panels, and beside its heads.
+const WIDTH_SHARE = 0.64;
+const WIDTH_SHARE_BY_HEADS = 0.42;
 const MATRIX_HINT = "Point at a cell to see why it has its value.";
-const ZOOM_HINT = " Double-click or pinch to zoom, drag to move.";
+const ZOOM_HINT = " Double-click to zoom.";
 
 /** @type {(data: MatrixData, context: Context) => Panel} */
 export function matrixPanel(data, context) {
   const strips = [data.rows, data.columns];
   const shape = strips.map((strip) => strip.labels.length);
   const size = el("span.count", {}, shape.map(numeral).join(" × "));
-  const { node, reading } = frame("matrix", data.title, [size, toneKey(strips, context)]);
+  const chosenHead = el("span.chosen-head");
+  const { node, reading } = frame("matrix", data.title, [chosenHead, size]);
+  const titleRow = node.firstChild;
+  const plate = node.appendChild(el("div.plate", {}, titleRow));
   if (shape.includes(0)) {
-    node.append(el("div.empty", {}, "There are no cells."));
+    plate.append(el("div.empty", {}, "There are no cells."));
     return { node, draw() {}, light() {}, reveal() {}, resume() {} };
   }
 
@@ -50,15 +64,11 @@ export function matrixPanel(data, context) {
   );
   const [axes, plot, glass] = ["axes", "cells", "glass"].map((name) => el(`canvas.${name}`));
   const label = `${data.title}. Arrow keys move, Enter selects, plus and minus zoom.`;
-  const stage = el(
-    "div.stage",
-    { tabindex: 0, role: "application", "aria-label": label },
-    axes,
-    plot,
-    glass,
-  );
   const [map, viewport] = [el("canvas"), el("i.viewport")];
   const overview = el("div.overview", { title: "Overview. Click or drag to move." }, map, viewport);
+  const attributes = { tabindex: 0, role: "application", "aria-label": label };
+  const stage = el("div.stage", attributes, axes, plot, glass, overview);
+  axes.role = "img";
   const zoomer = (/** @type {number} */ factor) => () => {
     camera.zoomBy(factor);
     const centre = focused ?? data.focus;
@@ -70,10 +80,17 @@ export function matrixPanel(data, context) {
     button("−", "Zoom out", zoomer(0.5)),
     button("Fit", "Show it all", zoomer(0)),
   ];
-  const navigator = el("div.navigator", {}, overview, el("div.zooms", {}, ...zooms));
-  const glance = data.glance && glancePart(data.glance, data.layers[0], legend, context);
-  const side = el("div.side", {}, reading, legend.node, navigator);
-  node.append(el("div.matrix-body", {}, stage, side));
+  const navigator = el("div.zooms", {}, ...zooms);
+  const gallery = data.glance
+    ? glancePart(data.glance, data.layers[0], legend, context)
+    : data.per_head
+      ? headChooser(paintWhole, context)
+      : null;
+  legend.kinds.append(toneKey(strips, context));
+  const side = el("div.side", {}, gallery?.node, el("div.notes", {}, legend.node, reading));
+  titleRow.append(navigator);
+  plate.append(stage);
+  node.append(side);
 
   /** @type {number[] | null} */
   let pointed = null;
@@ -83,7 +100,8 @@ export function matrixPanel(data, context) {
    */
   let focused = null;
   /** @type {Place[][]} */
-  let [hovered, selected, chosen] = [[], [], []];
+  let [hovered, selected] = [[], []];
+  let isCellSelected = false;
   let [gutters, peak, frameRequest] = [[0, 0], 0, 0];
 
   /** @type {(canvas: HTMLCanvasElement, camera: Camera, main: boolean) => void} */
@@ -103,6 +121,17 @@ export function matrixPanel(data, context) {
   }
 
   /**
+   * All the cells, in a square with that side.
+   * @type {(canvas: HTMLCanvasElement, side: number) => void}
+   */
+  function paintWhole(canvas, side) {
+    const whole = new Camera(shape);
+    const longest = Math.max(...camera.size);
+    whole.size = camera.size.map((own) => Math.max(Math.round((own * side) / longest), 16));
+    paintCells(canvas, whole, false);
+  }
+
+  /**
    * A cleared pen over the whole stage, with its origin at the first cell.
    * @param {HTMLCanvasElement} canvas
    */
@@ -119,7 +148,7 @@ export function matrixPanel(data, context) {
   function paintGlass() {
     if (!gutters[0]) return;
     const [pen, theme] = [stagePen(glass), context.theme()];
-    const ours = selected.length > 0 && selected[0] === chosen[0];
+    const picked = isCellSelected ? focused : null;
     strips.forEach((strip, axis) => {
       /**
        * A cell of this matrix lights one row and one column, and two places the rows of the first
@@ -133,7 +162,7 @@ export function matrixPanel(data, context) {
             );
       paintRuns(
         pen,
-        runsOf(selected, ours ? focused : null),
+        runsOf(selected, picked),
         axis,
         gutters[axis],
         camera,
@@ -141,8 +170,8 @@ export function matrixPanel(data, context) {
       );
       paintRuns(pen, runsOf(hovered, pointed), axis, gutters[axis], camera, theme.get("ink"));
     });
-    for (const cell of [ours && focused, pointed]) if (cell) paintFocus(pen, cell, camera, theme);
-    const cell = pointed ?? (ours ? focused : null);
+    for (const cell of [picked, pointed]) if (cell) paintFocus(pen, cell, camera, theme);
+    const cell = pointed ?? picked;
     cell?.forEach((index, axis) => {
       if (index < 0) return;
       paintTag(
@@ -163,7 +192,12 @@ export function matrixPanel(data, context) {
     frameRequest = 0;
     paintCells(plot, camera, true);
     const pen = stagePen(axes);
-    strips.forEach((strip, axis) => paintAxis(pen, strip, axis, gutters[axis], camera, context));
+    const said = strips.map((strip, number) => {
+      const axis = { number, strip, ladder: data.names.at(-number) ?? [], gutter: gutters[number] };
+      const [title, ...labels] = paintAxis(pen, axis, camera, context);
+      return `${title}: ${labels.join(" · ")}`;
+    });
+    axes.ariaLabel = said.join("\n");
     paintGlass();
     const [top, left, height, width] = [...camera.corner, ...camera.span].map(
       (n, i) => `${(100 * n) / shape[i % 2]}%`,
@@ -182,10 +216,6 @@ export function matrixPanel(data, context) {
   /** Repaint after a change to what the cells hold or how they are coloured. */
   function restyle() {
     if (!gutters[0] || context.signal.aborted) return;
-    const whole = new Camera(shape);
-    whole.size = camera.size.map((side) =>
-      Math.max(Math.round((side * OVERVIEW_SIDE) / Math.max(...camera.size)), 16),
-    );
     if (data.layers[0].heat) {
       const { box, stride } = data.layers[0].first;
       const values = layers[0].sample(box, stride, legend.lens(0)).high.filter(Number.isFinite);
@@ -195,17 +225,29 @@ export function matrixPanel(data, context) {
         values.some((value) => value < 0),
       );
     }
-    glance?.paint();
-    if (!navigator.hidden) paintCells(map, whole, false);
+    legend.showChoice();
+    chosenHead.textContent = headName(data.layers[0], legend.lens(0).choice);
+    gallery?.paint();
+    if (!navigator.hidden) paintWhole(map, Math.min(...gutters) - 2 * MARGIN);
     paint();
   }
 
-  function draw() {
-    gutters = strips.map((strip) => gutterOf(strip, context));
-    const room = node.clientWidth - gutters[0] - MARGIN;
-    const sideWidth = glance?.place(node.clientWidth, side) || SIDE_WIDTH;
-    camera.resize(Math.max(room - sideWidth >= 300 ? room - sideWidth : room, 100));
-    Object.assign(plot.style, { left: `${gutters[0]}px`, top: `${gutters[1]}px` });
+  /** @param {Room} room */
+  function draw({ width, height, reserved, isBeside }) {
+    const share = data.glance ? WIDTH_SHARE_BY_HEADS : WIDTH_SHARE;
+    const wide = isBeside ? width * share : width - COLUMN_GAP;
+    const below = isBeside ? 0 : clamp(LEGEND_BELOW + reserved, 0, height / 2);
+    const tall = Math.max(height - TITLE_ROW - below, LEAST_STAGE);
+    gutters = guttersOf([tall, wide], Math.max(...shape), context);
+    const [left, top] = gutters;
+    const cells = [Math.floor(tall) - top - MARGIN, Math.floor(wide) - left - MARGIN];
+    camera.resize(cells);
+    Object.assign(plot.style, { left: `${left}px`, top: `${top}px` });
+    // What lies beside the matrix stays in its place too, if another step has more tokens.
+    const taken = left + Math.max(camera.size[1], Math.min(...cells, STEADY_WIDTH)) + MARGIN;
+    plate.style.width = `${taken}px`;
+    const beside = isBeside ? width - taken - COLUMN_GAP : width;
+    side.classList.toggle("tk-abreast", Boolean(gallery?.fit(beside, height - 2 * reserved)));
     navigator.hidden = camera.deepest === 1;
     restyle();
   }
@@ -217,7 +259,7 @@ export function matrixPanel(data, context) {
       const [strip, tone] = [strips[axis], strips[axis].tones[index]];
       const note = ["sensitive", "special", "padding"].includes(tone) ? ` ${tone}` : "";
       return el(
-        "div",
+        "span.end",
         {},
         `${strip.title} ${numeral(strip.first + index)} `,
         el("b", {}, quoted(spelling(strip, index, context))),
@@ -232,7 +274,7 @@ export function matrixPanel(data, context) {
     const next = el(
       "div",
       {},
-      ...tokens,
+      el("div.ends", {}, ...tokens),
       ...reasons,
       !cell && MATRIX_HINT + (navigator.hidden ? "" : ZOOM_HINT),
     );
@@ -267,7 +309,7 @@ export function matrixPanel(data, context) {
       context.hover(cell ? placesOf(cell) : []);
     },
     choose(cell, extend) {
-      chosen = placesOf(cell);
+      const chosen = placesOf(cell);
       focused = cell.includes(-1) ? null : cell;
       context.select(chosen[0], { extend, also: chosen[1] });
     },
@@ -282,8 +324,16 @@ export function matrixPanel(data, context) {
     light(nowHovered, nowSelected) {
       [hovered, selected] = [nowHovered, nowSelected];
       if (!selected.length) focused = null;
+      // Two places are a cell, whichever step or panel they were chosen in.
+      const ends = selected.length === 2 ? strips : [];
+      const runs = ends.map((strip, axis) => linkedRuns(strip.places, selected[axis])[0]);
+      isCellSelected = runs.length > 0 && runs.every(Boolean);
+      const holds = (/** @type {number} */ index, /** @type {number} */ axis) =>
+        runs[axis][0] <= index && index < runs[axis][1];
+      if (isCellSelected && !focused?.every(holds)) focused = runs.map(([first]) => first);
       paintGlass();
     },
+    followHead: restyle,
     resume(places) {
       const at = strips.map(
         (strip, axis) => linkedRuns(strip.places, places[axis] ?? places[0])[0],
@@ -295,8 +345,9 @@ export function matrixPanel(data, context) {
       const runs = strips.map((strip) => linkedRuns(strip.places, place)[0]);
       if (!runs.some(Boolean)) return;
       // Close enough to read the tokens, but never so close that the place overflows the view.
-      const cell = camera.cell;
-      const readable = Math.min(...cell) < LABELLED_CELL ? READABLE_CELL / Math.min(...cell) : 1;
+      const cell = Math.min(...camera.cell);
+      // Where each token can be told from the next, the whole matrix says more than a part.
+      const readable = cell < LABELLED_CELL / 2 ? READABLE_CELL / cell : 1;
       const fitting = runs.map((run, axis) =>
         run ? (0.8 * camera.span[axis]) / (run[1] - run[0]) : Infinity,
       );

@@ -20,6 +20,7 @@ export async function unpack(bytes) {
       return value;
     }
     const start = 4 + size + value.$array;
+    if (value.bytes) return new Uint8Array(buffer, start, value.length);
     if (!value.lag) return new Float32Array(buffer, start, value.length);
     const array = new Int32Array(buffer, start, value.length);
     if (!array.length || summed.has(start)) return array;

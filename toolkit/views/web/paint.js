@@ -91,17 +91,24 @@ function blockEdges({ height, width, box, stride }, camera) {
   );
 }
 
+/** @type {(width: number, height: number, colourAt: (at: number) => number[]) => ImageData} */
+export function imageOf(width, height, colourAt) {
+  const image = new ImageData(width, height);
+  const { data } = image;
+  for (let at = 0; at < width * height; at++) {
+    const colour = colourAt(at);
+    for (let channel = 0; channel < 3; channel++) data[at * 4 + channel] = colour[channel];
+    data[at * 4 + 3] = 255;
+  }
+  return image;
+}
+
 /**
  * @type {(pen: Pen, blocks: Blocks, camera: Camera, colouring: Colouring, theme: Theme) => void}
  */
 export function paintBlocks(pen, blocks, camera, colouring, theme) {
   const { width, height, high, low, box, stride } = blocks;
-  const image = new ImageData(width, height);
-  for (let at = 0; at < high.length; at++) {
-    const colour = colouring(high[at], low[at]);
-    for (let channel = 0; channel < 3; channel++) image.data[at * 4 + channel] = colour[channel];
-    image.data[at * 4 + 3] = 255;
-  }
+  const image = imageOf(width, height, (at) => colouring(high[at], low[at]));
   const small = el("canvas", { width, height });
   small.getContext("2d").putImageData(image, 0, 0);
   pen.imageSmoothingEnabled = false;
@@ -135,7 +142,7 @@ export function paintValues(pen, blocks, camera, shades, theme) {
   if (Math.min(...camera.cell) < 16) return;
   const [ys, xs] = blockEdges(blocks, camera);
   Object.assign(pen, {
-    font: `10px ${theme.font}`,
+    font: `${clamp(Math.min(...camera.cell) * 0.45, 10, 18)}px ${theme.font}`,
     textAlign: "center",
     textBaseline: "middle",
     globalAlpha: 0.85,

@@ -15,10 +15,12 @@ export function secretsOf(page) {
 }
 
 /**
- * The first item of a text or a strip that has the tone which matters most there.
- * @type {(panel: any) => Place | undefined}
+ * The first item of a text or a strip that has the tone which matters most there. A text that
+ * begins before its example opens where the example does.
+ * @type {(panel: any, example: number) => Place | undefined}
  */
-export function firstMarked({ tones = [], places }) {
+export function firstMarked({ tones = [], places, start }, example) {
+  if (start < 0) return { example, chars: [0, 1] };
   const marked = ["alert", "accent", "category"].map((tone) => tones.indexOf(tone));
   const index = marked.find((first) => first >= 0);
   return index === undefined ? undefined : placeAt(places, index);

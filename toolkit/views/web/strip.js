@@ -135,7 +135,7 @@ export function stripPanel(data, context) {
     list.arrange({
       lines: starts.length,
       lineHeight: data.stack ? strips.length * 24 + 14 : data.notes ? 42 : 28,
-      linesInView: Math.ceil((context.crowded ? 3 : data.heat ? 9 : 6) / Math.sqrt(strips.length)),
+      linesInView: Math.ceil((data.heat ? 9 : 6) / Math.sqrt(strips.length)),
       across: dir === "rtl" ? -1 : 1,
       firstOf: (line) => starts[line],
       lineOf: (index) => starts.findLastIndex((start) => start <= index),

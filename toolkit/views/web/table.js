@@ -1,13 +1,16 @@
-/** A table that can be searched and narrowed to the rows with findings. */
+/** A table that can be searched, sorted by a column, and narrowed to the rows with findings. */
 
 import { button, copyText, counted, direction, el, frame, legible, numeral, ruler } from "./dom.js";
+import { choiceOf, headOf } from "./heads.js";
 import { itemList } from "./items.js";
 import { placeCount } from "./places.js";
 
-/** @import { Cell, Column, Context, Panel, TableData } from "./types.js" */
+/** @import { Cell, Column, Context, Panel, Room, TableData } from "./types.js" */
 
 const MOST_CHIPS = 60; // in one cell; more would not fit any screen
 const [CHIP_MARGIN, CELL_MARGIN] = [12, 18];
+const [BRIEF_HEIGHT, TALLEST_TABLE] = [180, 520]; // pixels
+const NARROWEST_MESSAGE = 240; // pixels
 const FLAGS = ["", "info", "warning", "error"];
 
 /**
@@ -26,6 +29,26 @@ function cellAt({ cells, ranges }, row) {
 
 /** @param {Cell} cell */
 const cellText = (cell) => (Array.isArray(cell) ? cell.join(" ") : String(cell));
+
+/**
+ * The rows in the order of a column. Cells with no value come last, either way.
+ * @type {(rows: number[], column: Column, isDescending: boolean) => number[]}
+ */
+function sortedBy(rows, column, isDescending) {
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const sign = isDescending ? -1 : 1;
+  const items = rows.map((row) => {
+    const text = cellText(cellAt(column, row));
+    const number = Number(text.replaceAll(",", "").replace("inf", "Infinity"));
+    return { row, text, number, isBlank: Number(!text || (column.numeric && isNaN(number))) };
+  });
+  items.sort(
+    (a, b) =>
+      a.isBlank - b.isBlank ||
+      sign * (column.numeric ? a.number - b.number : compare(a.text, b.text)),
+  );
+  return items.map(({ row }) => row);
+}
 
 /**
  * Tokens that do not fit the cell's width are counted, so that the rest stay whole.
@@ -63,7 +86,7 @@ function columnWidth(column, count, measure) {
     const ends = [Math.min, Math.max].map((pick) => cells.reduce((a, b) => pick(a, b), 0));
     return columnWidth({ ...column, cells: ends }, 2, measure);
   }
-  let [width, longest] = [measure(name) + 6, 0];
+  let [width, longest] = [measure(`${name} ↓`), 0];
   for (let row = 0; row < count; row++) {
     let length = 0;
     for (let i = ranges?.[2 * row] ?? row; i < (ranges?.[2 * row + 1] ?? row + 1); i++)
@@ -127,6 +150,24 @@ function codeLine({ code }, { memory, signal }) {
   return { node: el("div.offer", {}, label, line, copy, copied), show: (row) => write(code[row]) };
 }
 
+/**
+ * Beside a matrix with selectors, such as layer and head, a table that has a column for each opens
+ * its row's choice.
+ * @type {(data: TableData, context: Context) =>
+ *   {isOpen: (row: number) => boolean, chosen: (row: number) => void} | undefined}
+ */
+function rowsAsHeads({ columns }, { base, memory, chooseHead }) {
+  const selectors = base?.selectors ?? [];
+  const named = selectors.flatMap(([name]) => columns.filter((column) => column.name === name));
+  if (!base || !named.length || named.length !== selectors.length) return;
+  const choiceAt = (/** @type {number} */ row) =>
+    selectors.map(([, options], which) => options.indexOf(cellText(cellAt(named[which], row))));
+  return {
+    isOpen: (row) => String(choiceAt(row)) === String(choiceOf(base, memory.head)),
+    chosen: (row) => choiceAt(row).includes(-1) || chooseHead(headOf(base, choiceAt(row))),
+  };
+}
+
 /** @type {(data: TableData, context: Context) => Panel} */
 export function tablePanel(data, context) {
   const count = placeCount(data.places);
@@ -149,10 +190,19 @@ export function tablePanel(data, context) {
     only.checked = Boolean(before?.only);
   }
   const { node, reading } = frame("table", data.title, tools);
-  const names = data.columns.map((column) => cellNode(column.name, column));
+  /** @type {{by: string, isDescending: boolean} | undefined} */
+  let order = before?.order;
+  const names = data.columns.map((column) => {
+    const title = `Sort by ${column.name}`;
+    const sorter = el("button.sorter", { type: "button", title }, cellNode(column.name, column));
+    sorter.firstChild.title = title;
+    sorter.addEventListener("click", () => sortBy(column));
+    return sorter;
+  });
   const header = el("div.row.header", {}, el("div.flag"), ...names);
   const offer = data.code.length ? codeLine(data, context) : null;
-  const options = { reading, header, describe, chosen: offer?.show };
+  const opening = rowsAsHeads(data, context);
+  const options = { reading, header, describe, chosen: offer?.show, ...opening };
   const list = itemList(context, { ...data, ...options, ofFindings: data.severities.length > 0 });
   node.append(list.node, offer?.node ?? "");
 
@@ -165,6 +215,7 @@ export function tablePanel(data, context) {
   /** @type {((labels: string[]) => number)[]} */
   let fits = [];
   let lineHeight = 26;
+  let tallest = 0;
   node.classList.toggle("tk-wraps", data.wraps);
 
   /** @param {number} index */
@@ -193,33 +244,62 @@ export function tablePanel(data, context) {
       const found = !query || haystack?.[index].includes(query);
       if (found && (!only.checked || data.flags[index])) shown.push(index);
     }
+    const sorted = data.columns.findIndex((column) => column.name === order?.by);
+    if (order && sorted >= 0) shown = sortedBy(shown, data.columns[sorted], order.isDescending);
+    const way = order?.isDescending ? "descending" : "ascending";
+    names.forEach((sorter, index) => (sorter.dataset.sorted = index === sorted ? way : ""));
     tally.textContent =
       (shown.length < count ? `${numeral(shown.length)} of ` : "") + counted(count, "row");
     list.arrange({
       lines: shown.length,
       lineHeight,
-      linesInView: context.crowded ? 5 : Math.ceil((context.brief ? 180 : 312) / lineHeight),
+      linesInView: Math.ceil(tallest / lineHeight),
       drawLine,
       lineOf: (index) => shown.indexOf(index),
       firstOf: (line) => shown[line],
     });
   }
 
-  function draw() {
+  /**
+   * Numbers are sorted with the largest first, and text from A. The next click turns the order
+   * round, and the third ends it.
+   * @param {Column} column
+   */
+  function sortBy({ name: by, numeric }) {
+    if (order?.by !== by) order = { by, isDescending: numeric };
+    else order = order.isDescending === numeric ? { by, isDescending: !numeric } : undefined;
+    refilter();
+  }
+
+  function refilter() {
+    searches.set(name, { text: search.value, only: only.checked, order });
+    list.node.scrollTop = 0;
+    filter();
+  }
+
+  /** @param {Room} room */
+  function draw(room) {
+    tallest = Math.min(room.height, context.brief ? BRIEF_HEIGHT : TALLEST_TABLE);
     const measure = ruler(`12px ${context.theme().font}`);
     widths ??= data.columns.map((column) => columnWidth(column, count, measure));
     const columns = [18, ...fitted(widths, data.columns, node.clientWidth - 40)];
     if (data.wraps) {
       const others = widths.slice(0, -1).map((width) => Math.min(width, 220));
       const rest = node.clientWidth - 36 - others.reduce((sum, width) => sum + width, 0);
-      const room = Math.max(rest, 200);
-      columns.splice(1, Infinity, ...others, room);
+      // A message that would be squeezed goes under the rest of its row.
+      const isUnder = rest < NARROWEST_MESSAGE && others.length > 0;
+      const last = isUnder ? node.clientWidth - 36 : rest;
+      const first = isUnder ? fitted(others, data.columns, last) : others;
+      const used = first.reduce((sum, width) => sum + width, 0);
+      columns.splice(1, Infinity, ...first, Math.max(node.clientWidth - 36 - used, 0));
+      node.classList.toggle("tk-under", isUnder);
       const cells = [...data.columns[others.length].cells].map(cellText);
-      const lines = cells.map((cell) => linesNeeded(cell, room - CELL_MARGIN, measure));
+      const prose = ruler(`12px ${context.theme().get("sans")}`);
+      const lines = cells.map((cell) => linesNeeded(cell, last - CELL_MARGIN, prose));
       // In a list, the start of a message is enough: its example has all of it.
       const most = lines.reduce((a, b) => Math.max(a, b), 1);
       const kept = context.brief ? Math.min(most, 2) : most;
-      lineHeight = 9 + 17 * kept;
+      lineHeight = 9 + 17 * (kept + Number(isUnder));
       node.style.setProperty("--tk-lines", String(kept + Number(kept === most)));
     }
     fits = columns
@@ -230,13 +310,18 @@ export function tablePanel(data, context) {
     filter();
   }
 
-  for (const control of [search, only]) {
-    control.addEventListener("input", () => {
-      searches.set(name, { text: search.value, only: only.checked });
-      list.node.scrollTop = 0;
-      filter();
-    });
-  }
-  const { light, reveal, resume } = list;
-  return { node, draw, light, resume, reveal: (place, gently) => gently || reveal(place) };
+  search.addEventListener("input", refilter);
+  only.addEventListener("input", refilter);
+  return {
+    node,
+    draw,
+    light: list.light,
+    resume: list.resume,
+    reveal: (place, gently) => gently || list.reveal(place),
+    followHead() {
+      const row = opening && shown.find(opening.isOpen);
+      if (row !== undefined) list.scrollTo(row);
+      list.mark();
+    },
+  };
 }

@@ -5,7 +5,7 @@
  * Offsets here count UTF-16 units, as the browser does. Places count characters, as Python does.
  */
 
-import { clamp, consume, directionMark, el, frame, quoted } from "./dom.js";
+import { clamp, consume, directionMark, el, frame, quoted, scaleOf } from "./dom.js";
 import { placeAt, placeCount, placeText } from "./places.js";
 
 /** @import { Context, Panel, Place, Span, TextData } from "./types.js" */
@@ -13,6 +13,7 @@ import { placeAt, placeCount, placeText } from "./places.js";
 /** @typedef {{start: number, end: number, node: HTMLElement, glow?: HTMLElement}} Block */
 
 const BLOCK_LENGTH = 3000;
+const PROSE_LINE = 28; // pixels, as in the stylesheet
 
 /**
  * Conversions between offsets and characters.
@@ -89,9 +90,11 @@ export function textPanel(data, context) {
   const { toChar, toOffset } = offsetsOf(text, data.start);
   const words = new Intl.Segmenter(undefined, { granularity: "word" }).segment(text);
   const blocks = blocksOf(text);
+  const dividers = new Map(data.dividers.map(([at, name]) => [toOffset(data.start + at), name]));
   const { node, reading } = frame("text", data.title);
   const label = `${data.title}. Arrow keys move by word, Enter selects.`;
-  const body = el("div.prose", { tabindex: 0, role: "group", "aria-label": label });
+  const body = el("div.prose.fits", { tabindex: 0, role: "group", "aria-label": label });
+  Object.assign(body.dataset, { line: PROSE_LINE, least: PROSE_LINE + 8 });
   body.classList.toggle("tk-tall", data.is_main);
   for (const block of blocks) body.append(block.node);
   node.append(text ? body : el("div.empty", {}, "The text is empty."));
@@ -123,7 +126,8 @@ export function textPanel(data, context) {
     const edges = inside.flatMap(({ start, end }) =>
       [start, end].map((at) => clamp(at, block.start, block.end)),
     );
-    const cuts = [...new Set([block.start, block.end, ...edges])].sort((a, b) => a - b);
+    const breaks = [...dividers.keys()].filter((at) => block.start < at && at < block.end);
+    const cuts = [...new Set([block.start, block.end, ...edges, ...breaks])].sort((a, b) => a - b);
     const pieces = cuts.slice(1).map((end, i) => {
       const over = inside.filter((mark) => mark.start < end && cuts[i] < mark.end);
       if (!over.length) return text.slice(cuts[i], end);
@@ -147,7 +151,11 @@ export function textPanel(data, context) {
         text.slice(cuts[i], end),
       );
     });
-    block.node.replaceChildren(...pieces, (block.glow = el("div.glow")));
+    const divided = pieces.flatMap((piece, i) => {
+      const name = dividers.get(cuts[i]);
+      return name === undefined ? [piece] : [el("span.divider", { "data-name": name }), piece];
+    });
+    block.node.replaceChildren(...divided, (block.glow = el("div.glow")));
   }
 
   /** @type {(place: Place) => Span | null} */
@@ -158,8 +166,24 @@ export function textPanel(data, context) {
     return start < end ? [start, end] : null;
   }
 
+  /**
+   * Where labels link their marks: all the marks with the label of the narrowest one at a place.
+   * @type {(place: Place) => Span[]}
+   */
+  function namesakes(place) {
+    const span = data.links_labels && spanOf(place);
+    const own = span && marksIn(...span).find(({ start, end }) => start <= span[0] && span[1] <= end);
+    const name = own && data.labels[own.index];
+    const marks = name ? marksIn(0, text.length) : [];
+    return marks.filter(({ index }) => data.labels[index] === name).map((x) => [x.start, x.end]);
+  }
+
   function draw() {
+    const scale = scaleOf(node);
+    const alike = (hovered.length ? hovered : selected).flatMap(namesakes);
+    body.classList.toggle("tk-singled", alike.length > 0);
     const spans = [
+      ...alike.map((span) => ({ span, spec: "i.namesake" })),
       ...selected.map((place) => ({ span: spanOf(place), spec: "i.selected" })),
       ...hovered.map((place) => ({ span: spanOf(place), spec: "i.lit" })),
     ];
@@ -169,8 +193,8 @@ export function textPanel(data, context) {
         if (!block.glow || !span || span[0] >= block.end || span[1] <= block.start) continue;
         const corner = block.node.getBoundingClientRect();
         for (const { x, y, width, height } of rangeIn(block, ...span).getClientRects()) {
-          const position = `left:${x - corner.x}px;top:${y - corner.y}px`;
-          const style = `${position};width:${width}px;height:${height}px`;
+          const position = `left:${(x - corner.x) / scale}px;top:${(y - corner.y) / scale}px`;
+          const style = `${position};width:${width / scale}px;height:${height / scale}px`;
           if (width) boxes.push(el(spec, { style }));
         }
       }
@@ -185,8 +209,9 @@ export function textPanel(data, context) {
     decorate(block);
     const view = body.getBoundingClientRect();
     const { top, bottom } = rangeIn(block, span[0], span[0] + 1).getBoundingClientRect();
-    if (top < view.top || bottom > view.bottom)
-      body.scrollTop += top - view.top - view.height / 2 + 10;
+    if (top >= view.top && bottom <= view.bottom) return;
+    const centred = body.scrollTop + (top - view.top - view.height / 2) / scaleOf(node) + 10;
+    body.scrollTop = Math.round(centred / PROSE_LINE) * PROSE_LINE;
   }
 
   /** @type {(span: Span) => Place} */
@@ -237,9 +262,9 @@ export function textPanel(data, context) {
     const names = over.map(
       ({ index }) => data.labels[index] || (data.tones[index] === "sensitive" && "sensitive"),
     );
-    const parts = span
-      ? [quoted(text.slice(...span).slice(0, 200)), placeText(place), ...new Set(names)]
-      : [];
+    // Characters before the example's own have no number that Python would know.
+    const where = place && (place.chars?.[0] ?? 0) >= 0 && placeText(place);
+    const parts = span ? [quoted(text.slice(...span).slice(0, 200)), where, ...new Set(names)] : [];
     reading.textContent = reading.title = parts.filter(Boolean).join(" · ");
     context.hover(place ? [place] : []);
   }

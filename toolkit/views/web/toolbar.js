@@ -1,6 +1,7 @@
 /** What lies around the panels: the headline, the choice of example, and the steps. */
 
 import { button, clamp, el, numeral } from "./dom.js";
+import { board } from "./layout.js";
 
 /** @import { Host, Outline, Page } from "./types.js" */
 
@@ -27,13 +28,19 @@ function stepper(host) {
   const row = el("div.stepper", {}, back, forth, tabs);
   const sentence = el("div.sentence", { "aria-live": "polite" });
 
+  const caption = el("div.caption", {}, sentence);
+
   return {
-    node: el("div", {}, row, sentence),
+    node: el("div", {}, row, caption),
     stepBy,
     /** @param {Page} page */
-    show({ step, titles, overall, sentence: words }) {
+    show({ step, titles, overall, sentence: words, captions }) {
       [first, end] = step < overall ? [0, overall] : [overall, titles.length];
       [current, sentence.textContent] = [step, words];
+      // The longest sentence over a matrix sets the height of all, so that the matrix stays put.
+      const unseen = captions.map((text) => el("div.unseen", { "data-text": text }));
+      while (sentence.nextSibling) sentence.nextSibling.remove();
+      caption.append(...unseen);
       const focused = tabs.contains(document.activeElement);
       const buttons = titles.slice(first, end).map((title, index) => {
         const number = first + index;
@@ -64,13 +71,14 @@ function stepper(host) {
  * @type {(host: Host, name: string, heading: string) => any}
  */
 export function pane(host, name, heading) {
-  const [steps, body] = [stepper(host), el("div.panels")];
-  const node = el(`div.pane.${name}`, {}, el("div.heading", {}, heading), steps.node, body);
-  return { ...steps, node, body };
+  const steps = stepper(host);
+  const panels = board();
+  const node = el(`div.pane.${name}`, {}, el("div.heading", {}, heading), steps.node, panels.node);
+  return { ...steps, node, panels };
 }
 
-/** @type {(host: Host, respell: (raw: boolean) => void) => any} */
-export function toolbar(host, respell) {
+/** @type {(host: Host, respell: (raw: boolean) => void, tools: Node[]) => any} */
+export function toolbar(host, respell, tools) {
   let [examples, listedFrom] = [0, 0];
   const goToExample = (/** @type {number} */ index) =>
     host.go({ example: clamp(index, 0, examples - 1) });
@@ -78,7 +86,7 @@ export function toolbar(host, respell) {
   const headline = el("div.headline");
   const raw = el("input", { type: "checkbox", onchange: () => respell(raw.checked) });
   const rawLabel = el(
-    "label.check",
+    "label.check.raw",
     { title: "Spell tokens as the vocabulary does" },
     raw,
     "raw pieces",
@@ -101,17 +109,19 @@ export function toolbar(host, respell) {
     (/** @type {KeyboardEvent} */ { key }) => key === "Enter" && commit(),
   );
   names.addEventListener("change", () => goToExample(listedFrom + names.selectedIndex));
-  const picker = el("div.examples", {}, el("span.count", {}, "Example"), number, total, names);
+  const chooser = el("div.examples", {}, number, total, names);
 
   return {
-    node: el("div.top", {}, headline, rawLabel, picker),
+    node: el("div.top", {}, headline, rawLabel, chooser, el("div.tools", {}, ...tools)),
     /** @type {(outline: Outline, page: Page) => void} */
     show(outline, page) {
       examples = outline.examples.length;
       headline.textContent = headline.title = outline.headline;
-      rawLabel.hidden = !page.panels.some((panel) => panel.pieces ?? panel.rows?.pieces);
+      // It keeps its room, or the bar might wrap otherwise and move the panels.
+      const hasPieces = page.panels.some((panel) => panel.pieces ?? panel.rows?.pieces);
+      rawLabel.style.visibility = hasPieces ? "" : "hidden";
 
-      picker.hidden = examples < 2;
+      chooser.hidden = examples < 2;
       Object.assign(number, { value: page.example, max: examples - 1 });
       total.textContent = `up to ${numeral(examples - 1)}`;
       number.hidden = total.hidden = examples <= LISTED_EXAMPLES;

@@ -60,6 +60,7 @@ function render({ model, el: node }) {
     live: true,
     position: () => ({ example: model.get("example"), step: model.get("step") }),
     go: set,
+    keepHead: ({ layer = null, head = null, ..._options }) => set({ layer, head, _options }),
     ask: (request) =>
       new Promise((resolve, reject) => {
         const id = `${sender}-${sent++}`;
@@ -103,6 +104,12 @@ function render({ model, el: node }) {
 
   model.on("change:_page", update);
   model.on("change:_page", redrawPicture);
+  const followHead = () =>
+    view.showHead({ ...model.get("_options"), layer: model.get("layer"), head: model.get("head") });
+  for (const event of ["change:layer", "change:head", "change:_options"]) {
+    model.on(event, followHead);
+    model.on(event, redrawPicture);
+  }
   model.on("change:selection", () => view.setSelection(model.get("selection")));
   model.on(
     "msg:custom",
@@ -118,6 +125,7 @@ function render({ model, el: node }) {
     },
   );
   view.setSelection(model.get("selection"));
+  followHead();
   update();
   coverPicture(node, model, lifetime.signal);
   storeStandIn(model);
