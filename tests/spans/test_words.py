@@ -144,7 +144,7 @@ def test_relations_in_words_equal_those_in_characters(tokenizer, as_given):
     by_char = tk.relation_matrices(tokenizer, " ".join(words), [((0, 9), (16, 29), "carry")])
     assert by_word.dense().tolist() == by_char.dense().tolist()
     assert not by_word.findings
-    matrix = by_word.steps()[-1].panels[-1]
+    matrix = by_word.steps()[4].panels[-1]
     assert list(matrix.rows.labels) == words
     assert matrix.kinds(range(4), range(4)).tolist() == [[0, 0, 1, 1], *[[0] * 4] * 3]
 
@@ -161,7 +161,7 @@ def test_an_edit_keeps_the_words_of_a_relation_matrix(load):
     result = tk.relation_matrices(load("gpt2"), example)
     edited = result.edit("add_relation", 0, [(2, 5), (0, 2)], "back")
     assert "span_cuts_token" not in kinds(edited)
-    assert edited.steps()[-1].title == "By word"
+    assert edited.steps()[4].title == "By word"
 
 
 @pytest.mark.parametrize("how", ["first", "last", "all"])

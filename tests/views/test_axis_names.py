@@ -38,7 +38,8 @@ def test_secrets_documents_and_turns_are_named():
     masks = tk.privacy_masks(GPT2, f"Call <sensitive>Ann Lee</sensitive> {FILLER}")
     assert named(masks, 8) == ("secrets", [("Ann Lee", (1, 3))])
     packed = tk.attention_masks(GPT2, [[*range(300, 360)]], tk.rules.documents([20, 40]))
-    for report, step in (packed, None), (tk.show(GPT2, packed), "mask"):
+    shown = tk.show(GPT2, packed, position_ids=packed.position_ids, mask=packed.dense())
+    for report, step in (packed, None), (shown, "mask"):
         noun, names = named(report, 8, step)
         assert (noun, [extent for _, extent in names]) == ("documents", [(0, 20), (20, 60)])
     chat = [{"role": "user", "content": f"Why? {FILLER}"}, {"role": "assistant", "content": "No."}]
