@@ -1,4 +1,6 @@
 import os
+from socketserver import BaseRequestHandler, TCPServer
+from threading import Thread
 
 import pytest
 from huggingface_hub import constants
@@ -45,3 +47,23 @@ def test_only_a_missing_download_is_blamed_on_the_network(set_offline, tmp_path,
         load(BERT)
     with pytest.raises(tk.InputError, match="save_pretrained"):
         load(str(tmp_path))
+
+
+def test_a_hub_that_does_not_answer_is_asked_twice_and_then_the_cache_is_used(load, monkeypatch):
+    class HangUp(BaseRequestHandler):
+        def handle(self):
+            requests.append(self.request.recv(4096))
+
+    load(BERT)
+    requests = []
+    with TCPServer(("127.0.0.1", 0), HangUp) as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{hub.server_address[1]}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        tokenizer = tk.samples.tokenizer(BERT)
+        hub.shutdown()
+    assert tokenizer.tokenize("heron") == ["hero", "##n"]
+    assert len(requests) == 2
+    assert constants.HF_HUB_OFFLINE is False

@@ -42,7 +42,7 @@ def fetch() -> None:
         fresh_tokenizer(name)
         if name in MODELS:
             load_model(name)
-    print("The notebooks now run with no network. Set HF_HUB_OFFLINE=1, and none is even tried.")
+    print("The notebooks now run with no network.")
 
 
 def _missing_files(name: str) -> list[DryRunFileInfo]:

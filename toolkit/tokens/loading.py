@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from huggingface_hub import constants, hf_hub_url
 from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils import http_backoff
 from transformers import PreTrainedTokenizerBase
 
 from toolkit.core.errors import InputError, brief, cause_of_error
@@ -82,7 +84,7 @@ def fresh_tokenizer(name: str) -> PreTrainedTokenizerBase:
         "or a folder written by save_pretrained."
     )
     try:
-        with quiet_hub():
+        with hub_or_cache(name):
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
         if is_hub_out_of_reach(error):
@@ -95,6 +97,29 @@ def fresh_tokenizer(name: str) -> PreTrainedTokenizerBase:
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"The tokenizer {name!r} has no vocabulary. {advice}")
     return tokenizer
+
+
+@contextmanager
+def hub_or_cache(name: str) -> Iterator[None]:
+    """Load `name` quietly inside this block, and from the cache alone if the hub does not answer.
+
+    With no network, the hub's client would retry each file, and take minutes to use its cache.
+    """
+    with quiet_hub(), ExitStack() as undo:
+        if not (os.path.isdir(name) or _does_hub_answer(name)):
+            undo.callback(setattr, constants, "HF_HUB_OFFLINE", constants.HF_HUB_OFFLINE)
+            constants.HF_HUB_OFFLINE = True
+        yield
+
+
+def _does_hub_answer(name: str) -> bool:
+    try:
+        address = hf_hub_url(name, "config.json")
+        timeout = constants.HF_HUB_ETAG_TIMEOUT
+        http_backoff("HEAD", address, max_retries=1, retry_on_status_codes=(), timeout=timeout)
+    except Exception:  # the type depends on the HTTP library that the hub's client uses
+        return False
+    return True
 
 
 @contextmanager
