@@ -13,7 +13,6 @@ from matplotlib.text import Text
 
 import toolkit as tk
 from tests.views import made
-from toolkit.reports.matrices import with_choice
 from toolkit.tokens.loading import load_tokenizer
 from toolkit.views.palette import colour, grey
 
@@ -97,9 +96,7 @@ def test_no_text_is_outside_or_over_other_text(make, width):
         report = make(random, words_of(random, count))
         figures = [report.plot(width=width)]
         if make is attention:
-            figures.append(
-                made.showing(with_choice(report.steps()[-1].panels[-1], 1, 2)).plot(width=width)
-            )
+            figures.append(report.plot(width=width, layer=1, head=2))
         if make is relations:
             figures.append(report.plot(width=width, panel="Arcs"))
             figures.append(report.plot(width=width, step="By span"))

@@ -10,7 +10,7 @@ from toolkit.app import samples
 from toolkit.core.devices import available_devices, resolve_device
 from toolkit.core.errors import InputError
 from toolkit.core.sample_texts import CHAT_TOKENIZER
-from toolkit.tokens.loading import load_tokenizer, quiet_hub
+from toolkit.tokens.loading import hub_or_cache, load_tokenizer
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -99,7 +99,7 @@ def _load_model(name: str) -> "PreTrainedModel":
     from transformers import AutoModel
 
     try:
-        with quiet_hub():
+        with hub_or_cache(name):
             return AutoModel.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # the hub, the network and the files each raise their own types
         raise InputError(

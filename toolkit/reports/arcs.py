@@ -1,4 +1,4 @@
-"""Relations as arcs over the words of their text, each as low as the others let it lie."""
+"""Relations as arcs over the words of their text."""
 
 import re
 from collections.abc import Sequence
@@ -35,16 +35,7 @@ def arcs_over(
     line = Strip("Words", labels, tones, Places.of(len(words), row, chars=words))
     ends = _ranges(words, spans).reshape(-1, 4)
     shown = slice(count)
-    return Arcs(
-        title,
-        line,
-        names[shown],
-        heads.take(shown),
-        tails.take(shown),
-        ends,
-        _levels(ends),
-        lost[shown],
-    )
+    return Arcs(title, line, names[shown], heads.take(shown), tails.take(shown), ends, lost[shown])
 
 
 def _words(text: str, edges: Sequence[int]) -> list[Span]:
@@ -58,15 +49,3 @@ def _ranges(words: np.ndarray, spans: np.ndarray) -> np.ndarray:
     """Each span's words; the nearest one for a span that has none."""
     first = words[:, 1].searchsorted(spans[:, 0], "right").clip(max=len(words) - 1)
     return np.column_stack([first, np.maximum(words[:, 0].searchsorted(spans[:, 1]), first + 1)])
-
-
-def _levels(ends: np.ndarray) -> np.ndarray:
-    """Shorter arcs first, each at the lowest level that is free all along it."""
-    middles = np.sort(ends.reshape(-1, 2, 2).sum(2), axis=1)  # in half words
-    taken = np.zeros((len(ends) + 1, middles.max(initial=0) + 1), bool)
-    levels = np.zeros(len(ends), np.int64)
-    for arc in np.argsort(np.diff(middles)[:, 0], kind="stable"):
-        along = slice(middles[arc, 0], max(middles[arc, 1], middles[arc, 0] + 1))
-        levels[arc] = taken[:, along].any(1).argmin()
-        taken[levels[arc], along] = True
-    return levels + 1

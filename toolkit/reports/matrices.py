@@ -8,17 +8,14 @@ they differ. Memory grows with the window's pixels, not its cells.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from toolkit.algorithms.rectangles import visible_pieces
-from toolkit.core.errors import InputError, check_integer
 from toolkit.reports.panels import Strip, Tone
 
 Stride = tuple[int, int]  # rows and columns in one block
-_Panel = TypeVar("_Panel")
 
 # Tones that must be seen at any scale.
 MARKS = ("hidden", "category", "changed", "expected", "alert")
@@ -159,21 +156,6 @@ class DenseMatrix(Matrix):
         value = self.kinds(range(row, row + 1), range(column, column + 1), choice)[0, 0]
         own = self.legend[value].reason if self.legend else f"The {self.unit} is {value:.3g}."
         return f"{own} {self.overlay.reason(row, column)}" if self.overlay else own
-
-
-def with_choice(panel: _Panel, layer: int | None = None, head: int | None = None) -> _Panel:
-    """The panel, showing that layer and head. One that has neither stays as it is."""
-    wanted = {"layer": layer, "head": head}
-    if not isinstance(panel, DenseMatrix) or all(wanted.get(x) is None for x in panel.selectors):
-        return panel
-    choice = []
-    for name, options in panel.selectors.items():
-        number = wanted.get(name)
-        number = 0 if number is None else check_integer(name, number, 0)
-        if number >= len(options):
-            raise InputError(f"There is no {name} {number}. Give one from 0 to {len(options) - 1}.")
-        choice.append(number)
-    return replace(panel, choice=tuple(choice))
 
 
 def in_use(legend: Sequence[CellKind], values: np.ndarray) -> tuple[list[CellKind], np.ndarray]:

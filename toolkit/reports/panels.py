@@ -125,7 +125,7 @@ class Stack:
 class Arcs:
     """Named arrows over a line of words, each from its place in `heads` to that in `tails`.
 
-    `ends` has each arrow's head and tail as ranges of `words`, and `levels` its height, from 1.
+    `ends` has each arrow's head and tail as ranges of `words`.
     `lost` is true for a relation that has no cell in its matrix.
     """
 
@@ -135,7 +135,6 @@ class Arcs:
     heads: Places
     tails: Places
     ends: np.ndarray
-    levels: np.ndarray
     lost: np.ndarray
 
 
