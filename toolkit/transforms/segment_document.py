@@ -113,10 +113,15 @@ def _rows(
     for number, (document, own) in enumerate(zip(documents, cuts, strict=True)):
         starts = own[:, 0]
         ends = own[:, 2]
-        subwords, context = window_tokens(starts, own[:, 1:], ends)
+        if len(own) == 1:  # the whole document, which needs no windows
+            subwords = np.arange(len(document.ids))
+            context = np.zeros(len(subwords), bool)
+        else:
+            subwords, context = window_tokens(starts, own[:, 1:], ends)
         first_chars = document.chars(starts)[:, 0]
         last_chars = document.chars(ends - 1)[:, 1]
-        texts += [document.text[a:b] for a, b in zip(first_chars, last_chars, strict=True)]
+        edges = zip(first_chars.tolist(), last_chars.tolist(), strict=True)
+        texts += [document.text[start:end] for start, end in edges]
         offsets += [partial(document.segment_chars, start, end) for start, _, end in own.tolist()]
         arrays.append(
             {
