@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 
@@ -177,3 +178,11 @@ def test_the_kinds_of_a_mask_differ_in_greyscale_at_any_size(count):
     legend = tk.privacy_masks(tokenizer(), prompt).plot(width=3.3).axes[0].get_legend()
     greys = sorted(grey(to_hex(patch.get_facecolor())) for patch in legend.findobj(Rectangle))
     assert len(greys) == 5 and np.diff(greys).min() > 0.12
+
+
+def test_names_stay_apart_when_a_layout_shrinks_the_axes_that_were_given():
+    random = np.random.default_rng(0)
+    figure = Figure((6.9, 4), layout="constrained")
+    for ax in figure.subplots(1, 2):
+        masks(random, words_of(random, 30)).plot(ax)
+    assert not faults(figure)

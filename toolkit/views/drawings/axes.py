@@ -3,12 +3,15 @@
 `reports.axis_names` chooses the names. Lengths here are in points.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.transforms import (
     Affine2D,
@@ -40,6 +43,7 @@ class Labels:
     """The names of a strip, set in lines for an axis of a known length."""
 
     strip: Strip
+    length: float
     names: Names
     lines: list[list[str]]
     at: np.ndarray
@@ -71,7 +75,7 @@ def labels_for(strip: Strip, length: float, depth: float) -> Labels:
     names = names_at(strip, SMALLEST_FONT * height / cell)
     per_name = cell if names.pitch <= 1 else length / len(names.labels) / _MOST_LINES
     size = float(np.clip(per_name / height, SMALLEST_FONT, FONT_SIZE))
-    bare = Labels(strip, names, [[""]], names.at, size)
+    bare = Labels(strip, length, names, [[""]], names.at, size)
     longest = depth - bare.depth
     if names.noun in ("text", "documents", "turns"):
         longest = min(longest, _OPENING)
@@ -82,7 +86,7 @@ def labels_for(strip: Strip, length: float, depth: float) -> Labels:
     if names.pitch <= 1:
         most = int(np.clip(1 / line - 0.3, 1, _MOST_LINES))
         lines = [wrapped(label, longest, measure, most) for label in names.labels]
-        return Labels(strip, names, lines, names.at, size)
+        return Labels(strip, length, names, lines, names.at, size)
 
     # The room that is left goes to the long names, a line at a time.
     counts = np.ones(len(names.labels), np.int64)
@@ -97,7 +101,9 @@ def labels_for(strip: Strip, length: float, depth: float) -> Labels:
         for label, count in zip(names.labels, counts.tolist(), strict=True)
     ]
     middles = np.maximum.accumulate(names.ranges.mean(axis=1))
-    return Labels(strip, names, lines, spread(middles, _heights(counts) * line, len(strip)), size)
+    return Labels(
+        strip, length, names, lines, spread(middles, _heights(counts) * line, len(strip)), size
+    )
 
 
 def _heights(counts: np.ndarray) -> np.ndarray:
@@ -105,48 +111,74 @@ def _heights(counts: np.ndarray) -> np.ndarray:
     return np.where(counts > 1, counts + 0.6, 1)
 
 
-def draw_axis(ax: Axes, labels: Labels, length: float, style: Style, *, horizontal: bool) -> None:
-    strip = labels.strip
-    axis = ax.xaxis if horizontal else ax.yaxis
-    title = strip.title
-    if labels.has_brackets and labels.names.noun != "words":
-        title += f" ({labels.names.noun}; {len(strip):,} {_unit(strip)})"
-    title, font = lettered(shortened(title, length + _TITLE, ruler(FONT_SIZE)))
-    axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **font)
-    axis.labelpad = 2
-    axis.set_tick_params(length=0, pad=labels.inset)
-    turn = 90 if horizontal else 0
-    placing = {"ha": "right", "va": "center", "rotation_mode": "anchor", "ma": "right"}
-    at = labels.at.tolist()
-    label_ticks(axis, at, labels.lines, fontsize=labels.font_size, rotation=turn, **placing)
+class AxisNames(Artist):
+    """Names an axis, and names it again if a layout has changed its length before it is drawn."""
 
-    def add(lines: list[list[tuple[float, float]]], **look: object) -> None:
+    zorder = -1  # so that it comes before what it changes
+
+    def __init__(self, ax: Axes, labels: Labels, style: Style, *, horizontal: bool) -> None:
+        super().__init__()
+        self.set_in_layout(False)
+        self._ax = ax
+        self._horizontal = horizontal
+        self._strip = labels.strip
+        self._depth = labels.depth
+        self._length = labels.length
+        self._flags = style.flags(labels.strip.places, labels.strip.findings)
+        runs = _tone_runs(self._strip, LEAST_MARK * len(self._strip) / labels.length)
+        band = self._lines(color=[colour(tone) for tone, _, _ in runs], lw=3.5, capstyle="butt")
+        band.set_segments([self._turned([(start, 3), (end, 3)]) for _, start, end in runs])
+        self._brackets = self._lines(color=colour("faint"), lw=0.5)
+        if self._flags.any():
+            points = self._turned([((a + b) / 2, 3) for a, b in runs_of(self._flags)])
+            look: dict[str, Any] = {"color": colour("alert"), "mec": colour("paper"), "mew": 0.5}
+            ax.plot(*points.T, "^", transform=_beside(ax, horizontal), clip_on=False, **look)
+        self._write(labels)
+
+    def draw(self, renderer: RendererBase) -> None:
+        box = self._ax.bbox
+        length = (box.width if self._horizontal else box.height) * 72 / self._ax.figure.dpi
+        if abs(length - self._length) > 0.5:
+            self._length = length
+            self._write(labels_for(self._strip, length, self._depth + 0.01))
+
+    def _turned(self, points: Sequence[tuple[float, float]]) -> np.ndarray:
         """Each point is so many items along the axis, and so many points out from it."""
-        paths = [np.array(line)[:, :: 1 if horizontal else -1] for line in lines]
-        drawn = LineCollection(paths)
-        drawn.set(transform=_beside(ax, horizontal), clip_on=False, in_layout=False, **look)
-        ax.add_collection(drawn, autolim=False)
+        return np.array(points) if self._horizontal else np.fliplr(points)
 
-    runs = _tone_runs(strip, LEAST_MARK * len(strip) / length)
-    band = [[(start, 3.0), (end, 3.0)] for _, start, end in runs]
-    add(band, color=[colour(tone) for tone, _, _ in runs], lw=3.5, capstyle="butt")
-    if labels.has_brackets:
-        add(_brackets(labels, len(strip) / length), color=colour("faint"), lw=0.5)
+    def _lines(self, **look: object) -> LineCollection:
+        lines = LineCollection([], transform=_beside(self._ax, self._horizontal))
+        lines.set(clip_on=False, in_layout=False, **look)
+        self._ax.add_collection(lines, autolim=False)
+        return lines
 
-    flags = style.flags(strip.places, strip.findings)
-    middles = [(start + end) / 2 for start, end in runs_of(flags)]
-    if middles:
-        points = (middles, [3] * len(middles))[:: 1 if horizontal else -1]
-        look: dict[str, Any] = {
-            "color": colour("alert"),
-            "ms": 6,
-            "mec": colour("paper"),
-            "mew": 0.5,
-        }
-        ax.plot(*points, "^", transform=_beside(ax, horizontal), clip_on=False, zorder=5, **look)
-    for tick, (start, end) in zip(axis.get_ticklabels(), labels.names.ranges, strict=True):
-        if flags[start:end].any():
-            tick.set_color(colour("alert"))
+    def _write(self, labels: Labels) -> None:
+        axis = self._ax.xaxis if self._horizontal else self._ax.yaxis
+        title, font = lettered(_title(labels))
+        axis.set_label_text(title, fontsize=FONT_SIZE, color=colour("faint"), **font)
+        axis.labelpad = 2
+        axis.set_tick_params(length=0, pad=labels.inset)
+        look = {"ha": "right", "va": "center", "rotation_mode": "anchor", "ma": "right"}
+        turn = 90 if self._horizontal else 0
+        at = labels.at.tolist()
+        label_ticks(axis, at, labels.lines, fontsize=labels.font_size, rotation=turn, **look)
+        for tick, (start, end) in zip(axis.get_ticklabels(), labels.names.ranges, strict=True):
+            tick.set_color(colour("alert" if self._flags[start:end].any() else "ink"))
+        brackets = _brackets(labels) if labels.has_brackets else []
+        self._brackets.set_segments([self._turned(line) for line in brackets])
+
+
+def _title(labels: Labels) -> str:
+    """The strip's title, with what is named and how long the axis is, as far as those fit."""
+    strip = labels.strip
+    noun = labels.names.noun
+    measure = ruler(FONT_SIZE)
+    room = labels.length + 8
+    if labels.has_brackets and noun != "words":
+        for more in f"{noun}; {len(strip):,} {_unit(strip)}", noun:
+            if measure(title := f"{strip.title} ({more})") <= room:
+                return title
+    return shortened(strip.title, room, measure)
 
 
 def _unit(strip: Strip) -> str:
@@ -176,8 +208,9 @@ def _tone_runs(strip: Strip, least: float) -> list[tuple[str, float, float]]:
     return sorted(runs, key=lambda run: _BAND_TONES.index(run[0]))
 
 
-def _brackets(labels: Labels, point: float) -> list[list[tuple[float, float]]]:
-    """A bracket over each name's extent, and a line from it to the name. `point` is in items."""
+def _brackets(labels: Labels) -> list[list[tuple[float, float]]]:
+    """A bracket over each name's extent, and a line from it to the name."""
+    point = len(labels.strip) / labels.length  # in items
     lines = []
     names = labels.names
     bend = labels.inset - _LEADER - 1

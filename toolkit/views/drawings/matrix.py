@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from toolkit.reports.axis_names import axes_of, is_a_list
 from toolkit.reports.matrices import DenseMatrix, Matrix, is_heat_map, thumbnails
 from toolkit.reports.panels import Strip
-from toolkit.views.drawings.axes import draw_axis, labels_for
+from toolkit.views.drawings.axes import AxisNames, labels_for
 from toolkit.views.drawings.cells import draw_cells, draw_heat, legend_entries, shades_of
 from toolkit.views.drawings.common import (
     FONT_SIZE,
@@ -77,7 +77,7 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
         lengths = (cell * matrix.shape).tolist()
         for side, strip in enumerate((rows, columns)):
             labels = labels_for(strip, lengths[side], (widest, _DEEPEST_AXIS)[side] * 72)
-            draw_axis(ax, labels, lengths[side], style, horizontal=side == 1)
+            ax.add_artist(AxisNames(ax, labels, style, horizontal=side == 1))
         ax.set(xlim=(0, len(columns)), ylim=(len(rows), 0), anchor="NW")
         if isinstance(matrix, DenseMatrix) and bar:
             _colour_bar(ax, matrix.unit, lengths, under if style.width else None)
@@ -90,7 +90,8 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
 
 
 def _depth(strip: Strip, inches: float, deepest: float) -> float:
-    return labels_for(strip, inches * 72, deepest * 72).depth / 72
+    """The inches beside an axis, with a little to spare."""
+    return labels_for(strip, inches * 72, deepest * 72).depth / 70
 
 
 def _title(matrix: Matrix) -> str:
