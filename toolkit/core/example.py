@@ -52,8 +52,8 @@ class Example:
         relations: `(head span, tail span, name)`, in characters of `text`; in word numbers if
             there are words and no text.
         multiword_tokens: in a treebank's sentence, the ranges of words that are written as one.
-        arcs: where it has any, its `relations` again as `(head word, dependent word, name)`, since
-            the words of such a token may share their characters.
+        arcs: its `relations` again, as `(head word, dependent word, name)` with words counted from
+            0. The words of a multiword token may share their characters, and only this parts them.
         mentions: ranges of word numbers.
         span_labels: the type of each of the `spans`.
         label_names: the names behind `labels` that are ids, as a data set's `ClassLabel` has them.

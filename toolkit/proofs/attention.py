@@ -302,6 +302,7 @@ class Attention(Report):
             stock = _heat_map(
                 "Attention with no steering", self._unsteered[example], strip, overlay
             )
+            stock = replace(stock, choice=own.choice)
             steps.append(Step("Stock model", "The model alone knows of no relation.", [stock]))
             panels.insert(0, self._effect(example, self._unsteered))
             sentence = f"The relations steer {self._steered_names}. Later layers feel the change."
@@ -318,7 +319,8 @@ class Attention(Report):
     def _steered(self, matrix: DenseMatrix) -> DenseMatrix:
         if self._steered_heads is None:
             return matrix
-        return replace(matrix, marked=np.tile(self._steered_heads, (len(matrix.values), 1)))
+        marked = np.tile(self._steered_heads, (len(matrix.values), 1))
+        return replace(matrix, marked=marked, choice=(0, int(self._steered_heads.argmax())))
 
     @property
     def _steered_names(self) -> str:

@@ -71,11 +71,11 @@ def _sentence(
     multiword_tokens: list[Span] = []
     if sizes:
         spans, multiword_tokens = _split_tokens(spans, sizes, words, text)
-    heads = dict(zip(cells[::10], spans, strict=True))
+    numbers = dict(zip(cells[::10], range(len(spans)), strict=True))
     try:
         arcs = [
-            (heads[head], span, name)
-            for head, span, name in zip(cells[6::10], spans, cells[7::10], strict=True)
+            (numbers[head], word, name)
+            for head, word, name in zip(cells[6::10], numbers.values(), cells[7::10], strict=True)
             if head not in ("0", "_")
         ]
     except KeyError as error:
@@ -88,18 +88,11 @@ def _sentence(
     if label_column == 9:  # The last column may end in spaces.
         labels = [label.rstrip(" ") for label in labels]
     fields = {"text": text, "words": words, "word_spans": spans, "sentences": [words]}
-    marks = {"labels": labels if labels.count("_") < len(labels) else None, "relations": arcs}
-    treebank = {"multiword_tokens": multiword_tokens, "arcs": _arcs(cells) if sizes else None}
+    relations = [(spans[head], spans[word], name) for head, word, name in arcs]
+    marks = {"labels": labels if labels.count("_") < len(labels) else None, "relations": relations}
+    treebank = {"multiword_tokens": multiword_tokens, "arcs": arcs}
     place = {"source": source, "line": line, "origin": origin}
     return example_of(fields | marks | treebank | place)
-
-
-def _arcs(cells: Sequence[str]) -> list[tuple[int, int, str]]:
-    return [
-        (int(head) - 1, word, name)
-        for word, (head, name) in enumerate(zip(cells[6::10], cells[7::10], strict=True))
-        if head not in ("0", "_")
-    ]
 
 
 def _words_and_tokens(lines: list[str], first: int) -> tuple[list[str], list[str], dict[int, int]]:

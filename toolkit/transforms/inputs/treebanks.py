@@ -11,7 +11,7 @@ import numpy as np
 
 from toolkit.algorithms.alignment import outvoted_words
 from toolkit.core.arguments import check_words, checked_spans, texts_of
-from toolkit.core.errors import InputError
+from toolkit.core.errors import InputError, counted
 from toolkit.core.example import Example, Relation
 from toolkit.core.places import Span
 from toolkit.core.ragged import expand, lengths_of
@@ -117,12 +117,14 @@ def moved(
     spans = np.column_stack([starts, np.maximum(starts, ends)]).clip(0, len(fed.text or ""))
     result = spans.reshape(-1, 4)
     names = [name for _, _, name in relations]
-    for relation, (head, dependent) in _arcs_among(chars.reshape(-1, 4), names, written).items():
-        result[relation] = *new[head], *new[dependent]
+    if arcs := _arcs_among(chars.reshape(-1, 4), names, written, number):
+        result[list(arcs)] = new[list(arcs.values())].reshape(-1, 4)
     return [((a, b), (c, d), x) for (a, b, c, d), x in zip(result.tolist(), names, strict=True)]
 
 
-def _arcs_among(chars: np.ndarray, names: Sequence[str], written: Example) -> dict[int, Span]:
+def _arcs_among(
+    chars: np.ndarray, names: Sequence[str], written: Example, number: int
+) -> dict[int, Span]:
     """For each relation that is one of the treebank's arcs, the numbers of its two words.
 
     Words of "du" have the same characters, so two arcs may too. Their names tell them apart, or
@@ -131,6 +133,11 @@ def _arcs_among(chars: np.ndarray, names: Sequence[str], written: Example) -> di
     spans = written.word_spans or ()
     waiting = defaultdict(list)
     for head, dependent, name in written.arcs or ():
+        if not 0 <= head < len(spans) or not 0 <= dependent < len(spans):
+            raise InputError(
+                f"Example {number} has the arc {(head, dependent, name)}, and only "
+                f"{counted(len(spans), 'word')}. Count its words from 0."
+            )
         waiting[*spans[head], *spans[dependent]].append((head, dependent, name))
     keys = list(map(tuple, chars.tolist()))
     left = Counter(keys)
