@@ -120,6 +120,16 @@ def test_each_relation_has_a_map_of_layers_and_heads():
         tk.attention(shared_tiny("bert"), tk.align_words(WORDS, ["Rain"])).head_scores()
 
 
+def test_an_empty_row_and_a_row_with_no_arcs_add_nothing():
+    model = shared_tiny("bert")
+    alone = tk.attention(model, tk.align_words(WORDS, PARSED)).head_scores()
+    rows = [{"words": ["the"] * 300}, tk.Example(words=[]), PARSED]
+    report = tk.attention(model, tk.align_words(WORDS, rows))
+    assert report.head_scores()["forward"].tolist() == pytest.approx(alone["forward"], abs=1e-5)
+    assert all(report.plot(example=row).axes for row in (1, 2))
+    assert tk.attention(model, tk.align_words(WORDS, rows[:2])).weights[1].sum() == 0
+
+
 def test_only_arcs_that_a_row_holds_are_scored():
     words = ["the"] * 8
     record = {"words": words, "relations": [((0, 1), (7, 8), "far"), ((6, 7), (5, 6), "near")]}

@@ -44,6 +44,7 @@ def test_syntactic_words_are_fed_unless_the_written_text_is_asked_for(load, sent
         result = transform(load("mbert"), sentence)
         assert result.texts == [FED] and not result.findings
         assert result.input_ids.tolist() == [load("mbert")(FED).input_ids]
+        assert "not as written" in result.steps()[0].sentence
         written = transform(load("mbert"), sentence, as_written=True)
         assert written.texts == [sentence.text] and loss in kinds(written)
 

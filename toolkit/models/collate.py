@@ -20,12 +20,11 @@ from toolkit.core.example import Example
 from toolkit.core.findings import named_kinds
 from toolkit.core.places import NONE
 from toolkit.masks.feed import Bias, Feed, is_source, paint
-from toolkit.masks.mask import additive
 from toolkit.masks.mask_mods import MaskMod, leaves, opened
 from toolkit.masks.training_data import check_training_data, warn_of
 from toolkit.models.batch_labels import Labeller
 from toolkit.models.counting import counting
-from toolkit.models.encoder_mask import NARROWEST, encoder_mask
+from toolkit.models.encoder_mask import NARROWEST, only_for_the_encoder
 from toolkit.models.forward import unwrapped
 from toolkit.models.inputs import check_causal, check_label_names, masked_inputs, padded_inputs
 from toolkit.models.mask_forms import MaskForm
@@ -253,7 +252,7 @@ class Collator:
         if self._traits is not None:
             is_masked = self._traits.encoder_decoder and (feed.mask or feed.bias) is not None
             if is_masked:
-                batch |= self._only_for_the_encoder(batch, feed)
+                batch |= only_for_the_encoder(batch, feed, self._traits)
             if (has_texts or is_masked) and self._decoder_start is not None:
                 # A trainer that smooths the labels keeps them from the model.
                 batch["decoder_input_ids"] = shifted(batch["labels"], self._decoder_start)
@@ -286,21 +285,6 @@ class Collator:
             warn_of(["unknown_token"])
             self._warned.add("unknown_token")
         return torch.from_numpy(ids.padded(NONE))
-
-    def _only_for_the_encoder(self, batch: Mapping[str, Any], feed: Feed) -> dict[str, Any]:
-        """An encoder-decoder's mask, and labels of a width that tells its two readers apart."""
-        mask = batch["attention_mask"]
-        labels = batch.get("labels")
-        if not self._takes_targets or labels is None or not isinstance(mask, torch.Tensor):
-            raise InputError(
-                "A collator can steer or mask an encoder-decoder only while it learns to write a "
-                "target, and only with one mask for all layers. Give each row a completion, or "
-                "call result.model_inputs(model) inside the training step."
-            )
-        if labels.shape[1] == mask.shape[3]:
-            labels = torch.nn.functional.pad(labels, (0, 1), value=NONE)
-        padding = additive(torch.tensor(feed.real)[:, None, None], mask.dtype)
-        return {"attention_mask": encoder_mask(mask, padding, labels.shape[1]), "labels": labels}
 
     def _encoded(self, rows: list[Any]) -> list[Row]:
         """One dictionary of unpadded lists for each row of the batch."""

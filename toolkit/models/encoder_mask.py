@@ -14,6 +14,10 @@ from typing import Any, SupportsIndex
 import torch
 
 from toolkit.core.errors import InputError
+from toolkit.core.places import NONE
+from toolkit.masks.feed import Feed
+from toolkit.masks.mask import additive
+from toolkit.models.traits import Traits
 
 # A decoder that generates with no cache has 1, 2, 3 and so on queries. In a batch this wide, it is
 # refused before it has as many as the encoder.
@@ -86,6 +90,22 @@ class EncoderMask(torch.Tensor):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return encoder_mask, (self.own, self.padding, self.target_width)
+
+
+def only_for_the_encoder(batch: Mapping[str, Any], feed: Feed, traits: Traits) -> dict[str, Any]:
+    """The batch's mask in that form, and labels of a width that tells its two readers apart."""
+    mask = batch["attention_mask"]
+    labels = batch.get("labels")
+    if labels is None or not traits.has_target or not isinstance(mask, torch.Tensor):
+        raise InputError(
+            "A collator can steer or mask an encoder-decoder only while it learns to write a "
+            "target, and only with one mask for all layers. Give each row a completion, or call "
+            "result.model_inputs(model) inside the training step."
+        )
+    if labels.shape[1] == mask.shape[3]:
+        labels = torch.nn.functional.pad(labels, (0, 1), value=NONE)
+    padding = additive(torch.tensor(feed.real)[:, None, None], mask.dtype)
+    return {"attention_mask": encoder_mask(mask, padding, labels.shape[1]), "labels": labels}
 
 
 def encoder_mask(own: torch.Tensor, padding: torch.Tensor, target_width: int) -> EncoderMask:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from toolkit.core.devices import Device
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.limits import check_size
 from toolkit.core.ragged import Ragged
@@ -121,7 +122,7 @@ class _StoredMask(Mask):
     runs: list[np.ndarray]
     allowed: torch.Tensor
 
-    def dense(self, device: torch.device | str = "cpu") -> torch.Tensor:
+    def dense(self, device: Device = "cpu") -> torch.Tensor:
         return self.allowed.to(device)
 
     def all_runs(self) -> list[np.ndarray]:

@@ -2,37 +2,29 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
 from toolkit.algorithms.alignment import word_ids
-from toolkit.core.arguments import as_list
 from toolkit.core.errors import InputError, brief, counted
 from toolkit.core.findings import Finding
 from toolkit.core.ragged import Ragged
 from toolkit.masks.drawing import HIDDEN, LATER, OPEN
-from toolkit.masks.feed import Annotation, Feed, Source, feed_of, is_source, paint
-from toolkit.masks.mask import additive
+from toolkit.masks.feed import Annotation, Feed, Source, is_source, paint
 from toolkit.masks.user_batch import UserBatch
 from toolkit.masks.user_mask import read_mask
-from toolkit.models.forward import configured, device_of, evaluating, unwrapped
-from toolkit.models.inputs import reader_inputs
-from toolkit.models.steering import checked_steering
-from toolkit.models.targets import TargetTokenizer
-from toolkit.models.traits import back_end, mask_form_of, traits_of
-from toolkit.models.types import Model
-from toolkit.proofs.attention_weights import Weights, measure, padded
-from toolkit.proofs.claims import subject_of
+from toolkit.models.forward import unwrapped
+from toolkit.proofs.attention_weights import Weights, measured, padded
 from toolkit.proofs.head_scores import SCORES_STEP, HeadScores, outlines, scores_of
 from toolkit.reports.matrices import DenseMatrix, Matrix
 from toolkit.reports.panels import Strip, Table
 from toolkit.reports.report import Panel, Report, Step, unlinked
 from toolkit.reports.strips import id_strip, row_names, token_strip, word_strip
 from toolkit.tokens.batch import TokenBatch
-from toolkit.tokens.loading import TokenizerLike, load_tokenizer
+from toolkit.tokens.loading import TokenizerLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,78 +61,9 @@ def attention(
             f"result is {brief(result)}. Give the model first, then a transform's result, such "
             "as that of tk.privacy_masks, or a dictionary of model arguments."
         )
-    adds_bool_masks = back_end(model) == "eager"
-    with evaluating(model), configured(model, _attn_implementation="eager"):
-        name = traits_of(model).name
-        feed = None if source is None else feed_of(source, bool(options.get("check", True)))
-        if source is None or feed is None or feed.annotation is None or not len(feed.tokens):
-            feed = subject_of(model, result, tokenizer, looks_ahead=False, **options)
-            feed = _for_eager(feed, model, adds_bool_masks)
-            targets = _targets(target, model, feed, getattr(result, "tokenizer", tokenizer))
-            return Attention(source, feed, name, measure(model, feed, None, targets))
-
-        # Words and relations may be those of a whole corpus, so their rows are run in parts.
-        targets = _targets(target, model, feed, getattr(result, "tokenizer", tokenizer))
-        stock = partial(_stock_part, model, source)
-        asked = {key: x for key, x in options.items() if x is not None and x is not False}
-        asked.pop("check", None)
-        if not asked:
-            return Attention(source, feed, name, measure(model, feed, stock, targets))
-        steered = partial(_steered_part, model, source, asked)
-        weights = measure(model, feed, steered, targets)
-        bias = feed.steered(**asked).bias
-        assert bias is not None
-        heads, _ = checked_steering(bias, traits_of(model), mask_form_of(model))
-        unsteered = measure(model, feed, stock, None).own
-        return Attention(source, feed, name, weights, unsteered, heads.numpy())
-
-
-def _stock_part(model: Model, source: Source, rows: np.ndarray) -> Feed:
-    feed = replace(source._take_(rows)._feed_(), bias=None)
-    return replace(feed, inputs=reader_inputs(feed, model))
-
-
-def _steered_part(model: Model, source: Source, options: dict[str, Any], rows: np.ndarray) -> Feed:
-    return subject_of(model, source._take_(rows), None, check=False, **options)
-
-
-def _for_eager(feed: Feed, model: Model, adds_bool_masks: bool) -> Feed:
-    """With the mask that means to eager attention what its own means to the model's back end."""
-
-    def converted(mask: Any) -> Any:
-        if isinstance(mask, Mapping):
-            return {kind: converted(each) for kind, each in mask.items()}
-        if not isinstance(mask, torch.Tensor):
-            cells = read_mask(mask, feed.tokens.layout.shape, device_of(model)).cells
-            return additive(torch.tensor(cells, device=device_of(model))[:, None], model.dtype)
-        is_read = mask.ndim == 4 and mask.dtype == torch.bool and not adds_bool_masks
-        return additive(mask, model.dtype) if is_read else mask
-
-    inputs = dict(feed.inputs or {})
-    if "attention_mask" in inputs:
-        inputs["attention_mask"] = converted(inputs["attention_mask"])
-    return replace(feed, inputs=inputs)
-
-
-def _targets(
-    target: str | Iterable[str] | None, model: Model, feed: Feed, tokenizer: TokenizerLike | None
-) -> Ragged | None:
-    if target is None:
-        return None
-    if not traits_of(model).encoder_decoder:
-        raise InputError(
-            f"target= is what a decoder writes, and {traits_of(model).name} is no encoder-decoder. "
-            "Leave it out, or put it at the end of the text."
-        )
-    if tokenizer is None:
-        raise InputError("target= is a text, which needs a tokenizer. Pass tokenizer=.")
-    texts = [target] if isinstance(target, str) else as_list(target, "target", "a text, or a list")
-    if len(texts) != len(feed.tokens):
-        raise InputError(
-            f"target has {counted(len(texts), 'text')} for {counted(len(feed.tokens), 'row')}. "
-            "Give one for each."
-        )
-    return TargetTokenizer(load_tokenizer(tokenizer))(texts)
+    tokenizer = getattr(result, "tokenizer", tokenizer)
+    feed, weights = measured(model, result, tokenizer, target, options)
+    return Attention(source, feed, type(model).__name__, weights)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,8 +74,6 @@ class Attention(Report):
     _feed: Feed
     _model_name: str
     _weights: Weights
-    _unsteered: Mapping[int, np.ndarray] | None = None
-    _steered_heads: np.ndarray | None = None  # a flag for each head
     _score_choice: tuple[int, ...] = ()  # the relation and the direction that a figure shows
 
     @cached_property
@@ -298,13 +219,13 @@ class Attention(Report):
         own = self._steered(_heat_map("Attention", self._weights.own[example], strip, overlay))
         panels: list[Panel] = [own]
         sentence = "Each row shows how one token spreads its attention, in one layer and head."
-        if self._unsteered is not None:
+        if self._weights.stock is not None:
             stock = _heat_map(
-                "Attention with no steering", self._unsteered[example], strip, overlay
+                "Attention with no steering", self._weights.stock[example], strip, overlay
             )
             stock = replace(stock, choice=own.choice)
             steps.append(Step("Stock model", "The model alone knows of no relation.", [stock]))
-            panels.insert(0, self._effect(example, self._unsteered))
+            panels.insert(0, self._effect(example, self._weights.stock))
             sentence = f"The relations steer {self._steered_names}. Later layers feel the change."
         steps.append(Step("Attention", sentence, panels))
         if tokens.words is not None:
@@ -317,16 +238,16 @@ class Attention(Report):
         return steps
 
     def _steered(self, matrix: DenseMatrix) -> DenseMatrix:
-        if self._steered_heads is None:
+        if self._weights.steered is None:
             return matrix
-        marked = np.tile(self._steered_heads, (len(matrix.values), 1))
-        return replace(matrix, marked=marked, choice=(0, int(self._steered_heads.argmax())))
+        marked = np.tile(self._weights.steered, (len(matrix.values), 1))
+        return replace(matrix, marked=marked, choice=(0, int(self._weights.steered.argmax())))
 
     @property
     def _steered_names(self) -> str:
-        assert self._steered_heads is not None
-        heads = [*map(str, np.flatnonzero(self._steered_heads))]
-        if len(heads) in (0, len(self._steered_heads)):
+        assert self._weights.steered is not None
+        heads = [*map(str, np.flatnonzero(self._weights.steered))]
+        if len(heads) in (0, len(self._weights.steered)):
             return "every head" if heads else "no head"
         return f"{'head' if len(heads) == 1 else 'heads'} {', '.join(heads)} of each layer"
 
@@ -396,10 +317,10 @@ class Attention(Report):
         if self._marked is not None:
             name = f"on_{self._marked[0].replace(' ', '_')}"
             columns[name] = self._shares(own).ravel()
-            if self._unsteered is not None:
-                columns[f"{name}_unsteered"] = self._shares(self._unsteered).ravel()
-        if self._steered_heads is not None:
-            columns["steered"] = self._steered_heads[head]
+            if self._weights.stock is not None:
+                columns[f"{name}_unsteered"] = self._shares(self._weights.stock).ravel()
+        if self._weights.steered is not None:
+            columns["steered"] = self._weights.steered[head]
         return columns
 
     def _summary_(self) -> list[str]:
@@ -415,14 +336,14 @@ class Attention(Report):
         if self._marked is None:
             return lines
         shares = self._shares(self._weights.own)
-        if self._unsteered is None or self._steered_heads is None:
+        if self._weights.stock is None or self._weights.steered is None:
             return [*lines, f"most weight of any head on {self._marked[0]}: {shares.max():.2f}"]
-        stock = self._shares(self._unsteered)
+        stock = self._shares(self._weights.stock)
         # Only in the first layer is a change in a head's weights the work of its own bias.
         return lines + [
             f"layer 0, head {head}: weight on related tokens {stock[0, head]:.2f} → "
             f"{shares[0, head]:.2f}"
-            for head in np.flatnonzero(self._steered_heads)
+            for head in np.flatnonzero(self._weights.steered)
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:

@@ -35,9 +35,9 @@ from toolkit.tokens.layout import Layout
 from toolkit.tokens.loading import TokenizerLike
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import Probe, probe_of
-from toolkit.transforms.inputs.relations import between_words
+from toolkit.transforms.inputs.relations import annotation_of
 from toolkit.transforms.inputs.sentences import Labels, Rows, read_labels, read_sentences
-from toolkit.transforms.inputs.treebanks import syntactic_words
+from toolkit.transforms.inputs.treebanks import syntactic_words, with_note_on_parting
 from toolkit.transforms.pooling import Pooling, pool
 from toolkit.transforms.result import NEEDS_LABEL_NAMES
 from toolkit.transforms.stories import align_words as story
@@ -461,20 +461,7 @@ class Alignment(Tagged):
         examples = [self._inputs_.examples[rows.start] for rows in self.tokens.example_rows]
         if not any(example.relations for example in examples):
             return None
-        ranges, kinds, names = between_words(self.tokens.probe, examples)
-        firsts = np.array([words.start for words in self._example_words])
-        words = ranges.values + firsts[ranges.rows, None]
-        words[:, 1::2] -= 1  # each span's first word and its last
-        is_held = (ranges.values[:, ::2] < ranges.values[:, 1::2]).all(axis=1)
-        rows = self._words.tokens.rows[words[is_held]]
-        is_held[is_held] = (rows == rows[:, :1]).all(axis=1)  # a cut may part its words
-        held = np.flatnonzero(is_held)
-        rows = self._words.tokens.rows[words[held, 0]]
-        held = held[rows.argsort(kind="stable")]
-        columns = self.tokens.word_columns.values[words[held], [0, 1, 0, 1]]
-        columns[(self.tokens.word_columns.values[words[held], 1] == 0).any(axis=1)] = 0
-        spans = Ragged.from_lengths(columns, np.bincount(rows, minlength=len(self)))
-        return Annotation(self.tokens, spans, spans.like(kinds.values[held]), names)
+        return annotation_of(self.tokens, examples)
 
     @property
     def _story(self) -> story.Story:
@@ -494,7 +481,9 @@ class Alignment(Tagged):
                 yield from told.misplaced_words(words, text)
 
     def _story_(self, example: int) -> list[Step]:
-        return self._story.steps(example)
+        steps = self._story.steps(example)
+        written = self._inputs_.examples[example]
+        return with_note_on_parting(steps, written, self.texts[example])
 
     def _table_(self) -> Mapping[str, Any]:
         return self._story.table()

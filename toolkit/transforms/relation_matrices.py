@@ -36,6 +36,7 @@ from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import probe_of
 from toolkit.transforms.inputs.relations import checked_relations, listed_texts, read_relations
+from toolkit.transforms.inputs.treebanks import with_note_on_parting
 from toolkit.transforms.result import Result
 from toolkit.transforms.stories import relation_matrices as story
 
@@ -308,7 +309,8 @@ class RelationMatrices(Result):
         return story.with_relation(self.call, self._placed, example, (head, tail, label))
 
     def _story_(self, example: int) -> list[Step]:
-        return story.steps(self._placed, example)
+        steps = story.steps(self._placed, example)
+        return with_note_on_parting(steps, self._inputs_.examples[example], self.texts[example])
 
     def _table_(self) -> Mapping[str, Any]:
         return story.table(self._placed)

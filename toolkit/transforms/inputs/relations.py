@@ -21,8 +21,10 @@ from toolkit.core.errors import InputError, brief
 from toolkit.core.example import Example, Relation
 from toolkit.core.ragged import Ragged, lengths_of
 from toolkit.core.words import locate_words, words_as_text
+from toolkit.masks.feed import Annotation
 from toolkit.records.transform_input import one_or_many
 from toolkit.records.values import as_triple, from_nested, spelled_span
+from toolkit.tokens.batch import TokenBatch
 from toolkit.tokens.probe import Probe
 from toolkit.transforms.inputs.treebanks import moved, syntactic_words
 
@@ -68,19 +70,30 @@ def read_relations(
     return fed, listed
 
 
-def between_words(
-    probe: Probe, written: Sequence[Example]
-) -> tuple[Ragged, Ragged, tuple[str, ...]]:
-    """The examples' own relations as `checked_relations` gives them, but counted in words."""
-    fed, listed = read_relations(probe, written)
+def annotation_of(tokens: TokenBatch, examples: Sequence[Example]) -> Annotation:
+    """The examples' own relations, such as a treebank's arcs, on the tokens of their words.
+
+    A relation is left out if one of its words has no token, or if they lie in several windows.
+    """
+    fed, listed = read_relations(tokens.probe, examples)
     chars, kinds, names = checked_relations(listed, lengths_of(texts_of(fed)), None)
-    ranges = chars.like(np.zeros_like(chars.values))
+    columns = tokens.word_columns
+    edges = chars.like(np.zeros_like(chars.values))  # each span's first word and its last
     for number in np.flatnonzero(chars.lengths).tolist():
         spans = np.array(with_words(fed[number], number).word_spans, np.int64).reshape(-1, 2)
         every = np.ones(len(spans), bool)
-        words = overlapping(np.maximum.accumulate(spans), every, chars[number].reshape(-1, 2))
-        ranges[number][:] = words.reshape(-1, 4)
-    return ranges, kinds, names
+        ranges = overlapping(np.maximum.accumulate(spans), every, chars[number].reshape(-1, 2))
+        words = ranges - np.array([0, 1]) + columns.bounds[tokens.example_rows[number].start]
+        words[ranges[:, 0] == ranges[:, 1]] = -1
+        edges[number][:] = words.reshape(-1, 4)
+    rows = np.append(columns.rows, -1)[edges.values]
+    ranges = np.vstack([columns.values, [0, 0]])[edges.values]
+    is_held = np.all((rows == rows[:, :1]) & (ranges[..., 1] > 0), axis=1)
+    held = np.flatnonzero(is_held)
+    held = held[rows[held, 0].argsort(kind="stable")]
+    rectangles = ranges[held][:, [0, 1, 2, 3], [0, 1, 0, 1]]
+    by_row = Ragged.from_lengths(rectangles, np.bincount(rows[held, 0], minlength=len(tokens)))
+    return Annotation(tokens, by_row, by_row.like(kinds.values[held]), names)
 
 
 def listed_relations(given: Any, example: int) -> list[Relation]:

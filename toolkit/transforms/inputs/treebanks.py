@@ -6,6 +6,7 @@ with no space between them get one where the tokenizer would join them, as RoBER
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from toolkit.core.example import Example, Relation
 from toolkit.core.places import Span
 from toolkit.core.ragged import expand, lengths_of
 from toolkit.core.words import words_as_text
+from toolkit.reports.report import Step
 from toolkit.reports.strips import runs_of
 from toolkit.tokens.offsets import tokenize
 from toolkit.tokens.probe import Probe
@@ -32,6 +34,15 @@ def syntactic_words(probe: Probe, examples: Sequence[Example]) -> list[Example]:
     for number, runs in _joined_runs(probe, fed).items():
         fed[number] = _parted(fed[number], runs, number)
     return fed
+
+
+def with_note_on_parting(steps: list[Step], written: Example, fed: str) -> list[Step]:
+    """One row's steps. The first says so if the text that is fed is not the written one."""
+    if not _is_from_a_treebank(written) or written.text == fed:
+        return steps
+    first, *others = steps
+    note = "The text is not as written, so that each word has tokens of its own."
+    return [replace(first, sentence=f"{first.sentence} {note}"), *others]
 
 
 def _is_from_a_treebank(example: Example) -> bool:
