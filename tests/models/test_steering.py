@@ -170,7 +170,7 @@ def test_attention_shows_the_effect_of_steering():
     assert steered.main and "head 2 of each layer" in steered.sentence
     assert steered.panels[-1].at_a_glance and stock.panels[-1].marked is None
     assert steered.panels[-1].marked.tolist() == [[False, False, True, False]] * 2
-    assert "layer: 1, head: 2" in report.plot(layer=1, head=2).axes[0].get_title(loc="left")
+    assert "layer 1, head 2, steered" in report.plot(layer=1, head=2).axes[0].get_title(loc="left")
     with pytest.raises(tk.InputError, match="no head 4"):
         report.plot(head=4)
 

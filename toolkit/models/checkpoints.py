@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from toolkit.core.errors import InputError, cause_of_error
 from toolkit.models.types import Model
-from toolkit.tokens.loading import load_tokenizer, quiet_hub
+from toolkit.tokens.loading import hub_or_cache, load_tokenizer
 
 
 def saved_file(name: str, file: str) -> str | None:
@@ -27,7 +27,7 @@ def saved_file(name: str, file: str) -> str | None:
 
 def load_model(name: str) -> Model:
     try:
-        with quiet_hub(), torch.random.fork_rng(devices=[]):
+        with hub_or_cache(name), torch.random.fork_rng(devices=[]):
             adapter = transformers.utils.find_adapter_config_file(name)
             if adapter is None or saved_file(name, "config.json"):
                 return _pretrained(name)
@@ -71,7 +71,8 @@ def saved_tokenizer(
         except InputError as error:
             causes.append(str(error))
             continue
-        with suppress(Exception), quiet_hub():  # most models have no processor, or it may not load
+        # Most models have no processor, or it may not load.
+        with suppress(Exception), hub_or_cache(name):
             found = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
             if hasattr(found, "tokenizer"):
                 return found
