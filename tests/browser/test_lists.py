@@ -70,7 +70,7 @@ def test_a_kind_offers_the_python_that_selects_its_records(lab, open_view):
     copied = lab.page.evaluate("navigator.clipboard.readText()")
     assert lab.value(copied) == [CORPUS.index("word\n" * 99 + "[SEP]")]
     row(screen, "Causes", "unknown_token").first.click()
-    expect(screen(".tk-offer code")).to_have_text(['audit.indices("unknown_token")'])
+    expect(screen(".tk-offer code")).to_contain_text(["flagged = ["])
 
 
 def test_in_a_small_window_the_example_comes_into_sight(open_view, resize):

@@ -96,8 +96,6 @@ def test_a_template_is_pasted_and_a_cut_answer_looks_cut(lab):
 def test_span_types_are_renamed_as_the_message_says(lab):
     start = "texts='Ada in May', spans=[(0, 3, 'PERSON'), (7, 10, 'DATE')], label_names=['PER']"
     output = lab.run(f"tk.explore(tk.align_spans, tokenizer={BERT}, {start}, rename=None)")
-    expect(output.get_by_role("alert").first).to_contain_text(
-        "rename={'DATE': None, 'PERSON': None}"
-    )
+    expect(output.get_by_role("alert").first).to_contain_text("rename={'DATE': ..., 'PERSON': ...}")
     output.get_by_label("rename").fill("rename={'DATE': None, 'PERSON': 'PER'}")
     expect(Screen(output)(".tk-mark[data-label=PER]")).to_have_text(["Ada"])

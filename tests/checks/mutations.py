@@ -1,6 +1,6 @@
 """Right batches from our own collators, and one small random change to each.
 
-`python -m tests.checks.mutations` prints the rates that the manual gives.
+`python -m tests.checks.mutations` prints how many of them are named.
 """
 
 import random
@@ -254,8 +254,11 @@ def outcomes(subjects, repeats, *, always_expected=False, seed=0):
             }
             if (place := change(subject, batch, rng)) is None:
                 continue
-            expected = subject.result if always_expected or kind in subject.needs_expected else None
-            report = tk.inspect_batch(subject.tokenizer, batch, expected=expected)
+            is_cell = kind == "cell" and batch["attention_mask"].ndim > 2
+            needs_it = is_cell or kind in subject.needs_expected
+            expected = subject.result if always_expected or needs_it else None
+            task = "next" if subject.tokenizer.chat_template and "labels" in batch else None
+            report = tk.inspect_batch(subject.tokenizer, batch, expected=expected, task=task)
             yield kind, is_named(report, *place), (subject.name, place, report)
 
 

@@ -50,7 +50,6 @@ def test_hugging_faces_own_collators_give_no_warning(tokenizer, side):
         DataCollatorWithPadding(tokenizer, pad_to_multiple_of=16)(
             [{**x, "label": 1} for x in rows]
         ),
-        DataCollatorForTokenClassification(tokenizer)(tagged),
         DataCollatorForLanguageModeling(tokenizer, mlm=False)(rows),
         DataCollatorWithFlattening(return_flash_attn_kwargs=True)(rows),
         DataCollatorForSeq2Seq(tokenizer)([{**row, "labels": row.input_ids} for row in rows]),
@@ -59,10 +58,13 @@ def test_hugging_faces_own_collators_give_no_warning(tokenizer, side):
         tokenizer(TEXTS[1]),
     ]
     if side == "right":  # a decoder whose labels are padded on the left is fed that padding
-        batches.append(DataCollatorForSeq2Seq(tokenizer)(pairs))
+        targets = DataCollatorForSeq2Seq(tokenizer)(pairs)
+        tk.inspect_batch(tokenizer, targets, task="target").assert_clean()
     if tokenizer.mask_token:
         masking = (DataCollatorForLanguageModeling(tokenizer, seed=seed) for seed in range(1, 9))
         batches += [collate(rows * 2) for collate in masking]
+    tags = DataCollatorForTokenClassification(tokenizer)(tagged)
+    tk.inspect_batch(tokenizer, tags, task="tags").assert_clean()
     for batch in batches:
         tk.inspect_batch(tokenizer, batch).assert_clean()
 

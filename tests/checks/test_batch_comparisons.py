@@ -24,7 +24,7 @@ from tests.chats.templates import CHATS, NAMES, PLAIN, TOOLS, assistant, needs_t
 from tests.checks.mutations import NAMES_OF_TAGS, SENTENCES, TAGS
 from tests.checks.test_batch import padding
 from tests.checks.test_batch_cases import alarms, true_alarms
-from tests.models.zoo import PROMPTS, TEXTS, WORDS, additive, shared_tiny, state_of, tiny, trained
+from tests.models.zoo import PROMPTS, TEXTS, WORDS, additive, shared_tiny, state_of, tiny
 from tests.support import kinds
 
 IDS = torch.arange(40, 48)[None]
@@ -87,18 +87,14 @@ def test_the_text_form_covers_every_array(key, one, other):
     assert forms[0] == forms[1] != forms[2]
 
 
-def test_a_missing_newline_is_shown_below_what_was_fed(load):
+def test_a_missing_newline_is_named_at_its_tag(load):
     smol = load("smol")
     text = smol.apply_chat_template(PLAIN, tokenize=False).replace(
         "one.<|im_end|>\n", "one.<|im_end|>"
     )
     report = tk.inspect_batch(smol, smol(text))
-    assert only(report).kind == "ids_differ" and only(report).message.startswith("↵ is missing")
-    fed, expected = main_step(report).panels[-1].strips
-    assert [x for x, y in zip(expected.labels, expected.tones, strict=True) if y == "expected"] == [
-        "↵"
-    ]
-    assert "alert" not in fed.tones and report.plot().axes
+    assert only(report).kind == "ids_differ" and "<|im_end|><|im_start|>" in only(report).message
+    assert main_step(report).title == "Tokens"  # nothing was compared that could be drawn as right
 
 
 def test_a_tag_in_pieces_is_named(load):
@@ -358,7 +354,9 @@ def test_a_processors_own_template_counts():
 
 def test_a_speech_batch_is_its_decoders_target():
     processor = AutoProcessor.from_pretrained("openai/whisper-tiny")
-    model = trained("openai/whisper-tiny", auto=AutoModelForSpeechSeq2Seq)
+    config = AutoConfig.from_pretrained("openai/whisper-tiny", d_model=24)
+    config.update({f"{x}coder_{k}": 1 for x in ("en", "de") for k in ("layers", "ffn_dim")})
+    model = AutoModelForSpeechSeq2Seq.from_config(config)
     sound = processor(torch.zeros(2, 1600).numpy(), sampling_rate=16000, return_attention_mask=True)
     text = processor.tokenizer(TEXTS[:2], padding=True, return_tensors="pt")
     labels = text.input_ids.masked_fill(text.attention_mask == 0, -100)
@@ -374,21 +372,12 @@ def test_a_speech_batch_is_its_decoders_target():
     assert not tk.inspect_batch(processor, {**sound, "labels": labels[:, 1:]}).findings
 
 
-@pytest.mark.parametrize("temperature", [1, 0.7])
-def test_a_rollouts_log_probabilities_are_compared_with_the_models(temperature, load):
-    gpt2, model = load("gpt2"), trained("gpt2")
-    ids = gpt2(
-        ["The ferry was late again, and nobody on the quay minded."] * 2, return_tensors="pt"
-    ).input_ids
-    with torch.no_grad():
-        scores = (model(ids).logits / temperature).log_softmax(-1)
-    right = scores[:, :-1].gather(2, ids[:, 1:, None])[:, 3:, 0]
-    tools = torch.ones_like(right).index_fill(1, torch.tensor([2]), 0)
-    rollout = {"prompt_ids": ids[:, :4], "completion_ids": ids[:, 4:], "tool_mask": tools}
-    for stored, found in (right, []), (right.roll(1, 1), ["logprobs_differ"] * 2):
-        report = tk.inspect_batch(gpt2, rollout | {"old_per_token_logps": stored}, model)
-        assert kinds(report) == found and "logprobs_differ" in report.checked
-        assert "pair_identical" not in report.checked
+def test_a_rollouts_log_probabilities_must_be_possible():
+    tools = torch.tensor([[1, 1, 0, 1]])
+    rollout = {"prompt_ids": IDS[:, :4], "completion_ids": IDS[:, 4:], "tool_mask": tools}
+    for stored, found in (-tools / 2, []), (tools / 2, ["logprobs_differ"]):
+        report = tk.inspect_batch(WORDS, rollout | {"old_per_token_logps": stored})
+        assert kinds(report) == found and ("logprobs_differ" in report.checked) == bool(found)
     assert report.to_frame().trained.sum() == tools.sum()
 
 
@@ -449,7 +438,9 @@ def test_faults_of_a_whole_chat(load):
     ):
         assert alarms(tk.inspect_batch(smol, batch)) == found
     others = tk.encode_chats(smol, [PLAIN[2:] + PLAIN[:2], PLAIN[2:]]).labels
-    assert "labels_misaligned" in alarms(tk.inspect_batch(smol, right | {"labels": others}))
+    assert "labels_misaligned" in alarms(
+        tk.inspect_batch(smol, right | {"labels": others}, task="next")
+    )
 
 
 def test_each_added_token_of_a_pair_has_its_type(load):

@@ -75,6 +75,10 @@ def sft(tokenizer, records, folder, kind=None, more=(), **settings):
     )
 
 
+def compared(report):
+    return next(line for line in report.coverage() if line.startswith("Compared: "))
+
+
 def completions(chats):
     return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
 
@@ -249,7 +253,7 @@ def padded():
 def test_the_loss_is_measured(loss, expected, tmp_path):
     report = tk.inspect_trainer(plain_trainer(tmp_path, loss))
     assert set(report.counts) == expected
-    assert "trained was measured on 3 batches" in repr(report)
+    assert "gradient with the labels" in compared(report)
 
 
 def test_labels_that_are_shifted_for_a_loss_that_does_not_shift_are_right(tmp_path):
@@ -294,8 +298,7 @@ def test_a_loss_mask_that_the_trainer_drops_is_named(kind, tmp_path):
     trainer.train_dataset = kind(rows)
     report = tk.inspect_trainer(trainer)
     assert report.unread == ["the column id", "the column loss_mask"]
-    (finding,) = report.findings
-    assert "'loss_mask' leaves 8 tokens to train on, but their batch trains 18" in finding.message
+    assert report.counts == {"labels_differ": 8}
     trainer.train_dataset = kind([x | {"labels": [-100] * 5 + x["labels"][5:]} for x in rows])
     assert not tk.inspect_trainer(trainer).counts
 
@@ -303,8 +306,9 @@ def test_a_loss_mask_that_the_trainer_drops_is_named(kind, tmp_path):
 def test_labels_that_the_collator_overwrites_are_named(tmp_path):
     trainer = plain_trainer(tmp_path)
     trainer.data_collator = DataCollatorForLanguageModeling(padded(), mlm=False)
-    (finding,) = tk.inspect_trainer(trainer).findings
-    assert finding.kind == "unread_field" and "writes labels of its own" in finding.message
+    report = tk.inspect_trainer(trainer)
+    assert report.counts == {"labels_differ": 8} and "-100 expected" in repr(report)
+    assert report.steps()[-1].title == "Difference: labels" and report.plot().axes
 
 
 def test_labels_that_are_padded_wrongly_are_not_called_overwritten(tmp_path):
@@ -323,7 +327,7 @@ def test_a_completion_mask_is_used_or_set_aside_on_purpose(choice, tmp_path):
         for x in chats
     ]
     report = tk.inspect_trainer(sft(chatml(), rows, tmp_path, completion_only_loss=choice))
-    assert alarms(report) == ({"unread_field"} if choice is None else set())
+    assert alarms(report) == ({"labels_differ"} if choice is None else set())
 
 
 @pytest.mark.parametrize(
@@ -407,7 +411,6 @@ def test_one_bad_row_in_a_thousand_is_found_and_opened():
         "Tokens",
         "Attended",
         "Trained",
-        "Difference",
     ]
     assert report.to_frame()[["batch", "row"]].values.tolist() == [[61, 3]]
     with pytest.raises(AssertionError, match="as in batch 61, row 3"):
@@ -484,4 +487,4 @@ def test_the_rollouts_of_trls_grpo_trainer_raise_no_alarm(masks_cut_ones, load, 
     rollout = trainer._generate_and_score_completions(next(iter(trainer.get_train_dataloader())))
     report = tk.inspect_batch(smol, rollout, trainer.model)
     report.assert_clean()
-    assert "logprobs_differ" in report.checked
+    assert report.to_frame().trained.any() != masks_cut_ones

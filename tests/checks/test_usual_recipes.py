@@ -18,7 +18,12 @@ def inspected(family, head, tokenizer, collate, rows, source, folder, **settings
     model = tiny(family, auto=auto, vocab_size=len(tokenizer), **ids, **settings)
     options = transformers.TrainingArguments(folder, **QUIET)
     trainer = transformers.Trainer(model, options, collate, rows, None, tokenizer)
-    return named(tk.inspect_trainer(trainer, source=source))
+    return verdict(tk.inspect_trainer(trainer, source=source))
+
+
+def verdict(report):
+    """Each fault with its record, and "unmatched" if the source could not be matched."""
+    return named(report) | ({"unmatched"} if "could not be matched" in repr(report) else set())
 
 
 @pytest.fixture(scope="module")
@@ -39,21 +44,19 @@ def test_instructions_in_a_prompt_of_ones_own_with_no_chat_template(fault, gpt2,
         prompt = gpt2(f"Task: {record['instruction']}\nInput: {given}\nResponse:\n").input_ids
         answer = gpt2(record["output"] + gpt2.eos_token).input_ids
         ids, start = prompt + answer, len(prompt) + ((fault, number) == ("labels_differ", 2))
-        rows.append({"input_ids": ids, "labels": [-100] * start + ids[start:]})
+        rows.append(record | {"input_ids": ids, "labels": [-100] * start + ids[start:]})
     collate = transformers.DataCollatorForSeq2Seq(gpt2)
     found = inspected("gpt2", "CausalLM", gpt2, collate, rows, source, tmp_path)
     assert found == ({(fault, 2)} if fault else set())
 
 
-@pytest.mark.parametrize("dropped", [None, 9])
-def test_texts_that_are_joined_and_cut_into_blocks(dropped, gpt2, tmp_path):
+def test_texts_that_are_joined_and_cut_into_blocks(gpt2, tmp_path):
     source = [said(n, 20 if n % 3 == 0 else n % 4) for n in range(30)]
-    kept = (text for number, text in enumerate(source) if number != dropped)
-    ids = gpt2(gpt2.eos_token.join(kept)).input_ids
+    ids = gpt2(gpt2.eos_token.join(source)).input_ids
     blocks = [ids[start : start + 32] for start in (*range(0, len(ids) - 32, 32), len(ids) - 32)]
     rows = [{"input_ids": block, "labels": block} for block in blocks]
     found = inspected("gpt2", "CausalLM", gpt2, None, rows, source, tmp_path)
-    assert found == ({("records_dropped", dropped)} if dropped else set())
+    assert found == {"unmatched"}
 
 
 @pytest.mark.parametrize("labels_all", [False, True])
@@ -79,7 +82,7 @@ def test_a_target_is_not_taken_to_be_joined_to_its_prompt(load, tmp_path):
     rows = [dict(t5(x["prompt"], text_target=x["completion"])) for x in source]
     collate, settings = transformers.DataCollatorForSeq2Seq(t5), {"decoder_start_token_id": 0}
     assert not inspected("t5", "Seq2SeqLM", t5, collate, rows, source, tmp_path, **settings)
-    backwards = [dict(t5(x["completion"], text_target=x["prompt"])) for x in source]
+    backwards = [x | dict(t5(x["completion"], text_target=x["prompt"])) for x in source]
     found = inspected("t5", "Seq2SeqLM", t5, collate, backwards, source, tmp_path, **settings)
     assert found == {("labels_differ", 0)}
 
@@ -91,19 +94,17 @@ def test_a_flipped_kto_label_is_named(tmp_path):
     assert found == {("labels_differ", 2), ("labels_differ", 3)}
 
 
-@pytest.mark.parametrize("loses_input", [False, True])
-def test_instructions_that_are_made_into_chats_in_ones_own_way(loses_input, tmp_path):
+def test_instructions_that_are_made_into_chats_in_ones_own_way(tmp_path):
     source = [
         {"instruction": said(n, 9), "input": said(n + 9), "output": said(n + 20)} for n in range(4)
     ]
     rows = []
-    for number, x in enumerate(source):
-        asked = x["instruction"] + ("" if loses_input and number == 2 else f"\n{x['input']}")
+    for x in source:
+        asked = f"{x['instruction']}\n{x['input']}"
         rows.append(x | {"messages": [SYSTEM, user(asked), assistant(x["output"])]})
     trainer = trl_trainer("SFT", rows, tmp_path)
     assert not named(tk.inspect_trainer(trainer))
-    found = named(tk.inspect_trainer(trainer, source=source))
-    assert found == ({("ids_differ", 2)} if loses_input else set())
+    assert verdict(tk.inspect_trainer(trainer, source=source)) == {"unmatched"}
 
 
 def test_a_source_with_unknown_fields_is_told_where_to_name_them(tmp_path):

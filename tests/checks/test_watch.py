@@ -18,7 +18,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, pipeline
 import toolkit as tk
 from tests.checks.test_batch_cases import alarms
 from tests.checks.test_runs import CHATS, as_records, llama, trl_trainer
-from tests.checks.test_trainers import QUIET, chatml, trl
+from tests.checks.test_trainers import QUIET, chatml, compared, trl
 from tests.models.zoo import TEXTS, state_of, tiny
 from tests.support import ROOT
 
@@ -68,7 +68,7 @@ def test_a_head_that_is_trained_on_a_frozen_body(fault):
     with tk.watch(watched, CHATML) as report:
         by_hand(watched, fault)
     by_hand(twin, fault)
-    assert alarms(report) == {fault} - {None} and "measured on 3 batches" in repr(report)
+    assert alarms(report) == {fault} - {None} and "gradient" in compared(report)
     assert all(map(torch.equal, watched.parameters(), twin.parameters()))
 
 
@@ -93,12 +93,13 @@ def test_a_label_so_likely_that_float16_gives_it_no_gradient_is_not_skipped():
 
 def test_the_hooks_come_off_after_the_limit_and_the_model_gets_no_other_call():
     model, calls = llama(CHATML).train(), []
+    counting = model.model.embed_tokens.register_forward_hook(lambda *_: calls.append(1))
     with tk.watch(model, CHATML, limit=2) as report:
-        with model.model.embed_tokens.register_forward_hook(lambda *_: calls.append(1)):
+        with counting:
             by_hand(model, None)
         assert not any(x._forward_hooks or x._forward_pre_hooks for x in model.modules())
     assert len(calls) == 3 and "the first 2 batches" in repr(report)
-    assert "measured on 2 batches" in repr(report)
+    assert "gradient" in compared(report)
 
 
 def test_a_block_that_never_calls_the_model_is_not_clean():
@@ -106,7 +107,7 @@ def test_a_block_that_never_calls_the_model_is_not_clean():
     with tk.watch(model, CHATML) as report:
         deepcopy(model)(torch.tensor([[5, 6]]))
         model(inputs_embeds=torch.zeros(1, 2, 32))
-    with pytest.raises(AssertionError, match="was not called with token ids"):
+    with pytest.raises(AssertionError, match="was not heard to be called"):
         report.assert_clean()
     assert "1 call had no token ids" in repr(report) and report.view()
 
@@ -182,7 +183,7 @@ def test_trls_trainers_are_quiet(kind, settings, tmp_path):
     with tk.watch(trainer.model, CHATML) as report:
         trainer.train()
     report.assert_clean()
-    assert "measured on 2 batches, and the target of" in repr(report)
+    assert "loss_differs" in report.checked
 
 
 def test_grpo(tmp_path):
@@ -206,9 +207,10 @@ def test_grpo(tmp_path):
         return report, list(trainer.model.parameters())
 
     (report, weights), (_, unwatched) = trained(True), trained(False)
-    assert not alarms(report) and "measured on 3 batches, and the target of" in repr(report)
+    assert report.counts["answer_cut"] == 1  # an untrained model never stops
+    assert alarms(report) == {"answer_cut"} and "loss_differs" in report.checked
     assert all(map(torch.equal, weights, unwatched))
-    assert alarms(trained(True, end="no generation prompt")[0]) == {"ids_differ"}
+    assert alarms(trained(True, end="no generation prompt")[0]) == {"ids_differ", "answer_cut"}
 
 
 def test_two_processes(tmp_path):

@@ -326,7 +326,7 @@ def test_it_is_a_full_result(load, device):
 def test_types_are_renamed_or_dropped_to_fit_a_model(load):
     text, names = "Ada met Bo in May", ["O", "B-PER", "I-PER"]
     spans = [(0, 3, "PERSON"), (8, 10, "PER"), (8, 17, "DATE")]
-    with pytest.raises(tk.InputError, match=r"rename=\{'DATE': None, 'PERSON': None\}"):
+    with pytest.raises(tk.InputError, match=r"rename=\{'DATE': \.\.\., 'PERSON': \.\.\.\}"):
         tk.align_spans(load("cased"), text, spans, label_names=names)
     options = {"label_names": names, "rename": {"PERSON": "PER", "DATE": None}}
     result = tk.align_spans(load("cased"), text, spans, **options)

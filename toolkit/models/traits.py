@@ -34,7 +34,7 @@ from toolkit.models.forward import (
     unwrapped,
 )
 from toolkit.models.mask_forms import CHUNKED, FULL, SLIDING, MaskForm
-from toolkit.models.table_sizes import TableSizes, base_of, tuned_prompt_length
+from toolkit.models.table_sizes import TableSizes, base_of, table_sizes, tuned_prompt_length
 from toolkit.models.types import Config, Model
 from toolkit.tokens.loading import quiet_hub
 
@@ -60,6 +60,7 @@ class Traits:
     label_ids: Mapping[str, int]  # empty without a classification head
     classes: int  # 0 without one
     token_types: int  # the size of its table of type ids; 0 if it has none
+    scores_tokens: bool  # it has a head over its vocabulary
     rebuilds_itself: bool  # it swaps its layers for a short text, so the trial tells little
 
     @property
@@ -143,6 +144,46 @@ class _Trial:
         return ~(moved[0] <= self.tolerance).all(axis=0)
 
 
+def inner_model(model: Model) -> Model:
+    """The transformers model itself, or the first one that a module of the user's own holds."""
+    found = next((x for x in unwrapped(model).modules() if hasattr(x, "get_decoder")), None)
+    if found is None:
+        raise InputError(f"{type(model).__name__} holds no transformers model. Give one that does.")
+    return found
+
+
+def stated_tables(model: Model) -> TableSizes:
+    """A sharded table's weights are not all there, but its layer knows its size."""
+    stated = getattr(model.get_input_embeddings(), "num_embeddings", None)
+    return table_sizes(model, stated or len(embeddings_of(model)))
+
+
+def stated_traits(model: Model) -> Traits:
+    """What a model says of itself, for where it must not be called. `traits_of` measures."""
+    config = model.config.get_text_config()
+    has_decoder = is_encoder_decoder(model)
+    classes = getattr(model, "num_labels", 0)
+    predicts_next = model.can_generate() and not has_decoder and getattr(config, "causal", True)
+    hides_later = any(getattr(module, "is_causal", False) for module in reader_of(model).modules())
+    return Traits(
+        name=type(model).__name__,
+        tables=stated_tables(model),
+        capacity=None,
+        heads=getattr(config, "num_attention_heads", 0),
+        causal=predicts_next or hides_later,
+        predicts_next=predicts_next,
+        first_position=None,
+        pads_left=False,
+        encoder_decoder=has_decoder,
+        decoder_start=None,
+        label_ids=_label_ids(model),
+        classes=classes,
+        token_types=getattr(config, "type_vocab_size", None) or 0,
+        scores_tokens=model.get_output_embeddings() is not None,
+        rebuilds_itself=False,
+    )
+
+
 @_remembered
 def traits_of(model: Model) -> Traits:
     modules = list(model.modules())
@@ -161,20 +202,15 @@ def traits_of(model: Model) -> Traits:
         capacity = stated - (first or 0) - tuned_prompt_length(model)
     has_decoder = is_encoder_decoder(model)
     causal = not trial.moved_by(_LENGTH - 1)[:-1].any()
-    return Traits(
-        name=type(model).__name__,
+    return replace(
+        stated_traits(model),
         tables=tables_of(model),
         capacity=capacity,
-        heads=getattr(config, "num_attention_heads", 0),
         causal=causal,
         predicts_next=causal and not has_decoder and model.can_generate(),
         first_position=first,
         pads_left=padding_change <= rounding(model),
-        encoder_decoder=has_decoder,
         decoder_start=_decoder_start(model, trial.ids) if has_decoder else None,
-        label_ids=_label_ids(model),
-        classes=getattr(model, "num_labels", 0),
-        token_types=getattr(config, "type_vocab_size", None) or 0,
         rebuilds_itself=modules != list(model.modules()),
     )
 
@@ -211,8 +247,8 @@ def masks_its_cache(model: Model) -> bool:
 def _label_ids(model: Model) -> dict[str, int]:
     if not hasattr(model, "num_labels"):
         return {}
-    by_name = {name: int(number) for name, number in (model.config.label2id or {}).items()}
-    named = {name: int(number) for number, name in model.config.id2label.items()}
+    by_name = {str(name): int(number) for name, number in (model.config.label2id or {}).items()}
+    named = {str(name): int(number) for number, name in model.config.id2label.items()}
     # Often only one of the two was set, and the other still says LABEL_0.
     if by_name and all(name.startswith("LABEL_") for name in named):
         return by_name

@@ -7,7 +7,7 @@ here needs them. The hooks change no value, so a run goes bit for bit as it woul
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from types import MethodType
@@ -37,7 +37,8 @@ class HeardCall:
     arguments: dict[str, Any]
     wants_gradient: bool
     in_float16: bool = False
-    made_logits: bool = False
+    has_states: bool = False  # whether the output of its last layer was heard
+    made_logits: bool = False  # for each token
     taps: list[Tap] = field(default_factory=list)
 
 
@@ -87,16 +88,17 @@ def listening(
 
     def leave_body(module: torch.nn.Module, positional: tuple[Any, ...], output: Any) -> None:
         states = output if torch.is_tensor(output) else output[0]
-        if torch.is_tensor(states):
+        if torch.is_tensor(states) and open_calls:
+            open_calls[0].has_states = True
             tap(states)
             last[:] = [(states.data_ptr(), states.shape[:2])]
 
     def enter_head(module: torch.nn.Module, positional: tuple[Any, ...]) -> Any:
         if not (open_calls and positional and last):
             return None
-        open_calls[0].made_logits = True
         address, shape = last[0]
         states, *rest = positional
+        open_calls[0].made_logits |= states.ndim == 3
         is_trained = torch.is_grad_enabled() and any(x.requires_grad for x in module.parameters())
         if is_trained and not states.requires_grad:  # a frozen body would get no gradient to read
             states = states.detach().requires_grad_()
@@ -109,12 +111,18 @@ def listening(
     def leave(*_: Any) -> None:
         del open_calls[-1:]
 
+    def is_heard(module: torch.nn.Module) -> bool:
+        """A compiled graph must stay whole. A copy, such as a reference model, has hooks too."""
+        return not torch.compiler.is_compiling() and module in (*entries, body, head)
+
     def own(hook: Callable[..., Any]) -> Callable[..., Any]:
-        """The hook for this model alone. A copy, such as a reference model, has its hooks too."""
-        ours = {*entries, body, head}
-        return torch.compiler.disable(
-            lambda module, *x: hook(module, *x) if module in ours else None
-        )
+        def guarded(module: torch.nn.Module, *given: Any) -> Any:
+            if is_heard(module):
+                with suppress(Exception):  # what cannot be read goes unheard, and the run goes on
+                    return hook(module, *given)
+            return None
+
+        return guarded
 
     hooks = [body.register_forward_hook(own(leave_body))]
     if head is not None:
@@ -130,12 +138,12 @@ def listening(
         @wraps(type(base).forward)
         def forward(module: torch.nn.Module, *positional: Any, **named: Any) -> Any:
             own_forward = partial(type(module).forward, module, *positional, **named)
-            if open_calls or module is not base or hooks[0].id not in base._forward_hooks:
+            if not is_heard(module) or open_calls or hooks[0].id not in base._forward_hooks:
                 return own_forward()
             try:
-                enter(module, positional, named)
+                own(enter)(module, positional, named)
                 output = own_forward()
-                leave_body(module, positional, output)
+                own(leave_body)(module, positional, output)
                 return output
             finally:
                 leave()
@@ -181,12 +189,12 @@ def target_fits(
 
     The fit is the cosine without its sign, since a rejected answer is trained away from its tokens.
     It is NaN for a token that the model is sure of. A head that does not read these states, or
-    whose weights are sharded or quantized, gives None.
+    whose weights are sharded, offloaded or quantized, gives None.
     """
     weight = getattr(head, "weight", None)
     bias = getattr(head, "bias", None)
     is_plain = type(weight) is torch.nn.Parameter and weight.is_floating_point()
-    if weight is None or not is_plain or weight.shape[1:] != tap.states.shape[2:]:
+    if weight is None or not is_plain or weight.is_meta or weight.shape[1:] != tap.states.shape[2:]:
         return None
     with torch.no_grad(), torch.autocast(weight.device.type, enabled=False):
         states = tap.states[cells].to(weight.device)

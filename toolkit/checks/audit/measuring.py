@@ -14,12 +14,14 @@ from transformers import PreTrainedTokenizerBase
 from toolkit.algorithms.tags import CLOSED, LOOSE
 from toolkit.checks.audit.batch_tally import Flagged, MeasuredBatch, shifted
 from toolkit.checks.audit.tally import BAD_RECORD, BROKE_OFF, Audited, Tally
-from toolkit.checks.batch.checking import inspect_batch
-from toolkit.checks.batch.label_checks import row_without_loss
+from toolkit.checks.batch.batch_report import BatchReport
+from toolkit.checks.batch.checking import checked_batch, inspect_batch
+from toolkit.checks.batch.label_checks import NO_LOSS
 from toolkit.core.errors import InputError, brief, counted, shown_name
 from toolkit.core.example import BadRecord, Example, Group
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
+from toolkit.masks.user_batch import as_tensors
 from toolkit.records.secrets import bad_record
 from toolkit.records.transform_input import left_out
 from toolkit.reports.calls import declaration_of
@@ -192,12 +194,15 @@ class Auditor:
     def _tokenized(self, example: Example) -> tuple[Audited, list[str]]:
         """A record with ids, checked as a batch of one row, and the kinds that were looked for."""
         assert example.tokenized is not None and self.tokenizer is not None
-        report = inspect_batch(self.tokenizer, example.tokenized)
-        read = report._reading_
+        inspection = checked_batch(self.tokenizer, as_tensors(example.tokenized, "batch"), None)
+        report = BatchReport(inspection)
+        read = inspection.read
         # The rest of its real batch may have a loss, so this is said of the row alone.
-        findings = [
-            row_without_loss(0) if x.kind == "no_trained_tokens" else x for x in report.findings
-        ]
+        idle = Finding("no_trained_tokens", "warning", NO_LOSS, Place(0))
+        findings = [idle if x.kind == idle.kind else x for x in report.findings]
+        if read.task is None:
+            message = "Nothing tells what the labels are. Check them with tk.inspect_batch(task=)."
+            findings.append(Finding("not_compared", "warning", message, Place(0)))
         ids = read.ids[read.real].tolist()
         limit = self.limit
         if limit is not None and len(ids) > limit:

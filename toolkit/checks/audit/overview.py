@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from toolkit.checks.audit.tally import BAD_RECORD, Audited, Cause, Tally, cause_of
-from toolkit.checks.tally_report import by_severity
+from toolkit.checks.tally_report import GradedKind, by_severity
 from toolkit.core.errors import counted
 from toolkit.core.example import BadRecord, location
 from toolkit.core.findings import Finding
@@ -16,6 +16,8 @@ from toolkit.core.places import Places
 from toolkit.reports.panels import Bars, Series, Table, Text
 from toolkit.reports.report import Panel, Step, findings_table, unlinked
 
+_SAVE = "To save the clean records of a data set, call dataset.select(clean).to_json(path)."
+_MOST_WRITTEN = 1000  # numbers of records in a line of code
 _BARS = 24
 _MOST_SUBWORDS = 10  # Words with this many or more share the last bar.
 
@@ -32,7 +34,8 @@ def corpus_steps(
     if tally.chat_tokens:
         steps.append(_roles(tally, example))
     if tally.findings and tally.listed:
-        steps.append(Step("Worst records", listing(tally), [_listed_table(tally.listed)]))
+        table = replace(_listed_table(tally.listed), code=[_clean_code(tally)] * len(tally.listed))
+        steps.append(Step("Worst records", f"{listing(tally)} {_SAVE}", [table]))
     if tally.bad_records:
         steps.append(_bad_records(tally))
     steps.append(_coverage(tally, counts, example))
@@ -45,13 +48,32 @@ def _findings(tally: Tally, counts: Table, listed: Sequence[Finding]) -> Step:
         sentences.insert(0, "The audit was interrupted, so it covers only a part.")
     if tally.findings:
         panels = [
-            replace(table, code=[f'audit.indices("{kind}")' for kind in table.columns["kind"]])
+            replace(table, code=[_indices_code(tally, str(kind)) for kind in table.columns["kind"]])
             for table in (counts, _cause_table(tally, listed))
         ]
     else:
         sentences.append(listing(tally))
         panels = [_listed_table(tally.listed)]
     return Step("Findings", " ".join([*sentences, "Choose a row to open it."]), panels, main=True)
+
+
+def _written_numbers(tally: Tally, kinds: Collection[GradedKind]) -> str:
+    """The view cannot know what the audit is called, so its code spells the records' numbers."""
+    numbers = tally.numbers(kinds)
+    if tally.interrupted or tally.gaps or len(numbers) > _MOST_WRITTEN:
+        return ""
+    return str(numbers.tolist())
+
+
+def _indices_code(tally: Tally, kind: str) -> str:
+    numbers = _written_numbers(tally, [x for x in tally.findings if x[1] == kind])
+    return f"flagged = {numbers}" if numbers else f'# Call .indices("{kind}") on this audit.'
+
+
+def _clean_code(tally: Tally) -> str:
+    if numbers := _written_numbers(tally, [x for x in tally.findings if x[0] != "info"]):
+        return f"clean = sorted(set(range({tally.size})).difference({numbers}))"
+    return "# Call .clean_indices() on this audit."
 
 
 def marked_text(audited: Audited, number: int) -> Text:

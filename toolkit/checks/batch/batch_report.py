@@ -1,7 +1,7 @@
 """The report on one batch that any collator or chat template made."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,139 +9,76 @@ import numpy as np
 import torch
 
 from toolkit.checks.batch.batch_arrays import batch_arrays, numbers_of
-from toolkit.checks.batch.meaning import Difference, Reading
+from toolkit.checks.batch.inspection import Inspection, decoded_row, kinds_checked, scope, verdict
 from toolkit.checks.batch.row_story import TASKS, mask_name, row_steps, with_own_arrays
-from toolkit.checks.batch.withholding import WITHHELD_ROW, blanked, blanked_losses
-from toolkit.comparing.expected import Expectation, Fault
+from toolkit.checks.batch.withholding import WITHHELD_ROW, blanked_losses
 from toolkit.core.arguments import plain
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding, withheld
-from toolkit.core.places import NONE, Place
-from toolkit.core.ragged import take_fields
 from toolkit.masks.arrays import Arrays
-from toolkit.models.token_loss import TokenLosses
 from toolkit.reports.report import Report, Step
 from toolkit.reports.strips import row_names
 
 # Beside a secret, the messages of these kinds give only the numbers of tokens.
 _SPELL_NO_SECRET = ("mask_differs", "not_compared")
+_POSSIBLE = {"expected ids": "", "a model of text": " (needs model=)"}
 _LARGEST = 1e4  # every dtype's minimum, as an additive mask has it, digests alike
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class BatchReport(Report):
     """What `inspect_batch` found in one batch."""
 
-    _read: Reading
-    _faults: tuple[Finding, ...]
-    _checked: frozenset[str]
-    _unread: tuple[str, ...]
-    _differences: Sequence[Difference]
-    _losses: TokenLosses | None
-    _private: np.ndarray  # B: true on the rows that may hold a secret, and so are never spelled
-    _expectation: Expectation | None = None
-    _against_expected: Sequence[Fault] = ()
-    _records: np.ndarray | None = None  # B×T: the number of each token's record
+    def __init__(self, inspection: Inspection) -> None:
+        self._inspection = inspection
+        self._read = inspection.read
+        self._shown = inspection.shown
 
     @property
     def checked(self) -> list[str]:
         """The kinds of finding that were found, or can be ruled out. No other kind is."""
-        return sorted(self._checked)
+        return kinds_checked(self._inspection.facts, (x.kind for x in self.findings))
 
     @property
     def unread(self) -> list[str]:
         """The batch's keys that were not used, harmless ones too."""
-        return list(self._unread)
-
-    @property
-    def _reading_(self) -> Reading:
-        """What the batch was taken to mean."""
-        return self._read
+        return list(self._inspection.unread)
 
     def _find_(self) -> Iterable[Finding]:
-        for finding in self._faults:
-            is_safe = finding.kind in _SPELL_NO_SECRET or not self._private[finding.example]
+        private = self._inspection.private
+        for finding in self._inspection.findings:
+            is_safe = finding.kind in _SPELL_NO_SECRET or not private[finding.example]
             yield finding if is_safe else withheld(finding)
 
-    @property
-    def _private_rows_(self) -> np.ndarray:
-        return self._private
-
-    def _withholding_(self) -> "BatchReport":
-        """The same, where the batch's records tell that it may hold a secret."""
-        return replace(self, _private=np.ones_like(self._private))
-
-    @cached_property
-    def _shown(self) -> Reading:
-        """The only reading whose tokens may be spelled."""
-        return blanked(self._read, self._private)
-
-    def _with_findings_(self, found: Iterable[Any], *kinds: str) -> "BatchReport":
-        """The same with other findings or differences that were `found`, of those `kinds`."""
-        found = list(found)
-        findings = [x if isinstance(x, Finding) else x.finding for x in found]
-        return replace(
-            self,
-            _faults=(*self._faults, *findings),
-            _differences=[*self._differences, *(x for x in found if isinstance(x, Difference))],
-            _checked=self._checked.union(kinds, (x.kind for x in findings)),
-        )
-
-    def _without_(self, is_excused: Callable[[Finding], Any]) -> "BatchReport":
-        return replace(self, _faults=tuple(x for x in self._faults if not is_excused(x)))
-
-    def _with_records_(self, records: np.ndarray) -> "BatchReport":
-        return replace(self, _records=records)
-
-    def _record_at_(self, place: Place) -> int | None:
-        """The record that a place lies in, or that its row starts with."""
-        if self._records is None:
-            return None
-        row = self._records[place.example]
-        number = int(row[min(place.tokens[0], len(row) - 1) if place.tokens else 0])
-        return None if number == NONE else number
-
-    def _of_row_(self, row: int) -> "BatchReport":
-        """The report on one `row`, which does not hold on to the others."""
-
-        def moved(finding: Finding) -> Finding:
-            return replace(finding, place=replace(finding.place, example=0))
-
-        rows, differences = np.array([row]), self._differences
-        return replace(
-            self,
-            _read=replace(self._read, inputs={}).take(rows),
-            _faults=tuple(moved(x) for x in self._faults if x.example == row),
-            _differences=[Difference(moved(x), y) for x, y in differences if x.example == row],
-            _losses=self._losses and take_fields(self._losses, rows),
-            _private=self._private[rows],
-            _expectation=None,
-            _against_expected=(),
-            _records=None if self._records is None else self._records[rows],
-        )
+    def _unchecked_(self) -> str | None:
+        return " ".join(self._inspection.gaps).rstrip(".") or None
 
     def _example_names_(self) -> Sequence[str]:
         return row_names(self._shown.feed.tokens)
 
     def _story_(self, example: int) -> list[Step]:
-        differences, losses = self._differences, self._losses
-        if self._private[example]:
-            differences = []
+        inspection = self._inspection
+        losses = inspection.losses
+        faults = [fault for fault in inspection.faults if fault.finding.example == example]
+        is_private = inspection.private[example]
+        if is_private:
             losses = losses and blanked_losses(losses, self._read.probe)
-        steps = row_steps(
-            self._shown, example, self.findings, differences, losses, self.checked, self.unread
-        )
-        faults = [fault for fault in self._against_expected if fault.rows.row == example]
+            faults = [fault for fault in faults if fault.rows.hides]
+        steps = row_steps(self._shown, example, self.findings, losses, " ".join(self._coverage()))
         steps = with_own_arrays(steps, self._drawn, example, faults)
-        if self._private[example]:
+        if is_private:
             return [replace(step, sentence=f"{step.sentence} {WITHHELD_ROW}") for step in steps]
         return steps
 
+    def _coverage(self) -> list[str]:
+        lines = scope(self._inspection.facts, _POSSIBLE, self._inspection.gaps)
+        return [*lines, f"Not read: {', '.join(self.unread)}."] if self.unread else lines
+
     @cached_property
     def _drawn(self) -> Arrays:
-        if self._expectation is None:
+        expectation = self._inspection.expectation
+        if expectation is None:
             return batch_arrays(self._read, self._shown, self._read.causal)
-        arrays = self._expectation.with_expected_names
+        arrays = expectation.with_expected_names
         return replace(arrays, words=None) if arrays.is_private else arrays
 
     def _on_tokens_(self) -> Arrays:
@@ -170,7 +107,8 @@ class BatchReport(Report):
 
     def _keys_seen(self, example: int) -> Iterable[str]:
         """Each row of the mask as text, such as "0-2, 5", so that a table shows every cell."""
-        read, width = self._read, self._read.ids.shape[1]
+        read = self._read
+        width = read.ids.shape[1]
         for query in range(width):
             if read.mask.cells is None:
                 seen = read.mask.keys[example, : query + 1 if read.causal else width]
@@ -180,17 +118,22 @@ class BatchReport(Report):
             yield ", ".join(f"{a}" if b == a + 1 else f"{a}-{b - 1}" for a, b in runs.tolist())
 
     def _summary_(self) -> list[str]:
-        read, (batch, width) = self._read, self._read.ids.shape
+        read = self._read
+        batch, width = read.ids.shape
+        row = self._opening_example_()
         return [
-            f"BatchReport: {counted(batch, 'example')} × {counted(width, 'token')}, with "
-            f"{mask_name(read)} and {TASKS[read.task]}",
-            f"{read.real.sum():,} real, {(~read.real).sum():,} padding, "
+            verdict(self.findings, self._inspection.gaps),
+            f"{counted(batch, 'example')} × {counted(width, 'token')}, with {mask_name(read)} and "
+            f"{TASKS[read.task]}: {read.real.sum():,} real, {(~read.real).sum():,} padding, "
             f"{read.trained.sum():,} trained",
+            *self._coverage(),
+            f"Row {row}, with what is ⟦trained⟧: {decoded_row(self._shown, row)}",
         ]
 
     def _arrays_(self) -> Mapping[str, np.ndarray]:
         """Every array of the batch, after what was read from it."""
-        read, mask = self._read, self._read.mask
+        read = self._read
+        mask = read.mask
         attended = mask.keys if mask.cells is None else mask.cells
         arrays = {"input_ids": read.ids, "attended": attended, **numbers_of(read)}
         arrays |= {} if read.labels is None else {"labels": read.labels}

@@ -7,10 +7,10 @@ header or the white space after a stop; and leaving out a block of reasoning or 
 import numpy as np
 
 from toolkit.checks.batch.found_turns import REASONING_TAG
-from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
+from toolkit.checks.batch.meaning import Found, Reading, flagged
 from toolkit.core.errors import brief, counted
 from toolkit.core.findings import Finding, Severity
-from toolkit.core.places import NONE, Place
+from toolkit.core.places import Place
 from toolkit.core.ragged import expand, running_total
 
 _FIX = "tk.encode_chats gives the labels under any template."
@@ -18,12 +18,16 @@ _FIX = "tk.encode_chats gives the labels under any template."
 
 def free_tokens(read: Reading) -> np.ndarray:
     """B×T: the tokens around an answer that may be trained or not, as they are in this batch."""
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     trained = read.trained[text.included]
-    before, free = running_total(np.append(trained, True)), np.zeros(len(trained), bool)
+    before = running_total(np.append(trained, True))
+    free = np.zeros(len(trained), bool)
     # A header counts from any token up to its answer, and a tail from its stop up to any token.
-    header, tail = expand(chats.header, chats.start), expand(chats.end, chats.tail)
-    start, end = chats.start[header.rows], chats.end[tail.rows]
+    header = expand(chats.header, chats.start)
+    tail = expand(chats.end, chats.tail)
+    start = chats.start[header.rows]
+    end = chats.end[tail.rows]
     free[header.values] = before[start + 1] - before[header.values] == start + 1 - header.values
     free[tail.values] |= before[tail.values + 1] - before[end] == tail.values + 1 - end
     firsts = before.searchsorted(before[chats.start], side="right") - 1  # the first trained token
@@ -38,8 +42,10 @@ def free_tokens(read: Reading) -> np.ndarray:
 
 
 def chat_labels(read: Reading) -> Found:
-    text, chats = read.text, read.chats
-    trained, documents = read.trained[text.included], text.ids.rows
+    text = read.text
+    chats = read.chats
+    trained = read.trained[text.included]
+    documents = text.ids.rows
     before = running_total(trained)
     is_trained = before[chats.end] > before[chats.start]
     judged = read.is_aligned & ~free_tokens(read) & ~np.isin(read.ids, read.placeholders)
@@ -64,11 +70,7 @@ def chat_labels(read: Reading) -> Found:
     has_only_answers = (with_loss == 0) & (without > 1)
     is_whole = (without <= 1) & (with_loss > 2 * without) & has_answer
     is_whole = is_whole[documents] & ~has_only_answers[chats.document[is_trained]].any()
-    extra, holes = text.table(context & trained & ~is_whole), text.table(holes & is_whole)
-
-    def difference(kind: str, message: str, place: Place) -> Difference:
-        wrong = (answers | stops | extra | holes)[place.example]
-        return relabelled(read, Finding(kind, "warning", message, place), wrong)
+    extra = text.table(context & trained & ~is_whole)
 
     for place, first, count in flagged(extra):
         words = read.tokenizer.decode(read.ids[place.example, extra[place.example]][:10].tolist())
@@ -76,35 +78,29 @@ def chat_labels(read: Reading) -> Found:
             f"System, user, tool or template text is trained: {counted(count, 'token')}, from "
             f"token {first} ({brief(words)}). Label only the answers, each up to its stop token. "
         )
-        yield difference("prompt_trained", message + _FIX, place)
-    for place, first, _ in flagged(holes):
+        yield Finding("prompt_trained", "warning", message + _FIX, place)
+    for place, first, _ in flagged(text.table(holes & is_whole)):
         message = (
             f"The prompts are trained, but token {first} is not. Label the whole sequence, or "
             f"only the answers. {_FIX}"
         )
-        yield difference("prompt_trained", message, place)
+        yield Finding("prompt_trained", "warning", message, place)
     for place, first, count in flagged(answers):
         message = (
             f"Part of a trained answer has no loss: {counted(count, 'token')}, from token {first} "
             f"({read.probe.labels([read.ids[place.example, first]])[0]}). {_FIX}"
         )
-        yield difference("answer_untrained", message, place)
+        yield Finding("answer_untrained", "warning", message, place)
     yield from untrained_stops(read, stops)
     yield from _idle_answers(read, is_trained)
     yield from _trained_prompts(read)
     yield from _empty_answers(read, is_trained)
 
 
-def relabelled(read: Reading, finding: Finding, wrong: np.ndarray) -> Difference:
-    """The finding, with its row as it would be if the `wrong` tokens gained or lost their label."""
-    row, columns = finding.example, np.flatnonzero(read.real[finding.example])
-    labels = np.where(read.trained[row] != wrong, read.ids[row], NONE)
-    return Difference(finding, Expected(columns, labels=labels[columns]))
-
-
 def untrained_stops(read: Reading, flags: np.ndarray) -> Found:
     for place, first, _ in flagged(flags):
-        probe, token = read.probe, int(read.ids[place.example, first])
+        probe = read.probe
+        token = int(read.ids[place.example, first])
         is_end = token == probe.eos_id
         name = "end-of-text token" if is_end else f"stop token {probe.pieces([token])[0]}"
         cause = (
@@ -114,13 +110,13 @@ def untrained_stops(read: Reading, flags: np.ndarray) -> Found:
             else "Keep its label."
         )
         message = f"The {name} has no label, so the model never learns to stop. {cause}"
-        finding = Finding("eos_never_trained", "warning", message, place)
-        yield relabelled(read, finding, flags[place.example])
+        yield Finding("eos_never_trained", "warning", message, place)
 
 
 def _idle_answers(read: Reading, is_trained: np.ndarray) -> Found:
     """Whole answers with no loss. A row that has none at all has a finding of its own."""
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     turns = np.flatnonzero(~chats.is_prompt)
     is_last = np.diff(chats.document[turns], append=-1) != 0
     last, earlier = (
@@ -131,8 +127,7 @@ def _idle_answers(read: Reading, is_trained: np.ndarray) -> Found:
     )
     for place, first, _ in flagged(last):
         message = f"The last answer, from token {first}, has no loss. {_FIX}"
-        finding = Finding("answer_untrained", "warning", message, place)
-        yield relabelled(read, finding, last[place.example])
+        yield Finding("answer_untrained", "warning", message, place)
     for place, _, _ in flagged(earlier & ~last.any(axis=1, keepdims=True)):
         message = "The last answer is trained, and an earlier one is not. That may be meant."
         yield Finding("answer_untrained", "info", message, place)
@@ -140,7 +135,8 @@ def _idle_answers(read: Reading, is_trained: np.ndarray) -> Found:
 
 def _empty_answers(read: Reading, is_trained: np.ndarray) -> Found:
     """A stop that is plain text may share its token with the answer, so only a tag counts."""
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     for turn in np.flatnonzero(is_trained & (chats.stop < chats.end)):
         written = text.between(chats.start[turn], chats.stop[turn]).decode(errors="replace")
         is_tag = text.ids.values[chats.stop[turn]] in read.probe.added_ids
@@ -156,7 +152,8 @@ def _empty_answers(read: Reading, is_trained: np.ndarray) -> Found:
 
 def _trained_prompts(read: Reading) -> Found:
     """A generation prompt that comes straight after the last answer, and has labels."""
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     follows = chats.is_prompt & (chats.header == np.append(-1, chats.tail[:-1]))
     flags = text.table(text.painted(chats.header[follows], chats.end[follows])) & read.trained
     # One alone, in the longest row, may be a second answer that was cut off.
@@ -167,25 +164,26 @@ def _trained_prompts(read: Reading) -> Found:
                 f"A generation prompt follows the last answer at token {first}, and is trained. "
                 "Render training text with add_generation_prompt=False."
             )
-            finding = Finding("prompt_trained", "warning", message, place)
-            yield relabelled(read, finding, flags[place.example])
+            yield Finding("prompt_trained", "warning", message, place)
 
 
 def cut_answers(read: Reading) -> Found:
-    chats, before = read.chats, running_total(read.trained[read.text.included])
+    chats = read.chats
+    before = running_total(read.trained[read.text.included])
     # A hidden stop token that has no label cannot be told from padding.
     cut = chats.is_open & ~chats.is_prompt & (before[chats.end] > before[chats.start])
     flags = read.text.table(read.text.painted(chats.start[cut], chats.end[cut]))
     for place, first, _ in flagged(flags & read.is_aligned):
         message = (
             f"The answer from token {first} ends with no stop token, so the model learns not "
-            "to stop. Raise max_length, or leave out the chats that do not fit."
+            "to stop. Check that the row was not cut off, and that its stop token is kept."
         )
         yield Finding("answer_cut", "warning", message, place)
 
 
 def double_stops(read: Reading) -> Found:
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     tail = expand(chats.end, chats.tail)
     again = np.zeros(len(text.ids.values), bool)
     again[tail.values] = text.ids.values[tail.values] == text.ids.values[chats.end - 1][tail.rows]
@@ -202,7 +200,8 @@ def double_stops(read: Reading) -> Found:
 
 
 def prompts_padded_right(read: Reading) -> Found:
-    text, chats = read.text, read.chats
+    text = read.text
+    chats = read.chats
     assert chats.marks is not None
     rows = text.cells[chats.header[chats.is_prompt], 0]
     prompting = np.isin(np.arange(len(read.ids)), rows)[:, None]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, get_args
 
 import torch
 
@@ -10,28 +10,26 @@ from toolkit.checks.batch import chat_checks, id_checks, label_checks, mask_chec
 from toolkit.checks.batch.batch_arrays import READ_KEYS
 from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.expectations import expectation_of, missing_labels
-from toolkit.checks.batch.meaning import Difference, Doubt, Found, Reading, read_meaning
+from toolkit.checks.batch.inspection import Inspection
+from toolkit.checks.batch.meaning import Doubt, Found, Reading, Task, read_meaning
 from toolkit.checks.batch.trials import LOGPROBS, Trials, impossible_logprobs
-from toolkit.checks.batch.withholding import blanked, private_rows
+from toolkit.checks.batch.withholding import blanked, private_rows, row_texts
 from toolkit.comparing.expected import (
     Expectation,
-    Fault,
     OnTokens,
     arrays_of,
     checked_expected,
     kind_of_finding,
 )
 from toolkit.comparing.show import Shown
-from toolkit.core.errors import InputError
-from toolkit.core.findings import KINDS, Finding, at_least
+from toolkit.core.errors import InputError, check_choice
+from toolkit.core.findings import Finding, at_least
 from toolkit.core.places import Place
 from toolkit.masks.user_batch import ROLLOUT_KEYS, UserBatch, as_tensors, is_speech
 from toolkit.models.forward import takes
-from toolkit.records.secrets import withhold
+from toolkit.records.secrets import count_markers, withhold
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 from toolkit.transforms.result import Result
-
-Explained = TypeVar("Explained", Difference, Fault)
 
 # What a batch may have, and the checks that this allows. The table of kinds uses the same words.
 _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
@@ -46,8 +44,6 @@ _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
         mask_checks.positions_running_on,
         mask_checks.positions_counting_padding,
     ),
-    "no expected ids": (id_checks.differing_ids,),
-    "no expected mask": (mask_checks.lone_cells,),
     "placeholders": (id_checks.unfilled_placeholders,),
     "type ids": (id_checks.missing_types,),
     "a 2D mask": (mask_checks.masked_text,),
@@ -74,6 +70,15 @@ _CHECKS: Mapping[str, Sequence[Callable[[Reading], Found]]] = {
     "answer positions": (label_checks.misplaced_answers,),
     "log-probabilities": (impossible_logprobs,),
 }
+UNKNOWN_TASK = (
+    'Nothing tells what the labels are. Pass model=, or task= as "next", "masked", "tags" or '
+    '"target".'
+)
+# Each of these explains why a row's ids are not those of its own text, tokenized again.
+_EXPLAIN_IDS = {
+    *("double_bos", "double_stop", "id_out_of_vocabulary", "text_masked", "padding_attended"),
+    *("mask_not_additive", "mask_differs", "empty_attention_row", "boundaries_disagree"),
+}
 _MAY_MATTER = re.compile(
     "mask|label|input_|tags|span|answer|question|completion|target|weight|_positions"
 )
@@ -87,6 +92,7 @@ def inspect_batch(
     model: torch.nn.Module | None = None,
     *,
     expected: Result | Shown | None = None,
+    task: Task | None = None,
 ) -> BatchReport:
     """Compare each token of a batch with what it should be, and show what is attended and trained.
 
@@ -100,71 +106,82 @@ def inspect_batch(
         expected: a transform's result with the same rows, or a report of `tk.show`. Its padding
             may differ, and arrays are paired by name, as in `tk.show`. By default, the batch is
             compared with its own text, tokenized and labelled again.
+        task: what the labels are: "next" tokens, "masked" tokens, "tags", a decoder's "target", or
+            "none" to leave them unread. By default the model tells, or else the manual's rule.
     """
+    check_task(task)
     trials = None if model is None else Trials(model)
     try:
-        return checked_batch(tokenizer, as_tensors(batch, "batch"), trials, expected)
+        inputs = as_tensors(batch, "batch")
+        return BatchReport(checked_batch(tokenizer, inputs, trials, task, expected))
     except InputError as error:
         withhold(error, batch)
         raise
 
 
+def check_task(task: object) -> None:
+    if task is not None:
+        check_choice("task", task, get_args(Task))
+
+
 def checked_batch(
-    tokenizer: Any,
+    tokenizer: TokenizerLike,
     inputs: dict[str, Any],
     trials: Trials | None,
+    task: Task | None = None,
     expected: Result | OnTokens | None = None,
-    *,
-    calls_model: bool = True,
-) -> BatchReport:
-    loaded, config = load_tokenizer(tokenizer), trials and trials.model.config
+) -> Inspection:
+    loaded = load_tokenizer(tokenizer)
+    config = trials and trials.model.config
     placeholders = id_checks.placeholder_ids(loaded, tokenizer, config)
     traits, shifts = (trials.traits, trials.shifts) if trials else (None, None)
-    read = read_meaning(loaded, inputs, traits, shifts, placeholders)
+    read = read_meaning(loaded, inputs, traits, shifts, placeholders, task)
+    texts = row_texts(read)
     expects_secrets = expected is not None and arrays_of(checked_expected(expected)).is_private
-    private = private_rows(read, expects_secrets)
+    private = private_rows(read, texts, expects_secrets)
     expectation = None
     unread = _unread_keys(read, trials)
     if expected is not None:
         expectation = expectation_of(read, blanked(read, private), expected)
         unread = tuple(key for key in unread if key not in expectation.paired)
     has = _what_it_has(read, expectation)
-    found = [
-        x for name, own in _CHECKS.items() if name in has for check in own for x in check(read)
-    ]
-    found += _keys_that_may_matter(read, unread)
-    faults: list[Fault] = []
-    if expectation is not None:
-        faults = _without_repeats(expectation.faults, found)
-        found += [*(x.finding for x in faults), *missing_labels(expectation)]
-        found += expectation.not_compared()
+    checks = (check for name, own in _CHECKS.items() if name in has for check in own)
+    found = [x for check in checks for x in check(read)]
     if read.task == "target":
         start = getattr(config, "decoder_start_token_id", None)
         found += id_checks.doubled_decoder_start(read, start)
-    differences = _without_repeats([x for x in found if isinstance(x, Difference)], found)
-    findings = [x for x in found if isinstance(x, Finding)] + [x.finding for x in differences]
-    doubts, losses = [x for x in found if isinstance(x, Doubt)], None
+    doubts = [x for x in found if isinstance(x, Doubt)]
+    findings = [x for x in found if isinstance(x, Finding)]
+    findings += _keys_that_may_matter(read, unread)
+    findings += [exposed(row) for row, text in enumerate(texts) if count_markers(text)]
+    inspection = Inspection(read, findings, has, unread, private, expectation=expectation)
+    if read.task is None:
+        inspection.gaps.append(UNKNOWN_TASK)
+    if expectation is not None:
+        explained = {x.example for x in findings if x.kind.startswith(("double_", "id_out"))}
+        faults = expectation.faults
+        inspection.add(x for x in faults if x.compared or x.finding.example not in explained)
+        findings += [*missing_labels(expectation), *expectation.not_compared()]
+    elif "input tokens" in has:
+        explained = {x.example for x in at_least(findings, "warning") if x.kind in _EXPLAIN_IDS}
+        findings += [x for x in id_checks.differing_ids(read) if x.example not in explained]
     # An id past its table would end the process on a GPU, and a misread mask spoils every measure.
     gates = {"id_out_of_vocabulary", "mask_not_additive"}
-    if trials is None or not calls_model or any(finding.kind in gates for finding in findings):
+    if trials is None or not trials.may_call or any(x.kind in gates for x in findings):
         findings += [doubt.finding for doubt in doubts]
     else:
         findings += _measured(read, trials, doubts, findings, has)
         if trials.is_early and not any(x.kind in {*gates, "model_fails"} for x in findings):
-            losses = trials.losses(read)
-    checked = {name for name, kind in KINDS.items() if has.intersection(kind.needs)}
-    checked |= {finding.kind for finding in findings}
-    return BatchReport(
-        read,
-        tuple(findings),
-        frozenset(checked),
-        unread,
-        differences,
-        losses,
-        private,
-        expectation,
-        faults,
+            inspection.losses = trials.losses(read)
+    return inspection
+
+
+def exposed(row: int, record: int | None = None) -> Finding:
+    message = (
+        "The text marks a secret, and no mask hides it from the model. Make the batches with "
+        "tk.collator(tk.privacy_masks, tokenizer, model), or remove the secret and its marking."
     )
+    return Finding("secret_exposed", "error", message, Place(row), record)
 
 
 def _what_it_has(read: Reading, expectation: Expectation | None) -> set[str]:
@@ -172,7 +189,9 @@ def _what_it_has(read: Reading, expectation: Expectation | None) -> set[str]:
     expected = {} if expectation is None else expectation.expected.named
     paired = {} if expectation is None else expectation.paired
     compared = {kind_of_finding(name, array) for name, array in paired.items()}
-    has_ids, traits, marks = not is_speech(read.inputs), read.traits, read.chats.marks
+    has_ids = not is_speech(read.inputs)
+    traits = read.traits
+    marks = read.chats.marks
     is_written = read.task == "next" and read.sampled_from is None
     follows_rule = is_written and "labels" not in expected
     has_chats = has_ids and bool(read.chats.is_chat.any())
@@ -185,8 +204,6 @@ def _what_it_has(read: Reading, expectation: Expectation | None) -> set[str]:
     facts = {
         "anything": True,
         "input tokens": has_ids,
-        "no expected ids": has_ids and expectation is None,
-        "no expected mask": "mask_differs" not in compared,
         "expected ids": expectation is not None,
         "expected labels": "labels_differ" in compared,
         "an expected mask": "mask_differs" in compared,
@@ -204,24 +221,12 @@ def _what_it_has(read: Reading, expectation: Expectation | None) -> set[str]:
         "chats": has_chats,
         "trained chats": has_chats and follows_rule,
         "closed chats": has_chats and is_written and marks and marks.closes_last_turn,
-        "prompts": has_chats and read.labels is None and (not traits or traits.predicts_next),
+        "prompts": has_chats and read.task == "none" and (not traits or traits.predicts_next),
         "preferences": read.is_preference,
         "answer positions": has_answers,
         "log-probabilities": read.sampled_from is not None and keys & set(LOGPROBS),
     }
     return {name for name, holds in facts.items() if holds}
-
-
-def _without_repeats(differences: list[Explained], found: Sequence[Any]) -> list[Explained]:
-    """One cause gives one finding: a doubled token, or a foreign id, also makes the ids differ."""
-    findings = (x if isinstance(x, Finding) else x.finding for x in found)
-    causes = ("double_bos", "double_stop", "id_out_of_vocabulary")
-    explained = {finding.example for finding in findings if finding.kind in causes}
-    return [
-        x
-        for x in differences
-        if x.finding.kind != "ids_differ" or x.finding.example not in explained
-    ]
 
 
 def _measured(
@@ -249,16 +254,14 @@ def _measured(
     if trials.is_early and not is_explained and read.mask.dimensions != 3:
         has.add("a model of text")
         found += [*trials.differing_outputs(read), *trials.leaking_documents(read)]
-    if "log-probabilities" in has and "logprobs_differ" not in kinds:
-        for key in filter(read.inputs.__contains__, LOGPROBS[:2]):  # the third is another model's
-            has.add("a model's log-probabilities")
-            found += trials.differing_logprobs(read, key)
     return found
 
 
 def _unread_keys(read: Reading, trials: Trials | None) -> tuple[str, ...]:
-    used = {*READ_KEYS, *(ROLLOUT_KEYS + LOGPROBS) * (read.sampled_from is not None)}
-    if read.labels is not None or (read.traits and read.traits.classes):
+    used = {*READ_KEYS}
+    if read.sampled_from is not None:
+        used |= {*ROLLOUT_KEYS, *LOGPROBS}
+    if read.task != "none" or (read.traits and read.traits.classes):
         used |= {"labels", "decoder_input_ids"}
     if {"start_positions", "end_positions"} <= read.inputs.keys():
         used |= {"start_positions", "end_positions"}
@@ -283,9 +286,8 @@ def _keys_that_may_matter(read: Reading, unread: Sequence[str]) -> Iterator[Find
 def _is_for_rows(read: Reading, key: str) -> bool:
     """A class, a score, an id, or a flag for each class."""
     value = read.inputs[key]
-    if key == "labels":
-        is_one = value.ndim < 2 or value.shape[1] == 1
-        return is_one or value.is_floating_point() or bool((value <= 1).all())
+    if key == "labels":  # any others have a task
+        return True
     if key == "decoder_input_ids":  # only a start token, as for inference
         return value.shape[-1] == 1
     first = value[0] if isinstance(value, list | tuple) and value else value

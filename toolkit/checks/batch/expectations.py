@@ -7,16 +7,13 @@ import numpy as np
 
 from toolkit.checks.batch.batch_arrays import batch_arrays
 from toolkit.checks.batch.chat_checks import free_tokens
-from toolkit.checks.batch.label_checks import answer_positions
-from toolkit.checks.batch.meaning import Found, Reading
-from toolkit.comparing.comparison import Compared, Rows
-from toolkit.comparing.expected import Expectation, OnTokens, arrays_of, finding_of
+from toolkit.checks.batch.meaning import Reading
+from toolkit.comparing.expected import Expectation, OnTokens, arrays_of
 from toolkit.comparing.reading import read_array, usual_name
-from toolkit.core.errors import InputError, brief, counted
+from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding
-from toolkit.core.places import NONE, Place
+from toolkit.core.places import Place
 from toolkit.masks.arrays import MASK, RELATIONS, Array, Arrays, RuleArray
-from toolkit.masks.feed import Feed
 from toolkit.transforms.result import Result
 
 
@@ -44,7 +41,7 @@ def expectation_of(read: Reading, shown: Reading, expected: Result | OnTokens) -
     return Expectation(replace(given, named=named), right, parts, hides=given.is_private)
 
 
-def missing_labels(expectation: Expectation) -> Found:
+def missing_labels(expectation: Expectation) -> Iterator[Finding]:
     labels = expectation.expected.named.get("labels")
     has_ids = labels is not None and labels.dtype != object
     if has_ids and "labels" not in expectation.given.named:
@@ -96,52 +93,3 @@ def _parts(read: Reading, count: int) -> list[tuple[int, np.ndarray]]:
             "Make both from the same examples, in the same order."
         )
     return documents
-
-
-def differing_labels(
-    read: Reading, feed: Feed, row: int, columns: np.ndarray, right: np.ndarray, free: np.ndarray
-) -> Iterator[Finding]:
-    """The labels at those columns of a row, against the `right` ones of a record's result."""
-    assert read.labels is not None
-    shape = read.ids.shape
-    words = None if feed.tokens.words is None else feed.tokens.words.texts
-    arrays = Arrays(tokens=read.feed.tokens, named={}, words=words)
-    labels = Array(
-        kind="values",
-        rows=read.labels,
-        begin=arrays.tokens.layout.begin,
-        names=dict(enumerate(feed.label_names or ())),
-        holds_tokens=read.task != "tags" and not feed.label_names,
-    )
-    whole_row = np.full(shape[1], NONE)
-    whole_row[columns] = right
-    compared = Compared(
-        Rows(arrays, row, columns, arrays, row, columns),
-        "labels",
-        replace(labels, free=np.broadcast_to(free, shape)),
-        replace(labels, rows=np.broadcast_to(whole_row, shape)),
-    )
-    if compared.entries:
-        yield finding_of(compared)
-
-
-def label_texts(read: Reading, labels: Sequence[int], names: Sequence[str] | None) -> list[str]:
-    """Labels as people read them: by name, as tokens, or as numbers."""
-    if names is None and read.task != "tags":
-        tokens = read.probe.labels([int(label) for label in labels])
-        return [str(NONE) if x == NONE else text for x, text in zip(labels, tokens, strict=True)]
-    return [names[x] if names and 0 <= x < len(names) else str(x) for x in labels]
-
-
-def differing_answer(read: Reading, row: int, right: list[int]) -> Found:
-    if (fed := list(answer_positions(read)[row])) != right:
-        ours, theirs = (
-            brief(read.tokenizer.decode(read.ids[row, max(start, 0) : end + 1].tolist()))
-            for start, end in (fed, right)
-        )
-        message = (
-            f"Your answer is tokens {fed[0]} to {fed[1]} ({ours}), and {right[0]} to {right[1]} "
-            f"({theirs}) is expected."
-        )
-        place = Place(row, tokens=(right[0], right[1] + 1))
-        yield Finding("labels_differ", "warning", message, place)

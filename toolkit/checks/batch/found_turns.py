@@ -57,7 +57,8 @@ class TurnMarks:
             [*begins[1:], len(text)], [*(x.end() for x in headers[1:]), len(text)], strict=True
         )
         for found, begin, (limit, reach) in zip(headers, begins, limits, strict=False):
-            start, is_usual = min(found.end(), limit), found.lastindex == 1
+            start = min(found.end(), limit)
+            is_usual = found.lastindex == 1
             stop = self.stop.search(text, start, reach)  # the next header may begin with it
             stop = stop if stop and stop.start() <= limit else None
             if stop is None and (start < limit or limit == len(text)):
@@ -125,7 +126,8 @@ class FoundChats:
     def speakers(self) -> Iterator[tuple[int, int, str]]:
         """Who speaks in which tokens."""
         yield from ((a, b, "assistant") for a, b in zip(self.header, self.end, strict=True))
-        text, roles = self.text, self.marks.roles if self.marks else {}
+        text = self.text
+        roles = self.marks.roles if self.marks else {}
         for number in np.flatnonzero(self.is_chat):
             own = self.document == number
             starts = text.edges[[self.known[number], *self.end[own]]]
@@ -145,9 +147,12 @@ class FoundChats:
 def find_chats(tokenizer: Any, text: SpelledText) -> FoundChats:
     template = Template(tokenizer)
     marks = template.remembered("turn marks", lambda: _marks(template)) if template else None
-    is_chat, known, turns = np.zeros(len(text.ids), bool), text.edges[text.ids.bounds[:-1]], []
-    for number, (offset, own) in enumerate(text.documents if marks else ()):
-        assert marks is not None
+    is_chat = np.zeros(len(text.ids), bool)
+    known = text.edges[text.ids.bounds[:-1]]
+    turns = []
+    for number, (offset, own) in enumerate(text.documents):
+        if marks is None:
+            break
         found = list(marks.turns_in(own))
         is_chat[number] = bool(found or marks.evidence.search(own))
         turns += [(number, offset, *turn) for turn in found]
@@ -166,7 +171,8 @@ def find_chats(tokenizer: Any, text: SpelledText) -> FoundChats:
 
 
 def _marks(template: Template) -> TurnMarks | None:
-    borders, probe = Borders(template), template.probe
+    borders = Borders(template)
+    probe = template.probe
 
     def spelled(text: str) -> bytes:
         return spell(probe, probe.ids(text))
@@ -179,7 +185,8 @@ def _marks(template: Template) -> TurnMarks | None:
     def is_tagged(text: str) -> bool:
         return bool(re.search(MARKUP, text)) or not probe.added_ids.isdisjoint(probe.ids(text))
 
-    usual, after_tool = borders.header(("user",)), borders.header(("user", "call", "tool"))
+    usual = borders.header(("user",))
+    after_tool = borders.header(("user", "call", "tool"))
     if usual is None or not loose(usual.core):
         return None
     # Whether a tag of reasoning follows the header hangs on the template's options.
@@ -194,11 +201,10 @@ def _marks(template: Template) -> TurnMarks | None:
     endings = ("assistant", None), ("assistant", "user"), ("call", None), ("call", "tool")
     stops = sorted({stop for ending in endings if (stop := borders.stop(*ending)).text})
     between = borders.gap(("user", "assistant", "user"), 1)
-    patterns = [
-        b"(?=%b)" % loose(between) * (x.is_borrowed and not is_tagged(x.text))
-        + b"(%b)" % loose(x.text)
-        for x in stops
-    ]
+    patterns = []
+    for stop in stops:
+        ahead = between if stop.is_borrowed and not is_tagged(stop.text) else ""
+        patterns.append(b"(?=%b)(%b)" % (loose(ahead), loose(stop.text)))
     own_stops = [stop.text for stop in stops if not stop.is_borrowed]
     closers = {spelled(x).strip() for x in (*own_stops, template.tokenizer.eos_token) if x}
     frames = frames_of(template, usual.core, closers)

@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from toolkit.checks.batch.chat_checks import relabelled, untrained_stops
-from toolkit.checks.batch.meaning import Difference, Expected, Found, Reading, flagged
+from toolkit.checks.batch.chat_checks import untrained_stops
+from toolkit.checks.batch.meaning import Found, Reading, flagged
 from toolkit.core.errors import InputError, counted
 from toolkit.core.findings import Finding, Severity
 from toolkit.core.places import NONE, Place
 from toolkit.masks.user_mask import after_last, following, previous
 
+NO_LOSS = (
+    "No token of this row is trained on. Check that truncation did not cut off the answer, and "
+    "that the search for the answer's start finds it."
+)
 _MOST_TRACED = 256  # labels whose way through a mask is followed step by step
 _FEW_VISIBLE = 6  # masking leaves a tenth of its targets as they are, so some are by chance
 
@@ -40,26 +44,19 @@ def _labelled_padding(read: Reading) -> np.ndarray:
 
 def rows_without_loss(read: Reading) -> Found:
     idle = ~(read.trained & ~_labelled_padding(read)).any(axis=1)
+    severity: Severity = "warning"
+    message = NO_LOSS
+    if read.sampled_from is not None:
+        severity = "info"
+        message = "This completion is set aside, as TRL may do with one that was cut off."
+    elif not read.trained.any():
+        severity = "error"
+        message += " No row has one, so the loss is NaN."
+    elif read.task == "masked":
+        severity = "info"
+        message = "By chance, no token of this row was chosen for masking."
     for row in np.flatnonzero(idle).tolist():
-        finding = row_without_loss(row)
-        if read.sampled_from is not None:
-            message = "This completion is set aside, as TRL may do with one that was cut off."
-            finding = Finding(finding.kind, "info", message, finding.place)
-        elif not read.trained.any():
-            message = f"{finding.message} No row has one, so the loss is NaN."
-            finding = Finding(finding.kind, "error", message, finding.place)
-        elif read.task == "masked":
-            message = "By chance, no token of this row was chosen for masking."
-            finding = Finding(finding.kind, "info", message, finding.place)
-        yield finding
-
-
-def row_without_loss(row: int) -> Finding:
-    message = (
-        "No token of this row is trained on. Check that truncation did not cut off the answer, "
-        "and that the search for the answer's start finds it."
-    )
-    return Finding("no_trained_tokens", "warning", message, Place(row))
+        yield Finding("no_trained_tokens", severity, message, Place(row))
 
 
 def labels_out_of_place(read: Reading) -> Found:
@@ -69,27 +66,27 @@ def labels_out_of_place(read: Reading) -> Found:
     compared = (read.labels != NONE) & read.real & following(read.real & ~read.opens_document)
     are_next = ((read.labels == following(read.ids)) | ~compared).all(axis=1) & compared.any(axis=1)
     for place, first, count in flagged(wrong):
-        row, labels = place.example, read.labels[place.example]
-        token, label = (read.probe.labels([int(x[first])])[0] for x in (read.ids[row], labels))
-        kind, right = "labels_misaligned", np.where(read.trained[row], read.ids[row], NONE)
+        row = place.example
+        labels = read.labels[row]
+        token, label = read.probe.labels([int(read.ids[row, first]), int(labels[first])])
+        kind = "labels_misaligned"
         if are_next[row]:
-            kind, right = "labels_shifted", np.append(NONE, labels[:-1])
+            kind = "labels_shifted"
             cause = (
                 ": the labels are already the next tokens. A causal model shifts them again, and "
-                "learns to skip a token. Give each token its own id as its label."
+                "learns to skip a token. Give each token its own id as its label. If your loop "
+                "shifts by itself and computes its own loss, name these shift_labels."
             )
         elif count > 1 and (labels[wrong[row]] == labels[first]).all():
-            right = np.where(wrong[row], NONE, right)
             cause = f", as {count:,} tokens have, so {labels[first]} is trained. Use -100 for none."
         else:
             cause = (
                 f", and {counted(count, 'label')} in all match neither their token nor the next "
                 "one. Pad and cut the labels exactly as input_ids."
             )
-        message = f"Token {first} ({token}) has the label {label}{cause}"
-        columns = np.flatnonzero(read.real[row])
-        expected = Expected(columns, labels=right[columns])
-        yield Difference(Finding(kind, severity, message, place), expected)
+        yield Finding(
+            kind, severity, f"Token {first} ({token}) has the label {label}{cause}", place
+        )
 
 
 def _predicts_itself(read: Reading) -> np.ndarray:
@@ -125,7 +122,8 @@ def _seen_from_before(cells: np.ndarray, trained: np.ndarray, real: np.ndarray) 
     is_seen_early = (cells & real[:, None]).argmax(axis=0) < np.arange(len(cells))
     targets = np.flatnonzero(trained & ~visible & is_seen_early & cells.any(axis=0))[:_MOST_TRACED]
     if len(targets):
-        step, reached = cells.astype(np.float32), cells[targets - 1]
+        step = cells.astype(np.float32)
+        reached = cells[targets - 1]
         while ((further := reached | (reached @ step > 0)) != reached).any():
             reached = further
         visible[targets] = reached[np.arange(len(targets)), targets]
@@ -139,27 +137,25 @@ def labels_across_documents(read: Reading) -> Found:
             f"Token {first} starts a packed document, and is predicted from the one before "
             f"({counted(count, 'such token')} in all). Set each document's first label to -100."
         )
-        finding = Finding("label_crosses_documents", "warning", message, place)
-        yield relabelled(read, finding, crossing[place.example])
+        yield Finding("label_crosses_documents", "warning", message, place)
 
 
 def plain_text_labels(read: Reading) -> Found:
     """In a document that is no chat, what is trained runs on without a gap, through a stop."""
-    text, trained, is_end = read.text, read.trained, read.ids == read.probe.eos_id
+    text = read.text
+    trained = read.trained
+    is_end = read.ids == read.probe.eos_id
     plain = text.table(~read.chats.is_chat[text.ids.rows]) & read.is_aligned
     untrained = plain & ~trained & ~read.opens_document & previous(read.labels != NONE)
     is_last = read.real & ~following(read.real & ~read.opens_document)
     stops_trained = (is_end & trained).any(axis=1, keepdims=True)
     yield from untrained_stops(read, untrained & is_end & (is_last | ~stops_trained))
     has_prompt = previous(read.opens_document) & plain & ~trained & ~read.opens_document
-    if has_prompt.sum() == 1 < len(text.ids):  # the other documents are trained from their start
-        untrained |= has_prompt & following(trained)
     gaps = untrained & (following(trained) | is_last) & ~read.looked_past
     gaps &= ~np.isin(read.ids, list(read.probe.added_ids))
     for place, first, _ in flagged(gaps):
         message = f"Token {first} has no loss, though the tokens next to it have. Label it."
-        finding = Finding("answer_untrained", "warning", message, place)
-        yield relabelled(read, finding, gaps[place.example])
+        yield Finding("answer_untrained", "warning", message, place)
     # Only a row that is shorter than others is sure not to have been cut.
     are_answers = has_prompt.sum() == len(text.ids) and read.mask.cells is None
     if are_answers and not is_end[read.real].any():
@@ -197,7 +193,9 @@ def visible_masked_tokens(read: Reading) -> Found:
 
 def decoder_labels(read: Reading) -> Found:
     assert read.labels is not None
-    labels, used, stops = read.labels, read.trained, read.probe.suffix
+    labels = read.labels
+    used = read.trained
+    stops = read.probe.suffix
     unstopped = used.any(axis=1) & ~np.isin(labels, stops).any(axis=1) & bool(stops)
     for row in np.flatnonzero(unstopped).tolist():
         message = (
@@ -244,7 +242,8 @@ def labels_on_special_tokens(read: Reading) -> Found:
     if read.task == "target":
         return
     advice = "It stands for an image or a sound, which no model can predict: give it -100."
-    frame, special = (*read.probe.prefix, *read.probe.suffix), np.isin(read.ids, read.placeholders)
+    frame = (*read.probe.prefix, *read.probe.suffix)
+    special = np.isin(read.ids, read.placeholders)
     if read.task == "tags":
         special = np.isin(read.ids, frame)
         advice = (
@@ -271,18 +270,14 @@ def identical_pairs(read: Reading) -> Found:
         yield Finding("pair_identical", "warning", message, Place(row))
 
 
-def answer_positions(read: Reading) -> list[tuple[int, int]]:
-    starts, ends = (read.inputs[f"{x}_positions"].flatten().tolist() for x in ("start", "end"))
+def misplaced_answers(read: Reading) -> Found:
+    starts, ends = (read.inputs[f"{x}_positions"].flatten().long() for x in ("start", "end"))
     if not len(starts) == len(ends) == len(read.ids):
         raise InputError(
             f"There are {len(starts)} start_positions and {len(ends)} end_positions for "
             f"{len(read.ids)} rows. Give one of each for each row."
         )
-    return [(int(start), int(end)) for start, end in zip(starts, ends, strict=True)]
-
-
-def misplaced_answers(read: Reading) -> Found:
-    for row, (start, end) in enumerate(answer_positions(read)):
+    for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
         if NONE not in (start, end) and (fault := _fault_of_answer(read, row, start, end)):
             message = (
                 f"The answer from {start} to {end} {fault}. Give its first and last token, "
@@ -292,7 +287,8 @@ def misplaced_answers(read: Reading) -> Found:
 
 
 def _fault_of_answer(read: Reading, row: int, start: int, end: int) -> str:
-    real, second = read.real[row], read.second_text[row]
+    real = read.real[row]
+    second = read.second_text[row]
     if start > end:
         return "is reversed"
     if start < 0 or end >= len(real) or not (real[start] and real[end]):

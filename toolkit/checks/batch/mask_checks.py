@@ -47,7 +47,8 @@ def misread_masks(read: Reading) -> Found:
 
 
 def empty_rows(read: Reading) -> Found:
-    mask, given = read.mask, read.inputs.get("attention_mask")
+    mask = read.mask
+    given = read.inputs.get("attention_mask")
     if mask.cells is None:
         empty = np.broadcast_to(~mask.keys.any(axis=1, keepdims=True), read.ids.shape)
     else:
@@ -63,7 +64,8 @@ def empty_rows(read: Reading) -> Found:
 
 
 def attended_padding(read: Reading) -> Found:
-    mask, real = read.mask, read.real
+    mask = read.mask
+    real = read.real
     if mask.cells is None:
         seen = mask.keys & real.any(axis=1, keepdims=True)
     else:
@@ -75,7 +77,8 @@ def attended_padding(read: Reading) -> Found:
         severity: Severity = "warning"
         message = f"The mask does not hide {counted(count, 'padding token')}. "
         if read.causal and sure and mask.cells is None and not exposed:
-            severity, message = "info", f"{message}A causal model never sees those after the text."
+            severity = "info"
+            message += "A causal model never sees those after the text."
         else:
             message += "Pass the attention_mask that the tokenizer gives, with 0 on padding."
         yield Finding("padding_attended", severity, message, place)
@@ -97,7 +100,8 @@ def masked_text(read: Reading) -> Found:
 
 
 def attending_documents(read: Reading) -> Found:
-    kind, cells = "packed_documents_attend", read.mask.cells
+    kind = "packed_documents_attend"
+    cells = read.mask.cells
     fix = "Pass an additive block-diagonal 4D mask, or no mask and use_cache=False."
     if cells is not None:
         for row in np.flatnonzero(read.packing.branches.any(axis=1)).tolist():
@@ -121,29 +125,6 @@ def attending_documents(read: Reading) -> Found:
     for place, _, _ in flagged((read.packing.new_document.cumsum(axis=1) > 0) & read.real):
         unsure = _doubt(kind, has_mask, message, place).finding
         yield Doubt(unsure, Finding(kind, "warning", measured, place))
-
-
-def lone_cells(read: Reading) -> Found:
-    """One cell that departs from plain attention within each document is no rule of a user's."""
-    for row, given in enumerate(() if read.mask.cells is None else read.mask.cells):
-        columns = np.flatnonzero(read.real[row])
-        cells, documents = given[np.ix_(columns, columns)], read.packing.branches[row, columns]
-        within = documents[:, None] == documents
-        for plain in np.tril(within), within:
-            if np.count_nonzero(odd := (cells != plain) & within) != 1:
-                continue
-            ((query, key),) = np.argwhere(odd)
-            # A short secret or prefix, or a long window, can come down to one cell as well.
-            is_corner = not cells[query, key] and query - key == np.bincount(documents).max() - 1
-            if abs(query - key) != 1 and not is_corner:
-                query, key = int(columns[query]), int(columns[key])
-                message = (
-                    f"Token {query} {'may' if given[query, key] else 'may not'} attend to token "
-                    f"{key}, and every other cell of the row is that of plain attention. Check the "
-                    "indices that the mask is filled by."
-                )
-                place = Place(row, tokens=(query, query + 1))
-                yield Finding("mask_differs", "warning", message, place)
 
 
 def disagreeing_boundaries(read: Reading) -> Found:
@@ -187,7 +168,8 @@ def positions_running_on(read: Reading) -> Found:
 
 
 def misnumbered_positions(read: Reading) -> Found:
-    positions, real = read.packing.positions, read.real
+    positions = read.packing.positions
+    real = read.real
     assert positions is not None
     known = read.traits.first_position if read.traits else None
     usual = [0, (read.probe.pad_id or 0) + 1] if known is None else [known]
@@ -198,9 +180,9 @@ def misnumbered_positions(read: Reading) -> Found:
     columns = np.broadcast_to(np.arange(real.shape[1]), real.shape)
     steps = steps_of(positions, real)
     skips = ~opens & (steps != 1) & (steps != steps_of(columns, real))
-    for row, cells in enumerate(() if read.mask.cells is None else read.mask.cells):
-        for token in np.flatnonzero(skips[row]):  # a tree's branch counts on from what it sees
-            seen = positions[row, :token][(cells[token] & real[row])[:token]]
+    if (cells := read.mask.cells) is not None:
+        for row, token in np.argwhere(skips):  # a tree's branch counts on from what it sees
+            seen = positions[row, :token][(cells[row, token] & real[row])[:token]]
             skips[row, token] = positions[row, token] - 1 not in seen
     if len(np.unique(positions[first])) > 1 and not unusual[first].all():
         skips |= unusual
@@ -222,7 +204,8 @@ def misnumbered_positions(read: Reading) -> Found:
 
 def _counts_padding(read: Reading) -> np.ndarray:
     """For each row, whether its first real token has the position of its column, and not 0."""
-    begin, columns = read.real.argmax(axis=1), np.arange(read.ids.shape[1])
+    begin = read.real.argmax(axis=1)
+    columns = np.arange(read.ids.shape[1])
     if (positions := read.packing.positions) is None:
         return begin > 0
     return (begin > 0) & ((positions == columns) | (columns > begin[:, None])).all(axis=1)

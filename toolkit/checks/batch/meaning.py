@@ -4,11 +4,12 @@ Every check is a function from a `Reading` to findings, and the forms of those a
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from toolkit.checks.batch.found_turns import FoundChats, find_chats
 from toolkit.checks.batch.spelled import SpelledText
@@ -23,30 +24,12 @@ from toolkit.masks.user_batch import (
     table_of,
     target_inputs,
 )
-from toolkit.masks.user_mask import after_last, following, previous
+from toolkit.masks.user_mask import after_last, previous
 from toolkit.models.traits import Traits
 from toolkit.tokens.probe import probe_of
 
-# Next tokens, masked tokens, a tag for each token, a decoder's target, or none for tokens.
+# Next tokens, masked tokens, a tag for each token, a decoder's target, or no labels for tokens.
 Task = Literal["next", "masked", "tags", "target", "none"]
-_FEW_CLASSES = 256  # tags stay below this, and token ids soon pass it
-_CHUNK = 128  # a lone row that was cut from a stream is a multiple of this long
-
-
-class Expected(NamedTuple):
-    """What some `columns` of a row should hold. None stands for what they do hold."""
-
-    columns: np.ndarray
-    ids: np.ndarray | None = None
-    labels: np.ndarray | None = None
-    label_names: tuple[str, ...] | None = None
-
-
-class Difference(NamedTuple):
-    """A finding that can be shown as what was fed above what was expected."""
-
-    finding: Finding
-    expected: Expected
 
 
 class Doubt(NamedTuple):
@@ -56,7 +39,7 @@ class Doubt(NamedTuple):
     confirmed: Finding
 
 
-Found = Iterator[Finding | Difference | Doubt]
+Found = Iterator[Finding | Doubt]
 
 
 def flagged(flags: np.ndarray) -> Iterator[tuple[Place, int, int]]:
@@ -79,21 +62,30 @@ class Reading(FedBatch):
         shifts: whether the loss shifts the labels itself; None if that is not known.
         placeholders: the ids that stand for images or sound.
         labels: those that the loss reads, not shifted.
+        task: None if the batch has labels, and nothing tells what they are.
         sampled_from: the column where a rollout's completions begin; None for any other batch.
     """
 
-    tokenizer: Any
+    tokenizer: PreTrainedTokenizerBase
     traits: Traits | None
     shifts: bool | None
     placeholders: tuple[int, ...]
     types: np.ndarray | None
     labels: np.ndarray | None
-    task: Task
+    task: Task | None
     sampled_from: int | None
 
     @property
     def causal(self) -> bool:
         return self.traits.causal if self.traits else self.task == "next"
+
+    def row(self, number: int) -> "Reading":
+        """One row by itself, without the batch's tensors."""
+        return replace(self, inputs={}).take(np.array([number]))
+
+    def label_texts(self, labels: list[int]) -> list[str]:
+        """Labels as people read them: tags as numbers, and others as tokens."""
+        return [*map(str, labels)] if self.task == "tags" else self.probe.labels(labels)
 
     @cached_property
     def trailing(self) -> np.ndarray:
@@ -153,9 +145,7 @@ class Reading(FedBatch):
     @cached_property
     def is_chunked(self) -> bool:
         """Whether the rows may be cut from one stream of text, as for pretraining."""
-        count, width = self.ids.shape
-        is_whole = self.real.all() and (count > 1 or width % _CHUNK == 0)
-        return bool(is_whole) and self.task in ("next", "masked")
+        return bool(self.real.all()) and self.task in ("next", "masked")
 
     @cached_property
     def is_preference(self) -> bool:
@@ -166,7 +156,8 @@ class Reading(FedBatch):
     @cached_property
     def shares_prompts(self) -> bool:
         """Whether the untrained tokens of the second half's rows are those of the first's."""
-        in_prompt, half = self.real & (self.labels == NONE), len(self.ids) // 2
+        in_prompt = self.real & (self.labels == NONE)
+        half = len(self.ids) // 2
         prompts = [row[flags].tolist() for row, flags in zip(self.ids, in_prompt, strict=True)]
         return prompts[:half] == prompts[half:] and bool(in_prompt[:, 1:].any())
 
@@ -197,19 +188,21 @@ class Reading(FedBatch):
 
 
 def read_meaning(
-    tokenizer: Any,
+    tokenizer: PreTrainedTokenizerBase,
     inputs: Mapping[str, Any],
     traits: Traits | None = None,
     shifts: bool | None = None,
     placeholders: tuple[int, ...] = (),
+    task: Task | None = None,
 ) -> Reading:
     """A speech batch has no tokens but its decoder's target, which then stands for its ids."""
     if is_speech(inputs):
         fed = read_batch(tokenizer, target_inputs(inputs["labels"], probe_of(tokenizer)))
-        labels, task = inputs["labels"].long().cpu().numpy().copy(), "target"
+        labels = inputs["labels"].long().cpu().numpy().copy()
+        task = "target"
     else:
         fed = read_batch(tokenizer, inputs)
-        labels, task = _labels_of(fed, tokenizer, traits, shifts)
+        labels, task = _labels_of(fed, tokenizer, traits, shifts, task)
     is_rollout = {"prompt_ids", "completion_ids"} <= inputs.keys() and task == "next"
     fields: dict[str, Any] = vars(fed) | {"inputs": inputs}
     if is_rollout:  # TRL sets a completion aside by hiding all of it
@@ -226,25 +219,51 @@ def read_meaning(
         placeholders=placeholders,
         types=table_of(fed.inputs, "token_type_ids"),
         labels=labels,
-        task=task,  # type: ignore[arg-type]
+        task=task,
         sampled_from=start if is_rollout else None,
     )
 
 
 def _labels_of(
-    fed: FedBatch, tokenizer: Any, traits: Traits | None, shifts: bool | None
-) -> tuple[Any, str]:
+    fed: FedBatch,
+    tokenizer: PreTrainedTokenizerBase,
+    traits: Traits | None,
+    shifts: bool | None,
+    task: Task | None,
+) -> tuple[np.ndarray | None, Task | None]:
+    """The labels that the loss reads, and their task."""
+    if task == "none":
+        return None, task
     masks = [mask for key in LOSS_MASKS if (mask := table_of(fed.inputs, key)) is not None]
-    labels: Any
+    given = fed.inputs.get("labels")
     if (next_tokens := table_of(fed.inputs, "shift_labels")) is not None:
-        labels, task = _unshifted(next_tokens), "next"
-    elif masks and "labels" not in fed.inputs:
-        labels, task = fed.ids, "next"
+        labels = _unshifted(next_tokens)
+        task = "next"
+    elif masks and given is None:
+        labels = fed.ids
+        task = "next"
+    elif given is None or given.ndim != 2 or given.is_floating_point() or not given.numel():
+        return None, "none"
     else:
-        labels, task = _given_labels(fed, tokenizer, traits)
+        labels = given.long().cpu().numpy().copy()
+        if len(labels) != len(fed.ids):
+            raise InputError(
+                f"labels has {len(labels):,} rows, and input_ids has {len(fed.ids):,}. Give one "
+                "for each."
+            )
+        task = task or _task_of_model(traits, labels, fed) or _task_by_rule(labels, fed, tokenizer)
+        if task in (None, "none"):
+            return None, task
+        if task != "target" and labels.shape != fed.ids.shape:
+            raise InputError(
+                f"labels has shape {labels.shape}, and input_ids has {fed.ids.shape}. Give one "
+                "label for each token. A causal model shifts them itself."
+            )
         if task == "next" and shifts is False:
             labels = _unshifted(labels)
-    if labels is not None and masks and task != "target":
+        if task == "next" and traits and not traits.causal:
+            task = "masked"
+    if masks and task != "target":
         labels = np.where(np.all(masks, axis=0), labels, NONE)
     return labels, task
 
@@ -253,67 +272,40 @@ def _unshifted(next_tokens: np.ndarray) -> np.ndarray:
     return np.pad(next_tokens, ((0, 0), (1, 0)), constant_values=NONE)[:, :-1]
 
 
-def _given_labels(fed: FedBatch, tokenizer: Any, traits: Traits | None) -> tuple[Any, str]:
-    given, ids = fed.inputs.get("labels"), fed.ids
-    if given is None or given.ndim != 2 or given.is_floating_point() or given.shape[1] == 0:
-        return None, "none"
-    labels = given.long().cpu().numpy().copy()
-    if len(labels) != len(ids):
-        raise InputError(
-            f"labels has {len(labels):,} rows, and input_ids has {len(ids):,}. Give one for each."
-        )
-    if (traits and traits.has_target) or "decoder_input_ids" in fed.inputs:
-        return labels, "target"
-    if labels.shape != ids.shape:
-        if traits and traits.predicts_next:
-            raise InputError(
-                f"labels has shape {labels.shape}, and input_ids has {ids.shape}. A causal model "
-                "needs one label for each token, and shifts them itself."
-            )
-        return (labels, "target") if labels.max() >= _FEW_CLASSES else (None, "none")
-    if traits and traits.predicts_next:
-        return labels, "next"
-    # Labels that were wrongly left on padding say nothing about the task.
-    used = (labels != NONE) & (ids != fed.probe.pad_id)
-    if (ids[used] == tokenizer.mask_token_id).any():
-        return labels, "masked"
+def _task_of_model(traits: Traits | None, labels: np.ndarray, fed: FedBatch) -> Task | None:
+    """None for a model with no head."""
+    if traits is None:
+        return None
+    if traits.classes:
+        return "tags" if labels.shape == fed.ids.shape else "none"
+    if traits.has_target:
+        return "target"
+    if traits.predicts_next:
+        return "next"
+    return "masked" if traits.scores_tokens else None
+
+
+def _task_by_rule(
+    labels: np.ndarray, fed: FedBatch, tokenizer: PreTrainedTokenizerBase
+) -> Task | None:
+    """The rule that the manual gives. Labels on padding are a fault, and tell nothing."""
+    if "decoder_input_ids" in fed.inputs:
+        return "target"
+    if labels.shape != fed.ids.shape:
+        are_classes = labels.shape[1] == 1 or labels.max() <= 1  # one class, or a flag for each
+        return "none" if are_classes else "target"
+    used = (labels != NONE) & (fed.ids != fed.probe.pad_id)
     # A causal model's tokenizer may have a mask token too, but it closes no text.
-    masks_tokens = tokenizer.mask_token_id is not None and bool(fed.probe.suffix)
-    if (labels[used] == ids[used]).all():
-        return labels, "masked" if masks_tokens or traits else "next"
-    if not (traits and traits.classes) and _mostly_own_tokens(labels, ids, used, masks_tokens):
-        return labels, "next"
-    if traits or labels.max() < _FEW_CLASSES:
-        return labels, "tags"
-    # A target lies at one edge of its row, in one piece, and its tokenizer closes each text.
-    has_label = labels != NONE
-    is_inside = (has_label & ~previous(has_label)).sum(axis=1) > has_label[:, [0, -1]].any(axis=1)
-    if is_inside.any() and not fed.probe.suffix:
-        return labels, "next"
-    # Token ids that are not the input's: a target that has the same width.
-    ends = (labels == tokenizer.eos_token_id).any(axis=1).all()
-    is_target = ends or ((labels != NONE) & ~used).any() or np.median(labels[used]) >= _FEW_CLASSES
-    return labels, "target" if is_target else "tags"
-
-
-def _mostly_own_tokens(
-    labels: np.ndarray, ids: np.ndarray, used: np.ndarray, masks_tokens: bool
-) -> bool:
-    """Whether most rows' labels are that row's ids: in place, shifted, or somewhere else in it."""
-    votes = []
-    for row in np.flatnonzero(used.sum(axis=1) > 1):
-        own, next_ids = labels[row][labels[row] != NONE], following(ids[row : row + 1])[0]
-        varied = len(np.unique(own)) > 1
-        # One number may stand wherever -100 should.
-        same = (labels[row] == ids[row])[used[row]]
-        others = labels[row][used[row]][~same]
-        filled = min(same.sum(), len(others)) > 1 and (others == others[0]).all()
-        in_place = ((labels[row] == ids[row]).sum() > 0.8 * len(own) or filled) and not masks_tokens
-        shifted = (labels[row] == next_ids)[:-1][used[row, :-1]].all()
-        elsewhere = (
-            len(own) > 2
-            and own[:4].tobytes() in ids[row].tobytes()
-            and np.isin(own, ids[row]).all()
-        )
-        votes.append(bool(varied and (in_place or shifted or elsewhere)))
-    return 2 * sum(votes) > len(votes)
+    is_encoders = tokenizer.mask_token_id is not None and bool(fed.probe.suffix)
+    if (fed.ids[used] == tokenizer.mask_token_id).any():
+        return "masked"
+    if (labels[used] == fed.ids[used]).all():
+        return "masked" if is_encoders else "next"
+    is_closed = np.isin(labels, fed.probe.suffix).any(axis=1)
+    if (is_closed & (labels[:, 0] != NONE)).all():
+        return "target"
+    if is_encoders:
+        return "tags"
+    rows = zip(labels, used, fed.ids, strict=True)
+    are_tokens = all(np.isin(own[flags], ids).all() for own, flags, ids in rows)
+    return "next" if are_tokens else None

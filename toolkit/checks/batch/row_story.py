@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 
 from toolkit.checks.batch.batch_arrays import USUAL_KEYS, numbers_of
-from toolkit.checks.batch.expectations import label_texts
-from toolkit.checks.batch.meaning import Difference, Reading
+from toolkit.checks.batch.meaning import Reading
 from toolkit.comparing.difference_steps import fault_steps
 from toolkit.comparing.drawing import array_step
 from toolkit.comparing.expected import Fault
 from toolkit.core.errors import counted
 from toolkit.core.findings import KINDS, Finding, at_least
-from toolkit.core.places import NONE, Places, unit_ranges
+from toolkit.core.places import NONE, Places
 from toolkit.masks.arrays import MATRICES, Arrays
 from toolkit.masks.drawing import HIDDEN, LATER, OPEN
 from toolkit.models.token_loss import TokenLosses, loss_step
-from toolkit.reports.differences import difference_panel
 from toolkit.reports.matrices import CellKind, ClassMatrix, DenseMatrix, Matrix, in_use
-from toolkit.reports.panels import Stack, Strip, Table, Text, Tone
-from toolkit.reports.report import Panel, Step, unlinked
+from toolkit.reports.panels import Strip, Text, Tone
+from toolkit.reports.report import Panel, Step
 from toolkit.reports.strips import id_strip, runs_of, token_strip
 from toolkit.tokens.edges import trimmed
 
@@ -45,20 +43,14 @@ TASKS = {
     "tags": "a label for each token",
     "target": "a decoder's labels",
     "none": "no token labels",
+    None: "labels of an unknown task",
 }
-LOOKED_FOR = "Only these kinds were looked for"
 
 
 def row_steps(
-    read: Reading,
-    row: int,
-    findings: Sequence[Finding],
-    differences: Sequence[Difference],
-    losses: TokenLosses | None,
-    checked: Sequence[str],
-    unread: Sequence[str],
+    read: Reading, row: int, findings: Sequence[Finding], losses: TokenLosses | None, opening: str
 ) -> list[Step]:
-    """The view opens on the first difference, else on the worst fault, else on what is trained."""
+    """The view opens on the worst fault, or else on what is trained. `opening` is the verdict."""
     findings = [finding for finding in findings if finding.example == row]
     text, strip = _with_text(read, row)
     real = int(read.real[row].sum())
@@ -66,14 +58,12 @@ def row_steps(
         replace(strip, title=name, notes=[*map(str, table[row].tolist())])
         for name, table in numbers_of(read).items()
     ]
-    coverage = f"Not read: {', '.join(unread)}." if unread else "Every key was read."
-    looked_for = Table(LOOKED_FOR, {"kind": checked}, unlinked(len(checked), row))
     steps = [
         Step(
             "Tokens",
             f"The row has {counted(real, 'real token')}, and {len(strip) - real:,} of padding. "
-            f"{coverage}",
-            [looked_for, *numbers, _alerting(strip, findings, "Tokens")],
+            f"{opening}",
+            [*numbers, _alerting(strip, findings, "Tokens")],
         ),
         Step(
             "Attended",
@@ -83,9 +73,7 @@ def row_steps(
     ]
     if read.labels is not None:
         count = counted(int(read.trained[row].sum()), "label")
-        sentence = (
-            f"The batch has {TASKS[read.task]}, and the loss reads {count} of this row. {coverage}"
-        )
+        sentence = f"The batch has {TASKS[read.task]}, and the loss reads {count} of this row."
         panels: list[Panel] = [
             _transcript(read, row, text, strip),
             _trained(read, findings, row, strip),
@@ -98,9 +86,6 @@ def row_steps(
             labels = losses.labels[row, : np.flatnonzero(read.trained[row]).max(initial=0) + 1]
             strip = id_strip(read.probe, labels, "The decoder's labels", row)
         steps.append(loss_step(losses, row, strip, read.probe))
-    if first := first_of(differences, row):
-        steps.append(Step("Difference", first.finding.message, [difference_shown(read, first)]))
-        main = "Difference" if first.finding in faults else main
     main = main if main in (step.title for step in steps) else "Tokens"
     return [replace(step, main=step.title == main) for step in steps]
 
@@ -131,27 +116,6 @@ def with_own_arrays(
     return [*steps, *own, *chain.from_iterable(differences)]
 
 
-def first_of(differences: Sequence[Difference], row: int) -> Difference | None:
-    """A row's first difference that is more than an info, or else its first."""
-    own = (x for x in differences if x.finding.example == row)
-    return min(own, key=lambda x: (x[0].severity == "info", x[0].place.tokens or ()), default=None)
-
-
-def difference_shown(read: Reading, difference: Difference) -> Stack:
-    row, (columns, ids, labels, names) = difference.finding.example, difference.expected
-    given = read.text_ids[row, columns]
-    fed = id_strip(read.probe, given, "fed", row)
-    fed = replace(fed, places=Places.of(len(columns), row, tokens=unit_ranges(columns)))
-    expected = id_strip(read.probe, given if ids is None else ids, "expected", row)
-    if labels is None or read.labels is None or read.task == "target":
-        return difference_panel(fed, expected)
-    used = np.where(read.trained[row], read.labels[row], NONE)[columns]
-    if read.task == "next" and len(used) and len(labels):  # no loss reads the first label
-        labels = np.append(used[0], labels[1:])
-    both = label_texts(read, used.tolist(), names), label_texts(read, labels.tolist(), names)
-    return difference_panel(fed, expected, {"label": both})
-
-
 def mask_name(read: Reading) -> str:
     mask = read.mask
     if mask.coding == "rule":
@@ -161,7 +125,8 @@ def mask_name(read: Reading) -> str:
 
 def _with_text(read: Reading, row: int) -> tuple[str, Strip]:
     """The text that the row's real tokens spell, and its strip, linked to that text."""
-    strip, real = token_strip(read.feed.tokens, row), read.real[row]
+    strip = token_strip(read.feed.tokens, row)
+    real = read.real[row]
     text, spans = read.probe.spelled(read.ids[row, real].tolist())
     chars = np.zeros((len(strip), 2), np.int64)
     chars[real] = spans
@@ -169,8 +134,8 @@ def _with_text(read: Reading, row: int) -> tuple[str, Strip]:
 
 
 def _transcript(read: Reading, row: int, text: str, strip: Strip) -> Text:
-    real, chars = read.real[row], strip.places.chars
-    lit = runs_of(read.trained[row] & real) if read.task != "target" else []
+    chars = strip.places.chars
+    lit = runs_of(read.trained[row] & read.real[row]) if read.task != "target" else []
     marked: list[tuple[int, int, Tone, str]] = [(a, b, "accent", "") for a, b in lit]
     marked += [(a, b, "context", role) for a, b, role in _roles(read, row)]
     spans = [(int(chars[a, 0]), int(chars[a:b, 1].max())) for a, b, _, _ in marked]
@@ -208,19 +173,14 @@ def _alerting(strip: Strip, findings: Sequence[Finding], step: str) -> Strip:
 
 def _trained(read: Reading, findings: Sequence[Finding], row: int, strip: Strip) -> Strip:
     assert read.labels is not None
-    labels, trained = read.labels[row], read.trained[row]
-    spelled = label_texts(read, labels.tolist(), None)
-    notes = [
-        text if on or label == NONE else "unread"
-        for text, on, label in zip(spelled, trained, labels, strict=True)
-    ]
+    labels = read.labels[row]
+    trained = read.trained[row]
+    unused = np.where(labels == NONE, str(NONE), "unread")
+    notes = np.where(trained, read.label_texts(labels.tolist()), unused).tolist()
     if read.task == "target":
         tones: list[Tone] = ["accent" if on else "muted" for on in trained]
         return Strip("The decoder's labels", notes, tones, Places.of(len(notes), row), labels)
-    tones = [
-        "accent" if on else "muted" if real else "padding"
-        for on, real in zip(trained, read.real[row], strict=True)
-    ]
+    tones = np.select([trained, read.real[row]], ["accent", "muted"], "padding").tolist()
     strip = replace(
         strip, title="Tokens and their labels; -100 is not trained on", tones=tones, notes=notes
     )
@@ -259,7 +219,8 @@ def _matrix(read: Reading, findings: Sequence[Finding], row: int, strip: Strip) 
 
 def _kinds(tokens: np.ndarray, seen: np.ndarray, other_document: int) -> np.ndarray:
     """The legend's entry for each pair of tokens, which are rows of (real, seen, document)."""
-    real, documents = tokens[:, 0] > 0, tokens[:, 2]
+    real = tokens[:, 0] > 0
+    documents = tokens[:, 2]
     cases = {
         _PADDING: ~real[:, None] | (~real & ~seen),
         _MASKED: ~seen,

@@ -79,11 +79,11 @@ class SpelledText:
         if np.array_equal(again.values, self.ids.values):
             return
         for document, first in enumerate(self.ids.bounds[:-1].tolist()):
-            fed, own = self.ids[document], again[document]
+            fed = self.ids[document]
+            own = again[document]
             for tag, i, j, k, m in blocks_of(fed.tolist(), own.tolist()):
-                if tag == "replace" and self.between(first + i, first + j) == spell(
-                    self.probe, own[k:m]
-                ):
+                written = self.between(first + i, first + j)
+                if tag == "replace" and written == spell(self.probe, own[k:m]):
                     yield Recut(first + i, first + j, own[k:m])
 
 

@@ -1,8 +1,8 @@
 """A chat's own text against what its template writes between messages.
 
 Small made-up chats show the *frames*: runs of the template's tags, with the role names and white
-space among them. In a right chat every such tag stands in a frame. Where one does not, the nearest
-frame shows what was expected. Prose, such as a default system prompt, is left free.
+space among them. In a right chat every such tag stands in a frame. Prose, such as a default
+system prompt, is left free.
 """
 
 import re
@@ -10,10 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
-
-import numpy as np
-from rapidfuzz.distance import Levenshtein
+from typing import Any
 
 from toolkit.checks.batch.spelled import spell
 from toolkit.tokens.chats.borders import Borders
@@ -48,14 +45,6 @@ _CONTEXT = 8  # bytes
 _LONGEST_LEAD = 32  # bytes before a chat's first tag; more is prose
 
 
-class Misfit(NamedTuple):
-    """A document's tokens from `start` to `end`, where the template writes `ids`."""
-
-    start: int
-    end: int
-    ids: list[int]
-
-
 @dataclass(frozen=True, eq=False)
 class Frames:
     """All patterns are for the text that ids spell.
@@ -65,7 +54,6 @@ class Frames:
         opening: how a chat can start.
         scan: a frame, or the end of a chat; else a tag, as its one group.
         texts: the frames, and an ending joined to an opening, which rows may be cut inside.
-        ids: the frames and endings as tokens, and `opening_ids` the openings.
     """
 
     tags: frozenset[bytes]
@@ -73,22 +61,15 @@ class Frames:
     opening: re.Pattern[bytes]
     scan: re.Pattern[bytes]
     texts: Sequence[bytes]
-    ids: Sequence[list[int]]
-    opening_ids: Sequence[list[int]]
 
-    def misopened(self, text: bytes, ids: np.ndarray) -> Misfit | None:
-        """A start that is one token away from an opening. Any other may be a cut."""
-        if self.opening.match(text):
-            return None
-        longer = [frame for frame in self.opening_ids if len(frame) > 1]
-        if misfit := _nearest(longer, ids, 0, [0], most_edits=1):
-            return misfit
-        # A system prompt may have only a start token before it, and then the first turn's tag.
-        tag = self.scan.search(text)
-        for start in self.openings:
-            if longer and tag and tag[0] and start + tag[0] in self.openings:
-                return Misfit(0, 1, [longer[0][0], int(ids[0])])
-        return None
+    def missing_start(self, text: bytes) -> str:
+        """The tag that would make the text start as a chat does. Any other start may be a cut."""
+        if not self.opening.match(text):
+            for tag in sorted(self.tags):
+                opened = self.opening.match(tag + text)
+                if opened and opened.end() > len(tag):
+                    return tag.decode()
+        return ""
 
     def stray_tag(self, text: bytes) -> int | None:
         """The byte of the first tag that stands in no frame."""
@@ -104,29 +85,6 @@ class Frames:
                 return None if is_cut else found.start()
         return None
 
-    def nearest(self, ids: np.ndarray, token: int) -> Misfit:
-        """The frame that the tokens around this one are most like."""
-        frames = [*self.ids, *self.opening_ids]
-        starts = range(max(token - max(map(len, frames)), 0), token + 1)
-        return _nearest(frames, ids, token, starts) or Misfit(token, token + 1, [])
-
-
-def _nearest(
-    frames: Iterable[list[int]],
-    ids: np.ndarray,
-    token: int,
-    starts: Iterable[int],
-    most_edits: float = np.inf,
-) -> Misfit | None:
-    best, best_score = None, (-np.inf, 0)
-    for frame, start, more in product(frames, starts, (0, -1, 1)):
-        fed = ids[start : start + len(frame) + more].tolist()
-        edits = Levenshtein.distance(fed, frame)
-        score = len(frame) - 2.0 * edits, -edits
-        if start + len(fed) > token and 0 < edits <= most_edits and score > best_score:
-            best, best_score = Misfit(start, start + len(fed), frame), score
-    return best
-
 
 def any_of(texts: Iterable[bytes]) -> bytes:
     """A pattern for any of these texts, the longest first."""
@@ -136,7 +94,8 @@ def any_of(texts: Iterable[bytes]) -> bytes:
 
 def frames_of(template: Template, header: str, stops: Iterable[bytes]) -> Frames:
     """`header` is what starts an assistant's turn, and `stops` are what may end one."""
-    probe, borders = template.probe, Borders(template)
+    probe = template.probe
+    borders = Borders(template)
     plain = borders.opening("system") + borders.gap(("user", "assistant", "user"), 1) + header
     plain += borders.gap(("user",), 0) + borders.gap(("system", "user"), 0)
     added = set(probe.pieces(sorted(probe.added_ids)))
@@ -144,9 +103,12 @@ def frames_of(template: Template, header: str, stops: Iterable[bytes]) -> Frames
     tags = frozenset(x.encode() for x in units if x in added or re.fullmatch(MARKUP, x))
     tag = any_of(tags)
     # Between two tags stand at most two words, and after the last one a role's name.
-    glue, name = rb"\s*(?:[\w:=]+ ?[\w:=]*)?\s*", rb"(?:\n*[ \w:]{0,12}(?:\n+|\Z))?"
+    glue = rb"\s*(?:[\w:=]+ ?[\w:=]*)?\s*"
+    name = rb"(?:\n*[ \w:]{0,12}(?:\n+|\Z))?"
     frame = re.compile(rb"\s*%b(?:%b%b)*%b" % (tag, glue, tag, name))
-    openings, endings, found = set(), set(), []
+    openings = set()
+    endings = set()
+    found = []
     for first, *middle, last in _renderings(template):
         lead = frame.search(first)
         size = lead.end() if lead and lead.start() <= _LONGEST_LEAD else _LONGEST_LEAD
@@ -159,8 +121,8 @@ def frames_of(template: Template, header: str, stops: Iterable[bytes]) -> Frames
     inner = {x[0].rstrip(b" ") for x in found}
     placed = {_in_context(x, inner) for x in found}
     patterns = [
-        b"(?<=%b)" % re.escape(before) * bool(before) + b"%b(?=%b)" % (*map(re.escape, rest),)
-        for before, *rest in sorted(placed, key=lambda x: (-len(x[1]), x))
+        b"(?<=%b)%b(?=%b)" % (*map(re.escape, parts),)
+        for parts in sorted(placed, key=lambda x: (-len(x[1]), x))
     ]
     ends = (spell(probe, [x]) for x in (probe.eos_id, probe.pad_id) if x is not None)
     closer = any_of(closers := {*stops, *ends})
@@ -172,28 +134,22 @@ def frames_of(template: Template, header: str, stops: Iterable[bytes]) -> Frames
         rb"%b%b+%b" % (any_of(endings), closer, any_of(openings)),
     ]
 
-    def tokenized(texts: Iterable[bytes]) -> list[list[int]]:
-        """As they are cut before more text, which "\\n\\n" is not at a text's end."""
-        rows = [probe.ids(f"{text.decode(errors='replace')}0") for text in sorted(texts) if text]
-        return [row[: -2 if spell(probe, row[-2:-1]) == b" " else -1] for row in rows]
-
     return Frames(
         tags,
         frozenset(openings),
         re.compile(any_of(openings)),
         re.compile(b"%b|(%b)" % (b"|".join(patterns), tag)),
         [*(a + b for _, a, b in placed), *(a + b for a, b in product(endings, openings))],
-        tokenized(inner | endings),
-        tokenized(openings),
     )
 
 
 def _in_context(found: re.Match[bytes], frames: Iterable[bytes]) -> tuple[bytes, bytes, bytes]:
     """A frame that is part of a longer one counts only beside what else it was seen with."""
-    text, gap = found[0].rstrip(b" "), found.string
+    text = found[0].rstrip(b" ")
+    gap = found.string
     sides = [frame.partition(text) for frame in frames if text in frame]
-    before = gap[: found.start()][-_CONTEXT:] * any(side[0] for side in sides)
-    after = gap[found.start() + len(text) :][:_CONTEXT] * any(side[2] for side in sides)
+    before = gap[: found.start()][-_CONTEXT:] if any(side[0] for side in sides) else b""
+    after = gap[found.start() + len(text) :][:_CONTEXT] if any(side[2] for side in sides) else b""
     return before, text, after.rstrip(b" ")
 
 
@@ -213,7 +169,7 @@ def _renderings(template: Template) -> Iterator[list[Any]]:
         for as_parts, as_json in (False, False), (False, True), (True, False):
             with suppress(Refusal):
                 chat = [_made_up(role, as_parts, as_json) for role in roles]
-                text = each.render(chat, tools, prompting) + _MARK * prompting
+                text = each.render(chat, tools, prompting) + (_MARK if prompting else "")
                 parts = spell(template.probe, template.probe.ids(text)).split(_MARK.encode())
                 # A call that is dropped leaves an empty turn, which is two frames and not one.
                 if len(parts) > (len(roles) if "call" in roles else 1) + prompting:
@@ -226,8 +182,9 @@ def _made_up(role: str, as_parts: bool, as_json: bool) -> dict[str, Any]:
     if role in ("call", "calls"):
         function = {"name": _MARK, "arguments": '{"a": "b"}' if as_json else {"a": "b"}}
         calls = [{"type": "function", "id": "call00001", "function": function}]
-        said = content if role == "calls" else content[:0]
-        return {"role": "assistant", "content": said, "tool_calls": calls * (1 + (role == "calls"))}
+        if role == "calls":
+            return {"role": "assistant", "content": content, "tool_calls": calls * 2}
+        return {"role": "assistant", "content": content[:0], "tool_calls": calls}
     if role == "reasoner":
         return {"role": "assistant", "content": content, **dict.fromkeys(REASONING, _MARK)}
     answers = {"name": _MARK, "tool_call_id": "call00001"} if role == "tool" else {}

@@ -3,8 +3,9 @@
 How a model reads a kind of batch is measured once, and then known for the rest of a run.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from toolkit.checks.batch.id_checks import MEDIA
 from toolkit.checks.batch.meaning import Doubt, Reading, flagged
 from toolkit.core.devices import to_device
-from toolkit.core.errors import InputError, cause_of_error, counted
+from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.masks.mask import additive
@@ -21,24 +22,29 @@ from toolkit.masks.user_batch import LOSS_MASKS, SOUNDS, runnable
 from toolkit.models.forward import (
     changes,
     device_of,
-    embeddings_of,
     evaluating,
     reader_of,
     run,
     states,
-    tables_of,
     takes,
     unwrapped,
 )
 from toolkit.models.token_loss import TokenLosses, token_losses
-from toolkit.models.traits import shifts_labels, traits_of
+from toolkit.models.traits import (
+    inner_model,
+    shifts_labels,
+    stated_tables,
+    stated_traits,
+    traits_of,
+)
 
 LOGPROBS = ("old_per_token_logps", "sampling_per_token_logps", "ref_per_token_logps")
 _FIRST_BATCHES = 3  # after those, a batch is run only if it is wider than any before
 _FOR_EACH_TOKEN = ("input_ids", "attention_mask", "position_ids", "token_type_ids")
 _FOR_PACKING = ("cu_seq", "max_length_", "seq_idx", "use_cache")  # how such keys start
-_TEMPERATURES = sorted(np.arange(3, 16) / 10, key=lambda x: abs(x - 1))
-_USUAL_GAP, _WIDEST_GAP = 0.1, 1.0  # in nats, between two back ends' log-probabilities
+_NUDGE = 2**-10  # enough to make every later rounding fall anew, in half precision too
+_NUDGES = 4
+_NOISE_MARGIN = 3  # the noise is measured on a sample
 
 
 class Trials:
@@ -48,22 +54,27 @@ class Trials:
         traits: None for a model that reads sound.
         shifts: whether the loss shifts the labels itself; None if it is not a next-token loss.
         options: arguments that a trainer adds to each batch, such as use_cache.
-        trainer_runs: the trainer's own loss has run, so it knows how to call the model.
+        may_call: False if the model is only listened to.
+        has_caller: whether a trainer or a wrapper calls the model, and may keep keys for itself.
         batches: how many it was asked about.
     """
 
-    def __init__(self, model: Any) -> None:
-        self.model = unwrapped(model)
+    def __init__(self, model: torch.nn.Module, *, may_call: bool = True) -> None:
+        self.model = inner_model(model)
         self.name = type(self.model).__name__
-        hears = getattr(self.model, "main_input_name", "") in SOUNDS
-        self.traits = None if hears else traits_of(self.model)
-        predicts_next = self.traits is not None and self.traits.predicts_next
-        self.shifts = shifts_labels(self.model) if predicts_next else None
-        self.tables = tables_of(self.model)
+        self.may_call = may_call
+        self.traits = None
+        self.shifts = None
+        if getattr(self.model, "main_input_name", "") not in SOUNDS:
+            self.traits = traits_of(self.model) if may_call else stated_traits(self.model)
+            if self.traits.predicts_next:
+                self.shifts = not may_call or shifts_labels(self.model)
+        self.tables = stated_tables(self.model)
         self.options: dict[str, Any] = {}
-        self.trainer_runs = False
+        self.has_caller = self.model is not unwrapped(model)
         self.batches = self._widest = 0
         self._verdicts: dict[tuple[Any, ...], bool] = {}
+        self._noise: dict[int, float] = {}
 
     @property
     def is_early(self) -> bool:
@@ -75,25 +86,26 @@ class Trials:
 
     def failure(self, read: Reading) -> list[Finding]:
         """Call the model on the batch as it is."""
-        width, given = read.ids.shape[1], self._arguments(read)
+        width = read.ids.shape[1]
+        given = self._arguments(read)
         if fault := self.tables.fault(read.inputs):
             return [Finding("model_fails", "error", fault, Place(0))]
         self.batches += 1
         if not self.is_early and width <= self._widest:
             return []
-        if not (self.trainer_runs or read.inputs.keys() & {*LOSS_MASKS}):  # no key is a trainer's
+        if not (self.has_caller or read.inputs.keys() & {*LOSS_MASKS}):  # no key is a trainer's
             given = {**read.inputs, **given}
         given.pop("past_key_values", None)  # a call would write into it
         # A language model's labels would need all of its logits, and a trainer's are its own.
-        if read.task == "next" or (self.trainer_runs and read.task != "target"):
+        if read.task == "next" or (self.has_caller and read.task != "target"):
             given.pop("labels", None)
             given.pop("shift_labels", None)
         try:
             with evaluating(self.model):
                 run(self.model, to_device(given, device_of(self.model)))
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:  # each family fails in its own way
+            if is_out_of_memory(error):
+                raise
             self.batches -= 1
             fix = "Check the batch's keys, shapes and types against its forward method."
             message = f"{self.name} fails on this batch ({cause_of_error(error)}). {fix}"
@@ -120,35 +132,37 @@ class Trials:
         if question not in self._verdicts:
             try:
                 self._verdicts[question] = self._matters(read, finding)
-            except InputError:  # it cannot even run so
+            except InputError as error:  # it cannot even run so
+                if is_out_of_memory(error):
+                    raise
                 self._verdicts[question] = finding.kind == "mask_not_additive"
         return self._verdicts[question]
 
     def _matters(self, read: Reading, finding: Finding) -> bool:
-        given, row = self._arguments(read), finding.example
+        given = self._arguments(read)
+        row = finding.example
         if finding.place.tokens is None:  # the mask's form
             assert read.mask.cells is not None
             meant = given | {"attention_mask": self._as_meant(given["attention_mask"], read)}
             used = read.real & read.mask.cells.any(axis=2)
-            return self._differ(self._states(meant)[used], self._states(given)[used])
+            return self._differ(
+                lambda: self._states(meant)[used][None], self._states(given)[used][None]
+            )
         documents = read.opens_document[row].cumsum()
         own = read.real[row] & (documents == max(documents[finding.place.tokens[0]], 1))
         columns = np.flatnonzero(own)
         alone = self._alone(given, row, columns)
         if finding.kind == "packed_documents_attend":
-            if (
-                "position_ids" not in alone
-                and self.traits
-                and self.traits.first_position is not None
-            ):
-                alone["position_ids"] = torch.from_numpy(columns + self.traits.first_position)[None]
-            return self._differ(self._states(alone)[0], self._states(given)[row, columns])
+            first = self.traits and self.traits.first_position
+            if "position_ids" not in alone and first is not None:
+                alone["position_ids"] = torch.from_numpy(columns + first)[None]
+            return self._differ(lambda: self._states(alone), self._states(given)[[row]][:, columns])
         # The document where it stands, with all else hidden, against itself numbered afresh.
         placed = self._alone(given, row, np.arange(columns[-1] + 1))
         placed["attention_mask"] = torch.from_numpy(own[None, : columns[-1] + 1]).long()
         alone["attention_mask"] = torch.ones_like(alone["input_ids"])
         alone.pop("position_ids", None)
-        return self._differ(self._states(alone)[0], self._states(placed)[0, columns])
+        return self._differ(lambda: self._states(alone), self._states(placed)[:, columns])
 
     def differing_outputs(self, read: Reading) -> Iterator[Finding]:
         """Each row that is not packed, alone and in its batch, through the model's head."""
@@ -157,20 +171,21 @@ class Trials:
             return
         given = self._arguments(read)
         together = self._outputs(given)
+        pools = together.ndim == 2
         for row in np.flatnonzero(rows).tolist():
             columns = np.flatnonzero(read.real[row])
-            alone = self._outputs(self._alone(given, row, columns))[0]
-            if not self._differ(alone, together[row, columns] if alone.ndim > 1 else together[row]):
+            alone = partial(self._outputs, self._alone(given, row, columns))
+            if not self._differ(alone, together[[row]] if pools else together[[row]][:, columns]):
                 continue
             cause = "The model reads padding, or other rows, whatever the mask says."
             stated = getattr(self.model.config.get_text_config(), "pad_token_id", None)
             fillers = set(read.ids[row, ~read.real[row]].tolist()) - {stated}
-            if alone.ndim == 1 and fillers:
+            if pools and fillers:
                 cause = (
                     f"The row is padded with the id {min(fillers)}, and the model's pad_token_id "
                     f"is {stated}, so its head may pool padding. Make them the same."
                 )
-            elif alone.ndim == 1 and columns[0]:
+            elif pools and columns[0]:
                 cause = "Its head may pool the first column, which is padding. Pad on the right."
             message = f"Measured: alone, this row gives another output than in its batch. {cause}"
             yield Finding("output_differs", "warning", message, Place(row))
@@ -179,12 +194,15 @@ class Trials:
         """Recurrent and convolutional layers mix documents even under a right mask."""
         numbers = read.packing.new_document.cumsum(axis=1)
         last = read.real & (numbers == numbers[:, -1:]) & (numbers > 0)
-        for place, _, _ in flagged(last) if read.mask.cells is not None else ():
-            row, given = place.example, self._arguments(read)
+        if read.mask.cells is None:
+            return
+        given = self._arguments(read)
+        for place, _, _ in flagged(last):
+            row = place.example
             if read.mask.of(row)[np.ix_(last[row], ~last[row])].any():  # a branch, or a fault
                 continue
-            alone = self._states(self._alone(given, row, np.flatnonzero(last[row])))[0]
-            if self._differ(alone, self._states(given)[row, last[row]]):
+            alone = partial(self._states, self._alone(given, row, np.flatnonzero(last[row])))
+            if self._differ(alone, self._states(given)[[row]][:, last[row]]):
                 message = (
                     "Measured: the mask keeps these packed documents apart, but alone this one "
                     "gives other outputs. Do not pack documents for this model."
@@ -200,27 +218,6 @@ class Trials:
         with suppress(InputError):
             return token_losses(self.model, self._arguments(read), labels)
         return None
-
-    def differing_logprobs(self, read: Reading, key: str) -> Iterator[Finding]:
-        """TRL divides the logits by the sampling temperature, so the usual ones are tried."""
-        stored, head = logprobs_of(read, key), self.model.get_output_embeddings()
-        compared = read.trained & np.isfinite(stored)
-        closest = np.zeros(0)
-        for temperature in _TEMPERATURES if compared.any() and head is not None else ():
-            with head.register_forward_hook(lambda *call, t=temperature: call[2] / t):
-                if (found := self.losses(read)) is None:
-                    return
-            gaps = np.where(compared, np.abs(stored + found.losses), 0)
-            if gaps[compared].mean() <= _USUAL_GAP and gaps.max() <= _WIDEST_GAP:
-                return
-            closest = gaps if not closest.size or gaps.sum() < closest.sum() else closest
-        for place, first, count in flagged(np.atleast_2d(closest > _USUAL_GAP)):
-            message = (
-                f"Measured: {key} is not what this model gives at any usual temperature, for "
-                f"{counted(count, 'token')} from token {first}. Check that it lines up with "
-                "completion_ids, and that these are the weights that sampled."
-            )
-            yield Finding("logprobs_differ", "warning", message, place)
 
     def _arguments(self, read: Reading) -> dict[str, Any]:
         """The keys of the batch that the model takes."""
@@ -273,17 +270,53 @@ class Trials:
                 return logits.cpu()
         return self._states(given)
 
-    def _differ(self, right: torch.Tensor, other: torch.Tensor) -> bool:
-        """By more than summing in another order explains. One token among many counts."""
-        tolerance = 0.01 if embeddings_of(self.model).dtype.itemsize > 2 else 0.25
-        if right.ndim == 1:  # a score may be near 0
-            return not (other - right).abs().max() <= tolerance * right.abs().max().clamp(min=0.1)
-        return not (changes([right[None]], [other[None]]) <= tolerance).all()
+    def _differ(self, right: Callable[[], torch.Tensor], other: torch.Tensor) -> bool:
+        """Whether `other` is further from what `right` gives than rounding explains.
+
+        No setting tells in which precision a model really runs, so its noise is measured: how far
+        the output moves when the embeddings are nudged in their last bits.
+        """
+        exact = right()
+        distance = _distance(exact, other)
+        if distance <= self._noise.get(exact.ndim, _NUDGE):
+            return False
+        signs = torch.Generator().manual_seed(0)
+
+        def nudged(_: object, __: object, rows: object) -> torch.Tensor | None:
+            if not isinstance(rows, torch.Tensor):
+                return None
+            sign = torch.randn(rows.shape, generator=signs).sign().to(rows)
+            return rows + rows * sign * max(_NUDGE, torch.finfo(rows.dtype).eps)
+
+        with reader_of(self.model).get_input_embeddings().register_forward_hook(nudged):
+            noise = max(_distance(exact, right()) for _ in range(_NUDGES))
+        self._noise[exact.ndim] = _NOISE_MARGIN * max(noise, torch.finfo(exact.dtype).eps)
+        return not distance <= self._noise[exact.ndim]
 
 
-def logprobs_of(read: Reading, key: str) -> np.ndarray:
+def _distance(right: torch.Tensor, other: torch.Tensor) -> float:
+    """How far the token that moved most did, as a share of its state's length.
+
+    A pooled row's scores may be near 0, so their change counts as it is unless they are large.
+    """
+    if right.ndim == 2:
+        return float((other - right).abs().max() / right.abs().max().clamp(min=1))
+    return float(changes([right], [other]).max())
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether the error, or one that led to it, says so. A CPU's is a plain RuntimeError."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    if error is None:
+        return False
+    return "can't allocate memory" in str(error) or is_out_of_memory(error.__cause__)
+
+
+def _logprobs_of(read: Reading, key: str) -> np.ndarray:
     """B×T, from a rollout's table for its completions."""
-    stored, start = torch.as_tensor(read.inputs[key]).detach(), read.sampled_from or 0
+    stored = torch.as_tensor(read.inputs[key]).detach()
+    start = read.sampled_from or 0
     if stored.shape != (shape := read.ids[:, start:].shape):
         raise InputError(
             f"{key} has shape {tuple(stored.shape)}, and completion_ids has {shape}. "
@@ -294,7 +327,7 @@ def logprobs_of(read: Reading, key: str) -> np.ndarray:
 
 def impossible_logprobs(read: Reading) -> Iterator[Finding]:
     for key in filter(read.inputs.__contains__, LOGPROBS):
-        stored = logprobs_of(read, key)
+        stored = _logprobs_of(read, key)
         # A sampler may give NaN for a token that it did not score.
         is_missing = np.isinf(stored) | (np.isnan(stored) & (key != "sampling_per_token_logps"))
         for place, first, _ in flagged(read.trained & ((stored > 1e-3) | is_missing)):

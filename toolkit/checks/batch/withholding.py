@@ -14,23 +14,23 @@ from toolkit.tokens.probe import Probe
 WITHHELD_ROW = "The row may hold a secret, so each token of its text is shown as *."
 
 
-def private_rows(read: Reading, expects_secrets: bool) -> np.ndarray:
+def private_rows(read: Reading, texts: list[str], expects_secrets: bool) -> np.ndarray:
     """B flags. A row tells of a secret by a marker in its text, or by its mask."""
     if SECRET in read.inputs or expects_secrets:
         return np.ones(len(read.ids), bool)
-    private = _marked_rows(read)
-    if read.task == "target":
-        private |= _marked_rows(read.target)
+    private = np.array([*map(may_hold_secret, texts)], bool)
     if read.mask.cells is not None:
         private |= [*map(_hides_a_secret, read.mask.cells, read.real)]
     return private
 
 
-def _marked_rows(read: Reading) -> np.ndarray:
-    text = read.text
-    ends = text.included.sum(axis=1).cumsum()
-    rows = map(text.between, [0, *ends[:-1]], ends)
-    return np.array([may_hold_secret(row.decode(errors="replace")) for row in rows], bool)
+def row_texts(read: Reading) -> list[str]:
+    """What each row spells, with its decoder's target."""
+    ends = read.text.included.sum(axis=1).cumsum()
+    texts = [x.decode(errors="replace") for x in map(read.text.between, [0, *ends[:-1]], ends)]
+    if read.task == "target":
+        return [*map(str.__add__, texts, row_texts(read.target))]
+    return texts
 
 
 def _hides_a_secret(cells: np.ndarray, real: np.ndarray) -> bool:

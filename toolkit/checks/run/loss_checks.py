@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from toolkit.checks.batch.batch_report import BatchReport
 from toolkit.checks.batch.checking import checked_batch
-from toolkit.checks.batch.expectations import label_texts
-from toolkit.checks.batch.meaning import Reading, flagged
+from toolkit.checks.batch.inspection import Inspection
+from toolkit.checks.batch.meaning import Reading, Task, flagged
 from toolkit.checks.batch.trials import Trials
 from toolkit.core.errors import counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.masks.user_batch import LOSS_MASKS, read_batch
 from toolkit.masks.user_mask import after_last, following, previous
+from toolkit.models.forward import takes
 from toolkit.proofs.loss import HeardCall, Tap, head_of, target_fits, trained_positions
 from toolkit.tokens.loading import TokenizerLike
 
+UNHEARD = (
+    "A backward pass was not heard, so what it trains is unknown. A compiled model and the copies "
+    "of DataParallel cannot be heard: check a few steps without them."
+)
 _GOOD_FIT = 0.9
 _EXACT_FIT = 0.999
 _CLEAR_LEAD = 0.2
@@ -26,63 +30,62 @@ _UNDERFLOWS = 0.999  # a label this likely may get no gradient at all in float16
 
 
 class LossMeter:
-    """Checks batches beside the calls that trained on them, and counts what it could measure.
+    """Checks batches beside the calls that trained on them.
 
     Args:
         sample: at how many positions of a batch to measure the target.
-        calls_model: whether the checks may call the model themselves.
     """
 
     def __init__(
-        self, tokenizer: TokenizerLike, trials: Trials, sample: int, *, calls_model: bool
+        self, tokenizer: TokenizerLike, trials: Trials, sample: int, task: Task | None = None
     ) -> None:
         self.tokenizer = tokenizer
         self.trials = trials
         self.sample = sample
-        self.calls_model = calls_model
+        self.task = task
         self.head = head_of(trials.model)
-        self.batches = self.targets = 0
-        self.obstacle = ""  # why a batch with token labels was not measured
 
-    def check(self, inputs: dict[str, Any], calls: Sequence[HeardCall] = ()) -> BatchReport:
+    def check(self, inputs: dict[str, Any], calls: Sequence[HeardCall] = ()) -> Inspection:
+        """`calls` are those of a step that had a backward pass."""
         taps = self._taps(inputs, calls)
         gradient = trained_positions(taps) if taps else None
         has_labels = inputs.keys() & {"labels", "shift_labels", *LOSS_MASKS}
+        made_logits = any(call.made_logits for call in calls)
         if gradient is not None and self.trials.shifts is not None:
             if has_labels:
                 self._learn_shift(inputs, gradient)
-            elif any(call.made_logits for call in calls):
+            elif made_logits:
                 inputs = inputs | self._implied_labels(inputs, gradient)
-        report = checked_batch(self.tokenizer, inputs, self.trials, calls_model=self.calls_model)
-        read = report._reading_
-        if read.labels is None or not calls:
-            return report
+        inspection = checked_batch(self.tokenizer, inputs, self.trials, self.task)
+        read = inspection.read
+        if read.labels is None:
+            # An extractive answer's loss is a softmax over all positions, padding too.
+            tags = made_logits and not takes(self.trials.model, "start_positions")
+            if gradient is not None and not has_labels and (tags or self.task == "tags"):
+                inspection.add(_trained_padding(read, gradient))
+            return inspection
         if gradient is None:
-            self.obstacle = "no gradient came back to this batch's last hidden states"
-            return report
-        self.batches += 1
+            if calls:
+                inspection.gaps.append(UNHEARD)
+            return inspection
+        inspection.facts.add("a gradient")
         shift = int(read.task == "next")
         targets = np.where(read.trained, read.labels, NONE)
         targets = np.pad(targets[:, shift:], ((0, 0), (0, shift)), constant_values=NONE)
         excused = _excused(read) & ~gradient
         if shift and (read.shifts is False or not has_labels):  # its target lies past the row
             excused |= after_last(following(read.real)) & read.real
-            report = report if has_labels else _with_open_ends(report, gradient)
+        if not has_labels:  # a row that was fed without its last token, to shift it, is not cut
+            is_open = gradient[:, -1] & read.real[:, -1]
+            inspection.findings = [
+                x for x in inspection.findings if x.kind != "answer_cut" or not is_open[x.example]
+            ]
         if any(call.in_float16 for call in calls):
             excused |= self._underflowed(taps[0], (targets != NONE) & ~gradient, targets)
         found = [*_positions(read, gradient & ~excused, (targets != NONE) & ~excused)]
-        found += self._wrong_targets(read, taps, gradient, targets, {x.example for x in found})
-        return report._with_findings_(found, "loss_differs")
-
-    def note(self) -> str:
-        if not self.batches:
-            return f"What is trained was not measured: {self.obstacle or 'no token has a label'}."
-        batches = counted(self.batches, "batch", "batches")
-        targets = f"and the target of {counted(self.targets, 'position')}"
-        return (
-            f"Which positions are trained was measured on {batches}, "
-            f"{targets if self.targets else 'but not their targets, which need cross-entropy'}."
-        )
+        rows = {finding.example for finding in found}
+        inspection.add([*found, *self._wrong_targets(inspection, taps, gradient, targets, rows)])
+        return inspection
 
     def _taps(self, inputs: dict[str, Any], calls: Sequence[HeardCall]) -> list[Tap]:
         """The calls' taps that have a state for each of the batch's positions."""
@@ -128,12 +131,13 @@ class LossMeter:
 
     def _wrong_targets(
         self,
-        read: Reading,
+        inspection: Inspection,
         taps: list[Tap],
         gradient: np.ndarray,
         targets: np.ndarray,
         known: set[int],
     ) -> Iterator[Finding]:
+        read = inspection.read
         size = getattr(self.head, "out_features", 0)
         rows, columns = np.nonzero(gradient & (targets >= 0) & (targets < size))
         if not len(rows):
@@ -154,7 +158,7 @@ class LossMeter:
         usual = np.median(best[is_read]) if is_read.any() else 0
         wrong = (best > _GOOD_FIT) & (best - own > _CLEAR_LEAD)
         if usual > _GOOD_FIT:
-            self.targets += int(is_read.sum())
+            inspection.facts.add("measured targets")
         # Another loss, such as distillation, fits a wrong token here and there.
         if usual < _EXACT_FIT and 2 * wrong.sum() <= is_read.sum():
             return
@@ -163,7 +167,7 @@ class LossMeter:
                 known.add(row)
                 column = int(cells[1][n])
                 pair = [candidates[fits[n].argmax()], targets[cells][n]]
-                found, label = (label_texts(read, [int(x)], None)[0] for x in pair)
+                found, label = read.label_texts([*map(int, pair)])
                 is_own = read.task == "next" and pair[0] == read.ids[row, column]
                 target = f"{found!r}, its own token" if is_own else repr(found)
                 message = (
@@ -202,10 +206,13 @@ def _positions(read: Reading, gradient: np.ndarray, named: np.ndarray) -> Iterat
         yield _finding(read, message, row, first)
 
 
-def _with_open_ends(report: BatchReport, gradient: np.ndarray) -> BatchReport:
-    """A row that was fed without its last token, to shift it by hand, has not been cut."""
-    is_open = gradient[:, -1] & report._reading_.real[:, -1]
-    return report._without_(lambda x: x.kind == "answer_cut" and is_open[x.example])
+def _trained_padding(read: Reading, gradient: np.ndarray) -> Iterator[Finding]:
+    for place, _, count in flagged(gradient & ~read.real):
+        message = (
+            f"Measured: the loss trains the outputs of {counted(count, 'padding token')}. Give "
+            "padding the label -100."
+        )
+        yield Finding("labels_on_padding", "warning", message, place)
 
 
 def _finding(read: Reading, message: str, row: int, position: int) -> Finding:

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from typing import Any
 
 import torch
 from accelerate.utils import convert_outputs_to_fp32
 from transformers import trainer_utils
 
-from toolkit.checks.run.untouched import untouched
+from toolkit.checks.batch.trials import is_out_of_memory
 from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.places import NONE
 from toolkit.models.forward import evaluating, unwrapped
@@ -30,8 +31,11 @@ def aligned_special_tokens(trainer: Any) -> Iterator[None]:
     model = trainer.model
     owner = trainer.processing_class
     has_tokens = hasattr(getattr(owner, "tokenizer", owner), "all_special_ids")
-    with untouched(*(getattr(model, name, None) for name in ("config", "generation_config"))):
+    with ExitStack() as stack:
         if has_tokens and hasattr(model, "config"):
+            for config in filter(None, [model.config, getattr(model, "generation_config", None)]):
+                stack.callback(setattr, config, "__dict__", vars(config))
+                config.__dict__ = {name: copy(x) for name, x in vars(config).items()}
             with quiet_hub():
                 trainer_utils.align_special_tokens(model, owner)
         yield
@@ -43,11 +47,11 @@ def checkpoints(trainer: Any) -> bool:
 
 
 @contextmanager
-def mixed_precision(trainer: Any, *, applies: bool = True) -> Iterator[None]:
+def _mixed_precision(trainer: Any) -> Iterator[None]:
     """What accelerate does to a model's `forward`, and only inside `train`."""
     model = unwrapped(trainer.model)
     with evaluating(model):  # which restores `forward` afterwards
-        if applies and trainer.accelerator.native_amp:
+        if trainer.accelerator.native_amp:
             model.forward = convert_outputs_to_fp32(trainer.accelerator.autocast()(model.forward))
         yield
 
@@ -71,8 +75,8 @@ def prepared(trainer: Any, batch: Any, *, is_training: bool) -> Any:
         model.training = was_training
 
 
-def rehearse(trainer: Any, inputs: Any) -> list[HeardCall]:
-    """The model's calls, with their gradients. `inputs` are `prepared`."""
+def rehearse(trainer: Any, heard: torch.nn.Module, inputs: Any) -> list[HeardCall]:
+    """The calls of the model `heard`, with their gradients. `inputs` are `prepared`."""
     model = unwrapped(trainer.model)
     weights = [x for x in model.parameters() if x.requires_grad]
     if not weights:
@@ -83,13 +87,13 @@ def rehearse(trainer: Any, inputs: Any) -> list[HeardCall]:
     scales = _SCALES if is_scaled else [1.0]
     for scale in scales:
         calls: list[HeardCall] = []
-        with mixed_precision(trainer), _training(trainer, model), listening(model, calls.append):
+        with _mixed_precision(trainer), _training(trainer, model), listening(heard, calls.append):
             sizes = _gradient_sizes(_loss(trainer, model, inputs) * scale, weights)
         if sizes.isfinite().all():
-            if not sizes.any():
+            if not len(sizes):
                 raise StepFails(
                     "No weight that can be trained gets a gradient. Check that the loss is not "
-                    "detached or zero, and that it uses the weights that have requires_grad."
+                    "detached, and that it uses the weights that have requires_grad."
                 )
             return calls
     raise StepFails("The gradient is not finite. Look for a division by zero, or a log of zero.")
@@ -125,9 +129,11 @@ def _loss(trainer: Any, model: Any, inputs: Any) -> torch.Tensor:
 
 def _gradient_sizes(loss: torch.Tensor, weights: list[torch.nn.Parameter]) -> torch.Tensor:
     """The largest entry of each weight's gradient, which is then thrown away."""
-    sizes = [0.0]
+    sizes = []
 
     def note(weight: Any) -> None:
+        if weight.grad is None:  # a custom function may give it none
+            return
         values = weight.grad.coalesce().values() if weight.grad.is_sparse else weight.grad
         sizes.append(torch.linalg.vector_norm(values, torch.inf).item() if values.numel() else 0.0)
         weight.grad = None
@@ -153,4 +159,6 @@ def _failing(name: str) -> Iterator[None]:
     except StepFails:
         raise
     except Exception as error:  # the code is the caller's
+        if is_out_of_memory(error):
+            raise
         raise StepFails(f"{name} raised {cause_of_error(error)}") from error

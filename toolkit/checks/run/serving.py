@@ -194,7 +194,7 @@ def _blank_tokens(
         part = "embedding"
         blank = _blank(layer, embedded, used - padding, will_train)
         if not blank and ends and hasattr(head, "in_features"):
-            states = draw(32, head.in_features).to(every.device, model.dtype)
+            states = draw(32, head.in_features).to(every.device, _input_type(head, model))
             part = "row in the output layer"
             blank = _blank(head, scored, ends, will_train)
     if blank:
@@ -205,6 +205,12 @@ def _blank_tokens(
             "modules_to_save), or use tokens that the model knows."
         )
         yield _finding("token_untrained", message)
+
+
+def _input_type(head: torch.nn.Module, model: Any) -> torch.dtype:
+    """A head may be kept in float32 on a body of halves. A quantized one takes the body's type."""
+    weight = next(head.parameters())
+    return weight.dtype if weight.is_floating_point() else model.dtype
 
 
 def _blank(layer: Any, rows_of: Callable[..., Any], ids: set[int], will_train: bool) -> list[int]:

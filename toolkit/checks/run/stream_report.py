@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from toolkit.checks.batch.batch_report import BatchReport
-from toolkit.checks.batch.row_story import LOOKED_FOR
+from toolkit.checks.batch.inspection import Inspection, decoded_row, kinds_checked, scope, verdict
+from toolkit.checks.run.stops import StopCount
 from toolkit.checks.tally_report import (
     GradedKind,
     Listing,
@@ -28,6 +29,7 @@ from toolkit.reports.panels import Table
 from toolkit.reports.report import Move, Step
 
 _KEPT = 20
+_OF_EVERY_BATCH = {"collated ids", "collated labels", "records", "record labels"}
 _COLUMNS = ("data", "record", "batch", "row", "severity", "kind", "message")
 
 
@@ -39,6 +41,12 @@ class ListedRow(NamedTuple):
     report: BatchReport
 
 
+class _Row(NamedTuple):
+    batch: int
+    row: int
+    inspection: Inspection
+
+
 @dataclass
 class BatchesTally:
     """What is remembered of a run of batches. It has a bounded size.
@@ -46,7 +54,10 @@ class BatchesTally:
     Attributes:
         data: what its batches are called, if they are not the training data's.
         general: the first findings of each kind that no row shows.
-        unchecked: what could not be checked, if that makes `assert_clean` fail.
+        facts: what any batch had, or was compared with. `lacking` is what some batch lacked.
+        possible: the comparisons that this call can make, each with a hint for where it did not.
+        checked: kinds that were looked for beside those that the facts rule out.
+        gaps: what was given and could not be checked, which makes `assert_clean` fail.
         others: the tallies of a trainer's evaluation data.
     """
 
@@ -59,14 +70,18 @@ class BatchesTally:
     findings: Counter[GradedKind] = field(default_factory=Counter)
     checked: set[str] = field(default_factory=lambda: {"bad_batch"})
     unread: set[str] = field(default_factory=set)
-    worst: list[ListedRow] = field(default_factory=list)
+    facts: set[str] = field(default_factory=set)
+    lacking: set[str] = field(default_factory=set)
+    possible: Mapping[str, str] = field(default_factory=dict)
+    stops: StopCount = field(default_factory=StopCount)
+    worst: list[_Row] = field(default_factory=list)
     general: list[Mention] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    unchecked: str = ""
+    gaps: list[str] = field(default_factory=list)
     others: list["BatchesTally"] = field(default_factory=list)
 
-    def add(self, report: BatchReport) -> None:
-        read = report._reading_
+    def add(self, inspection: Inspection) -> None:
+        read = inspection.read
         labelled = read.real if read.task != "target" else read.trained
         self.tokens.update(
             real=int(read.real.sum()),
@@ -74,24 +89,25 @@ class BatchesTally:
             trained=int((read.trained & labelled).sum()),
             could_be_trained=0 if read.labels is None else int(labelled.sum()),
         )
-        self.findings.update(map(graded_kind, report.findings))
-        self.checked.update(report.checked)
-        self.unread.update(report.unread)
-        found: dict[int, list[Finding]] = {} if self.worst else {0: []}  # one row, even if clean
-        for finding in report.findings:
-            found.setdefault(finding.example, []).append(finding)
-        known: list[tuple[list[Finding], Any]] = [(row.report.findings, row) for row in self.worst]
-        known += [(findings, row) for row, findings in found.items()]
-        ranked = sorted(known, key=lambda x: badness(x[0]), reverse=True)
-        self.worst = [
-            row
-            if isinstance(row, ListedRow)
-            else ListedRow(self.batches, row, report._of_row_(row))
-            for findings, row in worst_first(ranked, _KEPT, lambda x: map(graded_kind, x[0]))
-            if findings or len(ranked) == 1
-        ]
+        self.findings.update(map(graded_kind, inspection.findings))
+        self.facts |= inspection.facts
+        self.lacking |= _OF_EVERY_BATCH - inspection.facts
+        self.unread.update(inspection.unread)
+        self.stops.add(inspection)
+        for gap in inspection.gaps:
+            self.add_gap(gap)
+        rows = sorted({finding.example for finding in inspection.findings})
+        if not rows and not self.worst:  # one row is kept, even of a clean run
+            rows = [0]
+        known = self.worst + [_Row(self.batches, row, inspection.of_row(row)) for row in rows]
+        known.sort(key=lambda x: badness(x.inspection.findings), reverse=True)
+        self.worst = worst_first(known, _KEPT, lambda x: map(graded_kind, x.inspection.findings))
         self.batches += 1
         self.rows += len(read.ids)
+
+    def add_gap(self, sentence: str) -> None:
+        if sentence not in self.gaps:
+            self.gaps.append(sentence)
 
     def add_refused(self, cause: str) -> None:
         finding = Finding("bad_batch", "error", cause, Place(0))
@@ -100,7 +116,6 @@ class BatchesTally:
 
     def add_general(self, findings: Iterable[Finding], batch: int | None = None) -> None:
         for finding in findings:
-            self.checked.add(finding.kind)
             self.findings[graded_kind(finding)] += 1
             if sum(graded_kind(x[0]) == graded_kind(finding) for x in self.general) < _KEPT:
                 self.general.append(self.mention(finding, batch))
@@ -130,8 +145,7 @@ class BatchesTally:
         if self.batches == self.total:
             return f"{saw} all {batches}, with {rows}."
         total = "an unknown number" if self.total is None else f"{self.total:,}"
-        rest = "It was interrupted." if self.interrupted else "Pass limit=None for the rest."
-        return f"{saw} the first {batches} of {total}, with {rows}. {rest}"
+        return f"{saw} the first {batches} of {total}, with {rows}. Pass limit=None for all."
 
 
 class BatchesReport(TallyReport):
@@ -142,10 +156,15 @@ class BatchesReport(TallyReport):
         self._tallies = [seen, *seen.others]
         self._general = [mention for tally in self._tallies for mention in tally.general]
         rows = [(tally, row) for tally in self._tallies for row in tally.worst]
-        rows.sort(key=lambda x: badness(x[1].report.findings), reverse=True)
-        self._rows = [x for x in rows if x[1].report.findings]
-        if not self._rows and not self._general:  # a clean run shows one of its rows
-            self._rows = rows[:1]
+        rows.sort(key=lambda x: badness(x[1].inspection.findings), reverse=True)
+        self._first_row = rows[0] if rows else None
+        faulty = [x for x in rows if x[1].inspection.findings]
+        if not faulty and not self._general:  # a clean run shows one of its rows
+            faulty = rows[:1]
+        self._rows = faulty
+        self._reports = [BatchReport(row.inspection) for _, row in faulty]
+        self._gaps = [*dict.fromkeys(gap for tally in self._tallies for gap in tally.gaps)]
+        self._facts = seen.facts - seen.lacking
 
     @cached_property
     def _listing(self) -> Listing:
@@ -158,7 +177,11 @@ class BatchesReport(TallyReport):
     @property
     def worst(self) -> list[ListedRow]:
         """The listed rows with a warning or an error, each with `batch`, `row` and `report`."""
-        return [row for _, row in self._rows if at_least(row.report.findings, "warning")]
+        return [
+            ListedRow(row.batch, row.row, report)
+            for (_, row), report in zip(self._rows, self._reports, strict=True)
+            if at_least(report.findings, "warning")
+        ]
 
     @property
     def trained_share(self) -> float | None:
@@ -177,7 +200,7 @@ class BatchesReport(TallyReport):
     @property
     def checked(self) -> list[str]:
         """The kinds of finding that were looked for. No other kind is ruled out."""
-        return sorted(self._seen.checked.union(self.counts))
+        return kinds_checked(self._facts, [*self._seen.checked, *self.counts])
 
     @property
     def unread(self) -> list[str]:
@@ -185,27 +208,22 @@ class BatchesReport(TallyReport):
         return sorted(self._seen.unread)
 
     def coverage(self) -> list[str]:
-        """In sentences: how much was seen, what was measured, and what was not read."""
+        """In sentences: how much was seen, what was compared and what was not."""
         group = torch.distributed
         processes = group.get_world_size() if group.is_available() and group.is_initialized() else 1
         sentences = [tally.extent() for tally in self._tallies]
         if processes > 1:
             sentences.append(f"That is only what one of {processes} processes was given.")
-        sentences += self._seen.notes
-        if self._seen.unchecked:
-            sentences.append(f"{self._seen.unchecked}.")
-        unread = f"Not read: {', '.join(self.unread)}." if self.unread else "Every key was read."
-        return [*sentences, unread]
+        sentences += [*scope(self._facts, self._seen.possible, self._gaps), *self._seen.notes]
+        return [*sentences, f"Not read: {', '.join(self.unread)}."] if self.unread else sentences
 
     def _unchecked_(self) -> str | None:
-        if any(tally.interrupted for tally in self._tallies):
-            return "The check was interrupted, so some batches are unchecked"
-        return self._seen.unchecked or None
+        return " ".join(self._gaps).rstrip(".") or None
 
     def _mentions(self) -> Iterator[Mention]:
-        for number, (tally, (batch, row, report)) in enumerate(self._rows):
-            for finding in report.findings:
-                numbered = replace(finding, record=report._record_at_(finding.place))
+        for number, (tally, (batch, row, inspection)) in enumerate(self._rows):
+            for finding in self._reports[number].findings:
+                numbered = replace(finding, record=inspection.record_at(finding.place))
                 yield tally.mention(in_example(numbered, number), batch, row)
         for number, mention in enumerate(self._general, len(self._rows)):
             yield mention._replace(finding=in_example(mention.finding, number))
@@ -215,19 +233,23 @@ class BatchesReport(TallyReport):
         trained = (
             "No token has a label" if share is None else f"{share:.1%} of real tokens are trained"
         )
-        return [
-            f"BatchesReport: {counted(self.counts.total(), 'finding')} in "
-            f"{counted(self._seen.batches, 'batch', 'batches')}",
-            f"{trained}, and {self.padding_share:.1%} of all are padding.",
+        lines = [
+            verdict(self.findings, self._gaps),
             *self.coverage(),
+            f"{trained}, and {self.padding_share:.1%} of all are padding.",
         ]
+        if self._first_row:
+            tally, (batch, row, inspection) = self._first_row
+            where = tally.where(None, batch, row)
+            lines.append(f"In {where}, with what is ⟦trained⟧: {decoded_row(inspection.shown, 0)}")
+        return lines
 
     def _example_names_(self) -> Sequence[str]:
         """The listed rows, and then each finding that no row shows."""
         names = []
-        for tally, (batch, row, report) in self._rows:
-            place = report.findings[0].place if report.findings else Place(0)
-            names.append(tally.where(report._record_at_(place), batch, row))
+        for tally, (batch, row, inspection) in self._rows:
+            place = inspection.findings[0].place if inspection.findings else Place(0)
+            names.append(tally.where(inspection.record_at(place), batch, row))
         return [*names, *(x.where.removeprefix("in ") for x in self._general)]
 
     def _story_(self, example: int) -> list[Step]:
@@ -235,10 +257,10 @@ class BatchesReport(TallyReport):
         main = Step("", "This finding is about no single row.", [])
         if example < len(self._rows):
             move = Move(example, 0, np.zeros(1, np.int64))
-            steps = self._rows[example][1].report.steps()
+            steps = self._reports[example].steps()
             steps = [replace(x, panels=[move(panel) for panel in x.panels]) for x in steps]
             main = next(step for step in steps if step.main)
-        summary = " ".join(self._summary_()[1:])
+        summary = " ".join([verdict(self.findings, self._gaps), *self.coverage()])
         names = self._example_names_()
         first = [Step("Findings", summary, main.panels, main=True)]
         if self.counts:
@@ -246,8 +268,7 @@ class BatchesReport(TallyReport):
             rows = {"where": names, "findings": [*map(", ".join, own)]}
             places = Places.of(len(names), np.arange(len(names)))
             tables = [self._listing.counts_table(), Table("Choose a row to open it", rows, places)]
-            shown = [x for x in main.panels if x.title != LOOKED_FOR]
-            chosen = self._listing.example_step(example, main.sentence, shown)
+            chosen = self._listing.example_step(example, main.sentence, main.panels)
             first = [Step("Findings", summary, tables, main=True, overall=True), chosen]
         return [*first, *(replace(step, main=False) for step in steps)]
 

@@ -1,119 +1,129 @@
-"""A trainer's data set, collated here as its loader would, so that each row's record is known."""
+"""A trainer's own loader, run so that the rows which its collator is given can be seen."""
 
-from collections.abc import Iterator, Mapping, Sized
-from contextlib import suppress
-from copy import deepcopy
-from itertools import islice, repeat
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy, deepcopy
+from itertools import count, islice, tee
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import BatchSampler, DataLoader
 
 from toolkit.checks.run.stream_report import BatchesTally
+from toolkit.checks.run.untouched import is_stream
 from toolkit.core.arguments import plain
 from toolkit.core.errors import InputError, cause_of_error
 from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
-from toolkit.masks.user_batch import LOSS_MASKS
 from toolkit.records.secrets import may_hold_secret, quotable
 
-Items = dict[int, Any]  # those of one batch, by number. None stands for one that is not yet read.
-_OVERWRITTEN = (
-    "The collator writes labels of its own, as DataCollatorForLanguageModeling does. Use one that "
-    "pads yours, such as DataCollatorForSeq2Seq, or remove the column."
-)
-_DROPPED = (
-    "The trainer or its collator drops that column. Set the labels to -100 where it is 0, or "
-    "remove it to train on everything."
-)
+_ROWS_AT_ONCE = 32  # where all of a data set is read in order
 
 
-def is_stream(dataset: Any) -> bool:
-    return isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized)
+class Drawn(NamedTuple):
+    """What the loader drew for one batch: rows by their place in the data set, or an error."""
+
+    places: Sequence[int]
+    rows: Any
+
+
+class Collated(NamedTuple):
+    """`rows` has the number and the row of each record, with the columns that a trainer removes."""
+
+    batch: Any
+    rows: list[tuple[int, Any]]
+    left_out: list[Finding]
 
 
 class TrainerData:
-    """Iterating gives `Items`; or the batches themselves, if the loader is of another kind."""
+    """The training data, or one set of evaluation data. Iterating draws its batches."""
 
     def __init__(self, loader: Any, dataset: Any, name: str = "") -> None:
-        self.loader = loader
         self.dataset = dataset
         self.seen = BatchesTally(data=name)
-        self._base = getattr(loader, "base_dataloader", loader)
-        self._is_plain = type(self._base) is DataLoader and self._base.batch_sampler is not None
-        self.is_indexed = self._is_plain and not is_stream(self._base.dataset)
+        self._loader = getattr(loader, "base_dataloader", loader)  # inside accelerate's wrapper
+        self._is_plain = type(self._loader) is DataLoader and self._loader.batch_sampler is not None
+        self.is_indexed = self._is_plain and not is_stream(self._loader.dataset)
         self._kept: list[int] | None = None  # each row's number, before the trainer dropped some
 
     def __len__(self) -> int:
-        return len(self.loader)
+        return len(self._loader)
 
-    def __iter__(self) -> Iterator[Any]:
-        if self.is_indexed:
-            return (dict.fromkeys(map(int, numbers)) for numbers in self._base.batch_sampler)
-        return self.in_order(getattr(self._base, "batch_size", None) or 1)
+    def __iter__(self) -> Iterator[Drawn]:
+        return self._drawn(self._loader.batch_sampler if self.is_indexed else None)
 
-    def in_order(self, size: int) -> Iterator[Any]:
-        if not self._is_plain:
-            return iter(self.loader)
-        items = repeat(None, len(self._base.dataset)) if self.is_indexed else self._base.dataset
-        numbered = enumerate(items)
-        return iter(lambda: dict(islice(numbered, size)), {})
-
-    def collated(self, items: Any) -> tuple[Any, list[int], list[Finding]]:
-        """The batch, its items' numbers, and a finding for each that had to be left out."""
-        if not self._is_plain:
-            return items, [], []
-        try:
-            return self._batch(items), [*items], []
-        except InputError:
-            faults = {}
-            for number, item in items.items():
-                try:
-                    self._batch({number: item})
-                except InputError as error:
-                    faults[number] = str(error)
-            if len(faults) in (0, len(items)):
-                raise
-        rest = {number: item for number, item in items.items() if number not in faults}
-        bad = [
-            Finding("bad_record", "error", x, Place(0), self.number(n)) for n, x in faults.items()
-        ]
-        return self._batch(rest), [*rest], bad
-
-    def _batch(self, items: Items) -> Any:
-        rows = []
-        try:
-            for number, item in items.items():
-                rows.append(self._base.dataset[number] if item is None else item)
-            return self._base.collate_fn(deepcopy(rows))
-        except Exception as error:  # the code is the caller's
-            failure = error
-        numbers = ", ".join(str(self.number(n)) for n in items)
-        fault = f"{'Records' if len(items) > 1 else 'Record'} {numbers} cannot be collated"
-        if len(rows) < len(items):  # a record that could not be read may hold anything
-            raise InputError(f"{fault}: reading it raised {type(failure).__name__}.")
-        records = [rows, self.records(items)]
-        if may_hold_secret(records):
-            raise InputError(quotable(f"{fault} (“{cause_of_error(failure)}”).", records))
-        raise InputError(f"{fault} ({cause_of_error(failure)}).") from failure
-
-    def records(self, items: Items) -> list[Any]:
-        """The items as the data set has them, with the columns that the trainer removes."""
-        if not self._is_plain:
-            return []
-        return [self.dataset[n] for n in items] if self.is_indexed else [*items.values()]
-
-    def number(self, index: int) -> int:
-        return index if self._kept is None else self._kept[index]
-
-    def first_rows(self, size: int) -> list[Mapping[str, Any]]:
-        """The data set's first rows, with all their columns. A stream gives none."""
+    def in_order(self) -> Iterator[Drawn]:
+        """Every row once, whatever the sampler would leave out."""
         if not self.is_indexed:
-            return []
-        rows = []
-        with suppress(Exception):  # a bad one is listed when its batch comes
-            rows = [self.dataset[n] for n in range(min(len(self.dataset), size))]
-        return rows if all(isinstance(row, Mapping) for row in rows) else []
+            return iter(self)
+        return self._drawn(BatchSampler(range(len(self._loader.dataset)), _ROWS_AT_ONCE, False))
+
+    def _drawn(self, sampler: Any) -> Iterator[Drawn]:
+        if not self._is_plain:
+            yield from (Drawn([], batch) for batch in self._loader)
+            return
+        # The loader reads its rows as ever, but in this process, and hands them over uncollated.
+        loader = copy(self._loader)
+        vars(loader).update(num_workers=0, timeout=0, pin_memory=False, collate_fn=lambda x: x)
+        if sampler is None:
+            numbers = count()
+            yield from (Drawn([*islice(numbers, len(rows))], rows) for rows in loader)
+            return
+        draws, vars(loader)["batch_sampler"] = tee(sampler)
+        batches = iter(loader)
+        for places in draws:
+            try:
+                rows = next(batches)
+            except Exception as error:  # the data set is the caller's
+                rows = error
+            yield Drawn([*map(int, places)], rows)
+
+    def collated(self, drawn: Drawn) -> Collated:
+        """A row that cannot be collated alone is left out, so that the others are checked."""
+        places, rows = drawn
+        numbers = [place if self._kept is None else self._kept[place] for place in places]
+        if isinstance(rows, Exception):  # a record that could not be read may hold anything
+            raise InputError(f"Reading the records {numbers} raised {type(rows).__name__}.")
+        if not self._is_plain:
+            return Collated(rows, [], [])
+        if not isinstance(rows, list):  # the data set makes whole batches
+            return Collated(self._batch(rows, rows, numbers), [], [])
+        given = dict(enumerate(rows))
+        whole = [*map(self._with_all_columns, places, rows)]
+        left_out = []
+        try:
+            batch = self._batch(rows, whole, numbers)
+        except InputError:
+            for n, row in enumerate(rows):
+                try:
+                    self._batch([row], whole[n], [numbers[n]])
+                except InputError as error:
+                    left_out.append(
+                        Finding("bad_record", "error", str(error), Place(0), numbers[n])
+                    )
+                    del given[n]
+            if not left_out or not given:
+                raise
+            batch = self._batch([*given.values()], whole, numbers)
+        return Collated(batch, [(numbers[n], whole[n]) for n in given], left_out)
+
+    def _with_all_columns(self, place: int, row: Any) -> Any:
+        if (
+            self.is_indexed
+            and self._loader.dataset is not self.dataset
+            and isinstance(row, Mapping)
+        ):
+            return {**self.dataset[place], **row}
+        return row
+
+    def _batch(self, rows: Any, records: object, numbers: list[int]) -> Any:
+        try:
+            return self._loader.collate_fn(deepcopy(rows))
+        except Exception as error:  # the collator is the caller's
+            failure = error
+        fault = f"The collator fails on the records {numbers}"
+        if may_hold_secret(records):
+            raise InputError(f"{fault}: {quotable(f'“{cause_of_error(failure)}”', records)}")
+        raise InputError(f"{fault} ({cause_of_error(failure)}).") from failure
 
     def dropped_at(self, length: int | None) -> list[int]:
         """The rows that TRL filtered out as too long. They stay in the data set's table."""
@@ -138,7 +148,7 @@ def other_label_names(data: TrainerData, ids: Mapping[str, int]) -> Iterator[Fin
         names = getattr(getattr(feature, "feature", feature), "names", None) or ()
         if not names or sorted(ours := [name.casefold() for name in names]) != sorted(theirs):
             continue
-        data.seen.checked.add("label_names_differ")
+        data.seen.facts.add("label names")
         # The column may have been mapped to the model's ids, under the name labels.
         pairs = ((row.get("labels", row[column]), row[column]) for row in islice(data.dataset, 50))
         is_used = all(np.isin(plain(a), np.append(plain(b), NONE)).all() for a, b in pairs)
@@ -150,46 +160,3 @@ def other_label_names(data: TrainerData, ids: Mapping[str, int]) -> Iterator[Fin
                 "names. Load the model with the data set's id2label and label2id."
             )
             yield Finding("label_names_differ", "warning", message, Place(0))
-
-
-def ignored_columns(trainer: Any, data: TrainerData) -> Iterator[Finding]:
-    """Collate the first rows, and see whether more is trained than one of their columns allows."""
-    rows = data.first_rows(trainer.args.train_batch_size)
-    counts = [_trained_counts(row) for row in rows]
-    names = [name for name in ("labels", *LOSS_MASKS) if counts and all(name in x for x in counts)]
-    if getattr(trainer.args, "completion_only_loss", None) is False:  # TRL's way to set it aside
-        names = [name for name in names if name != "completion_mask"]
-    if not names:
-        return
-    try:
-        batch, numbers, _ = data.collated(dict.fromkeys(range(len(rows))))
-    except InputError:
-        return
-    if len(batch.get("input_ids", ())) > len(numbers):  # it makes rows of its own
-        return
-    trained = min(_trained_counts(batch).values(), default=0)
-    for name in names:
-        allowed = sum(count[name] for count in counts)
-        if trained > allowed + len(rows):  # a collator may shift a row, or append a stop token
-            message = (
-                f"In the data set's first rows, {name!r} leaves {allowed:,} tokens to train on, "
-                f"but their batch trains {trained:,}. "
-                f"{_OVERWRITTEN if name == 'labels' else _DROPPED}"
-            )
-            yield Finding("unread_field", "warning", message, Place(0))
-
-
-def _trained_counts(record: Mapping[str, Any]) -> dict[str, int]:
-    """How many real tokens the labels and each loss mask train, if it has a value for each."""
-    names = [name for name in ("labels", *LOSS_MASKS) if name in record and "input_ids" in record]
-    if not names:
-        return {}
-    shape = np.shape(record["input_ids"])
-    mask = record.get("attention_mask", [])
-    is_real = np.array(plain(mask)) != 0 if np.shape(mask) == shape else True
-    tables = {name: np.array(plain(record[name]), object) for name in names}
-    return {
-        name: int(((table != (NONE if name == "labels" else 0)) & is_real).sum())
-        for name, table in tables.items()
-        if table.shape == shape
-    }

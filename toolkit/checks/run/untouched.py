@@ -1,132 +1,76 @@
-"""Reading a loader without a trace: all that it holds is found first, and put back afterwards.
+"""Reading someone's data, and running their step, without moving their random generators."""
 
-The search follows containers, closures, callables, iterables and the user's own classes, with the
-globals that the user's own functions name. It leaves models, tokenizers and other libraries alone.
-"""
-
-import dis
 import io
-import operator
 import random
-import sys
-import sysconfig
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
-from itertools import chain
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sized
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from queue import Queue
-from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import IterableDataset
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_MOST_ITEMS = 1000  # a longer container is data: it is put back, but not searched
-_PLAIN = (str, bytes, int, float, type(None), type, torch.nn.Module, torch.Tensor, np.ndarray)
+from toolkit.core.errors import InputError
+
+Owner = TypeVar("Owner")
+
+
+def is_stream(dataset: object) -> bool:
+    return isinstance(dataset, IterableDataset) or not isinstance(dataset, Sized)
+
+
+def _attributes(owner: object) -> list[object]:
+    return [*getattr(owner, "__dict__", {}).values()]
 
 
 @contextmanager
-def untouched(*owners: Any) -> Iterator[None]:
-    """Afterwards every random generator, counter and list of theirs is as it was."""
+def same_random_state(*owners: object) -> Iterator[None]:
+    """Restore the global generators afterwards, and those that are attributes of the `owners`."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    with torch.random.fork_rng(devices=list(devices)), ExitStack() as stack:
+    with torch.random.fork_rng(devices, device_type="cuda"), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
-        for value in _held_by(owners):
-            if undo := _undoing(value):
-                stack.callback(undo)
+        if torch.backends.mps.is_available():
+            stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        for held in (x for owner in owners for x in _attributes(owner)):
+            if isinstance(held, torch.Generator | np.random.RandomState):
+                stack.callback(held.set_state, held.get_state())  # type: ignore[arg-type]
+            elif isinstance(held, np.random.Generator):
+                stack.callback(setattr, held.bit_generator, "state", held.bit_generator.state)
+            elif type(held) is random.Random:
+                stack.callback(held.setstate, held.getstate())
         yield
 
 
-def one_pass_part(owner: Any, *, reads_files: bool) -> Any:
-    """Something that it holds and that cannot be put back, such as a generator; else None."""
-    for value in _held_by([owner]):
-        if isinstance(value, io.IOBase):
-            if reads_files and not value.closed and value.readable():
-                return value
-        elif isinstance(value, Iterator | Queue) and not _is_users(type(value)):
-            return value
-    return None
+def refuse_one_pass(owner: object, *, reads_files: bool) -> None:
+    """Refuse a data set or a collator that is, or has as an attribute, what reading uses up."""
+    for held in owner, *_attributes(owner):
+        if isinstance(held, io.IOBase):
+            is_used_up = reads_files and not held.closed and held.readable()
+        else:
+            is_used_up = isinstance(held, Iterator | Queue)
+        if is_used_up:
+            raise InputError(
+                f"The {type(owner).__name__} reads from a {type(held).__name__}, which can be read "
+                "only once, so inspecting it would take that from the training. Check the run "
+                "while it goes, with tk.watch(model, tokenizer)."
+            )
 
 
-def _held_by(owners: Iterable[Any]) -> Iterator[Any]:
-    waiting = deque(chain.from_iterable((x, getattr(x, "__dict__", None)) for x in owners))
-    seen: dict[int, Any] = {}
-    while waiting:
-        if not isinstance(value := waiting.popleft(), _PLAIN) and id(value) not in seen:
-            seen[id(value)] = value
-            waiting.extend(chain(_contents(value), _attributes(value)))
-            yield value
+def stand_in(owner: Owner) -> Owner:
+    """A shallow copy with lists and dictionaries of its own, to count and to log in."""
+    twin = copy(owner)
+    if twin is not owner and hasattr(twin, "__dict__"):  # a function is its own copy
+        vars(twin).update({name: _copied(x) for name, x in vars(owner).items()})
+    return twin
 
 
-def _contents(value: Any) -> Iterable[Any]:
-    if isinstance(value, dict):
-        return value.values() if len(value) <= _MOST_ITEMS and "__builtins__" not in value else ()
-    if isinstance(value, list | tuple | set | deque):
-        is_data = len(value) > _MOST_ITEMS or isinstance(next(iter(value), 0), int)
-        return () if is_data else value
-    if isinstance(value, CellType):
-        return () if value == CellType() else [value.cell_contents]
-    if isinstance(value, MethodType):
-        return value.__self__, value.__func__
-    if isinstance(value, partial):
-        return value.func, *value.args, value.keywords
-    if isinstance(value, FunctionType):
-        named = [*map(value.__globals__.get, _globals_in(value.__code__)), value.__globals__]
-        own = *(value.__closure__ or ()), *(value.__defaults__ or ()), value.__kwdefaults__
-        return *own, *(named if _is_users(value) else ())
-    return ()
-
-
-def _attributes(value: Any) -> Iterable[Any]:
-    classes = [kind for kind in type(value).__mro__ if _is_users(kind)]
-    is_searched = classes or callable(value) or isinstance(value, Iterable | Dataset)
-    if not is_searched or hasattr(type(value), "convert_ids_to_tokens"):
-        return ()
-    return getattr(value, "__dict__", None), *(x for kind in classes for x in vars(kind).values())
-
-
-def _globals_in(code: CodeType) -> Iterator[str]:
-    yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        yield from _globals_in(inner) if isinstance(inner, CodeType) else ()
-
-
-def _is_users(defined: Any) -> bool:
-    """Whether a class or a function comes from a script or a notebook, and from no library."""
-    name = defined.__module__ or "builtins"
-    path = getattr(sys.modules.get(name), "__file__", None) or ""
-    is_standard = name.partition(".")[0] in {"toolkit", *sys.stdlib_module_names}
-    return not is_standard and not path.startswith(_LIBRARIES)
-
-
-def _undoing(value: Any) -> Callable[[], Any] | None:
-    if isinstance(value, torch.Generator | np.random.RandomState):
-        return partial(value.set_state, value.get_state())  # type: ignore[arg-type]
-    if isinstance(value, np.random.Generator):
-        return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
-    if isinstance(value, dict | list | set | deque):
-        return partial(_refill, value, dict(value) if isinstance(value, dict) else list(value))
-    with suppress(NotImplementedError, ValueError):  # the system's generator, or an empty cell
-        if isinstance(value, random.Random):
-            return partial(value.setstate, value.getstate())
-        if isinstance(value, CellType):
-            return partial(setattr, value, "cell_contents", value.cell_contents)
-    return None
-
-
-def _refill(container: Any, content: Any) -> None:
-    now, then = (x.values() if isinstance(x, dict) else x for x in (container, content))
-    if len(now) == len(then) and all(map(operator.is_, now, then)):
-        return
-    if isinstance(container, dict):  # never emptied, since it may hold a module's globals
-        for key in container.keys() - content.keys():
-            del container[key]
-        for key, item in content.items():
-            container[key] = item
-    else:
-        container.clear()
-        (container.update if isinstance(container, set) else container.extend)(content)
+def _copied(value: object) -> object:
+    if isinstance(value, dict) and type(value) in (dict, defaultdict):
+        table = copy(value)
+        table.update({key: _copied(item) for key, item in value.items()})
+        return table
+    return copy(value) if type(value) in (list, set, deque) else value

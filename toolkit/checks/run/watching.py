@@ -7,47 +7,60 @@ from typing import Any
 import numpy as np
 import torch
 
-from toolkit.checks.batch.batch_report import BatchReport
-from toolkit.checks.batch.meaning import Reading, flagged
+from toolkit.checks.batch.checking import check_task
+from toolkit.checks.batch.inspection import Inspection
+from toolkit.checks.batch.meaning import Reading, Task, flagged
 from toolkit.checks.batch.trials import Trials
-from toolkit.checks.run.loss_checks import LossMeter
+from toolkit.checks.run.loss_checks import UNHEARD, LossMeter
 from toolkit.checks.run.stream_report import BatchesReport, BatchesTally, refresh
-from toolkit.checks.run.untouched import untouched
+from toolkit.checks.run.untouched import stand_in
 from toolkit.core.errors import InputError, brief, check_integer, counted
 from toolkit.core.findings import Finding
 from toolkit.core.places import Place
 from toolkit.masks.user_batch import as_tensors, is_speech
-from toolkit.models.forward import unwrapped
+from toolkit.models.traits import inner_model
 from toolkit.proofs.loss import HeardCall, listening
 from toolkit.records.secrets import may_hold_secret, quotable
 from toolkit.tokens.loading import TokenizerLike, load_tokenizer
 
 _SAMPLE = 16  # positions of a call whose target is measured
 _MOST_WAITING = 16  # calls that one backward pass may cover
+_POSSIBLE = {"a gradient": "", "measured targets": ""}
 _CACHES = ("cache", "past_key_values", "cache_params")
 
 
 @contextmanager
 def watch(
-    model: torch.nn.Module, tokenizer: TokenizerLike, *, limit: int | None = 200
+    model: torch.nn.Module,
+    tokenizer: TokenizerLike,
+    *,
+    limit: int | None = 200,
+    task: Task | None = None,
 ) -> Iterator[BatchesReport]:
     """Check each call of a model in a `with` block, which goes bit for bit as it would have.
 
     The report is filled as the block runs. What is trained is measured from the real backward pass.
-    A generation is checked by its prompts.
+    A generation is checked by its prompts. It never calls the model itself, and what it cannot read
+    is reported as not checked.
 
     Args:
         model: a transformers model, or a module that holds one.
         tokenizer: a fast tokenizer, a processor, a hub name or a folder.
         limit: the most calls to check, after which the hooks come off; None for all.
+        task: what the labels are, as for `inspect_batch`.
     """
+    check_task(task)
     most = None if limit is None else check_integer("limit", limit, 1)
     load_tokenizer(tokenizer)  # a wrong one is no fault of the first call
-    inner = (x for x in unwrapped(model).modules() if hasattr(x, "get_decoder"))
-    if (found := next(inner, None)) is None:
-        raise InputError(f"{type(model).__name__} holds no transformers model. Give one that does.")
-    with untouched():
-        watcher = _Watcher(LossMeter(tokenizer, Trials(found), _SAMPLE, calls_model=False), most)
+    inner = inner_model(model)
+    watcher = None
+    try:
+        watcher = _Watcher(LossMeter(tokenizer, Trials(inner, may_call=False), _SAMPLE, task), most)
+    except Exception as error:  # nothing may stop the run that is watched
+        gap = f"{type(inner).__name__} cannot be listened to ({brief(error)})."
+    if watcher is None:
+        yield BatchesReport(BatchesTally(gaps=[gap]))
+        return
     try:
         yield watcher.report
     finally:
@@ -59,14 +72,22 @@ class _Watcher:
     def __init__(self, meter: LossMeter, limit: int | None) -> None:
         self.meter = meter
         self.limit = limit
-        self.seen = BatchesTally()
+        self.seen = BatchesTally(possible=_POSSIBLE)
         self.waiting: list[tuple[HeardCall, bool]] = []  # with whether it starts a generation
         self.prompts: set[tuple[int, ...]] = set()
         self.saw_all = True
         self.calls = self.tokenless = self.generated_width = 0
         self.report = BatchesReport(self.seen)
         self.hooks = listening(meter.trials.model, self.called, self.check_waiting)
+        # A weight gets its gradient even from a call that no hook of the model hears.
+        self.had_backward = self.heard_backward = False
+        for weight in meter.trials.model.parameters():
+            if weight.requires_grad:
+                self.hooks.enter_context(weight.register_hook(self._note_backward))
         self.check_waiting()
+
+    def _note_backward(self, _: torch.Tensor) -> None:
+        self.had_backward = True
 
     def called(self, call: HeardCall) -> None:
         given = {key: x for key, x in call.arguments.items() if x is not None}
@@ -107,27 +128,36 @@ class _Watcher:
             self._check(*self.waiting.pop(0))
         seen = self.seen
         seen.total = seen.batches if self.saw_all else None
-        seen.notes = [self.meter.note()]
+        # What is true of the whole run may change with the next call, so it goes into a copy.
+        shown = stand_in(seen)
+        shown.add_general(seen.stops.missing_in_rollouts())
         if self.tokenless:
-            seen.notes.append(f"{counted(self.tokenless, 'call')} had no token ids to check.")
-        heard = "The model was not called with token ids, so nothing was checked"
-        seen.unchecked = "" if seen.batches else heard
-        refresh(self.report, seen)
+            shown.notes.append(f"{counted(self.tokenless, 'call')} had no token ids to check.")
+        if self.had_backward and not self.heard_backward:
+            shown.add_gap(UNHEARD)
+        elif not seen.batches and not seen.gaps:
+            shown.add_gap("The model was not heard to be called with token ids.")
+        refresh(self.report, shown)
 
     def _check(self, call: HeardCall, generates: bool) -> None:
         given = call.arguments
+        self.heard_backward |= call.wants_gradient and call.has_states
         if "input_ids" not in given and not (is_speech(given) and "labels" in given):
             self.tokenless += 1
+            if call.taps:
+                self.seen.add_gap("A call that was trained on had no token ids.")
             return
         try:
             with torch.no_grad():
                 self.seen.add(self._checked(call, given, generates))
         except Exception as error:  # nothing may stop the run that is watched
             cause = str(error) if isinstance(error, InputError) else brief(error)
-            self.seen.add_refused(quotable(cause, given) if may_hold_secret(given) else cause)
+            cause = quotable(cause, given) if may_hold_secret(given) else cause
+            if not self.seen.gaps:  # each call may fail in words of its own
+                self.seen.add_gap(f"A call could not be read. {cause}")
         call.taps = []
 
-    def _checked(self, call: HeardCall, given: dict[str, Any], generates: bool) -> BatchReport:
+    def _checked(self, call: HeardCall, given: dict[str, Any], generates: bool) -> Inspection:
         if generates and getattr(given.get("attention_mask"), "ndim", 0) == 4:
             # A static cache has room for more keys, and no query attends to padding.
             mask = given["attention_mask"]
@@ -135,19 +165,19 @@ class _Watcher:
             given = given | {"attention_mask": keys if keys.dtype == torch.bool else keys == 0}
         inputs = as_tensors(given if generates else self._as_rollout(given), "The call")
         is_finite = all(tap.gradient.isfinite().all() for tap in call.taps)
-        report = self.meter.check(inputs, [call] if call.taps and is_finite else ())
-        read = report._reading_
+        inspection = self.meter.check(inputs, [call] if call.taps and is_finite else ())
+        read = inspection.read
         if generates:
             self.prompts |= {
                 (*ids[real].tolist(),) for ids, real in zip(read.ids, read.real, strict=True)
             }
-            kinds = {(x.kind, x.example) for x in report.findings}
-            found = (x for x in _prompt_faults(read) if (x.kind, x.example) not in kinds)
-            return report._with_findings_(found, "prompt_padded_right")
+            kinds = {(x.kind, x.example) for x in inspection.findings}
+            inspection.add(x for x in _prompt_faults(read) if (x.kind, x.example) not in kinds)
+            inspection.facts.add("prompts")
         if not is_finite and not call.in_float16:  # a float16 loss is scaled up on purpose
             message = "The gradient is not finite. Look for a division by zero, or a log of zero."
-            return report._with_findings_([Finding("loss_fails", "error", message, Place(0))])
-        return report
+            inspection.add([Finding("loss_fails", "error", message, Place(0))])
+        return inspection
 
     def _as_rollout(self, given: dict[str, Any]) -> dict[str, Any]:
         """A call is a rollout if its rows begin with prompts that the model generated from."""

@@ -191,7 +191,11 @@ def lacking_tag(example: int, letter: str, name: str, unknown_types: Sequence[st
     """The error for a span of the type `name`, which needs a tag that has no id."""
     fix = "pass the scheme that they are in"
     if name in unknown_types:
-        fix = f"to fit a model, rename or drop types with rename={dict.fromkeys(unknown_types)}"
+        blanks = ", ".join(f"{unknown!r}: ..." for unknown in unknown_types)
+        fix = (
+            f"pass rename={{{blanks}}} with the name that label_names has for each type. None in "
+            "its place drops every span of that type"
+        )
     tag = f"{letter}-{name}"
     return (
         f"Example {example} needs the tag {tag!r}, which is not in label_names. Add it, or {fix}."
