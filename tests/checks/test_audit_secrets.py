@@ -71,7 +71,7 @@ def outputs(report, folder, figures=True):
     yield json.dumps(json.loads((folder / "out.json").read_text()), ensure_ascii=False)
     yield (folder / "out.csv").read_text("utf-8")
     yield (page := (folder / "out.html").read_text("utf-8")).partition("<script")[0]
-    packets = re.findall(r'<script type="text/plain" id="[^"]*">([^<]*)', page)
+    packets = re.findall(r'<script type="text/plain" [^>]*>([^<]*)', page)
     assert packets
     yield from (zlib.decompress(base64.b64decode(x)).decode(errors="ignore") for x in packets)
     try:
