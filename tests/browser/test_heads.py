@@ -51,7 +51,7 @@ def test_it_opens_on_the_steered_head_and_python_follows_a_click(lab, open_view)
 
 def test_a_table_sorts_and_its_row_opens_its_head(lab, open_view):
     screen = open_view(STEERED)
-    values = lab.value("report.steps()[-1].panels[0].columns['steered'].tolist()")
+    values = lab.value("report.steps()[1].panels[0].columns['steered'].tolist()")
     rows = screen(".tk-lines .tk-row")
     for best in max(values), min(values), values[0]:
         screen(".tk-sorter", "steered").click()

@@ -22,16 +22,18 @@ def axis_names(screen):
 
 def test_an_axis_names_tokens_then_words_then_spans_and_zooms_back(open_export):
     def rows_of(repeats):
-        screen = open_export(tk.relation_matrices(BERT, TEXT + " Tórshavn" * repeats, RELATIONS))
+        text = "Ann " + "ferryboats " * repeats + "met Bob Lee"
+        relations = [((0, 3), (len(text) - 7, len(text)), "met")]
+        screen = open_export(tk.relation_matrices(BERT, text, relations))
         screen.page.set_viewport_size({"width": 1280, "height": 720})
         return screen, *axis_names(screen)
 
     _, title, labels = rows_of(1)
-    assert title == "head" and "##shavn".endswith(labels[-2].lstrip("#"))
-    _, title, labels = rows_of(12)
-    assert title == "head (words)" and labels.count("Tórshavn") == 12
+    assert title == "head" and labels[1:4] == ["Ann", "ferry", "##boats"]
+    _, title, labels = rows_of(25)
+    assert title == "head (words)" and labels.count("ferryboats") == 25
     screen, title, labels = rows_of(90)
-    assert (title, labels) == ("head (spans)", ["Marie Curie", "University of Paris"])
+    assert (title, labels) == ("head (spans)", ["Ann", "Bob Lee"])
     while screen.window()[1].max() > 40:
         screen.button("Zoom in").click()
     assert len(axis_names(screen)[1]) >= int(screen.window()[1, 0])

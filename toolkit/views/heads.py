@@ -1,11 +1,11 @@
 """The layer and head that a view or a figure shows. `web/heads.js` has the same rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from toolkit.core.errors import InputError, check_integer
 from toolkit.reports.matrices import DenseMatrix
-from toolkit.reports.report import Panel, Step
+from toolkit.reports.report import Step
 
 
 def checked_number(steps: Sequence[Step], name: str, number: int | None) -> int | None:
@@ -24,12 +24,15 @@ def checked_number(steps: Sequence[Step], name: str, number: int | None) -> int 
     return int(number)
 
 
+def on_all_heads(steps: Sequence[Step]) -> Sequence[Step]:
+    """The steps with no head chosen, so that a figure draws them all at a glance."""
+    return _turned(steps, lambda matrix: replace(matrix, choice=()))
+
+
 def on_head(steps: Sequence[Step], wanted: Mapping[str, int | None]) -> Sequence[Step]:
     """The steps, with each matrix on the `wanted` option of each selector, if it has that one."""
 
-    def turned(panel: Panel) -> Panel:
-        if not isinstance(panel, DenseMatrix):
-            return panel
+    def turn(panel: DenseMatrix) -> DenseMatrix:
         choice = list(panel.choice or [0] * len(panel.selectors))
         is_chosen = False
         for which, (name, options) in enumerate(panel.selectors.items()):
@@ -39,4 +42,12 @@ def on_head(steps: Sequence[Step], wanted: Mapping[str, int | None]) -> Sequence
                 is_chosen = True
         return replace(panel, choice=tuple(choice)) if is_chosen else panel
 
-    return [replace(step, panels=[turned(panel) for panel in step.panels]) for step in steps]
+    return _turned(steps, turn)
+
+
+def _turned(steps: Sequence[Step], turn: Callable[[DenseMatrix], DenseMatrix]) -> list[Step]:
+    turned = []
+    for step in steps:
+        panels = [turn(panel) if isinstance(panel, DenseMatrix) else panel for panel in step.panels]
+        turned.append(replace(step, panels=panels))
+    return turned

@@ -19,7 +19,7 @@ from toolkit.core.errors import InputError, brief, check_integer
 from toolkit.core.places import Place
 from toolkit.reports.report import Report, Step
 from toolkit.views import assets, pages
-from toolkit.views.heads import checked_number, on_head
+from toolkit.views.heads import checked_number, on_all_heads, on_head
 from toolkit.views.packets import pack
 
 if TYPE_CHECKING:
@@ -152,12 +152,21 @@ class View(anywidget.AnyWidget):
         self._redraws.append(redraw)
 
     def _figure_(
-        self, step: int | None = None, panel: int | None = None, width: float | None = None
+        self,
+        step: int | None = None,
+        panel: int | None = None,
+        width: float | None = None,
+        all_heads: bool = False,
+        shown: Mapping[str, int] | None = None,
     ) -> "Figure":
-        """A figure of the example and the head in view, and by default of the step in view."""
+        """A figure of the example in view, by default of its step and of the chosen head.
+
+        `shown` is the head on screen, which there is even if none was chosen.
+        """
         from toolkit.views.figure import plot
 
-        steps = on_head(self._steps_of_(self.result, self.example), self._chosen)
+        story = self._steps_of_(self.result, self.example)
+        steps = on_all_heads(story) if all_heads else on_head(story, shown or self._chosen)
         findings = [x for x in self.result._shown_findings_() if x.example == self.example]
         step = self.step if step is None else step
         return plot(steps, step=step, panel=panel, width=width, findings=findings)
@@ -306,7 +315,10 @@ class View(anywidget.AnyWidget):
         if what == "page":
             return self._pack_page(report, request["example"], request["step"], {})
         if what == "figure":
-            figure = self._figure_(request["step"], request["panel"], request["width"])
+            options = {
+                key: request[key] for key in ("step", "panel", "width", "all_heads", "shown")
+            }
+            figure = self._figure_(**options)
             file = io.BytesIO()
             figure.savefig(file, format=request["format"], dpi=_SAVED_DPI)
             return pack(base64.b64encode(file.getvalue()).decode())

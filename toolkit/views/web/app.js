@@ -5,6 +5,7 @@ import { barsPanel } from "./bars.js";
 import { consume, el } from "./dom.js";
 import { editor } from "./editor.js";
 import { findingGroups } from "./findings.js";
+import { choiceOf, headOf } from "./heads.js";
 import { windowHeight } from "./layout.js";
 import { matrixPanel } from "./matrix.js";
 import { callMenu, figureMenu } from "./menus.js";
@@ -49,6 +50,9 @@ function charsOf(page, place) {
   return null;
 }
 
+/** @type {(page: Page) => Context["base"]} */
+const baseOf = (page) => page.panels.findLast(({ type }) => type === "matrix")?.layers[0];
+
 /** @type {(page: Page, place: Place) => boolean} */
 const shows = (page, place) =>
   page.panels.flatMap(placesIn).some((places) => linkedRuns(places, place).length) ||
@@ -77,7 +81,7 @@ export function mount(parent, host, signal) {
   const opened = new Map();
   const root = el("div.view", { tabindex: -1, "aria-busy": "true" });
   const call = callMenu(ask, signal);
-  const figure = figureMenu(ask, signal);
+  const figure = figureMenu(ask, shownHead, signal);
   const present = presentButton(root, stepBy, draw, signal);
   const respell = (/** @type {boolean} */ raw) => {
     memory.raw = raw;
@@ -194,6 +198,12 @@ export function mount(parent, host, signal) {
     side.stepBy(by);
   }
 
+  /** The head that the step's matrix shows, also if the reader has chosen none. */
+  function shownHead() {
+    const base = baseOf(page);
+    return base ? headOf(base, choiceOf(base, memory.head)) : {};
+  }
+
   /** @param {Head} head */
   function showHead(head) {
     memory.head = head;
@@ -263,7 +273,7 @@ export function mount(parent, host, signal) {
           ? (categories.get(name) ?? "var(--tk-category)")
           : `var(--tk-${tone})`,
       charsOf: (place) => charsOf(page, place),
-      base: page.panels.findLast(({ type }) => type === "matrix")?.layers[0],
+      base: baseOf(page),
       chooseHead(head) {
         showHead({ ...memory.head, ...head });
         host.keepHead?.(memory.head);

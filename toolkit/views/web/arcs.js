@@ -91,7 +91,8 @@ export function arcsPanel(data, context) {
     words = [];
     arcs = names.map((name, arc) => {
       const style = `--tone:${context.colour("category", name)}`;
-      return svg("g", { class: "tk-arc", "data-arc": arc, style });
+      const look = data.lost?.[arc] ? "tk-arc tk-lost" : "tk-arc";
+      return svg("g", { class: look, "data-arc": arc, style });
     });
     let height = 0;
     for (const line of lines) height = drawLine(line, height, middles, across, brackets);
@@ -101,7 +102,8 @@ export function arcsPanel(data, context) {
   /** @param {number} arc */
   function point(arc) {
     const [head, tail] = arc < 0 ? [] : [0, 1].map((end) => quoted(phraseAt(data, arc, end)));
-    reading.textContent = reading.title = arc < 0 ? "" : `${head} → ${tail}: ${names[arc]}`;
+    const caveat = data.lost?.[arc] ? ", which has no cell" : "";
+    reading.textContent = arc < 0 ? "" : `${head} → ${tail}: ${names[arc]}${caveat}`;
     context.hover(arc < 0 ? [] : endsOf(arc));
   }
 

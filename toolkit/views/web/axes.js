@@ -10,7 +10,7 @@ import { spelling } from "./strip.js";
 /** @import { Axis, Context, Names, Span, Theme } from "./types.js" */
 
 // In pixels.
-export const LABELLED_CELL = 10; // the least height of a line of labels
+export const LABELLED_CELL = 9; // the least height of a line of labels
 const ROOMY_LINE = 14; // one that is used if as much can be named
 const LARGEST_LABEL = 14;
 const BAND = 5;
@@ -27,8 +27,8 @@ const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensit
  * @type {(room: number[], count: number, context: Context) => number[]}
  */
 export function guttersOf([tall, wide], count, context) {
-  const shares = [Math.min(wide * 0.22, tall * 0.36), Math.min(wide, tall) * 0.24];
-  const most = shares.map((share) => Math.round(clamp(share, 84, 200)));
+  const shares = [Math.min(wide * 0.22, tall * 0.36), Math.min(wide, tall) * 0.27];
+  const most = shares.map((share) => Math.round(clamp(share, 96, 210)));
   const cell = Math.min(wide - most[0], tall - most[1]) / count;
   if (cell < LABELLED_CELL) return most;
   const measure = ruler(`${LARGEST_LABEL - 1}px ${context.theme().font}`);
@@ -48,7 +48,7 @@ function fitFont(pen, labels, room, size, family) {
 }
 
 /** @param {number} line The pixels from one label to the next. */
-const labelSize = (line) => clamp(Math.floor(line * 0.5 + 5), LABELLED_CELL, LARGEST_LABEL);
+const labelSize = (line) => clamp(line * 0.5 + 5, LABELLED_CELL, LARGEST_LABEL);
 
 /**
  * The finest names that fit. None if the tokens do, or if the zoom is far past the finest.
@@ -139,11 +139,18 @@ function paintTokens(pen, axis, camera, context) {
   }
   const labels = indices.map((index) => spelling(strip, index, context));
   const room = axis.gutter - LABEL_GAP - AXIS_TITLE;
-  fitFont(pen, labels, room, labelSize(camera.cell[number]), theme.font);
+  const family = strip.ids ? theme.font : theme.get("sans"); // only tokens are monospaced
+  fitFont(pen, labels, room, labelSize(camera.cell[number]), family);
+  const fits = (/** @type {string} */ label) => pen.measureText(label).width < camera.cell[1] - 2;
+  const isUpright = number === 1 && labels.every(fits);
   return indices.map((index, which) => {
     const isQuiet = ["padding", "muted", "special"].includes(strip.tones[index]);
     pen.fillStyle = theme.get(isQuiet ? "faint" : "ink");
-    return writeLabel(pen, axis, labels[which], camera.pixel(number, index + 0.5), LABEL_GAP);
+    const along = camera.pixel(number, index + 0.5);
+    if (!isUpright) return writeLabel(pen, axis, labels[which], along, LABEL_GAP);
+    pen.textAlign = "center";
+    pen.fillText(labels[which], along, -LABEL_GAP - 6);
+    return labels[which];
   });
 }
 
@@ -172,7 +179,7 @@ function paintNames(pen, axis, { labels, ranges, at, lanes, pitch }, camera, the
   });
   const texts = inView.map(({ label }) => label);
   const room = axis.gutter - outermost - LEADER - AXIS_TITLE;
-  fitFont(pen, texts, room, clamp(Math.floor(line), LABELLED_CELL, 13), theme.get("sans"));
+  fitFont(pen, texts, room, clamp(line, LABELLED_CELL, 13), theme.get("sans"));
   // Under a zoom, a name whose place is past an edge comes in, and pushes its neighbours along.
   let edge = -line / 2;
   for (const name of inView) edge = name.along = Math.max(name.along, edge + line);

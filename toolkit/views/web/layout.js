@@ -11,7 +11,7 @@ import { el } from "./dom.js";
 const NARROWEST_BESIDE = 640; // of a step whose matrix has the other panels beside it
 const LEAST_HEIGHT = 230; // of a step, however low the window is
 const LEAST_BOX = 38; // of a part that scrolls and has no lines
-const LEAST_PANEL = 76; // one line with its title
+const LEAST_PANEL = 110; // of a panel that shares the height with a matrix
 const MAIN_WEIGHT = 3; // the main panel, tables, arcs and a legend get so many shares of the height
 
 /**
@@ -24,24 +24,29 @@ export function windowHeight(node) {
 }
 
 /**
- * Take `excess` pixels from the parts that can scroll. Those that ask for little keep it all.
+ * Take `excess` pixels from the parts that can scroll. Each starts at one line, and whichever has
+ * least for its weight gets the next.
  * @type {(boxes: HTMLElement[], excess: number, weightOf: (box: HTMLElement) => number) => void}
  */
 function shorten(boxes, excess, weightOf) {
-  const wishes = boxes.map((box) => ({ box, height: box.offsetHeight, weight: weightOf(box) }));
-  wishes.sort((a, b) => a.height / a.weight - b.height / b.weight);
-  let room = wishes.reduce((sum, { height }) => sum + height, -excess);
-  let weights = wishes.reduce((sum, { weight }) => sum + weight, 0);
-  for (const { box, height, weight } of wishes) {
-    // A part with lines shows whole ones, under whatever lies above them.
-    const line = Number(box.dataset.line ?? 1);
-    const least = Number(box.dataset.least ?? LEAST_BOX);
-    const spare = Math.max((room * weight) / weights - least, 0);
-    const share = least + Math.floor(spare / line) * line;
-    if (share < height) box.style.setProperty("--tk-share", `${share}px`);
-    room -= Math.min(share, height);
-    weights -= weight;
+  // A part with lines shows whole ones, under whatever lies above them.
+  const parts = boxes.map((box) => {
+    const wish = box.offsetHeight;
+    const share = Math.min(Number(box.dataset.least ?? LEAST_BOX), wish);
+    return { box, wish, share, line: Number(box.dataset.line ?? 4), weight: weightOf(box) };
+  });
+  let room = parts.reduce((sum, { wish, share }) => sum + wish - share, -excess);
+  const growthOf = (/** @type {(typeof parts)[0]} */ { line, wish, share }) =>
+    Math.min(line, wish - share);
+  for (;;) {
+    const growing = parts.filter((part) => 0 < growthOf(part) && growthOf(part) <= room);
+    const [next] = growing.sort((a, b) => a.share / a.weight - b.share / b.weight);
+    if (!next) break;
+    room -= growthOf(next);
+    next.share += growthOf(next);
   }
+  for (const { box, wish, share } of parts)
+    if (share < wish) box.style.setProperty("--tk-share", `${share}px`);
 }
 
 /** The panels of one step. */
@@ -83,6 +88,10 @@ export function board() {
       const weightOf = (/** @type {HTMLElement} */ box) =>
         box.matches(".tk-kinds, .tk-arc-scroller, .tk-table *") || main?.contains(box) ? MAIN_WEIGHT : 1;
       if (node.offsetHeight > height) shorten(boxes, node.offsetHeight - height, weightOf);
+      // The legend took more than was reckoned, so the matrix or its heads give way.
+      const over = node.offsetHeight - height;
+      for (const panel of over > 0 ? matrices : [])
+        panel.draw({ width, height, reserved: reserved + over + 4, isBeside });
       node.style.maxHeight = `${height}px`;
     },
   };

@@ -6,7 +6,7 @@
 import { LABELLED_CELL, guttersOf, paintAxis, paintFocus, paintRuns, paintTag } from "./axes.js";
 import { Camera } from "./camera.js";
 import { cellsOf, explain } from "./cells.js";
-import { button, clamp, el, frame, numeral, penFor, quoted } from "./dom.js";
+import { button, el, frame, numeral, penFor, quoted } from "./dom.js";
 import { attachGestures } from "./gestures.js";
 import { glancePart } from "./glance.js";
 import { headChooser, headName } from "./heads.js";
@@ -226,7 +226,7 @@ export function matrixPanel(data, context) {
       );
     }
     legend.showChoice();
-    chosenHead.textContent = headName(data.layers[0], legend.lens(0).choice);
+    if (data.glance) chosenHead.textContent = headName(data.layers[0], legend.lens(0).choice);
     gallery?.paint();
     if (!navigator.hidden) paintWhole(map, Math.min(...gutters) - 2 * MARGIN);
     paint();
@@ -236,7 +236,7 @@ export function matrixPanel(data, context) {
   function draw({ width, height, reserved, isBeside }) {
     const share = data.glance ? WIDTH_SHARE_BY_HEADS : WIDTH_SHARE;
     const wide = isBeside ? width * share : width - COLUMN_GAP;
-    const below = isBeside ? 0 : clamp(LEGEND_BELOW + reserved, 0, height / 2);
+    const below = isBeside ? 0 : LEGEND_BELOW + reserved;
     const tall = Math.max(height - TITLE_ROW - below, LEAST_STAGE);
     gutters = guttersOf([tall, wide], Math.max(...shape), context);
     const [left, top] = gutters;
@@ -247,7 +247,7 @@ export function matrixPanel(data, context) {
     const taken = left + Math.max(camera.size[1], Math.min(...cells, STEADY_WIDTH)) + MARGIN;
     plate.style.width = `${taken}px`;
     const beside = isBeside ? width - taken - COLUMN_GAP : width;
-    side.classList.toggle("tk-abreast", Boolean(gallery?.fit(beside, height - 2 * reserved)));
+    side.classList.toggle("tk-abreast", Boolean(gallery?.fit(beside, height - MARGIN - reserved)));
     navigator.hidden = camera.deepest === 1;
     restyle();
   }

@@ -77,28 +77,27 @@ function download(name, base64) {
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }
 
-/** @type {(ask: Host["ask"], signal: AbortSignal) => any} */
-export function figureMenu(ask, signal) {
+/** @type {(ask: Host["ask"], shown: () => object, signal: AbortSignal) => any} */
+export function figureMenu(ask, shown, signal) {
   const { node, sheet, open } = menu("Save figure", "Save figure", fill, signal);
   const widths = Object.keys(FIGURE_WIDTHS);
-  /** @type {Page} */
-  let page;
+  /** @type {{name: string, request: object}[]} */
+  let figures = [];
   let panel = 0;
   let width = 0;
 
   /** @param {string} format */
   async function save(format) {
-    const { step, number, title } = page.panels[panel];
-    const where = { example: page.example, step, panel: number };
-    const request = { what: "figure", ...where, width: FIGURE_WIDTHS[widths[width]], format };
+    const { name, request } = figures[panel];
+    const form = { width: FIGURE_WIDTHS[widths[width]], format };
     open(false);
-    const file = await ask(request).catch(() => null);
-    const words = title.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["figure"];
+    const file = await ask({ what: "figure", ...request, ...form, shown: shown() }).catch(() => null);
+    const words = name.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["figure"];
     if (file) download(`${words.slice(0, 8).join("-")}.${format}`, file);
   }
 
   function fill() {
-    const titles = page.panels.map(({ title }) => title);
+    const titles = figures.map(({ name }) => name);
     const formats = ["svg", "pdf", "png"].map((format) =>
       button(format.toUpperCase(), `Save as ${format.toUpperCase()}`, () => save(format)),
     );
@@ -111,9 +110,16 @@ export function figureMenu(ask, signal) {
 
   return {
     node,
-    /** @param {Page} next */
-    show(next) {
-      page = next;
+    /** @param {Page} page */
+    show(page) {
+      figures = page.panels.map(({ title, step, number }) => ({
+        name: title,
+        request: { step, panel: number, all_heads: false },
+      }));
+      page.panels.forEach(({ title, glance }, index) => {
+        const request = { ...figures[index].request, all_heads: true };
+        if (glance) figures.push({ name: `${title}, all heads`, request });
+      });
       panel = page.panels.findLastIndex(({ step }) => step === page.step);
       node.hidden = panel < 0;
       open(false);

@@ -86,7 +86,7 @@ function columnWidth(column, count, measure) {
     const ends = [Math.min, Math.max].map((pick) => cells.reduce((a, b) => pick(a, b), 0));
     return columnWidth({ ...column, cells: ends }, 2, measure);
   }
-  let [width, longest] = [measure(`${name} ↓`), 0];
+  let [width, longest] = [measure(name), 0];
   for (let row = 0; row < count; row++) {
     let length = 0;
     for (let i = ranges?.[2 * row] ?? row; i < (ranges?.[2 * row + 1] ?? row + 1); i++)
@@ -113,7 +113,7 @@ function fitted(widths, columns, room) {
   const shares = columns.map((column) => (Array.isArray(cellAt(column, 0)) ? 2.5 : 1));
   for (let cap = room; ; cap -= 4) {
     const cut = widths.map((width, index) => Math.min(width, cap * shares[index]));
-    if (cap <= 110 || cut.reduce((sum, width) => sum + width, 0) <= room) return cut;
+    if (cap <= 84 || cut.reduce((sum, width) => sum + width, 0) <= room) return cut;
   }
 }
 
@@ -308,6 +308,13 @@ export function tablePanel(data, context) {
     node.style.setProperty("--tk-columns", columns.map((width) => `${width}px`).join(" "));
     node.style.setProperty("--tk-width", `${columns.reduce((sum, width) => sum + width)}px`);
     filter();
+    if (opening) queueMicrotask(followHead); // by then the table has been given its height
+  }
+
+  function followHead() {
+    const row = opening && shown.find(opening.isOpen);
+    if (row !== undefined) list.scrollTo(row);
+    list.mark();
   }
 
   search.addEventListener("input", refilter);
@@ -318,10 +325,6 @@ export function tablePanel(data, context) {
     light: list.light,
     resume: list.resume,
     reveal: (place, gently) => gently || list.reveal(place),
-    followHead() {
-      const row = opening && shown.find(opening.isOpen);
-      if (row !== undefined) list.scrollTo(row);
-      list.mark();
-    },
+    followHead,
   };
 }

@@ -22,8 +22,8 @@
  * @typedef {{title: string, labels: string[], tones: string[], places: Places, flags?: Int32Array,
  *   ids?: Int32Array, pieces?: string[], notes?: string[], changed?: Int32Array, names?: string[],
  *   heat?: Float32Array, first: number, stack?: StripData[]}} StripData
- * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array}}
- *   ArcsData
+ * @typedef {StripData & {names: string[], heads: Places, tails: Places, ends: Int32Array,
+ *   lost: Int32Array | null}} ArcsData
  * @typedef {string | number | string[]} Cell
  * @typedef {{name: string, cells: any, ranges?: Int32Array, numeric: boolean, changed: boolean}} Column
  *   With `ranges`, a cell is a range of `cells`.

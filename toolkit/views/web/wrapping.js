@@ -135,7 +135,7 @@ export function wrapArcs(data, width, ofWord, ofName) {
   const crossing = new Map();
   /** @type {(line: number, arc: number, from: End, to: End) => void} */
   function addCrossing(line, arc, from, to) {
-    const key = JSON.stringify([line, data.names[arc], from, to]);
+    const key = JSON.stringify([line, data.names[arc], data.lost?.[arc], from, to]);
     if (!crossing.get(key)?.arcs.push(arc)) crossing.set(key, { line, from, to, arcs: [arc] });
   }
 
