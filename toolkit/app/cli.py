@@ -96,6 +96,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     fetch.set_defaults(run=_fetch)
 
+    export = commands.add_parser(
+        "export",
+        help="run notebooks and write them as offline pages, with every view interactive",
+        epilog="Each page is named after its notebook, and replaces an earlier one.",
+    )
+    export.add_argument("notebooks", metavar="NOTEBOOK", nargs="+", type=Path)
+    export.add_argument("--to", metavar="DIR", required=True, type=Path, help="the pages' folder")
+    export.set_defaults(run=_export)
+
     refresh = commands.add_parser("refresh", help="run notebooks and store their outputs")
     refresh.add_argument("notebooks", metavar="NOTEBOOK", nargs="+", type=Path)
     refresh.set_defaults(run=_refresh)
@@ -187,6 +196,14 @@ def _fetch(options: argparse.Namespace) -> int:
     from toolkit.app.fetch import fetch
 
     fetch()
+    return 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    from toolkit.app.export import export
+
+    for page in export(options.notebooks, options.to):
+        print(f"Wrote {page}", flush=True)
     return 0
 
 
