@@ -46,7 +46,7 @@ def word_tables(scale):
 
     def work():
         fresh = aligned.to("cpu")  # the tables are kept once they are made
-        return fresh.word_mask, fresh.word_label_ids
+        return fresh.word_mask, fresh.word_label_ids()
 
     return work
 

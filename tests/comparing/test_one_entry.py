@@ -46,6 +46,7 @@ def arrays_in(result):
     """Every tensor that the result offers."""
     public = {name: getattr(result, name) for name in dir(result) if not name.startswith("_")}
     arrays = {name: x.clone() for name, x in public.items() if isinstance(x, torch.Tensor)}
+    arrays.pop("word_mask", None)  # it has an entry for each word, and names no token
     if hasattr(result, "dense"):
         arrays["mask" if result.dense().dtype == torch.bool else "relation_ids"] = result.dense()
     if hasattr(result, "token_labels"):

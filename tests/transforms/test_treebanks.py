@@ -115,12 +115,15 @@ def test_the_word_mask_and_labels_are_placed_as_the_pooled_words_are(load, start
     labels = [[0, 1, 2, -100], [2]]
     aligned = tk.align_words(load("cased"), WORDS, labels=labels, start_stop=start_stop)
     words = slice(1, -1) if start_stop else slice(None)
-    assert aligned.word_mask.shape == aligned.word_label_ids.shape == aligned.first_subword.shape
+    assert aligned.word_mask.shape == aligned.word_label_ids().shape == aligned.first_subword.shape
     assert aligned.word_mask.dtype == torch.bool and aligned.word_mask.sum() == 4
     assert aligned.word_mask[:, words].tolist() == [[1, 1, 0, 1], [1, 0, 0, 0]]
-    assert aligned.word_label_ids[:, words].tolist() == [[0, 1, -100, -100], [2, -100, -100, -100]]
+    assert aligned.word_label_ids()[:, words].tolist() == [
+        [0, 1, -100, -100],
+        [2, -100, -100, -100],
+    ]
     with pytest.raises(tk.InputError, match="need label_names"):
-        _ = tk.align_words(load("cased"), ["A"], labels=["O"]).word_label_ids
+        tk.align_words(load("cased"), ["A"], labels=["O"]).word_label_ids()
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -142,7 +145,7 @@ def test_a_value_for_each_token_is_pooled_to_one_for_each_word(load, side):
 
 def test_labels_and_the_types_of_tags_are_renamed(load):
     def ids(sentence, **options):
-        return tk.align_words(load("cased"), sentence, **options).word_label_ids[0].tolist()
+        return tk.align_words(load("cased"), sentence, **options).word_label_ids()[0].tolist()
 
     words = ["Ada", "Lee", "came", "today"]
     given = ["B-PERSON", "I-PERSON", "O", "B-DATE"]

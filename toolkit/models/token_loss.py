@@ -141,8 +141,7 @@ def loss_step(found: TokenLosses, row: int, strip: Strip, probe: Probe) -> Step:
     }
     sentence = (
         f"The mean loss of this row's {counted(int(trained.sum()), 'trained token')} is "
-        f"{losses[trained].mean():.2f}. Heat on a template's own tokens, or on plain words, means "
-        "that the model is used to another template or tokenizer."
+        f"{losses[trained].mean():.2f}. The hottest tokens are those that the model expects least."
     )
     table = Table("The highest losses", listed, strip.places.take(worst))
     return Step("Loss", sentence, [table, folded(heat, trained, _CONTEXT)])

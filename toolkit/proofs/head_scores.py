@@ -65,12 +65,11 @@ class HeadScores:
         columns = {
             "relation": self.names,
             "direction": [DIRECTIONS[number] for number in direction],
+            "score": by_name.max(axis=1).round(2),
+            "at": [f"{a}, {b}" for a, b in zip(layer, head, strict=True)],
             "count": self.counts,
-            "best layer": layer,
-            "best head": head,
-            "score": by_name.max(axis=1).round(3),
         }
-        best = Table("Each relation's best head", columns, unlinked(len(self.names), example))
+        best = Table("Best layer and head", columns, unlinked(len(self.names), example))
         sentence = (
             f"The weight from a relation's head to its tail (forward) or back, as a mean over "
             f"{counted(int(self.counts.sum()), 'relation')} of all examples."

@@ -216,7 +216,6 @@ class Alignment(Tagged):
         """B×W, placed as in `first_subword`: true for each word that has a token."""
         return self._tensor_(self._by_word(self._has_token))
 
-    @cached_property
     def word_label_ids(self) -> torch.Tensor:
         """B×W label ids, placed as in `first_subword`, with -100 wherever `word_mask` is false."""
         ids = self._checked_labels().ids
