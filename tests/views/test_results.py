@@ -27,7 +27,7 @@ def test_every_step_is_drawn_without_a_warning(name, tmp_path):
                 view.example, view.step = example, step
                 result.plot(example=example, step=step).savefig(io.BytesIO(), format="raw", dpi=40)
         result.save_html(tmp_path / "view.html")
-    assert 'id="story-1"' in (tmp_path / "view.html").read_text(encoding="utf-8")
+    assert 'data-packet="story-1"' in (tmp_path / "view.html").read_text(encoding="utf-8")
 
 
 def test_what_is_sent_for_4096_tokens_is_small():

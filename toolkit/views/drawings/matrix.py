@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from toolkit.reports.axis_names import axes_of, is_a_list
 from toolkit.reports.matrices import DenseMatrix, Matrix, is_heat_map, thumbnails
-from toolkit.reports.panels import Strip
-from toolkit.views.drawings.axes import AxisNames, labels_for
+from toolkit.views.drawings.axes import AxisNames, Labels, labels_for
 from toolkit.views.drawings.cells import draw_cells, draw_heat, legend_entries, shades_of
 from toolkit.views.drawings.common import (
     FONT_SIZE,
@@ -43,6 +43,14 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
     tall, wide = _natural_size(matrix)
     widest = min(style.width * _AXIS_SHARE, _DEEPEST_AXIS) if style.width else _DEEPEST_AXIS
 
+    @cache
+    def labels(side: int, points: float) -> Labels:
+        return labels_for((rows, columns)[side], points, (widest, _DEEPEST_AXIS)[side] * 72)
+
+    def depth(side: int, inches: float) -> float:
+        """The inches beside an axis, with a little to spare."""
+        return labels(side, round(inches * 72, 3)).depth / 70
+
     # Long names make the matrix smaller, which may change what is named.
     left = 0.0
     while True:
@@ -50,7 +58,7 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
             fitted = style.width - left - 0.15
             tall = tall * fitted / wide if _is_square(matrix) else tall
             wide = fitted
-        needed = _depth(rows, tall, widest)
+        needed = depth(0, tall)
         if needed <= left:
             break
         left = needed + 0.02
@@ -58,12 +66,12 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
     if is_a_list(rows) and tall < _ROW * len(rows) <= _ROW * _MOST_TOKENS:
         tall = _ROW * len(rows)  # so that each row has its own name
         is_square = False
-        left = _depth(rows, tall, widest) + 0.02
+        left = depth(0, tall) + 0.02
         wide = style.width - left - 0.15 if style.width else wide
-    side = 72 * min(tall / len(rows), wide / len(columns))
-    legend = Legend(legend_entries(matrix, style, side) + _token_entries(matrix), style.width)
+    smallest = 72 * min(tall / len(rows), wide / len(columns))
+    legend = Legend(legend_entries(matrix, style, smallest) + _token_entries(matrix), style.width)
     across, down = legend.size
-    under = _depth(columns, wide, _DEEPEST_AXIS) + 0.02
+    under = depth(1, wide) + 0.02
     bar = 0.0
     if is_heat_map(matrix):
         bar = _BAR if style.width else _SIDE_BAR
@@ -75,9 +83,9 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
         draw_cells(ax, matrix, cell, style, "equal" if is_square else "auto")
         quiet_frame(ax)
         lengths = (cell * matrix.shape).tolist()
-        for side, strip in enumerate((rows, columns)):
-            labels = labels_for(strip, lengths[side], (widest, _DEEPEST_AXIS)[side] * 72)
-            ax.add_artist(AxisNames(ax, labels, style, horizontal=side == 1))
+        for side, length in enumerate(lengths):
+            named = labels(side, round(length, 3))
+            ax.add_artist(AxisNames(ax, named, style, horizontal=side == 1))
         ax.set(xlim=(0, len(columns)), ylim=(len(rows), 0), anchor="NW")
         if isinstance(matrix, DenseMatrix) and bar:
             _colour_bar(ax, matrix.unit, lengths, under if style.width else None)
@@ -87,11 +95,6 @@ def drawing(matrix: Matrix, style: Style) -> Drawing:
         return Drawing(_title(matrix), draw, (wide, tall), left, 0.15, under + bar + down + 0.05)
     below = max(under, down - tall + 0.1)
     return Drawing(_title(matrix), draw, (wide, tall), left, bar + across, below)
-
-
-def _depth(strip: Strip, inches: float, deepest: float) -> float:
-    """The inches beside an axis, with a little to spare."""
-    return labels_for(strip, inches * 72, deepest * 72).depth / 70
 
 
 def _title(matrix: Matrix) -> str:
