@@ -1,8 +1,9 @@
-"""Exported lessons, opened from a file. The `lab` fixture blocks the network, and fails on a try."""
+"""Exported lessons, opened from a file. Any request to the network fails the test."""
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from PIL import Image
 from playwright.sync_api import expect
 
 import toolkit as tk
@@ -26,7 +27,8 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("course")
     lesson = folder / "the lesson.ipynb"
     lesson.write_bytes(LESSON.read_bytes())
-    cells = [new_markdown_cell("[Go on](the%20lesson.ipynb)"), new_code_cell(OWN)]
+    Image.new("RGB", (7, 7)).save(folder / "dot.png")
+    cells = [new_markdown_cell("[Go on](the%20lesson.ipynb) ![A dot](dot.png)"), new_code_cell(OWN)]
     nbformat.write(new_notebook(cells=cells), folder / "own.ipynb")
     assert (
         main(["export", str(lesson), str(folder / "own.ipynb"), "--to", str(folder / "a/b")]) == 0
@@ -73,10 +75,19 @@ def test_every_view_of_a_lesson_is_drawn_in_place_of_its_picture(page, pages):
     expect(page.locator("body")).not_to_contain_text("Run this cell")
 
 
+def test_a_solution_is_hidden_until_it_is_opened(page, pages):
+    page.goto((pages / "the lesson.html").as_uri())
+    solution = page.get_by_text("a secret token could not see itself")
+    expect(solution).to_be_hidden()
+    page.locator("summary", has_text="Solution").last.click()
+    expect(solution).to_be_visible()
+
+
 def test_a_view_opens_where_it_was_and_a_link_leads_to_the_next_page(page, pages):
     page.goto((pages / "own.html").as_uri())
     view_on(page, 0).expect_at(example=1, step=0)
     expect(view_on(page, 0).root).to_contain_text(MARKUP)
     view_on(page, 1).expect_at(example=0, step=1)
+    expect(page.get_by_alt_text("A dot")).to_have_js_property("naturalWidth", 7)
     page.get_by_role("link", name="Go on").click()
     expect(page.get_by_role("heading", name="Reading an attention mask")).to_be_visible()

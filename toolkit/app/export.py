@@ -13,6 +13,8 @@ from urllib.parse import quote, unquote
 
 import ipywidgets as widgets
 from IPython import get_ipython
+from jinja2 import pass_context
+from jinja2.runtime import Context
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
@@ -35,7 +37,10 @@ _TEMPLATE = """
 {%- block html_head_js_mathjax -%}{%- endblock -%}
 {%- block html_head_js_mermaidjs -%}{%- endblock -%}
 {%- block html_head_css -%}
-<style>main { max-width: 1200px; margin: auto; }</style>
+<style>
+main { max-width: 1200px; margin: auto; }
+.jp-OutputArea-output .highlight pre { font-family: var(--jp-code-font-family); }
+</style>
 {{ resources.views_head }}
 {%- endblock -%}
 {%- block data_html scoped -%}
@@ -62,17 +67,26 @@ def export(notebooks: Sequence[Path], folder: Path) -> Iterator[Path]:
                 cell.outputs = list(_without_stand_ins(cell.outputs))
             else:
                 cell.source = _linked_to_pages(cell.source, path.parent, pages)
-        exporter = HTMLExporter(
-            raw_template=_TEMPLATE, embed_images=True, exclude_input_prompt=True
-        )
-        exporter.exclude_output_prompt = True
-        resources = {
-            "metadata": {"name": path.stem, "path": str(path.parent)},
-            "views_head": head(),
-        }
-        page, _ = exporter.from_notebook_node(notebook, resources)
-        write_file(folder / pages[path], page.encode(errors="backslashreplace"))
+        write_file(folder / pages[path], _page(notebook, path).encode(errors="backslashreplace"))
         yield folder / pages[path]
+
+
+class _Exporter(HTMLExporter):
+    @pass_context
+    def markdown2html(self, context: Context, source: str) -> str:
+        # To embed images, nbconvert closes each open tag at the next blank line. That would put a
+        # solution outside its <details>, so it is done only in the cells that have an image.
+        self.embed_images = "![" in source or "<img" in source
+        return super().markdown2html(context, source)
+
+
+def _page(notebook: NotebookNode, path: Path) -> str:
+    exporter = _Exporter(raw_template=_TEMPLATE)
+    exporter.exclude_input_prompt = True
+    exporter.exclude_output_prompt = True
+    metadata = {"name": path.stem, "path": str(path.parent)}
+    page, _ = exporter.from_notebook_node(notebook, {"metadata": metadata, "views_head": head()})
+    return page
 
 
 def _page_names(notebooks: Sequence[Path]) -> dict[Path, str]:

@@ -164,11 +164,10 @@ def model(name: str | None = None) -> "PreTrainedModel":
 
 def _pretrained(name: str) -> "PreTrainedModel":
     from toolkit.models.checkpoints import load_model
-    from toolkit.tokens.loading import DownloadNeeded, hub_or_cache, is_hub_out_of_reach
+    from toolkit.tokens.loading import DownloadNeeded, is_hub_out_of_reach
 
     try:
-        with hub_or_cache(name):
-            return load_model(name)
+        return load_model(name)
     except InputError as error:
         if is_hub_out_of_reach(error):
             raise DownloadNeeded.of("model", name) from error
