@@ -120,8 +120,11 @@ def matrix_panel(
         legend, cells = _mask_kinds(cells, ~np.isin(columns, arrays.real(row)))
     elif array.kind == "relations":
         legend, cells = _relation_kinds(array, cells)
-    else:  # a cell that an additive bias closes must not set the scale
-        cells = np.where(cells < -6e4, -np.inf, cells).astype(np.float32, copy=False)
+    else:
+        # A cell that an additive bias closes must not set the scale.
+        if not cells.min(initial=0) >= -6e4:
+            cells = np.where(cells < -6e4, -np.inf, cells)
+        cells = cells.astype(np.float32, copy=False)
     selectors = zip(("layer", "head")[4 - cells.ndim :], cells.shape, strict=False)
     strip = _with_parts(arrays, row, columns, arrays.strip(row, columns, title))
     if array.kind == "relations" and legend and cells.ndim == 2:

@@ -20,11 +20,10 @@ from toolkit.reports.matrices import DenseMatrix, Matrix, is_heat_map
 from toolkit.reports.panels import Table
 from toolkit.reports.report import Report
 from toolkit.views import assets, pages
-from toolkit.views.packets import Data, pack
+from toolkit.views.packets import Data, pack, rounded
 
 LIMIT = 256 * 2**20  # bytes; browsers struggle to open larger pages
 _EXACT_CELLS = 2**22  # of all its heads together; a heat map with more keeps a byte for each
-_DECADES = 6  # below a head's largest value, which a byte tells apart
 _WITHOUT_SCRIPT = """<noscript>
 <p><strong>This page needs its script to draw. In JupyterLab, press “Trust HTML” above.</strong>
 Or open the file in a browser.</p>
@@ -101,27 +100,6 @@ def _planes(name: str, matrix: Matrix) -> Iterator[tuple[str, bytes]]:
         if is_rounded and np.isfinite(plane["high"]).all() and plane["high"].any():
             plane |= rounded(plane["high"])
         yield "-".join([name, *map(str, choice)]), pack(plane)
-
-
-def rounded(values: np.ndarray) -> Data:
-    """Each value as a byte, which is the index of the nearest of some `levels` on a log scale.
-
-    Only zero becomes zero, and the largest value stays as it is.
-
-    >>> data = rounded(np.array([0, 1e-9, 0.5, 1], np.float32))
-    >>> [f"{value:.2g}" for value in data["levels"][data["high"]]]
-    ['0', '1e-06', '0.49', '1']
-    """
-    sizes = np.abs(values)
-    peak = float(sizes.max())
-    count = 127 if values.min() < 0 else 255
-    levels = peak * np.logspace(-_DECADES, 0, count)
-    decades = np.log10((sizes / peak).clip(10.0**-_DECADES))
-    codes = (np.rint(decades * (count - 1) / _DECADES) + count).astype(np.uint8)
-    codes[sizes == 0] = 0
-    codes[values < 0] += np.uint8(count)
-    signed = np.concatenate([[0], levels, -levels])[:256].astype(np.float32)
-    return {"high": codes, "levels": signed, "floor": signed[1]}
 
 
 def _check_size(size: int) -> None:

@@ -18,6 +18,8 @@ from toolkit.reports.panels import Strip
 
 Data = dict[str, Any]
 
+_DECADES = 6  # below the largest value, which a byte tells apart
+
 
 def pack(value: object) -> bytes:
     """Arrays arrive flat, as bytes if they were, and otherwise with 32-bit numbers."""
@@ -55,6 +57,27 @@ def pack(value: object) -> bytes:
     header = json.dumps(value, default=store, separators=(",", ":"), allow_nan=False).encode()
     header += b" " * (-len(header) % 4)
     return zlib.compress(len(header).to_bytes(4, "little") + header + buffers, 3)
+
+
+def rounded(values: np.ndarray) -> Data:
+    """Each value as a byte, which is the index of the nearest of some `levels` on a log scale.
+
+    Only zero becomes zero, and the largest value stays as it is.
+
+    >>> data = rounded(np.array([0, 1e-9, 0.5, 1], np.float32))
+    >>> [f"{value:.2g}" for value in data["levels"][data["high"]]]
+    ['0', '1e-06', '0.49', '1']
+    """
+    sizes = np.abs(values)
+    peak = float(sizes.max())
+    count = 127 if values.min() < 0 else 255
+    levels = peak * np.logspace(-_DECADES, 0, count)
+    decades = np.log10((sizes / peak).clip(10.0**-_DECADES))
+    codes = (np.rint(decades * (count - 1) / _DECADES) + count).astype(np.uint8)
+    codes[sizes == 0] = 0
+    codes[values < 0] += np.uint8(count)
+    signed = np.concatenate([[0], levels, -levels])[:256].astype(np.float32)
+    return {"high": codes, "levels": signed, "floor": signed[1]}
 
 
 def fields_of(part: object) -> Data:

@@ -30,7 +30,7 @@ from toolkit.reports.matrices import (
 )
 from toolkit.reports.panels import Arcs, Bars, Runs, Stack, Strip, Table, Text
 from toolkit.reports.report import Panel, Report, Step
-from toolkit.views.packets import Data, fields_of
+from toolkit.views.packets import Data, fields_of, rounded
 from toolkit.views.palette import THEMES, category_colours, kind_colours
 
 Categories = Sequence[Mapping[str, str]]  # for each theme, each name's colour
@@ -234,7 +234,12 @@ def _glance(matrix: Matrix) -> Data | None:
     if not (isinstance(matrix, DenseMatrix) and matrix.at_a_glance and matrix.values.size):
         return None
     small = thumbnails(matrix, _THUMBNAIL)
-    return {"shape": small.shape, "values": small}
+    if not (is_heat_map(matrix) and np.isfinite(small).all() and small.any()):
+        return {"shape": small.shape, "values": small}
+    # Each head is drawn to its own scale, for which a byte a block is enough.
+    sizes = np.abs(small).max(axis=(2, 3), keepdims=True)
+    coded = rounded(small / np.where(sizes > 0, sizes, 1))
+    return {"shape": small.shape, "values": coded["high"], "levels": coded["levels"]}
 
 
 def _column(name: str, column: Sequence[object] | np.ndarray, changed: Sequence[str]) -> Data:

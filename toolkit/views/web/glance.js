@@ -15,7 +15,7 @@ const GLANCE_MARGIN = { left: 24, top: 38 }; // for the numbers and the title
 const LEGEND_ROOM = { width: 196, height: 140 }; // beside the pictures, or under them
 
 /** @type {(data: GlanceData, layer: LayerData, legend: any, context: Context) => Gallery} */
-export function glancePart({ shape, values }, layer, legend, context) {
+export function glancePart({ shape, values, levels }, layer, legend, context) {
   const [layers, heads, height, width] = shape;
   const selectors = layer.selectors ?? [];
   const hasLayers = selectors.length > 1;
@@ -61,12 +61,15 @@ export function glancePart({ shape, values }, layer, legend, context) {
     const theme = context.theme();
     const heat = heatColouring(1, legend.scale(), theme);
     const shades = layer.legend.map((kind) => rgb(kind.colours[Number(theme.dark)]));
+    const coded = levels && Array.from(levels, (level) => heat(level, 0));
     thumbnails.forEach((thumbnail, index) => {
       const own = values.subarray(index * height * width, (index + 1) * height * width);
+      const colours = layer.heat ? coded : shades;
       let peak = 0;
-      for (const value of own) if (Number.isFinite(value)) peak = Math.max(peak, Math.abs(value));
+      for (const value of colours ? [] : own)
+        if (Number.isFinite(value)) peak = Math.max(peak, Math.abs(value));
       const colourAt = (/** @type {number} */ at) =>
-        layer.heat ? heat(own[at] / (peak || 1), 0) : shades[own[at]];
+        colours ? colours[own[at]] : heat(own[at] / (peak || 1), 0);
       thumbnail.firstChild.getContext("2d").putImageData(imageOf(width, height, colourAt), 0, 0);
     });
   }

@@ -36,8 +36,8 @@
  *   colours: [string, string]}} CellKind
  * @typedef {{type: string, legend: CellKind[], listed: number[], order: number[],
  *   selectors?: [string, string[]][], [rule: string]: any}} LayerData
- * @typedef {{shape: number[], values: Int32Array | Float32Array}} GlanceData Layers, heads, rows
- *   and columns of small pictures.
+ * @typedef {{shape: number[], values: Int32Array | Float32Array, levels?: Float32Array}} GlanceData
+ *   Layers, heads, rows and columns of small pictures. With `levels`, the values are indices in them.
  * @typedef {{title: string, rows: StripData, columns: StripData, layers: LayerData[],
  *   focus: number[] | null, glance: GlanceData | null, per_head: boolean,
  *   names: Names[][]}} MatrixData `names` has a ladder for each axis, or one for both.
