@@ -301,10 +301,18 @@ export function mount(parent, host, signal) {
     return panel;
   }
 
+  // Jupyter gets chords such as Ctrl+S. It would take a bare x as "cut this cell".
+  const isChord = (/** @type {KeyboardEvent} */ { key, ctrlKey, metaKey, altKey, shiftKey }) =>
+    ctrlKey || metaKey || altKey || (shiftKey && key === "Enter");
+  // Notebook 7 takes keys on their way down to the view, unless their target has this attribute.
+  const claimKey = (/** @type {any} */ event) => {
+    if (root.contains(event.target))
+      event.target.toggleAttribute("data-lm-suppress-shortcuts", !isChord(event));
+  };
+  window.addEventListener("keydown", claimKey, { capture: true, signal });
   root.addEventListener("keydown", (/** @type {any} */ event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    // JupyterLab gets chords such as Ctrl+S. It would take a bare x as "cut this cell".
-    if (event.key !== "Enter" || !event.shiftKey) event.stopPropagation();
+    if (isChord(event)) return;
+    event.stopPropagation();
     if (event.target.matches("input, select")) return;
     const by = { ArrowLeft: -1, "[": -1, ArrowRight: 1, "]": 1 }[/** @type {string} */ (event.key)];
     if (by) stepBy(by, event.target);
