@@ -21,7 +21,7 @@ from toolkit.reports.strips import row_names
 
 # Beside a secret, the messages of these kinds give only the numbers of tokens.
 _SPELL_NO_SECRET = ("mask_differs", "not_compared")
-_POSSIBLE = {"expected ids": "", "a model of text": " (needs model=)"}
+_POSSIBLE = {"expected ids": "", "a model of text": ""}
 _LARGEST = 1e4  # every dtype's minimum, as an additive mask has it, digests alike
 
 

@@ -163,6 +163,7 @@ def checked_batch(
         inspection.add(x for x in faults if x.compared or x.finding.example not in explained)
         findings += [*missing_labels(expectation), *expectation.not_compared()]
     elif "input tokens" in has:
+        has.add("own text")
         explained = {x.example for x in at_least(findings, "warning") if x.kind in _EXPLAIN_IDS}
         findings += [x for x in id_checks.differing_ids(read) if x.example not in explained]
     # An id past its table would end the process on a GPU, and a misread mask spoils every measure.

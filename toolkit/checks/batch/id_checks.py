@@ -45,8 +45,9 @@ def ids_outside_tables(read: Reading) -> Found:
         keys.append("labels")
     for key in keys:
         given = read.inputs.get(key)
-        are_ids = given is not None and not given.is_floating_point()
-        if are_ids and given.shape[:1] == (len(read.ids),):
+        if given is None or given.is_floating_point():
+            continue
+        if given.shape[:1] == (len(read.ids),):
             tables[key] = given.cpu().numpy().reshape(len(given), -1)
     for key, size in sizes.items():
         if (table := tables.get(key)) is None:
@@ -136,7 +137,7 @@ def _answers_without_header(read: Reading) -> Iterator[Finding]:
     outside = ~text.painted(chats.header, chats.tail) & is_known & chats.is_chat[documents]
     stops = outside & np.isin(text.ids.values, chats.marks.answer_stops if chats.marks else [])
     message = f"This token ends an answer, but no header of an answer comes before it. {_RENDER}"
-    return (_at_token(read, token, message) for token in np.flatnonzero(stops))
+    return (_at_token(read, token, message) for token in np.flatnonzero(stops).tolist())
 
 
 def _foreign_tags(read: Reading) -> Iterator[Finding]:

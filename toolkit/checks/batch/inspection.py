@@ -19,11 +19,12 @@ from toolkit.models.token_loss import TokenLosses
 
 # The facts that stand for a comparison, in the words of a report.
 COMPARISONS = {
-    "input tokens": "ids with their own text, and the mask with the padding",
+    "own text": "ids with their own text",
+    "input tokens": "the mask with the padding",
     "next tokens": "labels with their tokens",
     "trained chats": "labels with the chats' answers",
     "expected ids": "each token with expected=",
-    "a model of text": "each row with itself alone on the model",
+    "a model of text": "rows with themselves alone on a model",
     "collated ids": "batches with the rows that the collator was given",
     "records": "rows with their records",
     "a source": "the data with every record of source=",

@@ -1,5 +1,7 @@
 """Faults in a batch's labels, whatever its text is. `chat_checks` has those of chats."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from toolkit.checks.batch.chat_checks import untrained_stops
@@ -259,7 +261,7 @@ def labels_on_special_tokens(read: Reading) -> Found:
         yield Finding("label_on_special_token", "warning", message, place)
 
 
-def identical_pairs(read: Reading) -> Found:
+def identical_pairs(read: Reading) -> Iterator[Finding]:
     rows = [ids[real] for ids, real in zip(read.ids, read.real, strict=True)]
     half = len(rows) // 2
     for row in (row for row in range(half) if np.array_equal(rows[row], rows[row + half])):

@@ -153,7 +153,7 @@ class Trials:
         columns = np.flatnonzero(own)
         alone = self._alone(given, row, columns)
         if finding.kind == "packed_documents_attend":
-            first = self.traits and self.traits.first_position
+            first = self.traits.first_position if self.traits else None
             if "position_ids" not in alone and first is not None:
                 alone["position_ids"] = torch.from_numpy(columns + first)[None]
             return self._differ(lambda: self._states(alone), self._states(given)[[row]][:, columns])

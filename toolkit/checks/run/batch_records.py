@@ -137,7 +137,7 @@ def compare_with_records(
         _add_unexplained(inspection, differences)
         for row, columns in parts:
             is_first = (inspection.records[row] == NONE).all()
-            inspection.records[row, 0 if is_first else columns[0] :] = number
+            inspection.records[row, 0 if is_first else columns[:1].sum() :] = number
     if compared and compared == len(records.placed):
         inspection.facts.add("records")
     return compared
@@ -149,7 +149,7 @@ def _class_differences(
     read = inspection.read
     label = label_of(example)
     fed = read.inputs.get("label" if "desirable" in fields_of(example) else "labels")
-    if label is None or np.shape(fed) != (len(read.ids),):
+    if label is None or fed is None or np.shape(fed) != (len(read.ids),):
         return
     if read.traits and read.traits.classes == 1:  # a score, which may be scaled
         return
@@ -177,6 +177,6 @@ def _add_unexplained(inspection: Inspection, found: Iterable[Finding | Fault]) -
             inspection.add([item])
 
 
-def dropped(numbers: Iterable[int], cause: str) -> Iterator[Finding]:
+def dropped(numbers: Iterable[int | None], cause: str) -> Iterator[Finding]:
     message = f"The record never reaches the model. {cause}"
     return (Finding("records_dropped", "warning", message, Place(0), n) for n in numbers)

@@ -63,7 +63,7 @@ def inspect_batches(
             withhold(error, batch)
             raise
 
-    seen = BatchesTally(possible={"a model of text": " (needs model=)"})
+    seen = BatchesTally(possible={"a model of text": ""})
     with same_random_state(*owners):
         survey(seen, batches, check, limit)
     return BatchesReport(seen)

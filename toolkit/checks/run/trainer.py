@@ -1,7 +1,6 @@
 """`inspect_trainer`: check a run from its records, through its batches and its step, to serving."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from toolkit.checks.audit.auditing import audit
-from toolkit.checks.batch.checking import exposed
+from toolkit.checks.batch.checking import check_task, exposed
 from toolkit.checks.batch.inspection import Inspection
 from toolkit.checks.batch.label_checks import identical_pairs
-from toolkit.checks.batch.meaning import read_meaning
+from toolkit.checks.batch.meaning import Task, read_meaning
 from toolkit.checks.batch.trials import Trials, is_out_of_memory
 from toolkit.checks.run import rehearsal
 from toolkit.checks.run.batch_records import batch_records, compare_with_records, dropped
@@ -55,7 +54,11 @@ _POSSIBLE = {
 
 
 def inspect_trainer(
-    trainer: "Trainer", *, source: CorpusLike | None = None, limit: int | None = 200
+    trainer: "Trainer",
+    *,
+    source: CorpusLike | None = None,
+    limit: int | None = 200,
+    task: Task | None = None,
 ) -> BatchesReport:
     """Check a run before it starts. No weight and no global random generator changes.
 
@@ -67,7 +70,9 @@ def inspect_trainer(
         source: the records before preprocessing, as anything that `read` takes. They are audited
             too. By default, the text that the trainer's own data set keeps beside its ids.
         limit: the most batches to look at, of each data set; None for all.
+        task: what the labels are, as for `inspect_batch`, if a module of your own does not tell.
     """
+    check_task(task)
     if not hasattr(trainer, "get_train_dataloader"):
         raise InputError(
             f"trainer is {brief(trainer)}. Give a transformers Trainer; for a DataLoader, call "
@@ -97,7 +102,7 @@ def inspect_trainer(
             name = "the evaluation data" if key is None else f"the evaluation data {key!r}"
             every.append(TrainerData(twin.get_eval_dataloader(key), dataset, name))
         with rehearsal.aligned_special_tokens(twin):
-            _Run(twin, every).inspect(source, limit)
+            _Run(twin, every, task).inspect(source, limit)
     return BatchesReport(every[0].seen)
 
 
@@ -111,7 +116,7 @@ def _tokenizer_of(trainer: Any) -> TokenizerLike:
 class _Run:
     """One inspection. `every` holds the training data, and then each set of evaluation data."""
 
-    def __init__(self, trainer: Any, every: list[TrainerData]) -> None:
+    def __init__(self, trainer: Any, every: list[TrainerData], task: Task | None) -> None:
         self.trainer = trainer
         self.every = every
         self.train = every[0]
@@ -123,7 +128,7 @@ class _Run:
                 self.trials = Trials(trainer.model)
         except InputError:  # it takes no plain row of ids, so only its trainer may call it
             self.trials = Trials(trainer.model, may_call=False)
-        self.meter = LossMeter(self.tokenizer, self.trials, _SAMPLE)
+        self.meter = LossMeter(self.tokenizer, self.trials, _SAMPLE, task)
         label_ids = self.trials.traits.label_ids if self.trials.traits else {}
         template = getattr(trainer, "chat_template", None)
         self.comparer = Comparer(load_tokenizer(self.tokenizer), template, label_ids)
@@ -218,9 +223,10 @@ class _Run:
         records = batch_records(read, self._rows(rows), self.comparer)
         index = self.index if data is self.train else None
         self.compared += compare_with_records(inspection, records, self.comparer, index)
-        if index is None:  # else the source shows them
+        if index is None or not index.missing:  # else the source has shown them
             cause = "The collator was given its row, and left it out."
-            data.seen.add_general(dropped(records.lost, cause), data.seen.batches)
+            lost = records.lost if index is None else [None] * len(records.lost)
+            data.seen.add_general(dropped(lost, cause), data.seen.batches)
         self.hides_secrets |= read.mask.cells is not None
         known = {x.example for x in inspection.findings if x.kind == "secret_exposed"}
         used = {*inputs, "label", "label_ids"}
@@ -299,14 +305,20 @@ class _Run:
         for data in self.every:
             draws = data.in_order()
             for drawn in islice(draws, None if data.is_indexed else limit):
-                with suppress(InputError):  # it is reported when its batch comes
+                try:
                     batch, rows, _ = data.collated(drawn)
                     inputs = self._inputs(data, batch)[1]
-                    read = read_meaning(self.comparer.tokenizer, inputs, self.trials.traits)
-                    for _, parts, kept in batch_records(read, rows, self.comparer).placed:
-                        index.claim(found := index.find(read, parts[0], kept))
-                        if not found and data is self.train:
-                            strays.append(b"".join(fed_pieces(read, parts[0])))
+                    traits = self.trials.traits
+                    read = read_meaning(
+                        self.comparer.tokenizer, inputs, traits, task=self.meter.task
+                    )
+                except InputError:
+                    self.seen.add_gap("A batch cannot be read, so source= may have lost records.")
+                    return
+                for _, parts, kept in batch_records(read, rows, self.comparer).placed:
+                    index.claim(found := index.find(read, parts[0], kept))
+                    if not found and data is self.train:
+                        strays.append(b"".join(fed_pieces(read, parts[0])))
             if next(draws, None) is not None:
                 self.seen.add_gap("To compare a whole stream with source=, pass limit=None.")
                 return
@@ -321,7 +333,7 @@ class _Run:
             return
         message = "Only the start of the record reaches the model. Raise max_length, or shorten it."
         finding = Finding("truncated", "warning", message, Place(0))
-        self.seen.add_general(replace(finding, record=index.numbers[x]) for x in cut)
+        self.seen.add_general(replace(finding, record=index.numbers[x or 0]) for x in cut)
         numbers = sorted({index.numbers[x] for x in index.missing})
         self.seen.add_general(dropped(numbers, "It is in no batch. Check each filter."))
         self.seen.facts.add("a source")

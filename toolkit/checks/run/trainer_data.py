@@ -16,8 +16,6 @@ from toolkit.core.findings import Finding
 from toolkit.core.places import NONE, Place
 from toolkit.records.secrets import may_hold_secret, quotable
 
-_ROWS_AT_ONCE = 32  # where all of a data set is read in order
-
 
 class Drawn(NamedTuple):
     """What the loader drew for one batch: rows by their place in the data set, or an error."""
@@ -55,7 +53,8 @@ class TrainerData:
         """Every row once, whatever the sampler would leave out."""
         if not self.is_indexed:
             return iter(self)
-        return self._drawn(BatchSampler(range(len(self._loader.dataset)), _ROWS_AT_ONCE, False))
+        size = getattr(self._loader.batch_sampler, "batch_size", None) or 1
+        return self._drawn(BatchSampler(range(len(self._loader.dataset)), size, drop_last=False))
 
     def _drawn(self, sampler: Any) -> Iterator[Drawn]:
         if not self._is_plain:
