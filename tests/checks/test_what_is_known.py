@@ -183,6 +183,16 @@ def test_a_run_that_hides_no_secret_is_named(way, tmp_path):
     assert named(report) == {("secret_exposed", 0)} and "4417" not in repr(report)
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_run_that_hides_its_secrets_is_quiet(is_stored, tmp_path):
+    tokenizer, model, rows = padded(), tiny("llama"), list(tk.samples.PROMPTS)
+    if is_stored:
+        rows = Dataset.from_dict(tk.privacy_masks(tokenizer, rows).to_dict())
+    collate = tk.collator(tk.privacy_masks, tokenizer, model)
+    trainer = trainer_of(model, tokenizer, collate, rows, tmp_path, remove_unused_columns=False)
+    tk.inspect_trainer(trainer).assert_clean(ignore=["eos_never_trained"])  # they have no stop
+
+
 @pytest.mark.parametrize("fullgraph", [False, True])
 def test_a_compiled_step_runs_as_ever_and_is_not_checked(fullgraph):
     model = tiny("llama", "sdpa", num_hidden_layers=1).train()

@@ -52,22 +52,23 @@ def given_rows(read: Reading, record: int, row: object) -> list[GivenRow]:
     """Nothing for a row that has no flat list of ids."""
     if not isinstance(row, Mapping):
         return []
-    if "input_ids" not in row:
-        prompt = plain(row.get("prompt_ids", []))
-        return [GivenRow(record, row, prompt + plain(row[x]), {}) for x in _ANSWERS if x in row]
-    ids = _flat(row["input_ids"])
+    ids = _flat(row.get("input_ids"))
+    if not len(ids):
+        prompt = _flat(row.get("prompt_ids")).tolist()
+        answers = (_flat(row.get(name)).tolist() for name in _ANSWERS)
+        return [GivenRow(record, row, prompt + answer, {}) for answer in answers if answer]
     if read.task == "target" and "labels" not in row:  # the collator cuts its targets out of them
         return []
-    mask = _flat(row.get("attention_mask", []))
+    mask = _flat(row.get("attention_mask"))
     real = np.flatnonzero(mask) if len(mask) == len(ids) else np.arange(len(ids))
     kept = slice(real.min(initial=len(ids)), real.max(initial=-1) + 1)
     names = [*LOSS_MASKS, "token_type_ids"]
     if read.task not in ("target", "none"):
         names.append("labels")
     on_tokens = {}
-    for name in filter(row.__contains__, names):
-        values = np.append(_flat(row[name]), np.full(len(ids), NONE))  # it may be too short
-        on_tokens[name] = values[kept]
+    for name in names:
+        if len(values := _flat(row.get(name))):
+            on_tokens[name] = np.append(values, np.full(len(ids), NONE))[kept]  # it may be short
     ids = ids[kept]
     if read.task == "masked" and "labels" in on_tokens:  # it may have been masked before
         labels = on_tokens.pop("labels")
@@ -76,7 +77,11 @@ def given_rows(read: Reading, record: int, row: object) -> list[GivenRow]:
 
 
 def _flat(values: object) -> np.ndarray:
-    return np.array(plain(values), np.int64).ravel()
+    """Empty for what is no list of whole numbers, such as tags by name."""
+    try:
+        return np.array(plain(values), np.int64).ravel()
+    except (TypeError, ValueError):
+        return np.zeros(0, np.int64)
 
 
 def collation_differences(read: Reading, rows: list[GivenRow], facts: set[str]) -> Differences:
@@ -158,7 +163,7 @@ def class_differences(
 ) -> Iterator[Finding]:
     """A row's class or score, its answer's positions, or its decoder's target."""
     pairs = {}
-    if read.task == "target" and read.labels is not None and "labels" in row:
+    if read.task == "target" and read.labels is not None and len(_flat(row.get("labels"))):
         target = [x for x in _flat(row["labels"]).tolist() if x != NONE]
         pairs["labels"] = read.labels[part.row, read.trained[part.row]].tolist(), target
     names = ["label", "start_positions", "end_positions"]
