@@ -61,6 +61,16 @@ def test_a_batch_gives_the_loss_and_gradient_of_an_encoder_that_ran_apart(family
         assert abs(found.loss - stock.loss) > 1e-5
 
 
+def test_a_mask_rule_reaches_only_the_encoder_too():
+    model = seq2seq("t5")
+    rule = tk.rules.sliding_window(2)
+    rows = [{"prompt": row["text"], "completion": row["completion"]} for row in ROWS]
+    batch = tk.collator(tk.attention_masks, WORDS, model, rule=rule)(rows)
+    inputs = tk.attention_masks(WORDS, [row["text"] for row in ROWS], rule=rule).model_inputs(model)
+    del inputs["decoder_input_ids"]
+    torch.testing.assert_close(model(**batch).loss, model(**inputs, labels=batch["labels"]).loss)
+
+
 def test_the_labels_are_the_completions_tokens_however_the_rows_come(load):
     model = seq2seq("bart")
     expected = [[*WORDS(row["completion"]).input_ids, END] for row in ROWS]
