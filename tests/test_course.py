@@ -43,7 +43,8 @@ def code_of(path):
 def run_cell(source, names):
     """What a cell prints, and the value of its last line."""
     statements = ast.parse(source).body
-    last = statements.pop().value if isinstance(statements[-1], ast.Expr) else ast.Constant(None)
+    shows_a_value = isinstance(statements[-1], ast.Expr) and not source.endswith(";")
+    last = statements.pop().value if shows_a_value else ast.Constant(None)
     with redirect_stdout(io.StringIO()) as printed:
         exec(compile(ast.Module(statements, []), "<cell>", "exec"), names)
         value = eval(ast.unparse(last), names)

@@ -26,7 +26,7 @@ def fetch() -> None:
     """Say what is missing and how large it is, download it, and load each name once."""
     print("Asking the hub what is missing…", flush=True)
     missing = {name: _missing_files(name) for name in dict.fromkeys([*MODELS, *TOKENIZERS])}
-    sizes = {name: sum(file.file_size for file in files) for name, files in missing.items()}
+    sizes = {name: sum(x.file_size or 0 for x in files) for name, files in missing.items()}
     for name, size in sizes.items():
         what = "model" if name in MODELS else "tokenizer"
         print(f"{_in_bytes(size) if size else 'present':>9}  {what:9}  {name}")

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from huggingface_hub import constants, hf_hub_url
@@ -17,7 +17,7 @@ from transformers import PreTrainedTokenizerBase
 from toolkit.core.errors import InputError, brief, cause_of_error
 from toolkit.core.types import FilePath
 
-TokenizerLike = PreTrainedTokenizerBase | FilePath
+TokenizerLike: TypeAlias = PreTrainedTokenizerBase | FilePath
 _SETTINGS = ("padding_side", "truncation_side", "model_max_length", "chat_template")
 _MADE_BY: WeakKeyDictionary[Any, tuple[str, list[Any]]] = WeakKeyDictionary()
 _WITH_TEMPLATE: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
