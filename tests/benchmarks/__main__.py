@@ -6,7 +6,19 @@ import platform
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ("transforms", "one_example", "growth", "chats", "batches", "runs", "audit", "views")
+PARTS = (
+    "transforms",
+    "one_example",
+    "growth",
+    "documents",
+    "probing",
+    "chats",
+    "batches",
+    "runs",
+    "audit",
+    "views",
+    "controls",
+)
 
 
 def main():

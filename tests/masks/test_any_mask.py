@@ -195,7 +195,7 @@ def test_the_call_repeats_the_result():
     [
         ({"rule": "causal"}, "Give a function of"),
         ({"rule": lambda b, h, q, k: k <= q - h}, "head 1 another mask"),
-        ({"rule": lambda b, h, q, k: k <= q and k > 0}, "Write &, | and ~"),
+        ({"rule": lambda b, h, q, k: k <= q and k > 0}, r"(?s)Write &, \| and ~.*control flow\.$"),
         ({"rule": lambda b, h, q, k: q - k}, "give one bool"),
         ({"rule": lambda q, k: k <= q}, r"takes \(b, h, q, k\)"),
         ({"rule": tk.rules.prefix([1, 5])}, "Example 1 has 4 tokens, and a prefix of 5"),

@@ -364,6 +364,8 @@ def _form_of_mask(rows: list[np.ndarray], is_named_a_mask: bool) -> str:
         # What is named a mask may add a bias to its open cells.
         is_plain = is_named_a_mask or all(((row == 0) | (row <= CLOSED)).all() for row in rows)
         return "additive" if is_plain else ""
+    if is_float and any(not np.isin(row.flat[-64:], (0, 1)).all() for row in rows):
+        return ""  # most weights are told from a mask without a pass over all of them
     most = max(row.max(initial=0) for row in rows)
     if is_float and is_named_a_mask and least == most == 0:
         return "additive"  # and it hides nothing

@@ -330,11 +330,13 @@ def _failure(name: str, lengths: np.ndarray, error: Exception) -> str:
     ours = tuple(str(Path(x).parent) + os.sep for x in (torch.__file__, Path(__file__).parent))
     frames = [x for x in extract_tb(error.__traceback__) if not x.filename.startswith(ours)]
     line = f" at `{frames[-1].line}`" if frames and frames[-1].line else ""
+    # PyTorch asks for a bug report when a rule uses `and` or `if`, though the fault is the rule's.
+    cause = cause_of_error(error).partition(" We don't support that yet")[0]
     return (
         f"{name} failed{line}. A rule takes (b, h, q, k) as tensors and gives one bool tensor. "
         "Write &, | and ~ for and, or and not, and torch.where for if. Give its tables an entry "
         f"for each example and real token.\nOn {counted(len(lengths), 'example')} of up to "
-        f"{counted(lengths.max(), 'token')} it raised {cause_of_error(error)}"
+        f"{counted(lengths.max(), 'token')} it raised {cause}"
     )
 
 

@@ -78,11 +78,16 @@ def _word_lines(arrays: Arrays, row: int, labels: Array | None) -> list[str]:
     assert arrays.words is not None
     table = [["word", "subwords", "" if labels is None else "label"]]
     ranges = arrays.tokens.word_columns[row].tolist()
+    taken = 0  # an earlier word has put its label on a token before this column
     for word, (start, end) in zip(arrays.words[row][:_SHORT], ranges, strict=False):
         columns = np.arange(start, end)
         label = []
-        if labels is not None:
+        if labels is not None and start < min(taken, end):
+            label = ["(lost)"]
+        elif labels is not None:
             label = labels.spelled(labels.values(row, columns[:1]), arrays.tokens.probe)
+        if start < end:
+            taken = max(taken, start + 1)
         table.append([visible(word), " ".join(arrays.labels(row, columns)), "".join(label)])
     return _titled(f"words of example {row}:", table)
 

@@ -45,7 +45,7 @@ from toolkit.models.targets import TargetTokenizer, shifted, start_token
 from toolkit.models.traits import Traits, mask_form_of, shifts_labels, traits_of
 from toolkit.records.fields import IDS, MASKED_IDS
 from toolkit.records.secrets import withhold
-from toolkit.records.transform_input import left_out
+from toolkit.records.transform_input import would_be_ignored
 from toolkit.records.unread import unread_findings
 from toolkit.reports.calls import Declaration, declaration_of
 from toolkit.tokens.batch import SECRET, TokenBatch
@@ -323,9 +323,9 @@ class Collator:
             raise InputError(f"The transform gave {brief(result)}. Give one that has a result.")
         kinds = check_training_data(result, self._ignore) if self._check else set()
         rows = rows_of(result.to_dict(check=False))
-        examples = cast(Any, result)._inputs_.examples
+        inputs = cast(Any, result)._inputs_
         passed_on: list[str] = []
-        for row, example in zip(rows, cycle(examples)):
+        for row, example in zip(rows, cycle(inputs.examples)):
             if "labels" not in row:
                 labels = self._own_labels(example, records)
                 row.update(labels)
@@ -336,7 +336,8 @@ class Collator:
                 row["completion"] = example.completion
                 passed_on.append("completion")
         if "unread_field" in kinds:
-            self._refuse_unread(examples, passed_on)
+            inputs.refuse_left_out(passed_on)
+            self._refuse_unknown_keys(inputs.examples, passed_on)
             if passed_on:  # the finding may be on those labels
                 kinds.remove("unread_field")
         warn_of(kinds - self._warned)
@@ -355,11 +356,8 @@ class Collator:
             return {"label": example.origin.label}
         return {}
 
-    def _refuse_unread(self, examples: Sequence[Example], passed_on: Sequence[str]) -> None:
-        """Refuse an input that the transform leaves out, and a dictionary's unknown keys."""
-        for number, example in enumerate(examples):
-            if names := left_out(example, [*self._declaration.reads, *passed_on]):
-                raise _would_be_ignored(number, names[0], "Use a transform that reads it.")
+    def _refuse_unknown_keys(self, examples: Sequence[Example], passed_on: Sequence[str]) -> None:
+        for example in examples:
             if example.line is None or example.origin is None:
                 continue
             unread = tuple(x for x in example.origin.unread if x[0] not in passed_on)
@@ -375,7 +373,7 @@ class Collator:
         if self._check and "unread_field" not in self._ignore:
             for number, row in enumerate(rows):
                 if names := unread_inputs(row, self._declaration, self._takes_targets):
-                    raise _would_be_ignored(number, names[0], "Use a collator that reads it.")
+                    raise would_be_ignored(number, names[0], "Use a collator that reads it.")
         if isinstance(self._declaration.rule, str):
             return self._under_the_rule(rows, self._declaration.rule)
         return rows
@@ -452,10 +450,3 @@ class Collator:
             cells = paint(layout.shape, feed.bias.rectangles)
             batch["relation_ids"] = cells.clamp(max=1) if self._is_binary else cells
         return batch
-
-
-def _would_be_ignored(number: int, name: str, advice: str) -> InputError:
-    return InputError(
-        f"The {name} of row {number} would be ignored, and so reach no model. {advice} Or remove "
-        "it, or accept that with ignore=['unread_field']."
-    )

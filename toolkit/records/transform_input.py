@@ -203,6 +203,12 @@ class Inputs(ByRow):
                     unread.setdefault(found.message, replace(found, place=Place(row)))
         yield from unread.values()
 
+    def refuse_left_out(self, passed_on: Sequence[str] = ()) -> None:
+        """Refuse an input that is neither read by the transform nor `passed_on` beside its rows."""
+        for row, example in self.each():
+            if names := left_out(example, [*self.reads, *passed_on]):
+                raise would_be_ignored(row, names[0], "Use a transform that reads it.")
+
     def screened(
         self, findings: Sequence[Finding], texts: Sequence[str], hides_secrets: bool
     ) -> list[Finding]:
@@ -223,6 +229,13 @@ class Inputs(ByRow):
         return isinstance(self.examples, tuple)
 
 
+def would_be_ignored(row: int, name: str, advice: str) -> InputError:
+    return InputError(
+        f"The {name} of row {row} would be ignored, and so reach no model. {advice} Or remove "
+        "it, or accept that with ignore=['unread_field']."
+    )
+
+
 def _loses_its_mask(example: Example, hides_secrets: bool) -> bool:
     """Whether it was a row of `to_dict` with a mask, which only a collator reads."""
     unread = dict(example.origin.unread) if example.origin else {}
@@ -239,6 +252,6 @@ _EXPOSED = (
     'remove the markers, or read it with fields={"spans": None}.'
 )
 _LEFT_OUT = (
-    "This transform does not read the example's {0}, which so reaches no model. Use one that "
+    "This transform does not read the example's {0}, so no model would get it. Use one that "
     'does, or read the record with fields={{"{0}": None}}.'
 )

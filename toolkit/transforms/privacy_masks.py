@@ -79,7 +79,10 @@ def _fits(example: Example) -> bool:
     rank=60,
     rule=privacy_rule,
     sample={"prompts": sample_texts.PROMPTS},
-    notations={"prompts": (notations.TEXT, notations.LINES, notations.CHAT)},
+    notations={
+        "prompts": (notations.TEXT, notations.LINES, notations.CHAT),
+        "completions": (notations.COMPLETIONS,),
+    },
     restated=restated,
 )
 def privacy_masks(

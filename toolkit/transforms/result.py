@@ -123,14 +123,19 @@ class Result(Report):
         that no other collator can drop the mask in silence.
 
         Args:
-            check: whether to refuse a result that has an error finding, or that loses an annotation
-                or an answer. Any other warning becomes a Python warning.
+            check: whether to refuse a result that has an error finding, or that loses an annotation,
+                an answer or an input. Any other warning becomes a Python warning.
             ignore: the kinds of warning to accept, such as `["span_lost"]`.
         """
         declaration = declaration_of(self.call.function) if self.call else None
         accepted = named_kinds(ignore, declaration.kinds if declaration else ())
         if check:
-            warn_of(check_training_data(self, accepted))
+            kinds = check_training_data(self, accepted)
+            if "unread_field" in kinds:
+                # `map` keeps a decoder's target beside the rows, where the collator finds it.
+                is_target = declaration is not None and declaration.relations is not None
+                self._inputs_.refuse_left_out(["completion"] if is_target else [])
+            warn_of(kinds)
         return self._rows_()
 
     def _rows_(self) -> dict[str, list[Any]]:
