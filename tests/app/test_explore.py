@@ -364,3 +364,14 @@ def test_reading_an_upload_again_says_that_it_is_the_earlier_one(tmp_path):
     control(explorer, "or a path").value = str(tmp_path / "a.txt")
     control(explorer, "Read it again").click()
     assert "earlier upload" not in message(explorer)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "typed", "wanted"),
+    [("Hi", " Ann's here", ["Hi Ann's here"]), (["Hi", "So"], " Ann\n Bo", ["Hi Ann", "So Bo"])],
+)
+def test_completions_are_typed_as_plain_text(prompts, typed, wanted):
+    explorer = tk.explore(tk.privacy_masks, tokenizer=samples.tokenizer(), prompts=prompts)
+    control(explorer, "completions").value = typed
+    assert not message(explorer)
+    assert explorer.result.tokens.texts == [f"{text}<|endoftext|>" for text in wanted]
