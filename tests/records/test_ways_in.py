@@ -134,7 +134,13 @@ def test_every_way_in(shape, seed, tmp_path):
         results = {way: outcome(lambda way=way: seen(way)) for way in ways}
         assert results == dict.fromkeys(ways, results["raw"]), transform.__name__
 
-        stored = outcome(lambda collate=collate: collate(rows_of(result("raw"))))
+        # `map` keeps a record's columns, and a collator of relations finds its target there.
+        kept = {}
+        if transform is tk.relation_matrices and isinstance(record.get("completion"), str):
+            kept = {"completion": record["completion"]}
+        stored = outcome(
+            lambda collate=collate, kept=kept: collate([x | kept for x in rows_of(result("raw"))])
+        )
         assert outcome(lambda collate=collate: collate(ways["read"]())) == stored
         # A collator refuses a key that it would ignore, since it cannot show the warning.
         ignores = stored != "refused" and any(holds for _, holds in ways["read"]()[0].origin.unread)

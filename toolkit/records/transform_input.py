@@ -206,7 +206,9 @@ class Inputs(ByRow):
     def refuse_left_out(self, passed_on: Sequence[str] = ()) -> None:
         """Refuse an input that is neither read by the transform nor `passed_on` beside its rows."""
         for row, example in self.each():
-            if names := left_out(example, [*self.reads, *passed_on]):
+            is_target = example.is_trained is not False  # an undesirable answer is no target
+            kept = [name for name in passed_on if is_target or name != "completion"]
+            if names := left_out(example, [*self.reads, *kept]):
                 raise would_be_ignored(row, names[0], "Use a transform that reads it.")
 
     def screened(

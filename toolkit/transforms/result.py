@@ -123,8 +123,8 @@ class Result(Report):
         that no other collator can drop the mask in silence.
 
         Args:
-            check: whether to refuse a result that has an error finding, or that loses an annotation,
-                an answer or an input. Any other warning becomes a Python warning.
+            check: whether to refuse a result that has an error finding, or that loses an input, an
+                annotation or an answer. Any other warning becomes a Python warning.
             ignore: the kinds of warning to accept, such as `["span_lost"]`.
         """
         declaration = declaration_of(self.call.function) if self.call else None
