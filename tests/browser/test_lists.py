@@ -68,7 +68,7 @@ def test_a_kind_offers_the_python_that_selects_its_records(lab, open_view):
     screen.button("Copy this Python").click()
     expect(screen(".tk-offer")).to_contain_text("Copied.")
     copied = lab.page.evaluate("navigator.clipboard.readText()")
-    assert lab.value(copied) == [CORPUS.index("word\n" * 99 + "[SEP]")]
+    assert copied == "flagged = " + str([CORPUS.index("word\n" * 99 + "[SEP]")])
     row(screen, "Causes", "unknown_token").first.click()
     expect(screen(".tk-offer code")).to_contain_text(["flagged = ["])
 

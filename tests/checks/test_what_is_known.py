@@ -326,3 +326,12 @@ def test_the_code_that_an_audit_offers_needs_no_name(load):
         assert names["flagged"] == report.indices(kind)
     exec(steps["Worst records"].panels[0].code[0], names)
     assert names["clean"] == report.clean_indices() == [0, 3]
+
+
+def test_a_bad_record_shows_its_text_unless_it_may_hold_a_secret(load, tmp_path):
+    short = {"tokens": ["One", "label", "short"], "ner_tags": ["O"]}
+    report = tk.audit(load("cased"), [short, {"text": "Code 4417", "spans": [[5, 99]]}])
+    report.save_json(tmp_path / "a.json")
+    for each in report, tk.load_audit(tmp_path / "a.json"):
+        assert each.steps(0)[-1].panels[0].text.count("'One', 'label', 'short'") == 1
+        assert "4417" not in repr([each.steps(1), each.bad_records[1].text])

@@ -118,12 +118,16 @@ def example_of(values: dict[str, Any]) -> Example:
 
 @dataclass(frozen=True)
 class BadRecord:
-    """A record that cannot be given a meaning: where it is, and why. An audit numbers it too."""
+    """A record that cannot be given a meaning: where it is, and why. An audit numbers it too.
+
+    `text` is the record's start, or is empty if the record may hold a secret.
+    """
 
     source: str | None
     line: int | None
     message: str
     record: int | None = field(default=None, kw_only=True)
+    text: str = field(default="", kw_only=True, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{location(self.source, self.line, self.record)}: {self.message}"

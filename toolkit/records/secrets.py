@@ -6,6 +6,7 @@ quotations through `withhold`, and a finding loses its details through `findings
 """
 
 import re
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -37,6 +38,10 @@ _OFFSET_NAME = re.compile(rf"(.*_)?({'|'.join(values.SPAN_STARTS)})s?")
 _NO_TEXT = {"word_spans", "mentions", "clusters", "source", "line", "origin"}
 _ROLES = ("system", "user", "assistant", "tool")
 _KNOWN_NAMES = {*_ROLES, *MARKERS, *ALL_NAMES, *chain.from_iterable(ALL_NAMES.values())}
+_EXCERPT = reprlib.Repr()
+_EXCERPT.maxstring = _EXCERPT.maxother = 300
+_EXCERPT.maxlist = _EXCERPT.maxdict = 20
+_EXCERPT.maxlevel = 3
 _DEEPEST = 8  # levels of nesting in which spans are looked for
 
 
@@ -229,4 +234,6 @@ def bad_record(
     """Why this raw `record`, or example, cannot be used."""
     if may_hold_secret(record, spans_key):
         return PrivateRecord(source, line, quotable(str(cause), record, spans_key), str(cause))
-    return BadRecord(source, line, str(cause))
+    # Spans are known by their field's name, so a record with no names is not shown.
+    text = _EXCERPT.repr(record) if isinstance(record, str | Mapping | Example) else ""
+    return BadRecord(source, line, str(cause), text=text)

@@ -184,6 +184,7 @@ def _saved_tally(tally: Tally) -> dict[str, Any]:
         "also_listed": [_saved(x) for x in tally.listed if not at_least(x.findings, "warning")],
         "bad_records": [
             {"record": x.record, "source": x.source, "line": x.line, "message": x.message}
+            | ({"text": x.text} if x.text else {})
             for x in tally.bad_records
         ],
         "strictness": tally.strictness,

@@ -24,8 +24,9 @@ from toolkit.checks.tally_report import GradedKind, Listing, Mention, TallyRepor
 from toolkit.core.errors import InputError, brief, check_choice, counted
 from toolkit.core.example import BadRecord, Example
 from toolkit.core.findings import SEVERITIES, Finding, Severity, at_least, named_kinds
-from toolkit.core.places import Place
+from toolkit.core.places import Place, Places
 from toolkit.core.saving import checked_path, is_same_file
+from toolkit.reports.panels import Text
 from toolkit.reports.report import Move, Report, Step
 from toolkit.tokens.probe import Probe, probe_of
 
@@ -255,9 +256,11 @@ class Audit(TallyReport):
         if example >= len(listed) + len(bad_records):
             return []
         if example >= len(listed):
-            where = short_location(bad_records[example - len(listed)])
+            bad = bad_records[example - len(listed)]
+            where = short_location(bad)
             sentence = f"The record at {where} could not be used."
-            return [self._listing.example_step(example, sentence, [])]
+            shown = Text(where, bad.text, Places.of(0, example), [], [], editable=False)
+            return [self._listing.example_step(example, sentence, [shown] if bad.text else [])]
         chosen = listed[example]
         steps = []
         sentence = f"It has {counted(chosen.length, 'token')}."
