@@ -22,8 +22,9 @@ import { pane, toolbar } from "./toolbar.js";
 
 const POINTER_REST = 180; // milliseconds
 const FRAME_MARGIN = 28; // pixels around the bar and the panes
-const NOTEBOOK_MARGIN = 16; // pixels of a notebook that stay in sight around a view
-const ROOMY_WINDOW = 700; // pixels of height, in which findings are open beside the panels
+const NOTEBOOK_MARGIN = 60; // pixels of a notebook that stay in sight, for the cell's code
+const LEAST_IN_NOTEBOOK = 380; // pixels; in a lower window, scrolling is better than a tiny matrix
+const ROOMY_WINDOW = 900; // pixels of height, in which findings are open beside the panels
 
 /** @type {Record<string, (data: any, context: Context) => Panel>} */
 const PANELS = {
@@ -158,7 +159,7 @@ export function mount(parent, host, signal) {
   function heightForPanes() {
     const above = top.node.offsetHeight + FRAME_MARGIN;
     if (!root.matches(".tk-filling, .tk-presenting"))
-      return windowHeight(root) - above - NOTEBOOK_MARGIN;
+      return Math.max(windowHeight(root) - above - NOTEBOOK_MARGIN, LEAST_IN_NOTEBOOK);
     return root.clientHeight - above - problem.offsetHeight - findings.offsetHeight;
   }
 

@@ -29,11 +29,11 @@ const BAND_TONES = ["muted", "padding", "special", "category", "accent", "sensit
 export function guttersOf([tall, wide], count, context) {
   const shares = [Math.min(wide * 0.22, tall * 0.36), Math.min(wide, tall) * 0.27];
   const most = shares.map((share) => Math.round(clamp(share, 96, 210)));
-  const cell = Math.min(wide - most[0], tall - most[1]) / count;
-  if (cell < LABELLED_CELL) return most;
   const measure = ruler(`${LARGEST_LABEL - 1}px ${context.theme().font}`);
   const widest = Math.max(24, ...context.longLabels.map(measure));
-  return most.map((limit) => Math.min(widest + LABEL_GAP + AXIS_TITLE, limit));
+  const tight = most.map((limit) => Math.min(widest + LABEL_GAP + AXIS_TITLE, limit));
+  const cell = (Math.min(wide - tight[0], tall - tight[1]) - 2 * LANE) / count;
+  return cell < LABELLED_CELL ? most : tight;
 }
 
 /**

@@ -12,14 +12,17 @@ const NARROWEST_BESIDE = 640; // of a step whose matrix has the other panels bes
 const LEAST_HEIGHT = 230; // of a step, however low the window is
 const LEAST_BOX = 38; // of a part that scrolls and has no lines
 const LEAST_PANEL = 110; // of a panel that shares the height with a matrix
-const MAIN_WEIGHT = 3; // the main panel, tables, arcs and a legend get so many shares of the height
+
+// Shares of the height, where a text or a strip beside them has one.
+const MAIN_WEIGHT = 3; // for the main panel, a table and arcs
+const LEGEND_WEIGHT = 6;
 
 /**
  * The height in which a node can be seen at once: that of the notebook, or else of the window.
  * @param {HTMLElement} node
  */
 export function windowHeight(node) {
-  const notebook = node.closest(".jp-WindowedPanel-outer, .jp-Notebook-outer");
+  const notebook = node.closest(".jp-WindowedPanel-outer");
   return Math.min(notebook?.clientHeight || Infinity, innerHeight);
 }
 
@@ -85,8 +88,10 @@ export function board() {
       const boxes = [...node.querySelectorAll(".tk-fits")];
       for (const box of boxes) box.style.removeProperty("--tk-share");
       const main = matrices.length ? undefined : rest.at(-1)?.node;
-      const weightOf = (/** @type {HTMLElement} */ box) =>
-        box.matches(".tk-kinds, .tk-arc-scroller, .tk-table *") || main?.contains(box) ? MAIN_WEIGHT : 1;
+      const weightOf = (/** @type {HTMLElement} */ box) => {
+        if (box.matches(".tk-kinds")) return LEGEND_WEIGHT;
+        return box.matches(".tk-arc-scroller, .tk-table *") || main?.contains(box) ? MAIN_WEIGHT : 1;
+      };
       if (node.offsetHeight > height) shorten(boxes, node.offsetHeight - height, weightOf);
       // The legend took more than was reckoned, so the matrix or its heads give way.
       const over = node.offsetHeight - height;
