@@ -80,8 +80,9 @@ def _caption(sentence: str, width: float) -> Figure:
     figure = Figure((width + 0.1 / _DPI, _LINE * (len(lines) + 0.5)), facecolor=colour("paper"))
     for number, line in enumerate(reversed(lines)):
         text, style = lettered(line)
-        place = {"transform": figure.dpi_scale_trans, "color": colour("ink"), "fontsize": 9.5}
-        figure.text(0.06, _LINE * (number + 0.45), text, **place, **style)
+        height = _LINE * (number + 0.45)
+        written = figure.text(0.06, height, text, color=colour("ink"), fontsize=9.5, **style)
+        written.set_transform(figure.dpi_scale_trans)
     return figure
 
 

@@ -2,7 +2,7 @@
 
 import { clamp } from "./dom.js";
 
-const LARGEST_CELL = 64; // pixels, in a small matrix with much room
+const LARGEST_CELLS = [40, 64]; // pixels, of a small matrix in a low window and in a tall one
 const ZOOMED_CELL = 32; // pixels, at the greatest zoom
 const SMALLEST_BLOCK = 1.75; // pixels; a mark any smaller is lost among its neighbours
 
@@ -23,7 +23,8 @@ export class Camera extends EventTarget {
    */
   resize(room) {
     const [rows, columns] = this.shape;
-    const fits = room.map((pixels, axis) => Math.min(pixels / this.shape[axis], LARGEST_CELL));
+    const largest = clamp(room[0] / 14, LARGEST_CELLS[0], LARGEST_CELLS[1]);
+    const fits = room.map((pixels, axis) => Math.min(pixels / this.shape[axis], largest));
     const least = Math.min(...fits);
     const square = Math.max(rows, columns) < 1.5 * Math.min(rows, columns);
     const side = (/** @type {number} */ fit) => (fit >= 12 ? Math.floor(fit) : fit);
