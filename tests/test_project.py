@@ -138,6 +138,9 @@ def test_the_manuals_example(name, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for link, anchor in re.findall(r"\]\(([\w/]+\.md)#([^)]+)", page.read_text(encoding="utf-8")):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / link).read_text(encoding="utf-8"))
+        assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
 def test_the_reference_is_that_of_the_docstrings():

@@ -23,7 +23,7 @@ def read_json(tmp_path):
 @cache
 def recipes():
     """The functions that the manual gives."""
-    page = (ROOT / "docs" / "spans.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "relations.md").read_text(encoding="utf-8")
     exec(re.findall(r"(?s)```python\n(.*?)```", page)[-1], namespace := {})
     return namespace
 

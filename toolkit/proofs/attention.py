@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import torch
@@ -128,7 +128,7 @@ class Attention(Report):
         *,
         relation: str | None = None,
         direction: Literal["forward", "backward"] | None = None,
-        **options: Any,
+        **options: object,
     ) -> "Figure":
         """A figure of every head, of one, or of one relation's `head_scores` by layer and head.
 
@@ -139,10 +139,10 @@ class Attention(Report):
             options: those of every report's `plot`, such as `layer`, `head` and `width`.
         """
         if relation is None and direction is None:
-            return super().plot(ax, **options)
+            return super().plot(ax, **cast(Any, options))
         chosen = replace(self, _score_choice=self._checked_scores().choice(relation, direction))
         vars(chosen).update(_annotation=self._annotation, _scores=self._scores)
-        return Report.plot(chosen, ax, **{"step": SCORES_STEP, **options})
+        return Report.plot(chosen, ax, **cast(Any, {"step": SCORES_STEP, **options}))
 
     def _of_target(self, rows: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
         if not rows:
