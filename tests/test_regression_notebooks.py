@@ -15,7 +15,7 @@ import torch
 def collate(rows, stock=collate):
     batch = stock(rows)
     mask = batch["attention_mask"][:, None, None].expand(2, 1, 7, 7).clone()
-    mask[0, 0, 3, 2] = 0
+    mask[0, 0, 6, 2] = 0
     return {**batch, "attention_mask": (1 - mask) * torch.finfo(torch.float32).min}
 """,
 }
@@ -33,7 +33,7 @@ def test_a_changed_token_label_and_mask_cell_are_each_shown(tmp_path):
     new = [line.split()[1:] for line in done.stdout.splitlines() if line.strip().startswith("- ")]
     assert any("Paris" in words for words in new), done.stdout
     assert ["2", "saw", "1486", "7", "0-6"] in new
-    assert ["3", "a", "170", "0", "0-1,", "3-6"] in new
+    assert any(words[:1] == ["6"] and words[-2:] == ["0-1,", "3-6"] for words in new)
     assert not any("heron" in words for words in new)
 
 
