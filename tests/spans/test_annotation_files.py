@@ -128,7 +128,7 @@ def test_the_docred_recipe_shows_every_relation(load, data):
     result = tk.relation_matrices(load("cased"), corpus, unit="words", max_length=1024)
     shown = 0
     for number, record in enumerate(json.loads(path.read_text(encoding="utf-8"))):
-        heatmap = result.steps(number)[-1].panels[-1]
+        heatmap = result.steps(number)[-2].panels[-1]
         cells = heatmap.kinds(*map(range, heatmap.shape))
         for label in record["labels"]:
             head, tail = (record["vertexSet"][label[end]][0]["global_pos"][0] for end in "ht")
