@@ -1,8 +1,8 @@
 """One example at a time, as `dataset.map` and `__getitem__` give them.
 
-The floor is the bare call `tokenizer(text)`, or `apply_chat_template` for a chat. Each call is
-timed alone, and with its main tensors. Times are medians of interleaved rounds over 200
-real sentences.
+The floor is the bare call `tokenizer(text)`, with both texts for a pair, or `apply_chat_template`
+for a chat. Each call is timed alone, and with its main tensors. Times are medians of interleaved
+rounds over 200 real sentences.
 """
 
 import gc
@@ -121,8 +121,10 @@ def then(call, tensors):
     return tensors(call())
 
 
-def floors(tokenizer, batch, chats=False):
-    if chats:
+def floors(tokenizer, batch, transform=None):
+    if transform is tk.encode_pairs:
+        return [partial(tokenizer, " ".join(words[:5]), " ".join(words[5:])) for words in batch]
+    if transform is tk.encode_chats:
         return [partial(tokenizer.apply_chat_template, as_chat(words)) for words in batch]
     return [partial(tokenizer, " ".join(words)) for words in batch]
 
@@ -132,7 +134,7 @@ def workloads(batch):
     for transform, name, options, record_of, tensors in transforms():
         tokenizer = load(name)
         records = [record_of(words) for words in batch]
-        floor = floors(tokenizer, batch, chats=transform is tk.encode_chats)
+        floor = floors(tokenizer, batch, transform)
         calls = [call_on(record, transform, tokenizer, options) for record in records]
         yield f"{transform.__name__}, {name}", calls, floor, TARGET
         yield "  and its tensors", [partial(then, x, tensors) for x in calls], floor, None

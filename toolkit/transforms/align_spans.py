@@ -204,12 +204,12 @@ class SpanAlignment(Tagged):
     def labels(self) -> torch.Tensor:
         """B×T ids in `label_names`. Added tokens, padding and another row's tokens get -100."""
         self._check_has_spans()
-        return self._tensor_("labels")
+        return self._tensor("labels")
 
     @cached_property
     def example_ids(self) -> torch.Tensor:
         """B: the example that each row was made from. Windows give it several."""
-        return self._tensor_(self._own.texts.copy())
+        return self._tensor(self._own.texts.copy())
 
     def entities(self, predictions: ArrayLike, how: Reading = "auto") -> list[list[Entity]]:
         check_choice("how", how, ("auto", "first", "all"))

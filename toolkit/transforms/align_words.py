@@ -199,29 +199,29 @@ class Alignment(Tagged):
     @cached_property
     def word_ids(self) -> torch.Tensor:
         """B×T: each token's word. A token that serves two words names the first."""
-        return self._tensor_("word_ids")
+        return self._tensor("word_ids")
 
     @cached_property
     def first_subword(self) -> torch.Tensor:
         """B×W: each word's first token. B×(W+2) with `start_stop`."""
-        return self._tensor_(self._edges("first").padded(NONE))
+        return self._tensor(self._edges("first").padded(NONE))
 
     @cached_property
     def last_subword(self) -> torch.Tensor:
         """B×W: each word's last token. B×(W+2) with `start_stop`."""
-        return self._tensor_(self._edges("last").padded(NONE))
+        return self._tensor(self._edges("last").padded(NONE))
 
     @cached_property
     def word_mask(self) -> torch.Tensor:
         """B×W, placed as in `first_subword`: true for each word that has a token."""
-        return self._tensor_(self._by_word(self._has_token))
+        return self._tensor(self._by_word(self._has_token))
 
     def word_label_ids(self) -> torch.Tensor:
         """B×W label ids, placed as in `first_subword`, with -100 wherever `word_mask` is false."""
         ids = self._checked_labels().ids
         if ids is None:
             raise InputError(NEEDS_LABEL_NAMES)
-        return self._tensor_(self._by_word(np.where(self._has_token, ids.values, NONE), NONE))
+        return self._tensor(self._by_word(np.where(self._has_token, ids.values, NONE), NONE))
 
     def token_labels(self, how: Subwords = "first") -> torch.Tensor:
         """B×T label ids.
@@ -233,7 +233,7 @@ class Alignment(Tagged):
         check_choice("how", how, ("first", "last", "all"))
         if self._checked_labels().ids is None:
             raise InputError(NEEDS_LABEL_NAMES)
-        return self._tensor_(self._label_column(how))
+        return self._tensor(self._label_column(how))
 
     def word_labels(self, predictions: ArrayLike, how: Subwords = "first") -> list[list[Any]]:
         """The label of each word of each example: names if `label_names` were given, else ids.

@@ -123,14 +123,14 @@ class AttentionMasks(Masked):
     def position_ids(self) -> torch.Tensor:
         """B×T: each real token's position from 0, and 0 on padding."""
         positions = self._positions or self.tokens.ids.like(self.tokens.ids.positions)
-        return self._tensor_(self.tokens.layout.padded(positions, 0))
+        return self._tensor(self.tokens.layout.padded(positions, 0))
 
     @cached_property
     def labels(self) -> torch.Tensor | None:
         """B×T label ids, if this was made from a result that has them."""
         if self._labels is None:
             return None
-        return self._tensor_(self._labels)
+        return self._tensor(self._labels)
 
     def _feed_(self) -> Feed:
         names = None if self._source is None else getattr(self._source, "label_names", None)

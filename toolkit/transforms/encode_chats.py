@@ -197,17 +197,17 @@ class EncodedChats(Result):
     @cached_property
     def labels(self) -> torch.Tensor:
         """B×T: the id of each trained token, and -100 elsewhere. A model shifts them itself."""
-        return self._tensor_(self._labels)
+        return self._tensor(self._labels)
 
     @cached_property
     def trained(self) -> torch.Tensor:
         """B×T, true on the tokens that have a label."""
-        return self._tensor_("trained")
+        return self._tensor("trained")
 
     @cached_property
     def message_ids(self) -> torch.Tensor:
         """B×T: each token's message, and -100 between them. An answer has its stop token."""
-        return self._tensor_("message_ids")
+        return self._tensor("message_ids")
 
     @property
     def roles(self) -> list[list[str]]:

@@ -129,17 +129,17 @@ class Pairs(Result):
     @cached_property
     def token_type_ids(self) -> torch.Tensor:
         """B×T, as the tokenizer numbers the two texts. `model_inputs` passes them if it would."""
-        return self._tensor_(self._types)
+        return self._tensor(self._types)
 
     @cached_property
     def start_positions(self) -> torch.Tensor:
         """B: the column of the answer's first token; the classification token's if it has none."""
-        return self._tensor_(self._positions[:, 0] + self.tokens.layout.begin)
+        return self._tensor(self._positions[:, 0] + self.tokens.layout.begin)
 
     @cached_property
     def end_positions(self) -> torch.Tensor:
         """B: the same for the answer's last token."""
-        return self._tensor_(self._positions[:, 1] + self.tokens.layout.begin)
+        return self._tensor(self._positions[:, 1] + self.tokens.layout.begin)
 
     @cached_property
     def _classifiers(self) -> np.ndarray:

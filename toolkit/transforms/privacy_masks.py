@@ -187,7 +187,7 @@ class PrivacyMasks(Masked):
 
     @cached_property
     def _sensitive(self) -> torch.Tensor:
-        return self._tensor_(SECRET)
+        return self._tensor(SECRET)
 
     @cached_property
     def labels(self) -> torch.Tensor | None:
@@ -196,7 +196,7 @@ class PrivacyMasks(Masked):
         Secrets have -100, as all other tokens do.
         """
         column = self._feed_().labels
-        return None if column is None else self._tensor_(column)
+        return None if column is None else self._tensor(column)
 
     def _feed_(self) -> Feed:
         feed = super()._feed_()

@@ -86,25 +86,25 @@ class Result(Report):
     @cached_property
     def input_ids(self) -> torch.Tensor:
         """B×T token ids."""
-        return self._tensor_(self.tokens.padded_ids())
+        return self._tensor(self.tokens.padded_ids())
 
     @cached_property
     def token_mask(self) -> torch.Tensor:
         """B×T, true on real tokens. It comes from lengths, so a real end-of-text token counts."""
-        return self._tensor_(self.tokens.layout.real.copy())
+        return self._tensor(self.tokens.layout.real.copy())
 
     @cached_property
     def example_ids(self) -> torch.Tensor:
         """B: the example that each row was made from. Windows and preferences give it several."""
         numbers = self.tokens.example_ids
-        return self._tensor_(np.arange(len(self.tokens)) if numbers is None else numbers.copy())
+        return self._tensor(np.arange(len(self.tokens)) if numbers is None else numbers.copy())
 
     @cached_property
     def findings(self) -> list[Finding]:
         """What is suspect, in the order of the examples."""
         return completed(self, self._find_())
 
-    def _tensor_(self, values: np.ndarray | Column | str) -> torch.Tensor:
+    def _tensor(self, values: np.ndarray | Column | str) -> torch.Tensor:
         """An array, or a column as B×T, on the result's device."""
         array = values if isinstance(values, np.ndarray) else self.tokens.padded(values)
         tensor = torch.from_numpy(array)

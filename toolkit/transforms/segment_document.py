@@ -225,32 +225,32 @@ class Segments(Result):
     @cached_property
     def subword_index(self) -> torch.Tensor:
         """B×T: which subword of its document each column holds; -100 if it is added or padding."""
-        return self._tensor_("subword_index")
+        return self._tensor("subword_index")
 
     @cached_property
     def subtoken_map(self) -> torch.Tensor:
         """The word of each of the document's subwords."""
-        return self._tensor_(self._document.subword_words.copy())
+        return self._tensor(self._document.subword_words.copy())
 
     @cached_property
     def sentence_map(self) -> torch.Tensor:
         """The sentence of each of the document's subwords."""
-        return self._tensor_(self._document.subword_sentences.copy())
+        return self._tensor(self._document.subword_sentences.copy())
 
     @cached_property
     def subtoken_spans(self) -> torch.Tensor:
         """N×2: each subword's characters in `text`; its whole word's, if words were given."""
-        return self._tensor_(self._document.chars().copy())
+        return self._tensor(self._document.chars().copy())
 
     @cached_property
     def word_subwords(self) -> torch.Tensor:
         """W×2: each word's range of the document's subwords; empty for an erased word."""
-        return self._tensor_(self._document.word_subwords.copy())
+        return self._tensor(self._document.word_subwords.copy())
 
     @cached_property
     def mention_spans(self) -> torch.Tensor:
         """M×2: each mention's range of the document's subwords; -100 if it has none."""
-        return self._tensor_(self._document.mention_subwords.copy())
+        return self._tensor(self._document.mention_subwords.copy())
 
     @cached_property
     def clusters(self) -> list[list[Span]] | None:
@@ -286,7 +286,7 @@ class Segments(Result):
         listed = [(0, 0) if np.array_equal(span, [NONE, NONE]) else span for span in listed]
         ranges = checked_spans([listed], [len(self._document.ids)], "span", "subword").values
         words = overlapping(self._document.word_subwords, np.ones(len(self.words), bool), ranges)
-        return self._tensor_(np.where(words[:, 1:] > 0, words, NONE))
+        return self._tensor(np.where(words[:, 1:] > 0, words, NONE))
 
     def pool(self, hidden: torch.Tensor, how: Pooling = "first") -> torch.Tensor:
         """W×D vectors for the document's words, each from the segment that owns it.
