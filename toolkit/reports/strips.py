@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from toolkit.tokens.probe import Probe
 _NEIGHBOURS = 24
 _MOST_PADDING, _SOME_PADDING = 256, 32  # past the first number, only the second is drawn
 _MOST_SPANS, _CONTEXT, _TRAINED = 4, 32, 64  # the last two count characters
+_NAME_SIZE = 60  # characters
+_LONG_OPENING = 20
 
 
 def token_strip(
@@ -219,7 +222,20 @@ def padding_step(tokens: TokenBatch, row: int, real: Strip | None = None) -> Ste
 
 
 def row_names(tokens: TokenBatch) -> list[str]:
-    return [text if len(text) <= 60 else f"{text[:59]}…" for text in tokens.texts]
+    return own_openings(tokens.texts)
+
+
+def own_openings(texts: list[str]) -> list[str]:
+    """The start of each text, after any long one that all share, such as a system prompt.
+
+    >>> own_openings([f"You are a helpful assistant. {x}" for x in ("Hi there", "Hello")])
+    ['…Hi there', '…Hello']
+    """
+    shared = commonprefix(texts)
+    start = max(shared.rfind(" "), shared.rfind("\n")) + 1
+    if start > _LONG_OPENING and len(set(texts)) > 1:
+        texts = [f"…{text[start : start + _NAME_SIZE]}" for text in texts]
+    return [text if len(text) <= _NAME_SIZE else f"{text[: _NAME_SIZE - 1]}…" for text in texts]
 
 
 def aligned_lines(rows: Sequence[Sequence[str]]) -> list[str]:

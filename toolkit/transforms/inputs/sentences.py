@@ -218,7 +218,8 @@ def _label_ids(labels: list[Any], names: tuple[str, ...] | None) -> np.ndarray |
 def _fault(label: object, names: tuple[str, ...] | None, others_are_names: bool) -> str:
     """What to do about this label, or "" if it is right."""
     if isinstance(label, str):
-        return "" if names is None or label in names else "Add it to label_names."
+        is_known = names is None or label in names
+        return "" if is_known else "Add it to label_names, or give it one of them with rename=."
     if not isinstance(label, Integral) or (int(label) < 0 and label != NONE):
         return "Give a name, an id from 0, or -100 to leave the word out."
     if names is not None and int(label) >= len(names):
