@@ -231,7 +231,7 @@ def own_openings(texts: list[str]) -> list[str]:
     >>> own_openings([f"You are a helpful assistant. {x}" for x in ("Hi there", "Hello")])
     ['…Hi there', '…Hello']
     """
-    shared = commonprefix(texts)
+    shared = commonprefix(texts)  # noqa: RUF071 - these are texts, not paths
     start = max(shared.rfind(" "), shared.rfind("\n")) + 1
     if start > _LONG_OPENING and len(set(texts)) > 1:
         texts = [f"…{text[start : start + _NAME_SIZE]}" for text in texts]
