@@ -80,9 +80,13 @@ def seconds(work):
 
 
 def main():
+    print_growth("documents", WORKLOADS)
+
+
+def print_growth(title, workloads):
     warnings.simplefilter("ignore")
-    print(f"{'documents':40}{'time':>10}{'ten times':>12}{'growth':>8}")
-    for name, build in WORKLOADS.items():
+    print(f"{title:50}{'time':>10}{'ten times':>12}{'growth':>8}")
+    for name, build in workloads.items():
         small = build(1)
         large = build(10)
         small()
@@ -90,4 +94,4 @@ def main():
         gc.freeze()
         rounds = [(seconds(small), seconds(large)) for _ in range(5)]
         one, ten = map(statistics.median, zip(*rounds, strict=True))
-        print(f"{name:40}{one * 1e3:7.0f} ms{ten * 1e3:9,.0f} ms{ten / one:7.1f}×", flush=True)
+        print(f"{name:50}{one * 1e3:7.0f} ms{ten * 1e3:9,.0f} ms{ten / one:7.1f}×", flush=True)

@@ -1,14 +1,12 @@
 """Treebanks, head scores, graphs and targets. Ten times the input may take 12 times as long."""
 
-import gc
-import time
-import warnings
 from functools import cache, partial
 
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
 import toolkit as tk
+from tests.benchmarks.documents import print_growth
 from tests.benchmarks.transforms import load
 from tests.models.zoo import WORDS, tiny
 from tests.support import DATA
@@ -87,20 +85,5 @@ WORKLOADS = {
 }
 
 
-def seconds(work):
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
 def main():
-    warnings.simplefilter("ignore")
-    print(f"{'probing':50}{'time':>10}{'ten times':>12}{'growth':>8}")
-    for name, build in WORKLOADS.items():
-        small = build(1)
-        large = build(10)
-        small()
-        gc.collect()
-        gc.freeze()
-        one, ten = (min(seconds(work) for _ in range(3)) for work in (small, large))
-        print(f"{name:50}{one * 1e3:7.1f} ms{ten * 1e3:9,.0f} ms{ten / one:7.1f}×", flush=True)
+    print_growth("probing", WORKLOADS)
