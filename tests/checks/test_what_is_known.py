@@ -1,6 +1,7 @@
 """A check says right, wrong or not checked, and each only where it compared something."""
 
 import random
+from collections import Counter, OrderedDict
 from copy import deepcopy
 
 import pytest
@@ -138,6 +139,23 @@ def test_a_data_set_is_read_as_its_loader_reads_it(load, tmp_path):
     settings = {"remove_unused_columns": False, "dataloader_num_workers": 1}
     trainer = trainer_of(model, bert, tf.default_data_collator, data, tmp_path, **settings)
     tk.inspect_trainer(trainer).assert_clean()
+
+
+@pytest.mark.parametrize("table", [dict, Counter, OrderedDict])
+def test_a_collator_that_counts_its_rows_has_counted_none_afterwards(table, load, tmp_path):
+    model, tokenizer, collate, rows = subject("classes", load("cased"))
+
+    class Counting:
+        def __init__(self):
+            self.seen = table(rows=3)
+
+        def __call__(self, rows):
+            self.seen["rows"] += len(rows)
+            return collate(rows)
+
+    counting = Counting()
+    tk.inspect_trainer(trainer_of(model, tokenizer, counting, rows, tmp_path)).assert_clean()
+    assert counting.seen == {"rows": 3}
 
 
 def test_a_report_opens_with_its_verdict_and_one_row():

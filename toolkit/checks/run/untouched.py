@@ -2,7 +2,7 @@
 
 import io
 import random
-from collections import defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -69,8 +69,9 @@ def stand_in(owner: Owner) -> Owner:
 
 
 def _copied(value: object) -> object:
-    if isinstance(value, dict) and type(value) in (dict, defaultdict):
+    if isinstance(value, dict) and type(value) in (dict, defaultdict, Counter, OrderedDict):
         table = copy(value)
-        table.update({key: _copied(item) for key, item in value.items()})
+        for key, item in value.items():
+            table[key] = _copied(item)
         return table
     return copy(value) if type(value) in (list, set, deque) else value
