@@ -9,7 +9,7 @@ import re
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -234,6 +234,8 @@ def bad_record(
     """Why this raw `record`, or example, cannot be used."""
     if may_hold_secret(record, spans_key):
         return PrivateRecord(source, line, quotable(str(cause), record, spans_key), str(cause))
+    if isinstance(record, Example):  # its place is given beside its text
+        record = replace(record, source=None, line=None)
     # Spans are known by their field's name, so a record with no names is not shown.
     text = _EXCERPT.repr(record) if isinstance(record, str | Mapping | Example) else ""
     return BadRecord(source, line, str(cause), text=text)
