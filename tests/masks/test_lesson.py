@@ -2,7 +2,6 @@
 
 import nbformat
 
-import toolkit as tk
 from tests.support import ROOT
 
 
@@ -10,12 +9,8 @@ def test_only_a_mask_that_leaves_the_allowed_scores_alone_is_right(capsys):
     (path,) = (ROOT / "notebooks").glob("05_*.ipynb")
     cells = nbformat.read(path, as_version=4).cells
     (exercise,) = (cell.source for cell in cells if "answer = None" in cell.source)
-    model, masks = (
-        tk.samples.model(),
-        tk.privacy_masks(tk.samples.tokenizer(), tk.samples.PROMPTS[0]),
-    )
-    model.set_attn_implementation("eager")
-    names = {"tk": tk, "model": model, "masks": masks, "allowed": masks.dense()[:, None]}
+    names = {}
+    exec(next(cell.source for cell in cells if cell.cell_type == "code"), names)
     right = ["~allowed * -1e30", "~allowed * -1e4", "allowed.float().log()"]
     wrong = ["allowed * 1e30", "allowed.float()", "allowed * ~allowed * 1.0"]
     wrong.append("~(allowed & allowed.transpose(2, 3)) * -1e30")  # each token sees only itself

@@ -48,6 +48,8 @@ def gradient(model, loss):
 
 @FAMILIES
 def test_a_batch_gives_the_loss_and_gradient_of_an_encoder_that_ran_apart(family, back_end, device):
+    if device == "second":
+        pytest.skip("its tensors are a subclass already, so they cannot be an EncoderMask too")
     model = seq2seq(family, back_end).to(device)
     # With its end token, this target is as long as the text, so the encoder's mask would fit it.
     as_long = [ROWS[1] | {"text": "Bees make honey.", "completion": "Bees make honey"}]
@@ -59,6 +61,14 @@ def test_a_batch_gives_the_loss_and_gradient_of_an_encoder_that_ran_apart(family
         torch.testing.assert_close(gradient(model, found.loss), gradient(model, expected.loss))
         stock = model(**by_running_the_encoder(model, rows, bias=0.0), labels=batch["labels"])
         assert abs(found.loss - stock.loss) > 1e-5
+
+
+def test_both_forms_of_the_mask_move_to_another_device():
+    mask = collator(seq2seq("bart"))(ROWS)["attention_mask"].to("meta")
+    rows, heads, width, _ = mask.shape
+    for queries in width, 1:
+        scores = torch.zeros(rows, heads, queries, width, device="meta")
+        assert (scores + mask).shape == scores.shape
 
 
 def test_a_mask_rule_reaches_only_the_encoder_too():

@@ -57,7 +57,7 @@ BAD = {
     ).token_labels("all"),
     r"have no labels": lambda t: tk.align_words(t, ["a"]).token_labels(),
     r"Give 1 × 3 label ids": lambda t: tk.align_words(t, ["a"]).word_labels([[0]]),
-    r"shape \(1, 2, 4\). Give a 1 × 3": lambda t: tk.align_words(t, ["a"]).pool(
+    r"shape \(1, 2, 4\). Give a tensor of 1 × 3": lambda t: tk.align_words(t, ["a"]).pool(
         torch.ones(1, 2, 4)
     ),
     r"relation span \(0, 9\) lies": lambda t: tk.relation_matrices(t, "a", [((0, 1), (0, 9), "r")]),

@@ -44,7 +44,8 @@ def test_dependency_arcs_become_cells(tokenizer, data):
         assert found == {cell: example.relations[n][2] for cell, n in winners.items()}
     heatmap = result.steps(0)[2].panels[-1]
     drawn = heatmap.kinds(*map(range, heatmap.shape))
-    assert drawn.any() and drawn.tolist() == result[0].dense()[0].tolist()
+    ids = [[heatmap.legend[kind].value for kind in row] for row in drawn.tolist()]
+    assert drawn.any() and ids == result[0].dense()[0].tolist()
 
 
 def test_a_novel_segments_with_no_subword_lost(tokenizer, data):
