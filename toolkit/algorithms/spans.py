@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.algorithms.ranges import numbers_in, running_total
 
 # No white space lies past U+3000, so the last entry stands for all later characters.
-_IS_LETTER = np.array([not chr(code).isspace() for code in range(0x3002)])
+_IS_LETTER = np.array([not chr(code).isspace() for code in range(0x3002)], np.int64)
 
 
 def count_letters(text: str) -> np.ndarray:

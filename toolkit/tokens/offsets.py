@@ -12,7 +12,7 @@ the same; otherwise the text is refused.
 """
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -34,7 +34,7 @@ _IS_CONTROL = np.array(
 def tokenize_ids(probe: Probe, texts: Sequence[str]) -> Ragged:
     """Each text's own tokens, where no offsets are needed."""
     if len(texts) <= CHUNK:
-        encodings = probe.backend.encode_batch_fast(texts, add_special_tokens=False)
+        encodings = _encoded(probe.backend.encode_batch_fast, texts)
         return Ragged.from_lists([encoding.ids for encoding in encodings])
     chunks = [tokenize_ids(probe, texts[at : at + CHUNK]) for at in range(0, len(texts), CHUNK)]
     ids = np.concatenate([chunk.values for chunk in chunks])
@@ -83,6 +83,13 @@ def read_encodings(encodings: Sequence[Encoding]) -> tuple[Ragged, Ragged]:
     return ids, ids.like(offsets.reshape(-1, 2))
 
 
+def _encoded(encode: Callable[..., list[Encoding]], texts: Sequence[str]) -> list[Encoding]:
+    """Two texts are tokenized in turn, since waking the tokenizer's threads would cost more."""
+    if len(texts) == 2:
+        return [encode([text], add_special_tokens=False)[0] for text in texts]
+    return encode(texts, add_special_tokens=False)
+
+
 def _counted(
     probe: Probe, texts: Sequence[str], trims: bool = False
 ) -> tuple[Ragged, Ragged] | None:
@@ -118,7 +125,7 @@ def _counted(
 
 def _reported(probe: Probe, texts: list[str], refuse: bool, with_words: bool) -> Tokenized:
     """The offsets that the tokenizer reports, checked."""
-    encodings = probe.backend.encode_batch(texts, add_special_tokens=False)
+    encodings = _encoded(probe.backend.encode_batch, texts)
     tokens = Tokenized(probe, texts, *read_encodings(encodings))
     if suspect := dict(_signs(tokens)):
         if probe.is_random:  # a repair must be able to get the same ids again

@@ -85,7 +85,7 @@ def align_spans(
         overflow: for a longer text, "error", "truncate", or "window" for several rows.
     """
     check_choice("scheme", scheme, list(tags.LETTERS))
-    examples = cast(list[Example], texts)
+    examples = cast("list[Example]", texts)
     plain = texts_of(examples)
     rows = typed_spans(examples, spans)
     if rename is not None:
@@ -151,8 +151,8 @@ class PlacedSpans:
         by_type = {name: _tag_ids(name, self.scheme, names) for name in set(self.types)}
         ids = np.array([by_type[name] for name in self.types], np.int64).reshape(-1, 4)
         count = len(self.whole.own_ids.values)
-        ranges = self.ranges[self.kept]
-        labels = tags.span_tags(ranges, ids[self.kept], names.index("O"), count)
+        ranges = self.ranges.take(self.kept, axis=0)
+        labels = tags.span_tags(ranges, ids.take(self.kept, axis=0), names.index("O"), count)
         if np.count_nonzero(labels == tags.MISSING):
             letters = np.array([range(4)] * len(ranges))
             places = tags.span_tags(ranges, letters, 0, count)
@@ -175,11 +175,11 @@ class PlacedSpans:
 
 
 @lru_cache(maxsize=1024)
-def _tag_ids(name: str, scheme: str, names: tuple[str, ...]) -> list[int]:
+def _tag_ids(name: str, scheme: str, names: tuple[str, ...]) -> tuple[int, ...]:
     """The ids of one type's tags, in the order of the scheme's `LETTERS`."""
     ids = {tags.parts_of(tag): number for number, tag in enumerate(names)}
     wanted = (tags.parts_of(f"{letter}-{name}") for letter in tags.LETTERS[scheme])
-    return [ids.get(parts, tags.MISSING) for parts in wanted]
+    return tuple(ids.get(parts, tags.MISSING) for parts in wanted)
 
 
 @dataclass(eq=False)

@@ -113,11 +113,11 @@ def align_words(
             tokens of its own, so "du" is fed as "de le".
     """
     probe = probe_of(tokenizer)
-    examples = cast(list[Example], sentences)
+    examples = cast("list[Example]", sentences)
     fed = examples
     if not as_written and space_after is None and text is None and word_spans is None:
         fed = syntactic_words(probe, examples)
-    read = read_sentences(fed, *cast(list[Rows], [space_after, text, word_spans]))
+    read = read_sentences(fed, *cast("list[Rows]", [space_after, text, word_spans]))
     word_labels, names = read_labels(examples, read, cast(Rows, labels), label_names, rename)
 
     found = tokenize(probe, read.texts)

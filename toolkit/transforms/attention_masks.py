@@ -83,7 +83,7 @@ def attention_masks(
         "overflow": overflow,
     }
     if source is None:
-        tokens = from_examples(tokenizer, cast(list[Example], texts), **options)
+        tokens = from_examples(tokenizer, cast("list[Example]", texts), **options)
     else:
         tokens = from_result(tokenizer, source, **options)
     check_lengths(rule, tokens.layout)

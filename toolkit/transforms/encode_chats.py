@@ -90,7 +90,7 @@ def encode_chats(
     """
     check_choice("train_on", train_on, ("assistant", "last", "all"))
     renderer = Template(tokenizer, template, template_options)
-    examples = cast(list[Example], chats)
+    examples = cast("list[Example]", chats)
     own_tools = given_or_own(tools, examples, "tools")
     if tools is not None:
         check_depth(tools)
@@ -152,7 +152,7 @@ def _transcripts(
     others: list[Any] = [] if example.rejected is None else [example.rejected]
     template = template.with_options(example.template_options)
     tools = list(tools or ()) or None
-    messages = cast(list[Message] | None, example.messages)
+    messages = cast("list[Message] | None", example.messages)
     if messages is not None:
         if example.is_trained is False and messages and messages[-1]["role"] != "assistant":
             return [transcribe(template, messages, tools, where, is_prompt=True, prompting=True)]

@@ -84,7 +84,7 @@ def encode_pairs(
     check_choice("padding_side", padding_side, ("left", "right", None))
     check_overlap(overlap, overflow)
     probe = probe_of(tokenizer)
-    examples = cast(list[Example], first)
+    examples = cast("list[Example]", first)
     firsts, seconds = read_pairs(examples, second)
     given = read_answers(examples, answers)
     limit = probe.max_length if max_length is None else check_integer("max_length", max_length, 1)

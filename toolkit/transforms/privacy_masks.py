@@ -125,7 +125,7 @@ def privacy_masks(
         template_options: the chat template's own variables, such as `{"enable_thinking": False}`.
     """
     probe = probe_of(tokenizer)
-    examples = cast(list[Example], prompts)
+    examples = cast("list[Example]", prompts)
     markers = checked_markers(markers)
     read = read_prompts(
         tokenizer,

@@ -124,7 +124,7 @@ def relation_matrices(
     check_choice("collisions", collisions, ("narrowest", "first"))
     check_choice("unit", unit, ("characters", "words"))
     probe = probe_of(tokenizer)
-    written = cast(list[Example], texts)
+    written = cast("list[Example]", texts)
     examples, listed = read_relations(probe, written, relations, unit, as_written)
     plain = texts_of(examples)
     chars, kinds, known = checked_relations(listed, lengths_of(plain), names)

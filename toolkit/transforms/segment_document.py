@@ -86,7 +86,7 @@ def segment_document(
             f"overlap is {overlap}, but a segment has room for only {counted(room, 'subword')}. "
             "Give a smaller overlap, or a larger max_length."
         )
-    documents = read_documents(probe, cast(list[Example], document), mentions, splitter)
+    documents = read_documents(probe, cast("list[Example]", document), mentions, splitter)
     cuts = [algorithm.cut_points(x.sentence_ends, x.word_ends, room, overlap) for x in documents]
     all_cuts = _joined(cuts)
     if overlap:
