@@ -7,7 +7,7 @@ in which it finds anything. It takes linear time.
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, lru_cache
 from html.entities import codepoint2name
 
 from toolkit.core.places import Span
@@ -57,7 +57,7 @@ def lookalikes(text: str, marker: str) -> Iterator[Span]:
         return
     for match in pattern.finditer(text):
         typo = match["typo"]
-        if typo is None or SequenceMatcher(None, typo.lower(), word).ratio() > _LEAST_LIKENESS:
+        if typo is None or _is_like(typo, word):
             yield match.span()
 
 
@@ -68,6 +68,11 @@ def other_tags(text: str, marker: str) -> list[re.Match[str]]:
         return []
     pattern = rf"{_OTHER_OPENING}\s?([/\\]*)\s?{re.escape(parts[2])}\s?{_OTHER_CLOSING}"
     return list(re.finditer(pattern, text, re.IGNORECASE))
+
+
+@lru_cache(maxsize=256)  # a chat repeats the same few tags in every turn
+def _is_like(typo: str, word: str) -> bool:
+    return SequenceMatcher(None, typo.lower(), word).ratio() > _LEAST_LIKENESS
 
 
 @cache
@@ -90,7 +95,9 @@ def _search_for(marker: str) -> tuple[str, str, re.Pattern[str]] | None:
     if right:  # the opening bracket is lost, and the word is not the end of "case-sensitive"
         shapes.append(rf"\b(?<!\w-){exact}{closing}")
     wide = "".join(chr(ord(x) + _FULL_WIDTH) for x in left + right if x.isascii())
-    return word.lower(), f"{left}{right}{wide}&%\\", re.compile("|".join(shapes), re.IGNORECASE)
+    signs = f"{left}{right}{wide}&%\\"
+    start = f"(?=[{re.escape(signs + word[0])}])"  # one test spares most places all the shapes
+    return word.lower(), signs, re.compile(f"{start}(?:{'|'.join(shapes)})", re.IGNORECASE)
 
 
 def bracket_spellings(bracket: str) -> str:
