@@ -1,7 +1,8 @@
 """The views' speed and size in real JupyterLab, beside treescope on the same masks.
 
 "Painted" runs from the command that starts the cell to the frame after its canvas is drawn. Ours
-includes the transform and the stored picture; treescope is handed the finished mask.
+includes the transform, and not the stored picture, which is drawn afterwards. Treescope is handed
+the finished mask.
 """
 
 import statistics
