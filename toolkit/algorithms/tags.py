@@ -114,7 +114,7 @@ def span_tags(ranges: np.ndarray, ids: np.ndarray, outside: int, token_count: in
     tokens = numbers_in(starts, ends)
     spans = run_numbers(ends - starts)
     tags = np.full(token_count, outside)
-    tags[tokens] = ids[spans, _places(tokens, ranges.take(spans, axis=0))]
+    tags[tokens] = ids[spans, _places(tokens, ranges[spans])]
     return tags
 
 
