@@ -91,6 +91,21 @@ def test_collated_rows_say_which_document_they_are_from(load):
     assert batch["subword_index"][:, 1].tolist() == [0, 5, 0, 0, 5]
 
 
+def test_rows_stored_without_a_subword_index_still_collate(load):
+    stored = [
+        {
+            "input_ids": [101, 5083, 1899, 119, 102],
+            "attention_mask": [1, 1, 1, 1, 1],
+            "word_ids": [-100, 0, 1, 2, -100],
+        },
+        {"input_ids": [101, 1153, 102], "attention_mask": [1, 1, 1], "word_ids": [-100, 3, -100]},
+    ]
+    batch = tk.collator(tk.segment_document, load("cased"))(stored)
+    assert batch["input_ids"].tolist() == [[101, 5083, 1899, 119, 102], [101, 1153, 102, 0, 0]]
+    assert batch["word_ids"].tolist() == [[-100, 0, 1, 2, -100], [-100, 3, -100, -100, -100]]
+    assert "subword_index" not in batch
+
+
 def test_clusters_give_the_mentions_and_count_in_the_text_form(load):
     result = tk.segment_document(load("cased"), STORY)
     assert result.clusters == CLUSTERS
