@@ -26,6 +26,7 @@ from toolkit.tokens.lookup import Tokenized
 from toolkit.tokens.probe import Probe
 
 CHUNK = 8192  # texts for each tokenizer call, whose own output is many times the size of the ids
+_WORTH_A_THREAD = 300  # characters, which take about as long to tokenize as a thread to wake
 _IS_CONTROL = np.array(
     [unicodedata.category(chr(code)) == "Cc" and chr(code) not in "\t\n\r" for code in range(0xA1)]
 )
@@ -84,8 +85,8 @@ def read_encodings(encodings: Sequence[Encoding]) -> tuple[Ragged, Ragged]:
 
 
 def _encoded(encode: Callable[..., list[Encoding]], texts: Sequence[str]) -> list[Encoding]:
-    """Two texts are tokenized in turn, since waking the tokenizer's threads would cost more."""
-    if len(texts) == 2:
+    """Two texts are tokenized in turn if one is too short to be worth a thread of its own."""
+    if len(texts) == 2 and min(map(len, texts)) < _WORTH_A_THREAD:
         return [encode([text], add_special_tokens=False)[0] for text in texts]
     return encode(texts, add_special_tokens=False)
 
