@@ -48,8 +48,7 @@ class Ragged:
     @cached_property
     def positions(self) -> np.ndarray:
         """Each value's index within its row."""
-        numbers = np.arange(len(self.values))
-        return numbers if len(self.bounds) == 2 else numbers - self.bounds[:-1].repeat(self.lengths)
+        return self.like(np.arange(len(self.values))).by_row(self.bounds).values
 
     def like(self, values: np.ndarray) -> "Ragged":
         """Other values in the same rows."""

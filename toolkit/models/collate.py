@@ -267,13 +267,13 @@ class Collator:
         return batch
 
     def _targets(self, rows: Sequence[Row]) -> torch.Tensor:
+        is_checked = self._check and "empty_answer" not in self._ignore
         for number, row in enumerate(rows):
             if not has_target(row):
                 raise InputError(
                     f"Row {number} has no completion, or has labels too, and other rows have a "
                     "completion. Give each row just that."
                 )
-            is_checked = self._check and "empty_answer" not in self._ignore
             if is_checked and not row["completion"].strip():
                 raise InputError(
                     f"The completion of row {number} is empty, so the model would learn to write "

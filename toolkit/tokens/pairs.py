@@ -80,12 +80,11 @@ class PairTexts:
         sources = _RUNS.repeat(len(examples), axis=0).repeat(run_sizes)
 
         ids = np.concatenate([np.array(frame.ids, np.int64), found.ids.values])[rows.values]
-        pooled_offsets = np.concatenate([np.zeros((added, 2), np.int64), found.offsets.values])
-        offsets = pooled_offsets.take(rows.values, axis=0)
+        offsets = np.concatenate([np.zeros((added, 2), np.int64), found.offsets.values])[
+            rows.values
+        ]
         second_starts = self._second_starts[examples]
-        shifts = np.zeros(len(run_sizes), np.int64)
-        shifts[3::5] = second_starts  # the fourth of each row's five runs is the second text
-        offsets += shifts.repeat(run_sizes)[:, None]
+        offsets[sources == SECOND] += second_starts.repeat(ends - starts)[:, None]
         is_added = sources == ADDED
         type_numbers = np.where(is_added, rows.values, added + sources)
         types = np.array(frame.types + frame.text_types)[type_numbers]

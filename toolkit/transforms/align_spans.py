@@ -151,8 +151,8 @@ class PlacedSpans:
         by_type = {name: _tag_ids(name, self.scheme, names) for name in set(self.types)}
         ids = np.array([by_type[name] for name in self.types], np.int64).reshape(-1, 4)
         count = len(self.whole.own_ids.values)
-        ranges = self.ranges.take(self.kept, axis=0)
-        labels = tags.span_tags(ranges, ids.take(self.kept, axis=0), names.index("O"), count)
+        ranges = self.ranges[self.kept]
+        labels = tags.span_tags(ranges, ids[self.kept], names.index("O"), count)
         if np.count_nonzero(labels == tags.MISSING):
             letters = np.array([range(4)] * len(ranges))
             places = tags.span_tags(ranges, letters, 0, count)

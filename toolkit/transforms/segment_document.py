@@ -136,9 +136,7 @@ def _rows(
                 "repaired": own[:, 1] == 0 if document.repaired else np.zeros(len(own), bool),
             }
         )
-    joined = arrays[0]
-    if len(arrays) > 1:
-        joined = {name: np.concatenate([each[name] for each in arrays]) for name in joined}
+    joined = {name: _joined([each[name] for each in arrays]) for name in arrays[0]}
     ids = Ragged.from_lengths(joined["ids"], joined["lengths"])
     return TokenBatch(
         probe=probe,

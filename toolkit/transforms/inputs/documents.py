@@ -57,7 +57,7 @@ class Document:
     def chars(self, subwords: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The characters of those subwords. Without offsets, each has those of its whole word."""
         if self.offsets is None:
-            return self.word_chars.take(self.subword_words[subwords], axis=0)
+            return self.word_chars[self.subword_words[subwords]]
         return self.offsets[subwords]
 
     def segment_chars(self, start: int, end: int) -> np.ndarray:
